@@ -1,0 +1,11 @@
+"""Learn small probabilistic automata, and keep every split and merge.
+
+The public names are listed in `__init__.pyi`, and each is imported on first use.
+"""
+
+import lazy_loader
+
+from pfsastore.version import VERSION
+
+__version__ = VERSION
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

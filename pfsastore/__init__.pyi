@@ -1,0 +1,34 @@
+from .automaton.machine import Machine as Machine
+from .data.alphabet import END as END
+from .data.dataset import Dataset as Dataset
+from .errors import PfsaError as PfsaError
+from .estimators import PfsaClassifier as PfsaClassifier
+from .estimators import PfsaFeatures as PfsaFeatures
+from .estimators import PfsaOutlierDetector as PfsaOutlierDetector
+from .formats.exchange import export as export
+from .formats.exchange import import_file as import_file
+from .formats.reading import read as read
+from .learning.compare import compare as compare
+from .learning.edit import merge as merge
+from .learning.edit import reduce as reduce
+from .learning.edit import split as split
+from .learning.learn import learn as learn
+from .learning.unusual import unusual as unusual
+from .learning.update import update as update
+from .lineage.diff import diff as diff
+from .lineage.run import Run as Run
+from .lineage.step import Step as Step
+from .model.classify import classify as classify
+from .model.comparison import distance as distance
+from .model.model import Model as Model
+from .store.store import Store as Store
+from .store.store import open as open
+from .symbolize.cells import Edges as Edges
+from .symbolize.cells import Quantile as Quantile
+from .symbolize.cells import Uniform as Uniform
+from .symbolize.mixture import GmmWindows as GmmWindows
+from .symbolize.sax import Sax as Sax
+from .symbolize.sfnn import Sfnn as Sfnn
+from .symbolize.wavelet import Wavelet as Wavelet
+
+__version__: str

@@ -1,0 +1,231 @@
+"""The probabilistic finite state automaton."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pfsastore.arrays import Array, Floats, Ints, frozen
+from pfsastore.automaton import checks
+from pfsastore.data.alphabet import END, Alphabet, as_alphabet, spell
+from pfsastore.errors import MachineError
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+Context = tuple[int, ...]
+
+
+def row_entropies(rows: Array) -> Floats:
+    """For each row of weights w: -sum(w log2(w / sum(w))), its entropy times its total."""
+    totals = rows.sum(axis=1, keepdims=True)
+    shares = np.divide(totals, rows, out=np.ones(rows.shape), where=rows > 1e-300)
+    return np.asarray((rows * np.log2(shares)).sum(axis=1))
+
+
+class Machine:
+    """A PFSA. It is checked when built, and never changes.
+
+    `delta[q, s]` is the row of the state that follows state `q` on symbol `s`, or -1 for none.
+    `morph[q, s]` is the probability that `q` emits `s`.
+
+    >>> even = Machine("01", [[0, 1], [-1, 0]], [[0.5, 0.5], [0, 1]])
+    >>> round(even.entropy_rate, 4), even.depth
+    (0.6667, None)
+    """
+
+    alphabet: Alphabet
+    delta: Ints
+    morph: Floats
+    counts: Ints | None
+    state_ids: tuple[int, ...]
+    """A rising id for each row. It stays the same until its state is split or merged."""
+    labels: tuple[str, ...]
+    contexts: tuple[Context | None, ...]
+    """For a state that stands for one recent word: its codes, oldest first. Else None."""
+
+    def __init__(
+        self,
+        alphabet: Iterable[Any],
+        delta: ArrayLike,
+        morph: ArrayLike,
+        *,
+        counts: ArrayLike | None = None,
+        state_ids: ArrayLike | None = None,
+        labels: Iterable[str] | None = None,
+        contexts: Iterable[Context | None] | None = None,
+    ) -> None:
+        symbols = as_alphabet(alphabet)
+        delta = checks.table("delta", delta, len(symbols))
+        morph = checks.table("morph", morph, len(symbols), delta)
+        checks.targets_exist(symbols, delta)
+        checks.rows_are_distributions(symbols, morph)
+        checks.emissions_lead_somewhere(symbols, delta, morph)
+        checks.traces_have_one_start(symbols, delta)
+        if morph.itemsize < 8:
+            morph = morph / morph.sum(axis=1, keepdims=True, dtype=np.float64)
+        if counts is not None:
+            counts = checks.table("counts", counts, len(symbols), delta)
+            checks.counts_are_whole(symbols, counts)
+            checks.counts_give_morph(symbols, counts, morph)
+        self.__dict__.update(
+            alphabet=symbols,
+            delta=frozen(delta, np.int64),
+            morph=frozen(morph + 0.0, np.float64),  # adding zero turns -0.0 into 0.0
+            counts=None if counts is None else frozen(counts, np.int64),
+        )
+        self._name_states(state_ids, labels, contexts)
+
+    def _name_states(
+        self,
+        state_ids: ArrayLike | None,
+        labels: Iterable[str] | None,
+        contexts: Iterable[Context | None] | None,
+    ) -> None:
+        ids = np.arange(self.n_states) if state_ids is None else np.asarray(state_ids)
+        checks.ids_rise(ids, self.n_states)
+        words = (None,) * self.n_states if contexts is None else tuple(contexts)
+        checks.one_for_each_state("contexts", words, self.n_states)
+        checks.contexts_are_words(words, len(self.alphabet))
+        if labels is None and None in words:
+            labels = (f"q{state}" for state in ids.tolist())
+        elif labels is None:
+            labels = spell((word for word in words if word is not None), self.alphabet)
+        names = tuple(map(str, labels))
+        checks.one_for_each_state("labels", names, self.n_states)
+        self.__dict__.update(state_ids=tuple(ids.tolist()), labels=names, contexts=words)
+
+    @classmethod
+    def from_counts(
+        cls, alphabet: Iterable[Any], delta: ArrayLike, counts: ArrayLike, **names: Any
+    ) -> Machine:
+        """The machine whose probabilities are the plain frequencies of `counts` (Equation 4)."""
+        symbols = as_alphabet(alphabet)
+        table = checks.table("counts", counts, len(symbols))
+        checks.counts_are_whole(symbols, table)
+        return cls(symbols, delta, table / table.sum(axis=1, keepdims=True), counts=table, **names)
+
+    @property
+    def n_states(self) -> int:
+        return len(self.delta)
+
+    @cached_property
+    def start(self) -> int | None:
+        """The row of the state in which a trace starts; None for a stream."""
+        return int(self.delta[:, -1].max()) if self.alphabet[-1] is END else None
+
+    def row(self, state: int | str) -> int:
+        """The row of a state, given its id or its label."""
+        names: tuple[Any, ...] = self.labels if isinstance(state, str) else self.state_ids
+        if names.count(state) == 1:
+            return names.index(state)
+        listed = ", ".join(map(str, self.state_ids[:12])) + ", ..." * (self.n_states > 12)
+        problem = "several states labelled" if state in names else "no state"
+        raise MachineError(f"The machine has {problem} {state!r}.", f"Its state ids are {listed}.")
+
+    @cached_property
+    def _stationary(self) -> tuple[Floats, bool]:
+        if self.counts is not None:
+            totals = self.counts.sum(axis=1)
+            return frozen(totals / totals.sum(), np.float64), True
+        from pfsastore.automaton.chain import solve_stationary
+
+        vector, unique = solve_stationary(self)
+        return frozen(vector, np.float64), unique
+
+    @property
+    def stationary(self) -> Floats:
+        """The long-run share of each state. For a learnt machine, its share of the counts."""
+        return self._stationary[0]
+
+    @property
+    def stationary_is_unique(self) -> bool:
+        """False if the chain has several closed parts. `stationary` is then the long-run average
+        from a state chosen uniformly."""
+        return self._stationary[1]
+
+    @cached_property
+    def flows(self) -> Floats:
+        """How much each transition is used: its count, or stationary probability times morph."""
+        flows = self.stationary[:, None] * self.morph if self.counts is None else self.counts
+        return frozen(flows, np.float64)
+
+    @cached_property
+    def entropy_rate(self) -> float:
+        """Bits per symbol given the state (Equation 1 of Adenis, Mukherjee and Ray)."""
+        return float(row_entropies(self.flows).sum() / self.flows.sum())
+
+    @cached_property
+    def complexity(self) -> float:
+        """Statistical complexity: the entropy of the stationary vector, in bits."""
+        return float(row_entropies(self.stationary[None])[0])
+
+    @cached_property
+    def depth(self) -> int | None:
+        """How many symbols always determine the state; None if no number does."""
+        from pfsastore.automaton.depth import depth
+
+        return depth(self.delta)
+
+    def sample(self, n: int, seed: int | None = 0) -> Any:
+        """An array of `n` symbols; from a machine of traces, a list of `n` whole traces."""
+        from pfsastore.automaton.sampling import sample
+
+        return sample(self, n, seed)
+
+    def to_networkx(self) -> nx.MultiDiGraph[int]:
+        """A graph on the state ids, with one edge a transition, keyed by its symbol."""
+        import networkx as nx
+
+        graph: nx.MultiDiGraph[int] = nx.MultiDiGraph()
+        ids = self.state_ids
+        for state, label, share in zip(ids, self.labels, self.stationary.tolist(), strict=True):
+            graph.add_node(state, label=label, stationary=share)
+        for row, column in np.argwhere(self.delta >= 0).tolist():
+            symbol = self.alphabet[column]
+            facts: dict[str, Any] = {
+                "symbol": symbol,
+                "probability": float(self.morph[row, column]),
+            }
+            if self.counts is not None:
+                facts["count"] = int(self.counts[row, column])
+            graph.add_edge(ids[row], ids[self.delta[row, column]], key=symbol, **facts)
+        return graph
+
+    def _content(self) -> tuple[Any, ...]:
+        counts = None if self.counts is None else self.counts.tobytes()
+        return repr(self.alphabet), self.delta.tobytes(), self.morph.tobytes(), counts
+
+    def _names(self) -> dict[str, Any]:
+        return {"state_ids": self.state_ids, "labels": self.labels, "contexts": self.contexts}
+
+    def identical(self, other: Machine) -> bool:
+        """Equal, and with the same ids, labels and contexts too."""
+        return self == other and self._names() == other._names()
+
+    def __eq__(self, other: object) -> bool:
+        """The same alphabet, transitions, probabilities and counts, row for row."""
+        return isinstance(other, Machine) and self._content() == other._content()
+
+    def __hash__(self) -> int:
+        return hash(self._content())
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A machine never changes: build a new one.")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        build = partial(Machine, counts=self.counts, **self._names())
+        return build, (self.alphabet, self.delta, self.morph)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Machine: {self.n_states:,} states, {len(self.alphabet):,} symbols, "
+            f"{self.entropy_rate:.4f} bits a symbol>"
+        )

@@ -1,0 +1,207 @@
+"""The metric d of Adenis, Mukherjee and Ray (Equation 2).
+
+d is the sum over word lengths l of |P1 - P2| / 2^(l + 1), where P holds the probability of each
+word of length l. Half of |P1 - P2| is what P1 has in excess of P2, so only the words of one side
+are walked. Those are kept as a `WordTree`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pfsastore.arrays import Array, Floats, Ints, readonly, scratch, spans
+from pfsastore.automaton.machine import Machine
+from pfsastore.compiled import kernel
+from pfsastore.data.alphabet import Alphabet
+from pfsastore.data.symbols import Symbols
+from pfsastore.data.words import TooManyWordsError, count_words
+from pfsastore.errors import DataError
+
+LENGTH = 8
+_WORD_BUDGET = 1_000_000
+
+
+class Distance(float):
+    """A value of d, with the word `length` that the sum reached."""
+
+    length: int
+
+    def __new__(cls, value: float, length: int = LENGTH) -> Distance:
+        distance = super().__new__(cls, value)
+        distance.length = length
+        return distance
+
+    @property
+    def error_bound(self) -> float:
+        """The most that all longer words could add."""
+        return 0.5**self.length
+
+
+class WordTree(NamedTuple):
+    """Words with their probabilities, each directly after its prefix or a sibling's subtree."""
+
+    symbols: Ints
+    """Each word's last symbol."""
+    lengths: Ints
+    probabilities: Floats
+    length: int
+    alphabet: Alphabet
+
+    @classmethod
+    def of_data(cls, symbols: Symbols, length: int = LENGTH) -> WordTree:
+        """Relative frequencies of words, up to `length` or as long as the data allows."""
+        backwards = scratch(len(symbols), symbols.codes.dtype)
+        for start, stop in spans(len(symbols)):
+            backwards[start:stop] = symbols.codes[::-1][start:stop]
+        # Counted backwards, as a plain stream, a row spells a word from its first symbol.
+        plain = replace(symbols, codes=backwards, alphabet=tuple(range(len(symbols.alphabet))))
+        try:
+            words = count_words(plain, length)
+        except TooManyWordsError:
+            return cls.of_data(symbols, length - 1)
+        if not len(words.counts):
+            raise DataError("The data holds no symbols.", "Give at least one.")
+        order = np.lexsort(words.rows.T[::-1])
+        rows, below = words.rows[order], np.concatenate([[0], np.cumsum(words.counts[order])])
+        opens = np.ones(rows.shape, bool)  # whether a row is the first with this prefix
+        opens[1:] = np.logical_or.accumulate(rows[1:] != rows[:-1], axis=1)
+        shares = np.zeros(rows.shape)
+        for column in range(length):
+            first = np.flatnonzero(opens[:, column])
+            counts = np.diff(below[first], append=below[-1]) * (rows[first, column] >= 0)
+            shares[first, column] = counts / max(counts.sum(), 1)
+        row, column = np.nonzero(shares)
+        last = rows[row, column].astype(np.int64)
+        return cls(last, column + 1, shares[row, column], int(column.max()) + 1, symbols.alphabet)
+
+    @classmethod
+    def of_machine(cls, machine: Machine, length: int = LENGTH) -> WordTree:
+        """The words that a machine emits, up to `length` or as long as a budget allows."""
+        tables = machine.delta, machine.morph, machine.stationary
+        arrays = (np.empty(_WORD_BUDGET, np.int64), np.empty(_WORD_BUDGET, np.int64))
+        probabilities = np.empty(_WORD_BUDGET)
+        while (size := _list_words(*tables, length, *arrays, probabilities)) < 0:
+            length -= 1
+        last, lengths = (array[:size].copy() for array in arrays)
+        return cls(last, lengths, probabilities[:size].copy(), length, machine.alphabet)
+
+    def recoded(self, alphabet: Alphabet) -> WordTree:
+        """The same words in the codes of another alphabet, with -1 for a symbol that it lacks."""
+        if alphabet == self.alphabet:
+            return self
+        place = {symbol: code for code, symbol in enumerate(alphabet)}
+        table = np.array([place.get(symbol, -1) for symbol in self.alphabet])
+        return self._replace(symbols=table[self.symbols], alphabet=alphabet)
+
+    def distance(self, machine: Machine) -> Distance:
+        words = self.recoded(machine.alphabet)
+        return Distance(words.excess(machine.delta, machine.morph, machine.stationary), self.length)
+
+    def excess(self, delta: Ints, morph: Floats, stationary: Floats, most: float = 2.0) -> float:
+        """d to a machine's bare tables. The sum only grows, so it stops once it reaches `most`."""
+        tables = readonly(delta), readonly(morph), readonly(stationary)
+        return _excess(*tables, self.symbols, self.lengths, self.probabilities, self.length, most)
+
+
+def between(a: Machine, b: Machine, length: int = LENGTH) -> Distance:
+    """d between two machines, from the side whose words reach further within the budget."""
+    words = WordTree.of_machine(a, length)
+    if words.length < length and (others := WordTree.of_machine(b, length)).length > words.length:
+        return others.distance(a)
+    return words.distance(b)
+
+
+@kernel
+def _begin(stationary: Floats, length: int) -> tuple[Any, ...]:
+    """Room for the states that each prefix of a word leaves possible, and the empty word's."""
+    n = len(stationary)
+    states, weights = np.empty((length + 1, n), np.int64), np.empty((length + 1, n))
+    sizes, slots = np.zeros(length + 1, np.int64), np.zeros(n, np.int64)
+    for state in range(n):
+        states[0, state], weights[0, state] = state, stationary[state]
+    sizes[0] = n
+    return states, weights, sizes, slots
+
+
+@kernel
+def _extend(
+    delta: Ints,
+    morph: Floats,
+    states: Array,
+    weights: Floats,
+    sizes: Ints,
+    slots: Ints,
+    level: int,
+    symbol: int,
+) -> float:
+    """Follow `symbol` from the prefix one shorter than `level`; return the word's probability."""
+    size, total = 0, 0.0
+    for i in range(sizes[level - 1] if symbol >= 0 else 0):
+        source = states[level - 1, i]
+        weight = weights[level - 1, i] * morph[source, symbol]
+        if weight > 0:
+            target = delta[source, symbol]
+            slot = slots[target]
+            if slot < size and states[level, slot] == target:
+                weights[level, slot] += weight
+            else:
+                slots[target], states[level, size], weights[level, size] = size, target, weight
+                size += 1
+            total += weight
+    sizes[level] = size
+    return total
+
+
+@kernel
+def _excess(
+    delta: Ints,
+    morph: Floats,
+    stationary: Floats,
+    symbols: Ints,
+    lengths: Ints,
+    probabilities: Floats,
+    length: int,
+    most: float,
+) -> float:
+    states, weights, sizes, slots = _begin(stationary, length)
+    total = 0.0
+    for word in range(len(symbols)):
+        level = lengths[word]
+        own = _extend(delta, morph, states, weights, sizes, slots, level, symbols[word])
+        total += max(probabilities[word] - own, 0.0) / (1 << level)
+        if total >= most:
+            break
+    return total
+
+
+@kernel
+def _list_words(
+    delta: Ints,
+    morph: Floats,
+    stationary: Floats,
+    length: int,
+    symbols: Ints,
+    lengths: Ints,
+    probabilities: Floats,
+) -> int:
+    """Write a machine's words and return their number, or -1 if they do not fit."""
+    states, weights, sizes, slots = _begin(stationary, length)
+    tried = np.zeros(length + 2, np.int64)
+    level, size = 1, 0
+    while level > 0:
+        symbol = tried[level]
+        if level > length or symbol == delta.shape[1]:
+            level -= 1
+            continue
+        tried[level] += 1
+        probability = _extend(delta, morph, states, weights, sizes, slots, level, symbol)
+        if probability > 0:
+            if size == len(symbols):
+                return -1
+            symbols[size], lengths[size], probabilities[size] = symbol, level, probability
+            size, level = size + 1, level + 1
+            tried[level] = 0
+    return size

@@ -1,0 +1,21 @@
+"""How kernels are compiled. Importing this module imports Numba, so import it late."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile a function on first use, without the GIL or bounds checks, and cache it on disk.
+
+    Numba's cache notices changes to a kernel's own file only: keep kernels that call each other
+    in one file.
+    """
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return cast(F, njit(cache=True, **options)(function))
+    except RuntimeError:  # no folder is writable, neither the install nor the user's cache
+        return cast(F, njit(**options)(function))

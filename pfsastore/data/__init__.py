@@ -1,0 +1,1 @@
+"""Data as users hand it over, and as the kernels take it."""

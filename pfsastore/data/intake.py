@@ -1,0 +1,176 @@
+"""Turn whatever users pass as `data` into a Dataset."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import chain
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from pfsastore.arrays import Array
+from pfsastore.data.dataset import Dataset
+from pfsastore.errors import DataError
+
+_KINDS = "Pass a string, a flat list, an array, a Series, or a list of lists or arrays."
+
+
+def as_dataset(data: Any, traces: bool = False) -> Dataset:
+    """`data` as a Dataset. With `traces`, each item of a list is a trace, a string too."""
+    if isinstance(data, Dataset):
+        return data
+    if isinstance(data, str):
+        return Dataset(_characters(data))
+    if isinstance(data, bytes | bytearray):
+        return Dataset(np.frombuffer(data, np.uint8))
+    if isinstance(data, os.PathLike):
+        raise DataError("The data is a path.", "Read the file first: ps.read(path).")
+    if hasattr(data, "__array__") and np.ndim(data) > 0:
+        return _from_array(data, traces)
+    if isinstance(data, Mapping | Set) or not isinstance(data, Iterable):
+        raise DataError(f"Data of type {type(data).__name__} is not a sequence.", _KINDS)
+    return _from_items(data if isinstance(data, list) else list(data), traces)
+
+
+def joined(parts: Sequence[Dataset]) -> Dataset:
+    """Several datasets as one, each keeping its own sequences."""
+    filled = [part for part in parts if len(part.values)] or parts[:1]
+    if len({part.values.shape[1:] for part in filled}) > 1:
+        raise DataError("The sequences have different numbers of channels.", "Give all the same.")
+    lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+    kinds = {part.values.dtype.kind.replace("u", "i") for part in filled}
+    if len(kinds) == 1 and all(part.missing is None for part in filled):
+        flat = Dataset(np.concatenate([part.values for part in filled]))
+    elif filled[0].values.ndim == 2:
+        flat = Dataset(np.concatenate([part.values for part in filled], dtype=np.float64))
+    else:
+        flat = _flat([x for part in filled for one in part.sequences() for x in one.tolist()])
+    times = [part.times for part in filled if part.times is not None]
+    timed = len(times) == len(filled) and len({t.dtype.kind for t in times}) == 1
+    ids = [part.case_ids for part in parts if part.case_ids is not None]
+    return Dataset(
+        flat.values,
+        np.concatenate([[0], np.cumsum(lengths)]),
+        missing=flat.missing,
+        traces=any(part.traces for part in parts),
+        times=np.concatenate(times) if timed else None,
+        case_ids=tuple(chain.from_iterable(ids)) if len(ids) == len(parts) else None,
+        channels=parts[0].channels,
+        rate=parts[0].rate if len({part.rate for part in parts}) == 1 else None,
+        source=", ".join(part.source for part in parts if part.source) or None,
+        notes=tuple(note for part in parts for note in part.notes),
+    )
+
+
+def _characters(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<U1")
+
+
+def _from_array(data: Any, traces: bool) -> Dataset:
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        if data.dtype.kind == "f" or data.ndim > 1:
+            return _from_array(data.astype(np.float64).filled(np.nan), traces)
+        return Dataset(np.asarray(data), missing=np.ma.getmaskarray(data))
+    values = np.asarray(data)
+    if values.ndim == 2 and traces:
+        return _from_items(list(values), traces)
+    if values.ndim > 2:
+        raise DataError(f"The data has {values.ndim} dimensions.", "Give samples by channels.")
+    if values.ndim == 2 and values.shape[1] != 1:
+        return Dataset(_channels(values))
+    values = values.reshape(-1)
+    if values.dtype.kind == "f" and "int" in str(getattr(data, "dtype", "")).lower():
+        # pandas and Polars hand over whole numbers with missing values as floats.
+        missing = np.isnan(values)
+        return Dataset(np.where(missing, 0, values).astype(np.int64), missing=missing)
+    if values.dtype.kind in "OT":
+        return _from_items(values.tolist(), traces)
+    if values.dtype.kind not in "biufUS":
+        raise DataError(f"Values of type {values.dtype} are no symbols or signal.", _KINDS)
+    if values.dtype.kind in "US" and traces:
+        return _from_items(values.astype(str).tolist(), traces)
+    return Dataset(values.astype(str) if values.dtype.kind == "S" else values)
+
+
+def _channels(values: Array) -> Array:
+    if values.dtype.kind in "biuf":
+        return values
+    flat = _flat(values.ravel().tolist())
+    if flat.values.dtype.kind not in "biuf":
+        raise DataError(
+            f"The data has {values.shape[1]} columns, and not all hold numbers.",
+            "Pass one column of symbols, or only the numeric channels.",
+        )
+    numbers = flat.values if flat.missing is None else np.where(flat.missing, np.nan, flat.values)
+    return numbers.reshape(values.shape)
+
+
+def _is_sequence(kind: type) -> bool:
+    return hasattr(kind, "__len__") and not issubclass(kind, str | bytes | np.generic)
+
+
+def _from_items(items: list[Any], traces: bool) -> Dataset:
+    types = set(map(type, items))
+    if traces and types and all(issubclass(kind, str) for kind in types):
+        return Dataset(_characters("".join(items)), _bounds(items))
+    nested = {kind for kind in types if _is_sequence(kind)}
+    if not nested:
+        return _flat(items, types)
+    if any(not issubclass(kind, str) for kind in types - nested):
+        raise DataError("The data mixes sequences with single values.", _KINDS)
+    if not types <= {list, tuple}:
+        return joined([as_dataset(item) for item in items])
+    flat = _flat(list(chain.from_iterable(items)))
+    if flat.is_signal and not traces and len(items) > 1 and len(set(map(len, items))) == 1:
+        raise DataError(
+            f"{len(items):,} lists of {len(items[0]):,} floats could be several sequences, "
+            "or samples by channels.",
+            "Pass a list of arrays for sequences, or one 2-D array for channels.",
+        )
+    return Dataset(flat.values, _bounds(items), missing=flat.missing)
+
+
+def _bounds(sequences: list[Any]) -> Array:
+    return np.cumsum([0, *map(len, sequences)])
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ in ("NAType", "MaskedConstant") or value != value
+
+
+def _flat(items: list[Any], types: set[type] | None = None) -> Dataset:
+    types = set(map(type, items)) if types is None else types
+    if any(map(_is_sequence, types)):
+        raise DataError("The data is nested more than two levels deep.", _KINDS)
+    missing = None
+    if not types <= {int, str, bool} and types != {float}:
+        missing = np.fromiter(map(_is_missing, items), bool, len(items))
+        present = [item for item, absent in zip(items, missing, strict=True) if not absent]
+        types = set(map(type, present))
+        filler = present[0] if present else 0
+        items = [filler if absent else item for item, absent in zip(items, missing, strict=True)]
+    values = _typed(items, types)
+    if missing is None or not missing.any():
+        return Dataset(values)
+    if values.dtype.kind == "f":
+        return Dataset(np.where(missing, np.nan, values))
+    return Dataset(values, missing=missing)
+
+
+def _typed(items: list[Any], types: set[type]) -> Array:
+    if types and all(issubclass(kind, bool | np.bool_) for kind in types):
+        return np.array(items, bool)
+    if all(issubclass(kind, Integral) for kind in types):
+        try:
+            return np.fromiter(items, np.int64, len(items))
+        except OverflowError:
+            return np.array(items, object)
+    if all(issubclass(kind, Real) for kind in types):
+        return np.fromiter(items, np.float64, len(items))
+    for kind in types:
+        if not issubclass(kind, str | Integral):
+            raise DataError(
+                f"The data has a value of type {kind.__name__} among its symbols.",
+                "Symbols are text, whole numbers or booleans; a signal is numbers alone.",
+            )
+    return np.fromiter(items, object, len(items))

@@ -1,0 +1,53 @@
+"""The compiled path from integers of a narrow range to codes."""
+
+import numpy as np
+
+from pfsastore.arrays import Array, readonly, scratch, spans
+from pfsastore.compiled import kernel
+from pfsastore.threads import in_threads
+
+_RANGE = 64
+
+
+def narrow(values: Array) -> tuple[Array, list[int]] | None:
+    """Codes and sorted distinct values, or None if the values lie too far apart."""
+    probe = values[:: max(1, len(values) // 512)]
+    low, high = int(probe.min()), int(probe.max())
+    if high - low >= _RANGE or high >= 2**62 or low <= -(2**62) or not values.dtype.isnative:
+        return None
+    base = 0 if low >= 0 and high < _RANGE else low - (_RANGE - 1 - high + low) // 2
+    codes = scratch(len(values), np.int8)
+
+    def shift(span: tuple[int, int]) -> tuple[int, int]:
+        return _shift(readonly(values[slice(*span)]), base, codes[slice(*span)])
+
+    seen = 0
+    for piece_seen, spill in in_threads(shift, list(spans(len(values), 1 << 20))):
+        if spill:
+            return None
+        seen |= piece_seen
+    present = [offset for offset in range(_RANGE) if seen >> offset & 1]
+    if present[-1] >= len(present):
+        table = np.zeros(_RANGE, np.int8)
+        table[present] = range(len(present))
+        for start, stop in spans(len(codes)):
+            _look_up(codes[start:stop], table)
+    return codes, [base + offset for offset in present]
+
+
+@kernel
+def _shift(values: Array, base: int, codes: Array) -> tuple[int, int]:
+    """Write `values - base`. Return a bit for each offset seen, and non-zero if one overflowed."""
+    seen, spill = np.int64(0), np.int64(0)
+    for i in range(len(values)):
+        offset = np.int64(values[i]) - base
+        codes[i] = offset
+        spill |= offset
+        seen |= 1 << (offset & (_RANGE - 1))
+    return int(seen), int(spill & -_RANGE)
+
+
+@kernel
+def _look_up(codes: Array, table: Array) -> None:
+    for i in range(len(codes)):
+        codes[i] = table[np.uint8(codes[i])]

@@ -1,0 +1,101 @@
+"""Data as the kernels take it: one vector of small integer codes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pfsastore.arrays import Array, Ints, readonly, scratch, spans
+from pfsastore.data.alphabet import END, Alphabet
+
+GAP = -1
+"""The code of a missing value, and of the break between two sequences of a stream."""
+UNKNOWN = -2
+"""The code of a symbol that the alphabet lacks."""
+
+
+def code_type(n_symbols: int) -> type[np.int8] | type[np.int16]:
+    """The smallest type for these codes, with room for END."""
+    return np.int8 if n_symbols < 127 else np.int16
+
+
+@dataclass(frozen=True, eq=False)
+class Symbols:
+    """Sequences as positions in an alphabet, laid end to end.
+
+    END follows each trace. GAP stands between two sequences of a stream.
+    """
+
+    codes: Array
+    alphabet: Alphabet
+    starts: Ints
+    """Where each sequence begins in `codes`."""
+    origins: Ints
+    """For each sequence, the sample in the dataset to which its first code belongs."""
+    stride: int = 1
+    """Samples from one code to the next."""
+    kept: Ints | None = None
+    """The sample of each code, where repeats were removed."""
+
+    @classmethod
+    def join(
+        cls,
+        codes: Array,
+        bounds: Ints,
+        alphabet: Alphabet,
+        origins: Ints | None = None,
+        stride: int = 1,
+    ) -> "Symbols":
+        """Put the separators between sequences that `bounds` marks in `codes`."""
+        origins = bounds[:-1] if origins is None else origins
+        if alphabet[-1:] == (END,):
+            codes = np.insert(codes, bounds[1:], len(alphabet) - 1)
+        elif len(bounds) > 2:
+            codes = np.insert(codes, bounds[1:-1], GAP)
+        starts = bounds[:-1] + np.arange(len(bounds) - 1)
+        return cls(readonly(codes), alphabet, starts, origins, stride)
+
+    @property
+    def traces(self) -> bool:
+        return self.alphabet[-1:] == (END,)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def samples(self, positions: Ints | None = None) -> Ints:
+        """The sample in the dataset to which each code (or each of `positions`) belongs.
+
+        A separator belongs just past the last code of its sequence.
+        """
+        positions = np.arange(len(self)) if positions is None else positions
+        if self.kept is not None:
+            return self.kept[positions]
+        sequence = np.searchsorted(self.starts, positions, "right") - 1
+        return self.origins[sequence] + (positions - self.starts[sequence]) * self.stride
+
+    def without_repeats(self) -> "Symbols":
+        """Only the first symbol of each run of equal symbols."""
+        keep = np.ones(len(self), bool)
+        keep[1:] = self.codes[1:] != self.codes[:-1]
+        keep |= (self.codes == GAP) | (self.traces & (self.codes == len(self.alphabet) - 1))
+        positions = np.flatnonzero(keep)
+        return replace(
+            self,
+            codes=readonly(self.codes[positions]),
+            starts=np.searchsorted(positions, self.starts),
+            kept=self.samples(positions),
+        )
+
+    def recoded(self, alphabet: Alphabet) -> "Symbols":
+        """The same symbols as positions in another alphabet."""
+        if alphabet[: len(self.alphabet)] == self.alphabet:
+            codes = self.codes.astype(code_type(len(alphabet)), copy=False)
+            return replace(self, codes=readonly(codes), alphabet=alphabet)
+        place = {symbol: code for code, symbol in enumerate(alphabet)}
+        table = np.array(
+            [*(place.get(symbol, UNKNOWN) for symbol in self.alphabet), UNKNOWN, GAP],
+            code_type(len(alphabet)),
+        )
+        codes = scratch(len(self), table.dtype)
+        for start, stop in spans(len(self)):
+            codes[start:stop] = table[self.codes[start:stop]]
+        return replace(self, codes=readonly(codes), alphabet=alphabet)

@@ -1,0 +1,197 @@
+"""Count words: the one pass over the data that learning and the metric d make."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pfsastore import progress
+from pfsastore.arrays import Array, Ints, readonly, spans
+from pfsastore.compiled import kernel
+from pfsastore.data.symbols import GAP, Symbols
+from pfsastore.errors import LimitError
+from pfsastore.threads import in_threads
+
+MAX_WORDS = 5_000_000
+NO_END = -9
+_SHARD = 1 << 21
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class TooManyWordsError(LimitError):
+    """The table of distinct words would not fit its limit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    """The distinct words that end at the positions of some data, in no particular order."""
+
+    rows: Array
+    """One word a row, newest symbol first: column 0 is a symbol, and column j its j-th
+    predecessor. GAP fills a row whose sequence began, or broke, too recently. A trace's past
+    goes back to the END before it and no further."""
+    counts: Ints
+    keys: Array
+    """A number for each word: exact where words fit 64 bits, else a 64-bit hash."""
+
+
+def count_words(symbols: Symbols, length: int) -> Words:
+    """Count the words of `length` symbols, on all cores. Every position but a gap has one."""
+    n_symbols, end = len(symbols.alphabet), len(symbols.alphabet) - 1 if symbols.traces else NO_END
+
+    def count(span: tuple[int, int]) -> Words:
+        return count_shard(*shard(symbols.codes, *span, length), length, n_symbols, end)
+
+    pieces = list(spans(len(symbols), _SHARD)) or [(0, 0)]
+    with progress.task("Counting", len(symbols)) as advance:
+
+        def counted() -> Iterable[Words]:
+            for (start, stop), words in zip(pieces, in_threads(count, pieces), strict=True):
+                advance(stop - start)
+                yield words
+
+        return added(counted())
+
+
+def shard(codes: Array, start: int, stop: int, length: int) -> tuple[Array, int]:
+    """The codes that counting `start:stop` needs, and how many of them are only its past."""
+    past = min(start, length)
+    return codes[start - past : stop], past
+
+
+def count_shard(codes: Array, past: int, length: int, n_symbols: int, end: int) -> Words:
+    """Count the words that end in `codes[past:]`. `end` is END's code, or NO_END."""
+    if past < length:  # the data begins here, as if after a break
+        codes = np.concatenate([np.array([GAP if end == NO_END else end], codes.dtype), codes])
+        past += 1
+    base = n_symbols + 1 if (n_symbols + 1) ** length < 2**64 else int(_MIX)
+    oldest = np.uint64(pow(base, length, 2**64))
+    codes = readonly(codes)
+    keys, counts, places = _count(codes, past, length, end, np.uint64(base), oldest)
+    return Words(_spell(codes, places, length, end), counts, keys)
+
+
+def added(parts: Iterable[Words]) -> Words:
+    """The sum of several counts of words of one length."""
+    held: list[Words] = []
+    for part in parts:
+        held.append(part)
+        if sum(len(words.keys) for words in held[1:]) > max(len(held[0].keys), 1 << 16):
+            held = [_sum(held)]
+    return _sum(held)
+
+
+def _sum(parts: list[Words]) -> Words:
+    if len(parts) == 1:
+        return parts[0]
+    keys = np.concatenate([part.keys for part in parts])
+    order = np.argsort(keys)
+    first = np.flatnonzero(np.diff(keys[order], prepend=~keys[order[:1]]))
+    if len(first) > MAX_WORDS:
+        raise TooManyWordsError(
+            f"The data has more than {MAX_WORDS:,} different words of "
+            f"{parts[0].rows.shape[1]} symbols, which is the limit.",
+            "Use a smaller depth.",
+        )
+    counts = np.concatenate([part.counts for part in parts])[order]
+    rows = np.concatenate([part.rows for part in parts])[order[first]]
+    return Words(rows, np.add.reduceat(counts, first), keys[order[first]])
+
+
+@kernel
+def _count(
+    codes: Array, past: int, length: int, end: int, base: np.uint64, oldest: np.uint64
+) -> tuple[Array, Ints, Ints]:
+    """Key, count and one position of each word, by a rolling key and an open hash table."""
+    bits = 12
+    table = np.zeros((1 << bits, 2), np.uint64)  # key, then position << 32 | count
+    key, run, size, t = np.uint64(0), 0, 0, 0
+    while t < len(codes):
+        t, key, run, size = _fill(
+            codes, t, past, length, end, base, oldest, table, bits, key, run, size
+        )
+        if t < len(codes):
+            bits += 2
+            table = _grown(table, bits)
+    keys, counts = np.empty(size, np.uint64), np.empty(size, np.int64)
+    places = np.empty(size, np.int64)
+    size = 0
+    for slot in range(len(table)):
+        if table[slot, 1]:
+            packed = np.int64(table[slot, 1])
+            keys[size], counts[size], places[size] = (
+                table[slot, 0],
+                packed & 0xFFFFFFFF,
+                packed >> 32,
+            )
+            size += 1
+    return keys, counts, places
+
+
+@kernel
+def _fill(
+    codes: Array,
+    start: int,
+    past: int,
+    length: int,
+    end: int,
+    base: np.uint64,
+    oldest: np.uint64,
+    table: Array,
+    bits: int,
+    key: np.uint64,
+    run: int,
+    size: int,
+) -> tuple[int, np.uint64, int, int]:
+    """Count from `start` until the data ends or the table is too full to stay fast."""
+    shift, mask, one = np.uint64(64 - bits), np.uint64(len(table) - 1), np.uint64(1)
+    room = len(table) // (16 if bits <= 14 else 2)
+    for t in range(start, len(codes)):
+        code = codes[np.uint64(t)]
+        if code < 0:
+            key, run = np.uint64(0), 0
+            continue
+        change = np.uint64(code + 1)
+        if run >= length:
+            change -= np.uint64(codes[np.uint64(t - length)] + 1) * oldest
+        key = key * base + change
+        run += 1
+        full = False
+        if t >= past:
+            slot = (key * _MIX) >> shift
+            while table[slot, 0] != key and table[slot, 1]:
+                slot = (slot + one) & mask
+            if not table[slot, 1]:
+                table[slot, 0], table[slot, 1] = key, np.uint64(t << 32)
+                size += 1
+                full = size > room
+            table[slot, 1] += one
+        if code == end:
+            key, run = np.uint64(code + 1), 1
+        if full:
+            return t + 1, key, run, size
+    return len(codes), key, run, size
+
+
+@kernel
+def _grown(table: Array, bits: int) -> Array:
+    grown = np.zeros((1 << bits, 2), np.uint64)
+    for old in range(len(table)):
+        if table[old, 1]:
+            slot = np.int64((table[old, 0] * _MIX) >> np.uint64(64 - bits))
+            while grown[slot, 1]:
+                slot = (slot + 1) & (len(grown) - 1)
+            grown[slot, 0], grown[slot, 1] = table[old, 0], table[old, 1]
+    return grown
+
+
+@kernel
+def _spell(codes: Array, places: Ints, length: int, end: int) -> Array:
+    rows = np.empty((len(places), length), codes.dtype)
+    for row in range(len(places)):
+        known = True
+        for back in range(length):
+            code = codes[places[row] - back] if known else GAP
+            rows[row, back] = max(code, GAP)
+            known = code >= 0 and (code != end or back == 0)
+    return rows

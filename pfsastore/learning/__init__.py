@@ -1,0 +1,1 @@
+"""From data to a run: one module a method, on shared counting and merging."""

@@ -1,0 +1,148 @@
+"""`ps.learn`: from any data to a run."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pfsastore import limits
+from pfsastore.arrays import spans
+from pfsastore.automaton.machine import Machine
+from pfsastore.data import coding
+from pfsastore.data.alphabet import END, Alphabet, as_alphabet, in_order
+from pfsastore.data.dataset import Dataset
+from pfsastore.data.intake import as_dataset
+from pfsastore.data.symbols import Symbols
+from pfsastore.errors import DataError, OptionError
+from pfsastore.learning import methods
+from pfsastore.lineage.run import Run
+from pfsastore.model.calibration import calibrate
+from pfsastore.model.encoding import own_symbols, respelled
+from pfsastore.model.levels import measure_levels
+from pfsastore.model.model import Model, as_model
+from pfsastore.model.provenance import Provenance
+from pfsastore.symbolize.base import Symbolizer
+from pfsastore.symbolize.default import default_symbolizer
+
+_LONGEST_NAME = 200
+
+
+def learn(
+    data: Any,
+    method: str | None = None,
+    *,
+    symbolizer: Symbolizer | None = None,
+    alphabet: Iterable[Any] | None = None,
+    traces: bool | None = None,
+    like: Model | Machine | Run | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Run:
+    """Learn a model, and return it with every step that led to it.
+
+    `method` is `auto` unless named, and `options` are that method's. Floats are a signal, which
+    `symbolizer` turns into symbols; an unfitted one is fitted first. `alphabet` says that the data
+    is symbols, and lists them. With `traces`, each sequence has a start and an end. `like` takes
+    the symbolizer, symbols, mode, method and options of another model.
+
+    >>> learn("abc" * 100).machine.n_states
+    3
+    """
+    seed = limits.whole("seed", seed)
+    known: Alphabet = ()
+    if like is not None:
+        model = as_model(like)
+        method, options = _method_like(model, method, options)
+        symbolizer = model.symbolizer if symbolizer is None else symbolizer
+        traces = model.mode == "traces" if traces is None else traces
+        known = tuple(s for s in model.machine.alphabet if s is not END)
+    method = "auto" if method is None else method
+    options = methods.resolved(method, options)
+    dataset = as_dataset(data, traces=bool(traces) and symbolizer is None)
+    traces = dataset.traces if traces is None else traces
+    if not len(dataset.values) and not (traces and dataset.bounds is not None and len(dataset)):
+        raise DataError("The data is empty.", "Give at least one symbol or sample.")
+    if symbolizer is None and alphabet is None and not known and dataset.is_signal:
+        symbolizer = default_symbolizer(dataset, method, seed)
+    symbolizer = _fitted(symbolizer, dataset)
+
+    symbols = own_symbols(dataset, symbolizer, traces)
+    digest = coding.digest(dataset, None if symbolizer else symbols)
+    if alphabet is not None:
+        symbols = _in_alphabet(symbols, dataset, as_alphabet(alphabet), closed=True)
+    elif known and symbolizer is None:
+        symbols = _in_alphabet(symbols, dataset, known, closed=False)
+    elif symbolizer is None and not traces:
+        _refuse_ambiguous(symbols)
+    _refuse_empty(symbols)
+    mode = "traces" if traces else "jumps" if method == "jump" else "stream"
+    if mode == "jumps":
+        symbols = symbols.without_repeats()
+
+    recorder = methods.learner(method)(symbols, **options)
+    provenance = Provenance(
+        operation="learn",
+        method=method,
+        options=options,
+        seed=seed,
+        data_digest=digest,
+        data_length=len(dataset.values),
+        source=dataset.source,
+        details=recorder.details,
+    )
+    model = Model(recorder.machine, symbolizer, mode=mode, provenance=provenance)
+    return recorder.run(calibrated(model, dataset, symbols))
+
+
+def calibrated(model: Model, dataset: Dataset, symbols: Symbols) -> Model:
+    """The model with what anomalies and forecasts need to know of its training data."""
+    measured = calibrate(model, dataset, symbols) | measure_levels(model, dataset)
+    return replace(model, calibration=measured)
+
+
+def _method_like(model: Model, method: str | None, given: dict[str, Any]) -> tuple[str | None, Any]:
+    own = model.provenance.method
+    if own not in methods.METHODS or method not in (None, own):
+        return method, given
+    known = methods.defaults(own)
+    inherited = {name: value for name, value in model.provenance.options.items() if name in known}
+    return own, inherited | {name: value for name, value in given.items() if value is not None}
+
+
+def _fitted(symbolizer: Symbolizer | None, dataset: Dataset) -> Symbolizer | None:
+    if symbolizer is not None and not isinstance(symbolizer, Symbolizer):
+        raise OptionError(f"{symbolizer!r} is no symbolizer.", "Give one such as ps.Quantile(4).")
+    return symbolizer if symbolizer is None or symbolizer.fitted else symbolizer.fit(dataset)
+
+
+def _in_alphabet(symbols: Symbols, dataset: Dataset, alphabet: Alphabet, closed: bool) -> Symbols:
+    """The symbols in a given alphabet, which grows to hold them unless it is `closed`."""
+    alphabet = (*(s for s in alphabet if s is not END), *[END] * symbols.traces)
+    symbols = respelled(symbols, dataset, alphabet)
+    others = in_order(set(symbols.alphabet) - set(alphabet))
+    if others and closed:
+        raise DataError(
+            f"The data has the symbol {others[0]!r}, which the alphabet lacks.",
+            "Add it to alphabet=, or leave that option out.",
+        )
+    return symbols.recoded(in_order(alphabet + others) if others else alphabet)
+
+
+def _refuse_ambiguous(symbols: Symbols) -> None:
+    alphabet = symbols.alphabet
+    if len(alphabet) > limits.MAX_PLAIN_INTEGERS and all(isinstance(s, int) for s in alphabet):
+        raise coding.ambiguous_integers()
+    if len(alphabet) == len(symbols) and any(len(str(s)) > _LONGEST_NAME for s in alphabet):
+        raise DataError(
+            "The data is a list of long strings, each of which would be one symbol.",
+            "For several sequences of characters, pass [list(text) for text in data].",
+        )
+
+
+def _refuse_empty(symbols: Symbols) -> None:
+    if not any(np.max(symbols.codes[a:b]) >= 0 for a, b in spans(len(symbols), 1 << 14)):
+        raise DataError(
+            "The data gives no symbols.",
+            "Its values are all missing, or it is shorter than the symbolizer's window.",
+        )

@@ -1,0 +1,117 @@
+"""Where a learner writes down what it did."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pfsastore.automaton.machine import Machine
+from pfsastore.lineage.genealogy import Genealogy
+from pfsastore.lineage.ledger import Ledger
+from pfsastore.lineage.run import Base, Run
+from pfsastore.lineage.step import Classes, Step
+from pfsastore.model.model import Model
+
+
+class Move(NamedTuple):
+    """A split or a merge as a learner decides it: a `Step` without what it left."""
+
+    classes: Classes
+    reason: str
+    facts: Mapping[str, Any]
+    distance: float | None = None
+    against: str | None = None
+
+
+class Recorder:
+    """A run under way. New states take rising ids from `next_id`."""
+
+    def __init__(self, machine: Machine, reason: str, **facts: Any) -> None:
+        self.steps: list[Step] = []
+        self.machine = machine
+        self.next_id = machine.state_ids[-1] + 1
+        self.stop_reason = ""
+        self.details: dict[str, Any] = {}
+        """JSON values for the run's provenance."""
+        self._nodes = np.array(machine.state_ids)
+        self._parts: list[Callable[[], Ledger]] = []
+        self._whole("init", machine, reason, {}, facts)
+
+    @classmethod
+    def grown(cls, finest: Machine, splits: Sequence[Move], reason: str) -> "Recorder":
+        """A run that starts from the machine of which these splits make `finest`."""
+        genealogy = Genealogy(finest, [move.classes for move in reversed(splits)], splits=True)
+        coarsest, heirs = genealogy.coarsest()
+        recorder = cls(coarsest, reason)
+        recorder._split(genealogy, heirs, splits)
+        return recorder
+
+    def split(self, finest: Machine, splits: Sequence[Move]) -> None:
+        """Record the splits that take the current machine to `finest`."""
+        genealogy = Genealogy(finest, [move.classes for move in reversed(splits)], splits=True)
+        coarsest, heirs = genealogy.coarsest()
+        assert np.array_equal(coarsest.delta, self.machine.delta), "the splits do not add up"
+        self._split(genealogy, heirs, splits)
+
+    def _split(self, genealogy: Genealogy, heirs: Any, splits: Sequence[Move]) -> None:
+        nodes = np.array(genealogy.finest.state_ids)
+        nodes[heirs] = self._nodes
+        self._stretch("split", genealogy, nodes, splits)
+        self._arrive(genealogy.finest, nodes)
+
+    def merge(self, merges: Sequence[Move]) -> None:
+        """Record merges. The classes of each must be closed under the transitions."""
+        if not merges:
+            return
+        genealogy = Genealogy(self.machine, [move.classes for move in merges], splits=False)
+        self._stretch("merge", genealogy, self._nodes, merges)
+        coarsest, heirs = genealogy.coarsest()
+        if not self.machine.stationary_is_unique:  # then each machine has a long run of its own
+            ledger = self._parts[-1]()
+            for k in range(len(self.steps) - len(merges), len(self.steps)):
+                self.steps[k] = self.steps[k]._replace(
+                    entropy_rate=ledger.machine_at(k).entropy_rate
+                )
+        self._arrive(coarsest, self._nodes[heirs])
+
+    def prune(self, machine: Machine, reason: str, **facts: Any) -> None:
+        """Record that only the states of `machine` remain, with their ids and labels."""
+        ids = np.array(self.machine.state_ids)
+        kept = np.isin(ids, machine.state_ids)
+        self._nodes = self._nodes[kept]
+        self._whole("prune", machine, reason, {None: tuple(ids[~kept].tolist())}, facts)
+
+    def recount(self, machine: Machine, reason: str, **facts: Any) -> None:
+        """Record new counts, and any new transitions, on the same states."""
+        assert machine.state_ids == self.machine.state_ids, "a recount keeps the states"
+        self._whole("recount", machine, reason, {}, facts)
+
+    def _whole(
+        self, op: str, machine: Machine, reason: str, classes: Classes, facts: Mapping[str, Any]
+    ) -> None:
+        self._parts.append(partial(Ledger.of, machine, len(self.steps), self._nodes))
+        self.steps.append(Step(op, reason, classes, machine.n_states, machine.entropy_rate, facts))
+        self.machine = machine
+
+    def _stretch(self, op: str, genealogy: Genealogy, nodes: Any, moves: Sequence[Move]) -> None:
+        self._parts.append(partial(genealogy.ledger, len(self.steps) - 1, nodes))
+        results = list(zip(genealogy.sizes(), genealogy.entropy_rates(), strict=True))
+        after = results[-2::-1] if genealogy.splits else results[1:]
+        self.steps += [
+            Step(op, move.reason, move.classes, size, rate, move.facts, move.distance, move.against)
+            for move, (size, rate) in zip(moves, after, strict=False)
+        ]
+
+    def _arrive(self, machine: Machine, nodes: Any) -> None:
+        self.machine, self._nodes = machine, nodes
+        self.next_id = max(self.next_id, machine.state_ids[-1] + 1)
+        self.steps[-1] = self.steps[-1]._replace(entropy_rate=machine.entropy_rate)
+
+    def run(self, model: Model, base: Base | None = None) -> Run:
+        """The finished run. `model` holds the current machine."""
+        return Run(model, self.steps, partial(_ledger, tuple(self._parts)), self.stop_reason, base)
+
+
+def _ledger(parts: Sequence[Callable[[], Ledger]]) -> Ledger:
+    return Ledger.joined([part() for part in parts])

@@ -1,0 +1,99 @@
+"""A starting machine and the steps that follow it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pfsastore.automaton.machine import Machine
+from pfsastore.errors import PfsaError
+from pfsastore.lineage.ledger import Ledger
+from pfsastore.lineage.step import Step
+from pfsastore.model.model import Model, as_model
+from pfsastore.model.provenance import Provenance
+
+
+class NoSuchStepError(PfsaError, IndexError):
+    """A run has no step of that number."""
+
+
+class Base(NamedTuple):
+    """The stored version from which a run began."""
+
+    ref: str
+    digest: str
+
+    @classmethod
+    def of(cls, model: Model) -> Base | None:
+        return cls(model.ref, model.digest) if model.ref and model.digest else None
+
+
+class Run:
+    """`run[k]` is the machine after step k, and `steps[0]` the starting point.
+
+    If an update met new symbols, the starting point is its base with a wider alphabet.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        steps: Sequence[Step],
+        ledger: Ledger | Callable[[], Ledger],
+        stop_reason: str = "",
+        base: Base | None = None,
+    ) -> None:
+        self.model = model
+        self.steps = tuple(steps)
+        self.stop_reason = stop_reason
+        self.base = base
+        self._ledger = ledger
+
+    @classmethod
+    def of(cls, thing: Any) -> Run:
+        """A run as it is, or a machine or model as a run of one step."""
+        if isinstance(thing, Run):
+            return thing
+        model = as_model(thing)
+        machine = model.machine
+        start = Step("init", "given", {}, machine.n_states, machine.entropy_rate, {})
+        return cls(model, [start], Ledger.of(machine), "nothing to do", Base.of(model))
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return self._ledger() if callable(self._ledger) else self._ledger
+
+    @property
+    def machine(self) -> Machine:
+        return self.model.machine
+
+    @property
+    def provenance(self) -> Provenance:
+        return self.model.provenance
+
+    def model_at(self, k: int) -> Model:
+        """The model after step k."""
+        machine = self[k]
+        if machine is self.machine:
+            return self.model
+        return replace(self.model, machine=machine, ref=None, digest=None)
+
+    def __getitem__(self, k: int) -> Machine:
+        if not -len(self) <= operator.index(k) < len(self):
+            raise NoSuchStepError(f"The run has no step {k}.", f"Its last is {len(self) - 1}.")
+        k %= len(self)
+        return self.machine if k == len(self) - 1 else self.ledger.machine_at(k)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __iter__(self) -> Iterator[Machine]:
+        return (self[k] for k in range(len(self)))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Run: {len(self):,} steps to {self.machine.n_states:,} states, "
+            f"{self.machine.entropy_rate:.4f} bits a symbol>"
+        )

@@ -1,0 +1,1 @@
+"""A model: a machine with all that it needs to take raw data."""

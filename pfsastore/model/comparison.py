@@ -1,0 +1,49 @@
+"""The metric d between models, machines and data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pfsastore import limits
+from pfsastore.automaton.machine import Machine
+from pfsastore.errors import OptionError
+from pfsastore.model.encoding import dataset_for, symbols_for
+from pfsastore.model.model import Model, as_model
+
+if TYPE_CHECKING:
+    from pfsastore.automaton.metric import Distance
+
+_MAX_LENGTH = 32
+
+
+def comparable(a: Model, b: Model) -> bool:
+    """Whether the same symbols mean the same to both models."""
+    return a.symbolizer == b.symbolizer and a.mode == b.mode
+
+
+def _is_model(thing: Any) -> bool:
+    return isinstance(thing, Machine | Model) or isinstance(getattr(thing, "model", None), Model)
+
+
+def distance(a: Any, b: Any, length: int = 8) -> Distance:
+    """The metric d of Adenis, Mukherjee and Ray, from 0 to 1, over words up to `length`.
+
+    Each side is a machine, a model or a run; one may be data instead. The result is a float with
+    the `length` that was reached, which is less where there are too many words, and the
+    `error_bound` that longer words leave.
+    """
+    from pfsastore.automaton.metric import WordTree, between
+
+    length = limits.whole("length", length, 1, _MAX_LENGTH)
+    a, b = (a, b) if _is_model(a) else (b, a)
+    model = as_model(a)
+    if not _is_model(b):
+        symbols = symbols_for(model, dataset_for(model, b))
+        return WordTree.of_data(symbols, length).distance(model.machine)
+    other = as_model(b)
+    if None not in (model.symbolizer, other.symbolizer) and model.symbolizer != other.symbolizer:
+        raise OptionError(
+            "The models' symbolizers differ, so their symbols do not mean the same.",
+            "Learn one with like= the other, or pass their bare machines.",
+        )
+    return between(model.machine, other.machine, length)

@@ -1,0 +1,214 @@
+"""Follow a machine along symbols, and price each one.
+
+A stream does not say in which state it starts, so the walker holds a probability for each state
+until the symbols leave only one. After a transition that the machine lacks, it finds its state
+again from the longest recent suffix that the machine accepts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pfsastore.arrays import Array, Floats, Ints, readonly
+from pfsastore.automaton.machine import Machine
+from pfsastore.compiled import kernel
+from pfsastore.data.symbols import GAP
+from pfsastore.limits import MAX_DEPTH
+from pfsastore.model.smoothing import smoothed
+
+_NEGLIGIBLE = 1e-18
+
+
+class Tables(NamedTuple):
+    """A machine laid out for walking. A transition's index is `row * width + symbol`."""
+
+    shift: int
+    """The width is `1 << shift`: the alphabet's size, rounded up."""
+    following: Array
+    """The index of the target's first transition, or -1."""
+    bits: Floats
+    morph: Floats
+    stationary: Floats
+    unknown_bits: float
+    incoming: Ints
+    """All transitions, ordered by symbol and then by target."""
+    first_incoming: Ints
+    """Where those on symbol s into row q begin in `incoming`, at `s * n_states + q`."""
+    start: int
+
+    @classmethod
+    def of(cls, machine: Machine) -> "Tables":
+        n, n_symbols = machine.delta.shape
+        shift = (n_symbols - 1).bit_length()
+        probabilities, unknown = smoothed(machine)
+
+        def wide(table: Array, dtype: type) -> Array:
+            padded: Array = np.zeros((n, 1 << shift), dtype)
+            padded[:, :n_symbols] = table
+            return padded.ravel()
+
+        rows, symbols = np.nonzero(machine.delta >= 0)
+        keys = symbols * n + machine.delta[rows, symbols]
+        return cls(
+            shift,
+            wide(np.where(machine.delta < 0, -1, machine.delta << shift), np.int32),
+            wide(0.0 - np.log2(probabilities), np.float64),
+            wide(machine.morph, np.float64),
+            machine.stationary.copy(),
+            float(-np.log2(unknown)),
+            ((rows << shift) + symbols)[np.argsort(keys, kind="stable")],
+            np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=n * n_symbols))]),
+            -1 if machine.start is None else machine.start,
+        )
+
+
+class Walker:
+    """A position in a stream. Feeding codes in pieces gives the same numbers as all at once."""
+
+    def __init__(self, tables: Tables) -> None:
+        n = len(tables.stationary)
+        self._tables = tables
+        self._states, self._weights = np.zeros((5, n), np.int64), np.zeros((3, n))
+        self._recent: Array = np.empty(0, np.int8)
+        self._size = 0  # how many states are possible; 0 stands for the stationary vector
+        if tables.start >= 0:
+            self._states[0, 0], self._weights[0, 0], self._size = tables.start, 1.0, 1
+
+    def feed(self, codes: Array) -> tuple[Floats, Array]:
+        """The bits of each code (NaN for a gap), and the row of the state that emitted it.
+
+        While several states are possible the row is that of the likeliest, as `~row`, which is
+        negative.
+        """
+        past = len(self._recent)
+        joined = readonly(np.concatenate([self._recent, codes]))
+        bits, rows = np.empty(len(joined)), np.empty(len(joined), np.int32)
+        self._size = _walk(
+            self._tables, joined, past, self._states, self._weights, self._size, bits, rows
+        )
+        self._recent = joined[-MAX_DEPTH:].copy()
+        return bits[past:], rows[past:]
+
+    @property
+    def belief(self) -> Floats:
+        """The probability of each state, given all the codes so far."""
+        if not self._size:
+            return self._tables.stationary.copy()
+        rows, weights = self._states[0, : self._size], self._weights[0, : self._size]
+        return np.bincount(rows, weights, len(self._tables.stationary)).astype(np.float64)
+
+
+@kernel
+def _walk(
+    tables: Tables,
+    codes: Array,
+    t: int,
+    states: Ints,
+    weights: Floats,
+    size: int,
+    bits: Floats,
+    rows: Array,
+) -> int:
+    """`states[0, :size]` are the possible states and `weights[0]` their probabilities; the other
+    rows are room to work in."""
+    following, cost, shift = tables.following, tables.bits, tables.shift
+    usual = tables.stationary.argmax()
+    while t < len(codes):
+        if size == 1:
+            at = states[0, 0] << shift
+            while t < len(codes):
+                here = np.uint64(t)
+                if codes[here] < 0:
+                    break
+                edge = np.uint64(at + codes[here])
+                if following[edge] < 0:
+                    break
+                bits[here], rows[here] = cost[edge], at >> shift
+                at, t = following[edge], t + 1
+            states[0, 0] = at >> shift
+            if t == len(codes):
+                break
+        if codes[t] < 0:
+            bits[t] = np.nan if codes[t] == GAP else tables.unknown_bits
+            rows[t] = states[0, 0] if size == 1 else ~usual
+            size = 0
+        else:
+            if size == 0:
+                size = len(tables.stationary)
+                for state in range(size):
+                    states[0, state], weights[0, state] = state, tables.stationary[state]
+            bits[t], rows[t], size = _filter(tables, np.int64(codes[t]), states, weights, size)
+            if size == 0:
+                size = _find_again(tables, codes, t, states, weights)
+        t += 1
+    return size
+
+
+@kernel
+def _filter(
+    tables: Tables, code: int, states: Ints, weights: Floats, size: int
+) -> tuple[float, int, int]:
+    """One step from several possible states: the bits, the likeliest, and how many remain."""
+    chance, likeliest = 0.0, 0
+    for i in range(size):
+        edge = (states[0, i] << tables.shift) + code
+        chance += weights[0, i] * 2.0 ** -tables.bits[edge]
+        likeliest = i if weights[0, i] > weights[0, likeliest] else likeliest
+        states[1, i] = tables.following[edge] >> tables.shift
+        weights[1, i] = weights[0, i] * tables.morph[edge]
+    row = states[0, 0] if size == 1 else ~states[0, likeliest]
+    return max(0.0 - np.log2(chance), 0.0), row, _gather(states, weights, size)
+
+
+@kernel
+def _gather(states: Ints, weights: Floats, n: int) -> int:
+    """Add up the first `n` entries of row 1 by state into row 0, as probabilities."""
+    total, size = 0.0, 0
+    for i in range(n):
+        total += weights[1, i]
+    for i in range(n):
+        if weights[1, i] > total * _NEGLIGIBLE:
+            state = states[1, i]
+            slot = states[4, state]
+            if slot >= size or states[0, slot] != state:
+                slot, size = size, size + 1
+                states[4, state], states[0, slot], weights[0, slot] = slot, state, 0.0
+            weights[0, slot] += weights[1, i] / total
+    if size == 1:
+        weights[0, 0] = 1.0
+    return size
+
+
+@kernel
+def _find_again(tables: Tables, codes: Array, t: int, states: Ints, weights: Floats) -> int:
+    """Extend every path that ends at `t` backwards, while any exists and they disagree.
+
+    A path is its first state (row 0), its last (row 1) and its probability. The machine is
+    deterministic, so no two paths share a first state.
+    """
+    n = size = len(tables.stationary)
+    for state in range(n):
+        states[0, state], states[1, state], weights[1, state] = state, state, 1.0
+    for back in range(t, max(t - MAX_DEPTH, -1), -1):
+        if codes[back] < 0:
+            break
+        longer = 0
+        for i in range(size):
+            key = codes[back] * n + states[0, i]
+            for j in range(tables.first_incoming[key], tables.first_incoming[key + 1]):
+                edge = tables.incoming[j]
+                if tables.morph[edge] > 0:
+                    states[2, longer], states[3, longer] = edge >> tables.shift, states[1, i]
+                    weights[2, longer] = weights[1, i] * tables.morph[edge]
+                    longer += 1
+        if longer == 0:
+            break
+        size, agree = longer, True
+        for i in range(size):
+            states[0, i], states[1, i], weights[1, i] = states[2, i], states[3, i], weights[2, i]
+            agree = agree and states[3, i] == states[3, 0]
+        if agree:
+            break
+    for i in range(size):
+        weights[1, i] *= max(tables.stationary[states[0, i]], _NEGLIGIBLE)
+    return _gather(states, weights, size)

@@ -1,0 +1,1 @@
+"""Symbolizers: fitted maps from a signal to symbols."""

@@ -1,0 +1,126 @@
+"""What every symbolizer does, and how one is stored."""
+
+from __future__ import annotations
+
+import copy
+import json
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from pfsastore.arrays import Array, Ints, frozen
+from pfsastore.data.alphabet import END
+from pfsastore.data.dataset import Dataset
+from pfsastore.data.intake import as_dataset
+from pfsastore.data.symbols import Symbols
+from pfsastore.errors import DataError, OptionError
+
+
+class Symbolizer(ABC):
+    """A map from a signal to the symbols 0, 1, ... It is all in `params` and `arrays`.
+
+    Symbol i of a sequence belongs to sample `offset + i * stride`, the last one that it has seen.
+    """
+
+    kind: ClassVar[str]
+
+    def __init__(self, **params: Any) -> None:
+        self.params: dict[str, Any] = params
+        """The constructor's arguments, as JSON values."""
+        self.arrays: dict[str, Array] = {}
+        """What fitting found, as named arrays of finite floats. Empty until then."""
+
+    @abstractmethod
+    def _fit(self, signal: Dataset) -> dict[str, Array]:
+        """Find `arrays`."""
+
+    @abstractmethod
+    def _codes(self, values: Array) -> Array:
+        """The codes of one sequence, of `code_type(n_symbols)`, with GAP where it has none."""
+
+    @property
+    @abstractmethod
+    def n_symbols(self) -> int: ...
+
+    @property
+    def offset(self) -> int:
+        return 0
+
+    @property
+    def stride(self) -> int:
+        return 1
+
+    @property
+    def fitted(self) -> bool:
+        return bool(self.arrays)
+
+    def fit(self, signal: Any) -> Self:
+        """A copy fitted to `signal`."""
+        return self.with_arrays(self._fit(as_signal(signal)))
+
+    def with_arrays(self, arrays: dict[str, Any]) -> Self:
+        fitted = copy.copy(self)
+        fitted.arrays = {name: frozen(np.add(arrays[name], 0.0), float) for name in sorted(arrays)}
+        return fitted
+
+    def transform(self, signal: Any) -> Any:
+        """The symbols as an array, masked at any gaps; a list of arrays for several sequences."""
+        self.require_fitted()
+        dataset = as_signal(signal)
+        parts = [self._codes(values).astype(np.int64) for values in dataset.sequences()]
+        parts = [np.ma.masked_less(part, 0) if (part < 0).any() else part for part in parts]
+        return parts[0] if dataset.bounds is None else parts
+
+    def positions(self, n_samples: int) -> Ints:
+        """The sample to which each symbol of a signal of this length belongs."""
+        return np.arange(self.offset, n_samples, self.stride)
+
+    def symbols(self, signal: Dataset, traces: bool = False) -> Symbols:
+        """The signal as the kernels take it."""
+        self.require_fitted()
+        parts = [self._codes(values) for values in as_signal(signal).sequences()]
+        codes = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        alphabet = (*range(self.n_symbols), *[END] * traces)
+        bounds = np.cumsum([0, *map(len, parts)])
+        return Symbols.join(codes, bounds, alphabet, signal.offsets[:-1] + self.offset, self.stride)
+
+    def require_fitted(self) -> None:
+        if not self.fitted:
+            raise OptionError(f"{self!r} is not fitted.", "Use the symbolizer that fit() returns.")
+
+    def to_record(self) -> dict[str, Any]:
+        """The symbolizer as JSON values, which `symbolize.records.from_record` reads back."""
+        arrays = {
+            name: {"shape": list(array.shape), "values": array.ravel().tolist()}
+            for name, array in self.arrays.items()
+        }
+        return {"kind": self.kind, "params": self.params, "arrays": arrays}
+
+    def _meaning(self) -> Any:
+        """All that decides which symbol a sample gets."""
+        return json.dumps(self.to_record(), sort_keys=True)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both give the same meaning to the same symbols."""
+        return isinstance(other, Symbolizer) and bool(self._meaning() == other._meaning())
+
+    def __hash__(self) -> int:
+        return hash(self._meaning())
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self.params.items())
+        return f"{type(self).__name__}({arguments})"
+
+
+def as_signal(data: Any) -> Dataset:
+    """`data` as numbers, with NaN at the gaps."""
+    dataset = as_dataset(data)
+    if dataset.values.dtype.kind not in "biuf":
+        raise DataError(
+            "The data is text, but a symbolizer takes numbers.",
+            "Give the signal's values; data that is symbols already needs no symbolizer.",
+        )
+    if dataset.missing is None:
+        return dataset
+    return Dataset(np.where(dataset.missing, np.nan, dataset.values), dataset.bounds)

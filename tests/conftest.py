@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data files that PFSASTORE_TEST_DATA names."""
+    folder = os.environ.get("PFSASTORE_TEST_DATA")
+    if not folder:
+        pytest.skip("PFSASTORE_TEST_DATA is not set")
+    return Path(folder)
