@@ -12,7 +12,7 @@ class Provenance:
     """What made a run. Every field is a JSON value."""
 
     operation: str = "given"
-    """`learn`, `reduce`, `merge`, `split` or `update`; `given` for a machine that the user built."""
+    """`learn`, `reduce`, `merge`, `split` or `update`; `given` for the user's own machine."""
     method: str = "given"
     """The method that learnt the model. A run that continues from a model keeps its method."""
     options: Mapping[str, Any] = field(default_factory=dict)
