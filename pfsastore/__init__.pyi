@@ -11,8 +11,10 @@ from .formats.reading import read as read
 from .learning.compare import compare as compare
 from .learning.edit import merge as merge
 from .learning.edit import reduce as reduce
-from .learning.edit import split as split
 from .learning.learn import learn as learn
+from .learning.split import split as split
+from .learning.tradeoff import smallest as smallest
+from .learning.tradeoff import tradeoff as tradeoff
 from .learning.unusual import unusual as unusual
 from .learning.update import update as update
 from .lineage.diff import diff as diff

@@ -11,8 +11,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 def kernel(function: F) -> F:
     """Compile a function on first use, without the GIL or bounds checks, and cache it on disk.
 
-    Numba's cache notices changes to a kernel's own file only: keep kernels that call each other
-    in one file.
+    Numba's cache notices changes to a kernel's own file only. After editing a kernel that others
+    call, delete the `__pycache__` beside them.
     """
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:

@@ -75,7 +75,7 @@ def learn(
         symbols = _in_alphabet(symbols, dataset, known, closed=False)
     elif symbolizer is None and not traces:
         _refuse_ambiguous(symbols)
-    _refuse_empty(symbols)
+    refuse_empty(symbols)
     mode = "traces" if traces else "jumps" if method == "jump" else "stream"
     if mode == "jumps":
         symbols = symbols.without_repeats()
@@ -140,7 +140,7 @@ def _refuse_ambiguous(symbols: Symbols) -> None:
         )
 
 
-def _refuse_empty(symbols: Symbols) -> None:
+def refuse_empty(symbols: Symbols) -> None:
     if not any(np.max(symbols.codes[a:b]) >= 0 for a, b in spans(len(symbols), 1 << 14)):
         raise DataError(
             "The data gives no symbols.",

@@ -43,12 +43,16 @@ def respelled(symbols: Symbols, dataset: Dataset, alphabet: Alphabet) -> Symbols
     return replace(symbols, alphabet=matched)
 
 
-def symbols_for(model: Model, dataset: Dataset) -> Symbols:
-    """The symbols that this model sees in the data, still in the data's own alphabet."""
-    symbols = own_symbols(dataset, model.symbolizer, model.mode == "traces")
+def as_seen_by(model: Model, dataset: Dataset, symbols: Symbols) -> Symbols:
     if model.mode == "jumps":
         symbols = symbols.without_repeats()
     return respelled(symbols, dataset, model.machine.alphabet)
+
+
+def symbols_for(model: Model, dataset: Dataset) -> Symbols:
+    """The symbols that this model sees in the data, still in the data's own alphabet."""
+    symbols = own_symbols(dataset, model.symbolizer, model.mode == "traces")
+    return as_seen_by(model, dataset, symbols)
 
 
 def encode(model: Model, data: Any, sequences: bool = False) -> Symbols:

@@ -1,0 +1,150 @@
+"""The tree of contexts in some data, whose leaves are the states of a machine."""
+
+from typing import Any
+
+import numpy as np
+
+from pfsastore import limits
+from pfsastore.arrays import Array, Ints
+from pfsastore.automaton.machine import Context, Machine
+from pfsastore.data.symbols import Symbols
+from pfsastore.data.words import NO_END, Words
+from pfsastore.errors import LimitError
+from pfsastore.learning import context_kernels as kernels
+from pfsastore.learning.context_kernels import CHILDREN, DEPTH, FIRST, OWN, START, STOP, SYMBOL
+from pfsastore.learning.description import prices, row_bits
+
+FEW = 0.02
+"""The share of the data that may go uncounted for want of a long enough past."""
+_MAX_NODES = 4 * limits.MAX_STATES
+
+
+def end_code(symbols: Symbols) -> int:
+    return len(symbols.alphabet) - 1 if symbols.traces else NO_END
+
+
+def with_whole_past(words: Words, symbols: Symbols) -> Words:
+    """The words whose past is known as far as it was counted, or back to the start of a trace."""
+    whole = words.rows[:, -1] >= 0
+    if symbols.traces:
+        whole |= (words.rows[:, 1:] == end_code(symbols)).any(axis=1)
+    return Words(words.rows[whole], words.counts[whole], words.keys[whole])
+
+
+def apportion(amounts: Ints, weights: Ints) -> Ints:
+    """Share each column's amount among the rows, in whole numbers that follow the weights."""
+    running = np.cumsum(weights, axis=0)
+    shares = np.rint(running / np.maximum(running[-1], 1) * amounts).astype(np.int64)
+    return np.diff(shares, axis=0, prepend=0)
+
+
+class ContextTree:
+    """Nodes are numbered from the root, 0. Children are found when they are first asked for."""
+
+    def __init__(self, words: Words, symbols: Symbols) -> None:
+        self.alphabet, self.words = symbols.alphabet, words
+        n_words, length = words.rows.shape
+        n_symbols = len(self.alphabet)
+        room = min(n_words * length, _MAX_NODES) + n_symbols + 2
+        self.nodes, self.bits = np.empty((room, 7), np.int64), np.empty((room, 4))
+        self.size = 1
+        self._order = np.empty((2, n_words), np.int64)
+        self._order[0] = np.arange(n_words)
+        self._shared: Any = words.rows, words.counts, self._order, self.nodes, self.bits
+        self._tools: Any = (
+            end_code(symbols),
+            np.zeros((n_symbols + 2, n_symbols + 1)),
+            prices(n_symbols),
+        )
+        self.total = int(words.counts.sum())
+        self.nodes[0] = 0, n_words, 0, -1, -1, 0, self.total
+        counts = np.zeros((1, n_symbols + 1))
+        counts[0, :-1] = self._tally(np.array([0]), np.array([n_words]))
+        self.bits[0] = row_bits(counts[:, :-1], 0, prices(n_symbols))
+
+    def grow(self, prune: bool) -> None:
+        """Find every node; with `prune`, only those of the tree of least description length."""
+        self.size = kernels.grow(*self._shared, *self._tools, prune)
+        if self.size < 0:
+            raise _too_many()
+
+    def children(self, node: int) -> range:
+        if self.nodes[node, FIRST] < 0:
+            if self.size + len(self.alphabet) > len(self.nodes):
+                raise _too_many()
+            self.size = kernels.expand(*self._shared, self.size, node, *self._tools)
+        first = self.nodes.item(node, FIRST)
+        return range(first, first + self.nodes.item(node, CHILDREN))
+
+    def symbol(self, node: int) -> int:
+        """The oldest symbol of a node's context."""
+        return int(self.nodes.item(node, SYMBOL))
+
+    def leaves(self) -> Ints:
+        return np.flatnonzero(self.nodes[: self.size, CHILDREN] == 0)
+
+    def heaviest(self, nodes: list[int], n: int) -> list[int]:
+        order = np.argsort(-self.nodes[nodes, kernels.TOTAL], kind="stable")
+        return [nodes[i] for i in order[:n]]
+
+    def depth(self) -> int:
+        return int(self.nodes[: self.size, DEPTH].max())
+
+    def saving(self, node: int) -> float:
+        """The bits of description that the best subtree below a node saves."""
+        return float(self.bits.item(node, OWN) - self.bits.item(node, kernels.BEST))
+
+    def gain(self, node: int) -> float:
+        """By how much splitting a node lowers the entropy rate."""
+        return (
+            max(self.bits.item(node, kernels.GAIN), 0.0) / self.total
+            if self.children(node)
+            else 0.0
+        )
+
+    def machine(self, leaves: Ints, inner: Ints, state_ids: Ints | None = None) -> Machine:
+        """The machine whose states are these leaves. `inner` are the nodes above them."""
+        limits.check_machine_size(len(leaves), len(self.alphabet))
+        counts = self._tally(self.nodes[leaves, START], self.nodes[leaves, STOP])
+        if counts.sum() < (1 - FEW) * self.total:
+            self._pad(counts, leaves, inner)
+        row_of = np.full(self.size, -1)
+        row_of[leaves] = np.arange(len(leaves))
+        delta = np.where(counts > 0, 0, -1)
+        kernels.connect(self.words.rows, self._order, self.nodes, row_of, leaves, delta)
+        contexts = self._contexts(leaves)
+        return Machine.from_counts(
+            self.alphabet, delta, counts, state_ids=state_ids, contexts=contexts
+        )
+
+    def _tally(self, start: Array, stop: Array) -> Ints:
+        totals = np.zeros((len(start), len(self.alphabet)), np.int64)
+        kernels.tally(self.words.rows, self.words.counts, self._order, start, stop, totals)
+        return totals
+
+    def _pad(self, counts: Ints, leaves: Ints, inner: Ints) -> None:
+        """Give symbols with too short a past to the states that they could have come from."""
+        by_place = np.argsort(self.nodes[leaves, START])
+        places = self.nodes[leaves[by_place], START]
+        short = self._tally(self.nodes[inner, START], self.nodes[self.nodes[inner, FIRST], START])
+        for i in np.argsort(-self.nodes[inner, DEPTH], kind="stable"):
+            if short[i].any():
+                below = by_place[
+                    slice(*np.searchsorted(places, self.nodes[inner[i], [START, STOP]]))
+                ]
+                counts[below] += apportion(short[i], counts[below])
+
+    def _contexts(self, leaves: Ints) -> list[Context]:
+        depths = self.nodes[leaves, DEPTH]
+        words = self.words.rows[self._order[0, self.nodes[leaves, START]], : depths.max() + 1]
+        return [
+            tuple(word[depth:0:-1])
+            for word, depth in zip(words.tolist(), depths.tolist(), strict=True)
+        ]
+
+
+def _too_many() -> LimitError:
+    return LimitError(
+        f"The data has more contexts than the limit of {limits.MAX_STATES:,} states allows.",
+        "Use a smaller depth.",
+    )

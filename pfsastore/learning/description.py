@@ -1,0 +1,73 @@
+"""Description length: the bits that it takes to state a machine and its data.
+
+A state's row costs the bits that name the symbols which it emits, and then its data under the
+Krichevsky-Trofimov estimator on those symbols. That is the row's likelihood with a penalty of about
+half of log2(n) for each free probability, so a deterministic state is cheap.
+"""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from pfsastore.arrays import Floats
+from pfsastore.automaton.machine import Machine
+from pfsastore.compiled import kernel
+
+_STATE_BITS = 1.0
+"""What a state costs beside its row."""
+_TABLED = 2048
+_LOG2E = 1 / math.log(2)
+
+
+@cache
+def prices(n_symbols: int) -> Floats:
+    """Tables for `row_bits`: log2 of Gamma(i / 2), then the fixed cost of a row of i symbols."""
+    log_gamma = np.array([0.0, *(math.lgamma(i / 2) * _LOG2E for i in range(1, _TABLED))])
+    sizes = np.arange(1, n_symbols + 1)
+    chance = 1 / sizes**2.0
+    chance[-1] = chance.sum() / min(n_symbols - 1, 3) ** 0.5 if n_symbols > 2 else 1
+    choice = np.cumsum(np.log2((n_symbols - sizes + 1) / sizes))
+    prior = np.array([m * math.lgamma(0.5) - math.lgamma(m / 2) for m in sizes]) * _LOG2E
+    fixed = _STATE_BITS + choice + prior - np.log2(chance / chance.sum())
+    return np.concatenate([log_gamma, [0.0], fixed])
+
+
+@kernel
+def _log_gamma_half(twice: float, table: Floats) -> float:
+    if twice < _TABLED:
+        return float(table[int(twice)])
+    x = twice / 2
+    return ((x - 0.5) * math.log(x) - x + 0.9189385332046727 + 1 / (12 * x)) * _LOG2E
+
+
+@kernel
+def row_bits(rows: Floats, row: int, table: Floats) -> float:
+    """The description length of one row of counts."""
+    bits, total, size = 0.0, 0.0, 0
+    for symbol in range(rows.shape[1]):
+        if rows[row, symbol] > 0:
+            bits -= _log_gamma_half(2 * rows[row, symbol] + 1, table)
+            total, size = total + rows[row, symbol], size + 1
+    return float(bits + _log_gamma_half(2 * total + size, table) + table[_TABLED + size])
+
+
+@kernel
+def certain_bits(table: Floats) -> float:
+    """The description length of a row with one symbol, whatever its count. No row costs less."""
+    return float(table[_TABLED + 1])
+
+
+@kernel
+def x_log_x(x: float) -> float:
+    return x * math.log(x) * _LOG2E if x > 0 else 0.0
+
+
+def description_length(machine: Machine, n_symbols: int) -> float:
+    """The bits of a learnt machine, its transitions included, and of `n_symbols` of its data."""
+    table, flows = prices(len(machine.alphabet)), machine.flows.copy()
+    rows = sum(row_bits(flows, row, table) for row in range(machine.n_states))
+    uncounted = (n_symbols - flows.sum()) * machine.entropy_rate
+    # Each transition names its target, but the order of the states says nothing.
+    targets = np.count_nonzero(flows) * math.log2(machine.n_states)
+    return float(rows + uncounted + targets - math.lgamma(machine.n_states) * _LOG2E)
