@@ -1,3 +1,4 @@
+from . import plot as plot
 from .automaton.machine import Machine as Machine
 from .data.alphabet import END as END
 from .data.dataset import Dataset as Dataset
@@ -32,5 +33,6 @@ from .symbolize.mixture import GmmWindows as GmmWindows
 from .symbolize.sax import Sax as Sax
 from .symbolize.sfnn import Sfnn as Sfnn
 from .symbolize.wavelet import Wavelet as Wavelet
+from .web.report import report as report
 
 __version__: str

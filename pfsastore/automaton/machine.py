@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from pfsastore.arrays import Array, Floats, Ints, frozen
 from pfsastore.automaton import checks
 from pfsastore.data.alphabet import END, Alphabet, as_alphabet, spell
+from pfsastore.display import Displayed
 from pfsastore.errors import MachineError
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def row_entropies(rows: Array) -> Floats:
     return np.asarray((rows * np.log2(shares)).sum(axis=1))
 
 
-class Machine:
+class Machine(Displayed):
     """A PFSA. It is checked when built, and never changes.
 
     `delta[q, s]` is the row of the state that follows state `q` on symbol `s`, or -1 for none.

@@ -61,6 +61,10 @@ class Symbols:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def n_present(self) -> int:
+        """How many codes are symbols of the alphabet."""
+        return sum(int(np.count_nonzero(self.codes[a:b] >= 0)) for a, b in spans(len(self)))
+
     def samples(self, positions: Ints | None = None) -> Ints:
         """The sample in the dataset to which each code (or each of `positions`) belongs.
 

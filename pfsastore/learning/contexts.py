@@ -47,7 +47,9 @@ class ContextTree:
         n_symbols = len(self.alphabet)
         room = min(n_words * length, _MAX_NODES) + n_symbols + 2
         self.nodes, self.bits = np.empty((room, 7), np.int64), np.empty((room, 4))
-        self.size = 1
+        self.size, self.max_depth = 1, length - 1
+        self.inner: set[int] = set()
+        """The nodes that `grow` split."""
         self._order = np.empty((2, n_words), np.int64)
         self._order[0] = np.arange(n_words)
         self._shared: Any = words.rows, words.counts, self._order, self.nodes, self.bits
@@ -67,6 +69,7 @@ class ContextTree:
         self.size = kernels.grow(*self._shared, *self._tools, prune)
         if self.size < 0:
             raise _too_many()
+        self.inner = set(np.flatnonzero(self.nodes[: self.size, CHILDREN]).tolist())
 
     def children(self, node: int) -> range:
         if self.nodes[node, FIRST] < 0:
@@ -88,7 +91,8 @@ class ContextTree:
         return [nodes[i] for i in order[:n]]
 
     def depth(self) -> int:
-        return int(self.nodes[: self.size, DEPTH].max())
+        """The length of the longest context that `grow` kept."""
+        return int(self.nodes[list(self.inner), DEPTH].max(initial=-1)) + 1
 
     def saving(self, node: int) -> float:
         """The bits of description that the best subtree below a node saves."""

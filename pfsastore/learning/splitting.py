@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pfsastore.automaton.machine import Machine
 from pfsastore.learning.contexts import ContextTree
 from pfsastore.lineage.recorder import Move, Recorder
 
@@ -56,13 +57,12 @@ class Splitter:
         self._inner[node] = children
         self._next_id += len(ids)
 
+    def machine(self) -> Machine:
+        nodes, ids = np.array(list(self.state_of.items())).T
+        return self.tree.machine(nodes.copy(), np.array(list(self._inner), np.int64), ids)
+
     def recorder(self, reason: str, n_symbols: int) -> Recorder:
-        """The splits so far as a run, whose first step has this reason. The data had `n_symbols`."""
-        machine = self.tree.machine(
-            np.array(list(self.state_of)),
-            np.array(list(self._inner), np.int64),
-            np.array(list(self.state_of.values())),
-        )
-        recorder = Recorder.grown(machine, self._moves, reason)
-        recorder.details["skipped"] = n_symbols - int(machine.flows.sum())
+        """The splits so far as a run, on data of `n_symbols`. `reason` is that of its start."""
+        recorder = Recorder.grown(self.machine(), self._moves, reason)
+        recorder.details["skipped"] = n_symbols - int(recorder.machine.flows.sum())
         return recorder

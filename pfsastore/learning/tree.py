@@ -3,17 +3,15 @@
 import math
 from collections import deque
 
-import numpy as np
-
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import TooManyWordsError, count_words
-from pfsastore.learning.context_kernels import CHILDREN
 from pfsastore.learning.contexts import ContextTree
 from pfsastore.learning.splitting import Splitter
 from pfsastore.lineage.recorder import Recorder
 
 _FIRST_WORDS = 1 << 16  # the first depth tried has at most about this many possible contexts
-_SPARSE = 1 << 11  # with so few words, a look twice as deep costs little
+_SPARSE = 1 << 11  # with so few words, a much deeper look costs little
+_AHEAD = 16  # how deep to look when it costs little, even if nothing shallower gains
 _DEEPEST = 32
 
 
@@ -22,23 +20,33 @@ def learn(symbols: Symbols, *, max_depth: int | None = None) -> Recorder:
 
     A split is kept if the best subtree below it pays, even where the split alone gains nothing.
     """
-    tree = _deep_enough(symbols) if max_depth is None else _pruned(symbols, max_depth)
-    depth = tree.words.rows.shape[1] - 1
-    kept = set(np.flatnonzero(tree.nodes[: tree.size, CHILDREN]).tolist())
-    splitter = Splitter(tree, split_root=False)
-    waiting = deque(kept & {0})
-    while waiting:  # shorter contexts first, so that only splits that do not pay are forced
-        node = waiting.popleft()
-        gain, saving = tree.gain(node), tree.saving(node)
-        reason = (
-            f"gains {gain:.3g} bits a symbol; with the splits below it saves {saving:,.0f} bits"
-        )
-        splitter.split(node, reason, {"gain": gain, "saving": saving})
-        waiting.extend(child for child in tree.children(node) if child in kept)
-    recorder = splitter.recorder("one state, with no memory", tree.total)
-    recorder.details["searched_depth"] = depth
-    recorder.stop_reason = f"no other split to depth {depth} pays for itself{_best_left(splitter)}"
-    return recorder
+    tree = first_tree(symbols, max_depth)
+    return record(deepened(tree, symbols) if max_depth is None else tree)
+
+
+def first_tree(symbols: Symbols, max_depth: int | None) -> ContextTree:
+    """The best tree to `max_depth` or, without one, to a depth that is quick to search."""
+    if max_depth is not None:
+        return _pruned(symbols, max_depth)
+    try:
+        depth = int(math.log(_FIRST_WORDS, max(len(symbols.alphabet), 2)) + 1e-9)
+        return _pruned(symbols, max(depth, 2))
+    except TooManyWordsError:
+        return _pruned(symbols, 1)
+
+
+def deepened(tree: ContextTree, symbols: Symbols) -> ContextTree:
+    """Search deeper while the best tree comes near the depth searched."""
+    while (depth := tree.max_depth) < _DEEPEST:
+        sparse = len(tree.words.counts) <= _SPARSE
+        cheap = depth < _AHEAD and (sparse or len(symbols) <= _FIRST_WORDS)
+        if tree.depth() < depth - depth // 8 and not cheap:
+            break
+        try:
+            tree = _pruned(symbols, min(depth * (4 if sparse else 2), _DEEPEST))
+        except TooManyWordsError:
+            break
+    return tree
 
 
 def _pruned(symbols: Symbols, depth: int) -> ContextTree:
@@ -47,32 +55,24 @@ def _pruned(symbols: Symbols, depth: int) -> ContextTree:
     return tree
 
 
-def _deep_enough(symbols: Symbols) -> ContextTree:
-    """Double the depth while the tree comes near it, or while looking costs little."""
-    depth = max(2, int(math.log(_FIRST_WORDS, max(len(symbols.alphabet), 2)) + 1e-9))
-    tree = None
-    while True:
-        try:
-            deeper = _pruned(symbols, depth)
-        except TooManyWordsError:
-            if tree is not None:
-                return tree
-            if depth == 0:
-                raise
-            depth -= 1
-            continue
-        tree = deeper
-        cheap = len(tree.words.counts) <= _SPARSE or len(symbols) <= _FIRST_WORDS
-        if depth >= _DEEPEST or not (tree.depth() >= depth - depth // 8 or (cheap and depth < 16)):
-            return tree
-        depth = min(depth * (4 if len(tree.words.counts) <= _SPARSE else 2), _DEEPEST)
-
-
-def _best_left(splitter: Splitter) -> str:
-    """Name the split that would gain most, among the heaviest states."""
-    tree = splitter.tree
-    heaviest = tree.heaviest(list(splitter.state_of), 8)
-    gain, node = max((tree.gain(node), node) for node in heaviest)
-    if gain <= 0:
-        return ""
-    return f"; of the heaviest states, {splitter.state_of[node]} would gain most, {gain:.3g} bits a symbol"
+def record(tree: ContextTree) -> Recorder:
+    """A pruned tree's splits as a run."""
+    kept = tree.inner
+    splitter = Splitter(tree, split_root=False)
+    waiting = deque(kept & {0})
+    while waiting:  # shorter contexts first, so that only splits that do not pay are forced
+        node = waiting.popleft()
+        gain, saving = tree.gain(node), tree.saving(node)
+        reason = f"gains {gain:.3g} bits a symbol, and with those below saves {saving:,.0f} bits"
+        splitter.split(node, reason, {"gain": gain, "saving": saving})
+        waiting.extend(child for child in tree.children(node) if child in kept)
+    recorder = splitter.recorder("one state, with no memory", tree.total)
+    recorder.details["searched_depth"] = tree.max_depth
+    recorder.stop_reason = f"no other split to depth {tree.max_depth} pays for itself"
+    gain, node = max((tree.gain(node), node) for node in tree.heaviest(list(splitter.state_of), 8))
+    if gain > 0:
+        recorder.stop_reason += (
+            f"; the best among the heaviest states, of state {splitter.state_of[node]}, "
+            f"would gain {gain:.3g} bits a symbol"
+        )
+    return recorder

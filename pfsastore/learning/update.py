@@ -38,7 +38,7 @@ def update(model: Any, data: Any) -> Run:
         added=added,
         new_transitions=new,
     )
-    recorder.details["skipped"] = int(np.count_nonzero(symbols.codes >= 0)) - added
+    recorder.details["skipped"] = symbols.n_present() - added
     recorder.stop_reason = "the new data is counted"
     run = finish(recorder, model, "update", evidence)
     calibration = {**model.calibration, **extend(run.model, evidence.dataset, symbols)}

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pfsastore.automaton.machine import Machine
+from pfsastore.display import Displayed
 from pfsastore.errors import PfsaError
 from pfsastore.lineage.ledger import Ledger
 from pfsastore.lineage.step import Step
@@ -31,7 +32,7 @@ class Base(NamedTuple):
         return cls(model.ref, model.digest) if model.ref and model.digest else None
 
 
-class Run:
+class Run(Displayed):
     """`run[k]` is the machine after step k, and `steps[0]` the starting point.
 
     If an update met new symbols, the starting point is its base with a wider alphabet.

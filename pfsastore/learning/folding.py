@@ -1,0 +1,163 @@
+"""Red-blue merging: fold the prefix tree of stretches that all begin in one state.
+
+Red nodes are the states found so far. A blue node hangs from a red one, and the heaviest is decided
+first: it joins the red node that best explains its futures, or becomes red if it differs from all.
+"""
+
+import math
+
+import numpy as np
+
+from pfsastore.arrays import Array, Ints, readonly
+from pfsastore.compiled import kernel
+from pfsastore.data.symbols import Symbols
+from pfsastore.learning.contexts import end_code
+
+# Columns of the tree. A row is both an edge and the node below it, until the edge is redirected.
+SYMBOL, COUNT, TARGET, SIBLING, CHILD, TOTAL, RED = range(7)
+_COMPARED = 256  # pairs of nodes that one test looks at, nearest first
+_DOUBT = 4.0  # bits of evidence against a pair of nodes that forbid a merge
+
+
+def fold(symbols: Symbols, starts: Ints, stops: Ints, most: int) -> tuple[Ints, Ints] | None:
+    """delta and counts of the folded machine, whose row 0 starts each stretch of the codes.
+
+    None if it needs more than `most` states.
+    """
+    n_symbols = len(symbols.alphabet)
+    tree = np.empty((int((stops - starts).sum()) + 1, 7), np.int32)
+    size = _build(readonly(symbols.codes), starts, stops, end_code(symbols), tree)
+    reds = np.zeros(most, np.int64)
+    pairs = np.empty((size + _COMPARED, 3), np.int32)
+    n = _decide(tree, reds, pairs, np.zeros(n_symbols, np.int64), end_code(symbols))
+    if n < 0:
+        return None
+    delta, counts = np.full((n, n_symbols), -1), np.zeros((n, n_symbols), np.int64)
+    for row, red in enumerate(reds[:n].tolist()):
+        edge = tree[red, CHILD]
+        while edge:
+            symbol, count, target, edge = tree[edge, :CHILD].tolist()
+            delta[row, symbol], counts[row, symbol] = tree[target, RED] - 1, count
+    return delta, counts
+
+
+@kernel
+def _build(codes: Array, starts: Ints, stops: Ints, end: int, tree: Array) -> int:
+    for column in range(7):
+        tree[0, column] = 0
+    size = 1
+    for stretch in range(len(starts)):
+        node = 0
+        for t in range(starts[stretch], stops[stretch]):
+            if codes[t] < 0:
+                break
+            edge = tree[node, CHILD]
+            while edge and tree[edge, SYMBOL] != codes[t]:
+                edge = tree[edge, SIBLING]
+            if not edge:
+                edge, size = size, size + 1
+                for column in range(7):
+                    tree[edge, column] = 0
+                tree[edge, SYMBOL], tree[edge, TARGET] = codes[t], 0 if codes[t] == end else edge
+                tree[edge, SIBLING], tree[node, CHILD] = tree[node, CHILD], edge
+            tree[edge, COUNT] += 1
+            tree[node, TOTAL] += 1
+            node = edge
+    return size
+
+
+@kernel
+def _decide(tree: Array, reds: Ints, pairs: Array, edges: Ints, end: int) -> int:
+    """Colour the whole tree. Returns the number of red nodes, or -1 if `reds` is too short."""
+    n, tree[0, RED] = 1, 1
+    while True:
+        blue = 0
+        for i in range(n):
+            edge = tree[reds[i], CHILD]
+            while edge:
+                undecided = not tree[tree[edge, TARGET], RED]
+                if undecided and (not blue or tree[edge, TOTAL] > tree[blue, TOTAL]):
+                    blue = edge
+                edge = tree[edge, SIBLING]
+        if not blue:
+            return n
+        best, most = -1, -_DOUBT
+        for i in range(n):
+            tree[blue, TARGET] = reds[i]
+            evidence = _evidence(tree, reds[i], blue, pairs, edges, end)
+            if evidence > most:
+                best, most = reds[i], evidence
+        if best >= 0:
+            tree[blue, TARGET] = best
+            _absorb(tree, best, blue, pairs, end)
+        elif n == len(reds):
+            return -1
+        else:
+            reds[n], tree[blue, TARGET], tree[blue, RED], n = blue, blue, n + 1, n + 1
+
+
+@kernel
+def _together(x: float, y: float, prior: float) -> float:
+    """A term of the log Bayes factor for two counts coming from one Dirichlet draw, in bits."""
+    if y == 1:
+        return math.log2((x + prior) / prior)
+    both = math.lgamma(x + y + prior) + math.lgamma(prior)
+    return (both - math.lgamma(x + prior) - math.lgamma(y + prior)) / math.log(2)
+
+
+@kernel
+def _evidence(tree: Array, red: int, blue: int, pairs: Array, edges: Ints, end: int) -> float:
+    """The bits of evidence that two nodes have the same futures; minus infinity if some differ.
+
+    Many small agreements must not outvote one plain difference, so each pair of nodes has a veto.
+    The rarer the pair, the more such pairs there are, and the plainer the difference must be.
+    """
+    strength = min(len(edges) / 2, 2.0)
+    pairs[0, 0], pairs[0, 1], pairs[0, 2] = red, blue, 0
+    head, tail, total = 0, 1, 0.0
+    while head < tail:
+        x, y, depth = pairs[head, 0], pairs[head, 1], pairs[head, 2]
+        head += 1
+        if not (tree[x, TOTAL] and tree[y, TOTAL]):
+            continue
+        edge = tree[x, CHILD]
+        while edge:
+            edges[tree[edge, SYMBOL]], edge = edge, tree[edge, SIBLING]
+        bits, edge = -_together(tree[x, TOTAL], tree[y, TOTAL], strength), tree[y, CHILD]
+        while edge:
+            twin = edges[tree[edge, SYMBOL]]
+            if twin:
+                bits += _together(tree[twin, COUNT], tree[edge, COUNT], strength / len(edges))
+                if tail < _COMPARED and tree[edge, SYMBOL] != end:
+                    pairs[tail, 0], pairs[tail, 1] = tree[twin, TARGET], edge
+                    pairs[tail, 2], tail = depth + 1, tail + 1
+            edge = tree[edge, SIBLING]
+        edge = tree[x, CHILD]
+        while edge:
+            edges[tree[edge, SYMBOL]], edge = 0, tree[edge, SIBLING]
+        if bits < -_DOUBT - math.log2((depth + 1) * tree[blue, TOTAL] / tree[y, TOTAL]):
+            return -np.inf
+        total += bits
+    return total
+
+
+@kernel
+def _absorb(tree: Array, red: int, blue: int, pairs: Array, end: int) -> None:
+    """Add the blue node's subtree to what follows the red node."""
+    pairs[0, 0], pairs[0, 1], top = red, blue, 1
+    while top:
+        top -= 1
+        x, y = pairs[top, 0], pairs[top, 1]
+        tree[x, TOTAL] += tree[y, TOTAL]
+        edge = tree[y, CHILD]
+        while edge:
+            twin, following = tree[x, CHILD], tree[edge, SIBLING]
+            while twin and tree[twin, SYMBOL] != tree[edge, SYMBOL]:
+                twin = tree[twin, SIBLING]
+            if not twin:
+                tree[edge, SIBLING], tree[x, CHILD] = tree[x, CHILD], edge
+            else:
+                tree[twin, COUNT] += tree[edge, COUNT]
+                if tree[edge, SYMBOL] != end:
+                    pairs[top, 0], pairs[top, 1], top = tree[twin, TARGET], edge, top + 1
+            edge = following

@@ -1,0 +1,124 @@
+"""Find the states that have different futures: the structure of the epsilon-machine.
+
+Wherever a stream is in one state, its future is a fresh draw from that state. So a stream cut at
+those places is a set of traces, and one learner serves both.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pfsastore.arrays import Array, Ints
+from pfsastore.automaton.chain import closed_parts, transition_matrix
+from pfsastore.automaton.machine import Machine
+from pfsastore.data.symbols import Symbols
+from pfsastore.learning.description import description_length
+from pfsastore.learning.folding import fold
+from pfsastore.learning.least_loss import merge_least_loss
+from pfsastore.learning.recounting import count_on, living, restricted, walk
+from pfsastore.lineage.recorder import Recorder
+
+_STRETCH = 24  # a stream is cut no more often than this
+
+
+class Found(NamedTuple):
+    bits: float
+    """The description length of the machine and the symbols."""
+    machine: Machine
+
+
+def head(symbols: Symbols, n: int) -> Symbols:
+    """About the first `n` codes; of traces, whole ones."""
+    kept = int(np.searchsorted(symbols.starts, n))
+    if symbols.traces:
+        n = symbols.starts[kept] if kept < len(symbols.starts) else len(symbols)
+    return replace(symbols, codes=symbols.codes[:n], starts=symbols.starts[:kept])
+
+
+def search(symbols: Symbols, guide: Machine, most: int, tries: int) -> Found | None:
+    """The best machine of at most `most` states that a few ways to cut the data give.
+
+    A stream is cut where `guide` is in one of its heaviest states, which may be a mixture of true
+    states. A better machine makes purer cuts, so each improvement guides the next try.
+    """
+    best: Found | None = None
+    rows = _rows(guide, symbols)
+    queue = [(rows, row) for row in _heaviest(guide, tries)]
+    for _ in range(tries):
+        if not queue:
+            break
+        rows, row = queue.pop(0)
+        found = _tried(symbols, _cuts(rows, row), most)
+        if found is not None and (best is None or found.bits < best.bits - 1):
+            best, rows = found, _rows(found.machine, symbols)
+            queue[:0] = [(rows, row) for row in _heaviest(found.machine, 1)]
+    return best
+
+
+def _rows(machine: Machine, symbols: Symbols) -> Array:
+    return np.concatenate([rows for _, rows, _ in walk(machine, symbols)])
+
+
+def _heaviest(machine: Machine, n: int) -> list[int]:
+    return list(np.argsort(-machine.stationary, kind="stable")[:n].tolist())
+
+
+def _cuts(rows: Array, row: int) -> Ints:
+    """The first place in each stretch of the data where the machine is surely in this row."""
+    places = np.flatnonzero(rows == row)
+    return places[np.diff(places // _STRETCH, prepend=-1) > 0]
+
+
+def folded(symbols: Symbols, starts: Ints, most: int) -> Machine | None:
+    """The machine that the stretches from each start to the next fold into."""
+    tables = (
+        fold(symbols, starts, np.append(starts[1:], len(symbols)), most) if len(starts) else None
+    )
+    if tables is None:
+        return None
+    return _plain(symbols, *tables)
+
+
+def _tried(symbols: Symbols, starts: Ints, most: int) -> Found | None:
+    machine = folded(symbols, starts, most)
+    return None if machine is None else settled(_minimal(machine), symbols)
+
+
+def settled(machine: Machine, symbols: Symbols) -> Found | None:
+    """The least machine on this structure that the symbols ask for."""
+    recounted = counted(machine, symbols)
+    if recounted is None:
+        return None
+    machine = _minimal(recounted)
+    return Found(description_length(machine, len(symbols)), machine)
+
+
+def _plain(symbols: Symbols, delta: Ints, counts: Ints) -> Machine | None:
+    alive, counts = living(delta, counts)
+    if not alive.any() or (symbols.traces and not counts[:, -1].any()):
+        return None
+    rows = np.where(counts > 0, np.cumsum(alive)[delta] - 1, -1)
+    return Machine.from_counts(symbols.alphabet, rows[alive], counts[alive])
+
+
+def counted(machine: Machine, symbols: Symbols) -> Machine | None:
+    """The machine's structure with the counts of these symbols; None if they never settle in it."""
+    delta, counts = count_on(machine, symbols)
+    return _plain(symbols, delta, counts) if 2 * counts.sum() >= len(symbols) else None
+
+
+def _minimal(machine: Machine) -> Machine:
+    """Without the states that need not be told apart, and those that are only passed through."""
+    recorder = Recorder(machine, "")
+    merge_least_loss(recorder, None)
+    return recurrent(recorder.machine)
+
+
+def recurrent(machine: Machine) -> Machine:
+    """The heaviest part of a learnt machine whose states all reach each other."""
+    assert machine.counts is not None
+    part, _ = closed_parts(transition_matrix(machine))
+    keep = part == np.bincount(part, machine.stationary).argmax()
+    alive, counts = living(machine.delta, machine.counts * keep[:, None])
+    return restricted(machine, alive, machine.delta, counts) if alive.any() else machine
