@@ -1,0 +1,110 @@
+"""Everything that commands print. No text passes through markup, and none moves the cursor."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from numbers import Integral, Number, Real
+from typing import Any
+
+from rich.cells import cell_len
+
+from pfsastore.jsonable import jsonable
+
+_GAP = "  "
+
+
+def printable(text: str) -> str:
+    r"""Text with its control characters spelt out, as in `\x1b`."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def cell(value: Any) -> str:
+    """A value as tables show it. Whole numbers have no commas, so that they can be typed back."""
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        number = float(value)
+        return f"{number:.1e}" if 1e-12 < abs(number) < 1e-4 else f"{number:z.4f}"
+    if isinstance(value, datetime) and value.tzinfo is not None:
+        return value.astimezone().isoformat(timespec="seconds").replace("+00:00", "Z")
+    if isinstance(value, Mapping):
+        return ", ".join(f"{cell(key)}={cell(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(cell, value))
+    return printable(str(value))
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def _width() -> int | None:
+    """The terminal's width. In a pipe or a file, lines are never broken."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def say(text: str = "") -> None:
+    """A line of the result."""
+    from textwrap import fill
+
+    text, width = printable(text), _width()
+    print(fill(text, width, subsequent_indent=_GAP, break_on_hyphens=False) if width else text)
+
+
+def tell(text: str) -> None:
+    """A line that is no part of the result, on standard error."""
+    sys.stdout.flush()
+    print(printable(text), file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(jsonable(value), indent=2))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Aligned columns, numbers to the right. A terminal that is too narrow folds the wide ones."""
+    values = list(rows)
+    numeric = [
+        all(row[k] is None or isinstance(row[k], Number) for row in values)
+        for k in range(len(headers))
+    ]
+    _columns([[cell(value) for value in row] for row in (headers, *values)], numeric)
+
+
+def facts(named: Mapping[str, Any]) -> None:
+    """A name and a value on each line. Those with nothing to show are left out."""
+    lines = [[name, cell(value)] for name, value in named.items() if value is not None]
+    _columns([line for line in lines if line[1]], [False, False])
+
+
+def _columns(lines: list[list[str]], numeric: list[bool]) -> None:
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    room = _width()
+    if room is not None and sum(widths) + len(_GAP) * (len(widths) - 1) > room:
+        _folded(lines, numeric, room)
+        return
+    for line in lines:
+        cells = []
+        for text, width, right in zip(line, widths, numeric, strict=True):
+            padding = " " * (width - cell_len(text))
+            cells.append(padding + text if right else text + padding)
+        print(_GAP.join(cells).rstrip())
+
+
+def _folded(lines: list[list[str]], numeric: list[bool], room: int) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table.grid(padding=(0, len(_GAP)))
+    for right in numeric:
+        grid.add_column(justify="right" if right else "left", overflow="fold")
+    for line in lines:
+        grid.add_row(*map(Text, line))
+    Console(width=room).print(grid)
