@@ -1,0 +1,82 @@
+"""How size, entropy rate, d and loss moved over a run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from pfsastore.errors import OptionError
+from pfsastore.learning import tradeoff as tradeoffs
+from pfsastore.lineage.run import Run
+from pfsastore.plot.figures import Figure, legend, panels, plain_log_ticks, styled, whole_ticks
+from pfsastore.plot.style import INK, LINE, OP_COLOURS, counted
+
+_MARKERS = {"init": "s", "split": "o", "merge": "v", "prune": "X", "recount": "D"}
+
+
+def as_run(thing: Any) -> Run:
+    if not isinstance(thing, Run):
+        raise OptionError(
+            f"A {type(thing).__name__} has no steps.",
+            "Give a run, such as the result of ps.learn or of store.load_run.",
+        )
+    return thing
+
+
+@styled
+def steps(run: Run) -> Figure:
+    """States, entropy rate and, where merges measured it, the metric d, against the step."""
+    history = as_run(run).steps
+    series: dict[str, Sequence[float | None]] = {
+        "States": [step.n_states for step in history],
+        "Entropy rate\n(bits per symbol)": [step.entropy_rate for step in history],
+    }
+    if against := next((step.against for step in history if step.distance is not None), None):
+        series[f"Distance d\nfrom the {against}"] = [step.distance for step in history]
+    title = f"{counted(len(run) - 1, 'step')} to {counted(run.machine.n_states, 'state')}"
+    figure, axes = panels(title, len(series), size=(8, 1 + 1.7 * len(series)), sharex=True)
+    for panel, (name, values) in zip(axes, series.items(), strict=True):
+        _by_operation(panel, run, range(len(run)), values)
+        panel.set_ylabel(name)
+    whole_ticks(axes[0].yaxis)
+    whole_ticks(axes[-1].xaxis)
+    axes[-1].set_xlabel("Step")
+    figure.align_ylabels()
+    legend(figure, axes[0])
+    return figure
+
+
+@styled
+def tradeoff(run: Run, data: Any = None) -> Figure:
+    """Size against loss after each step: on `data`, or without it on the training data."""
+    where = "the training data" if data is None else "the data given"
+    figure, (axes,) = panels(f"Size against loss on {where}")
+    draw_tradeoff(axes, as_run(run), data)
+    legend(figure, axes)
+    return figure
+
+
+def draw_tradeoff(axes: Axes, run: Run, data: Any = None) -> None:
+    points = tradeoffs.tradeoff(run, data)
+    sizes, losses = [point.n_states for point in points], [point.loss for point in points]
+    _by_operation(axes, run, sizes, losses)
+    result = f"result: {counted(sizes[-1], 'state')}, {losses[-1]:.4f} bits"
+    axes.plot(sizes[-1], losses[-1], "o", markersize=12, mfc="none", mec=INK, label=result)
+    axes.set(xlabel="States", ylabel="Loss (bits per symbol)")
+    if max(sizes) > 20 * min(sizes):
+        axes.set_xscale("log")
+        plain_log_ticks(axes.xaxis)
+    else:
+        whole_ticks(axes.xaxis)
+
+
+def _by_operation(axes: Axes, run: Run, xs: Sequence[int], ys: Sequence[float | None]) -> None:
+    """One line through the steps, with a mark for each that tells its operation."""
+    points = [(x, y, s.op) for x, y, s in zip(xs, ys, run.steps, strict=True) if y is not None]
+    axes.plot([p[0] for p in points], [p[1] for p in points], color=LINE, linewidth=0.8)
+    for op, marker in _MARKERS.items():
+        if own := [(x, y) for x, y, kind in points if kind == op]:
+            size = 5 if len(own) < 100 else 3
+            style: Any = {"color": OP_COLOURS[op], "markersize": size, "markeredgewidth": 0}
+            axes.plot(*zip(*own, strict=True), marker, label=op, **style)
+    axes.ticklabel_format(axis="y", useOffset=False, style="plain")

@@ -1,0 +1,98 @@
+"""The figure that every plot starts from. Nothing here touches pyplot or its global state."""
+
+import io
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec
+
+import matplotlib
+from matplotlib import figure as mpl
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+from pfsastore.errors import OptionError
+from pfsastore.plot.style import GRID, INK, LINE, MUTED
+
+FORMATS = ("png", "svg", "pdf")
+_STYLE: dict[Any, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": LINE,
+    "axes.grid": True,
+    "axes.labelcolor": INK,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "figure.titlesize": 12,
+    "font.size": 10,
+    "grid.color": GRID,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "text.color": INK,
+    "text.parse_math": False,  # a symbol with dollar signs is text
+    "text.usetex": False,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+}
+
+P = ParamSpec("P")
+
+
+class Figure(mpl.Figure):
+    """A Matplotlib figure that shows in a notebook, whether or not pyplot is in use."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def styled(plot: Callable[P, Figure]) -> Callable[P, Figure]:
+    """Build a plot in the house style, and leave the user's settings as they were."""
+
+    @wraps(plot)
+    def build(*args: P.args, **kwargs: P.kwargs) -> Figure:
+        with matplotlib.rc_context(_STYLE):
+            figure = plot(*args, **kwargs)
+            figure.draw_without_rendering()  # ticks are made, and styled, when first drawn
+        return figure
+
+    return build
+
+
+def panels(
+    title: str, rows: int = 1, columns: int = 1, size: tuple[float, float] = (8, 4), **options: Any
+) -> tuple[Figure, list[Axes]]:
+    figure = Figure(size, dpi=110, layout="constrained")
+    figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+
+
+def legend(figure: Figure, axes: Axes) -> None:
+    """The legend of `axes`, under the figure, where it can hide no data."""
+    handles, labels = axes.get_legend_handles_labels()
+    widths = [0.6 + 0.075 * len(label) for label in labels]
+    room = figure.get_figwidth()
+    columns = len(labels) if sum(widths) <= room else max(1, int(room / max(widths)))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+
+
+def whole_ticks(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axis.set_major_formatter("{x:,.0f}")
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 3000 else (1,)))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_formatter(NullFormatter())
+
+
+def picture_format(path: Path) -> str:
+    kind = path.suffix.lower().lstrip(".")
+    if kind not in FORMATS:
+        raise OptionError(f"{path.name} is no picture's name.", "End it in .png, .svg or .pdf.")
+    return kind

@@ -1,0 +1,173 @@
+"""Machines, context trees and steps as figures."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
+from matplotlib.path import Path
+
+from pfsastore import limits
+from pfsastore.errors import OptionError
+from pfsastore.lineage.run import Run
+from pfsastore.plot import drawings
+from pfsastore.plot.contexts import tree_drawing
+from pfsastore.plot.curves import as_run
+from pfsastore.plot.figures import Figure, styled
+from pfsastore.plot.layout import FONT, LEADING, Arrow, Box, Drawing
+from pfsastore.plot.style import FILL, INK, LINE, MUTED, colour, counted, tint, visible
+
+_KEY = "A box is a state, with its id and share of visits. An arrow is symbol: probability."
+_GAP = 40.0
+_LEAST_WIDTH = 440.0
+
+
+@styled
+def automaton(
+    model: Any, state: int | str | None = None, max_states: int = drawings.STATES
+) -> Figure:
+    """The machine as a graph, in which each state's likeliest transition is dark.
+
+    Of a machine with more than `max_states` it shows the likeliest, or those round `state`.
+    """
+    machine = Run.of(model).machine
+    groups = {} if state is None else {machine.state_ids[machine.row(state)]: 0}
+    drawing = drawings.machine_drawing(machine, groups, _checked(max_states))
+    title = f"{counted(machine.n_states, 'state')}, {machine.entropy_rate:.4f} bits per symbol"
+    return _sheet(title, [("", drawing)], _KEY)
+
+
+@styled
+def context_tree(run: Any, max_states: int = 24) -> Figure:
+    """The tree of contexts: of a run when its splitting ended, or of an unmerged model."""
+    run = Run.of(run)
+    grown = max((k for k, s in enumerate(run.steps) if s.op in ("init", "split")), default=0)
+    machine = run[grown]
+    if None in machine.contexts:
+        raise OptionError(
+            "The states of this machine are not single contexts, so it has no context tree.",
+            "Give a run that split contexts, or one of its machines from before the merges.",
+        )
+    drawing = tree_drawing(machine, _checked(max_states))
+    return _sheet(f"Context tree of {counted(machine.n_states, 'state')}", [("", drawing)])
+
+
+@styled
+def step(run: Run, k: int = -1, max_states: int = drawings.STEP_STATES) -> Figure:
+    """The machine before and after step k, with one colour for each equivalence class."""
+    after = as_run(run)[k]
+    k %= len(run)
+    if k == 0:
+        raise OptionError("Nothing comes before a run's start.", "Choose a later step.")
+    before, done = run[k - 1], run.steps[k]
+    old, new = drawings.step_drawings(before, after, done, _checked(max_states))
+    sides = [
+        (f"Before: {counted(before.n_states, 'state')}", old),
+        (f"After: {counted(after.n_states, 'state')}", new),
+    ]
+    return _sheet(f"Step {k}, {done.op}: {visible(done.reason)}", sides, _KEY)
+
+
+@styled
+def reduction(run: Run, max_states: int = drawings.STATES) -> Figure:
+    """The machine before a run's last stretch of merges, and the result.
+
+    Each state of the result has one colour, and so have the states that were merged into it.
+    """
+    merges = [k for k, done in enumerate(as_run(run).steps) if done.op == "merge"]
+    if not merges:
+        raise OptionError("This run has no merges.", "Plot its context tree or its steps.")
+    start = max(k for k in range(merges[-1]) if run.steps[k].op != "merge")
+    before, after = run[start], run[merges[-1]]
+    likeliest = [after.state_ids[row] for row in (-after.stationary).argsort(kind="stable")]
+    made = [state for state in likeliest if state not in before.state_ids]
+    groups = {state: group for group, state in enumerate(made)}
+    for done in reversed(run.steps[start + 1 : merges[-1] + 1]):
+        groups |= {s: groups[c] for c, fine in done.classes.items() if c is not None for s in fine}
+    sides = [
+        (
+            f"{name}: {counted(machine.n_states, 'state')}, {machine.entropy_rate:.4f} bits",
+            drawings.machine_drawing(machine, groups, _checked(max_states), (700, 640)),
+        )
+        for name, machine in (("Before", before), ("After", after))
+    ]
+    key = f"{_KEY} States of one colour and letter were merged."
+    return _sheet(f"A reduction in {counted(merges[-1] - start, 'merge')}", sides, key)
+
+
+def _checked(max_states: int) -> int:
+    return limits.whole("max_states", max_states, 1, drawings.MAX_STATES)
+
+
+def _sheet(title: str, sides: Sequence[tuple[str, Drawing]], key: str = "") -> Figure:
+    """Drawings side by side at their natural size: one unit is one point."""
+    widths = [max(drawing.width, _LEAST_WIDTH / len(sides)) for _, drawing in sides]
+    width = sum(widths) + _GAP * (len(sides) - 1)
+    figure = Figure(dpi=90)
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
+    top = _paragraph(axes, title, 0, 0, width, 13, fontweight="bold") + 8
+    left = bottom = 0.0
+    for (heading, drawing), room in zip(sides, widths, strict=True):
+        y = _paragraph(axes, heading, left, top, room, 12)
+        origin = left + (room - drawing.width) / 2, y
+        for arrow in drawing.arrows:
+            _draw_arrow(axes, arrow, origin)
+        for box in drawing.boxes:
+            _draw_box(axes, box, origin)
+        y = _paragraph(axes, drawing.note, left, y + drawing.height + 6, room, 10, color=MUTED)
+        left, bottom = left + room + _GAP, max(bottom, y)
+    bottom = _paragraph(axes, key, 0, bottom + 2, width, 10, color=MUTED)
+    axes.set(xlim=(-12, width + 12), ylim=(bottom + 8, -12))
+    figure.set_size_inches((width + 24) / 72, (bottom + 20) / 72)
+    return figure
+
+
+def _paragraph(
+    axes: Axes, text: str, x: float, y: float, width: float, size: float, **style: Any
+) -> float:
+    """Write wrapped text, and return where it ends."""
+    advance = size * (0.68 if "fontweight" in style else 0.55)
+    lines = textwrap.wrap(text, int(width / advance), max_lines=4, placeholder="…")
+    if lines:
+        axes.text(x, y, "\n".join(lines), size=size, va="top", **style)
+    return y + 1.35 * size * len(lines)
+
+
+def _write(axes: Axes, lines: Sequence[str], x: float, y: float, colours: Sequence[str]) -> None:
+    for index, (line, shade) in enumerate(zip(lines, colours, strict=True)):
+        at = y + LEADING * (index - (len(lines) - 1) / 2) + 0.35 * FONT
+        axes.text(x, at, line, size=FONT, family="monospace", color=shade, ha="center")
+
+
+def _draw_box(axes: Axes, box: Box, origin: tuple[float, float]) -> None:
+    x, y, (width, height) = box.x + origin[0], box.y + origin[1], box.size
+    patch = FancyBboxPatch(
+        (x - width / 2, y - height / 2),
+        width,
+        height,
+        boxstyle=f"round,pad=0,rounding_size={14 if box.start else 5}",
+        facecolor=FILL if box.group is None else tint(box.group),
+        edgecolor=LINE if box.group is None else colour(box.group),
+        linewidth=1 if box.group is None else 2,
+        linestyle=(0, (3, 2)) if box.partial else "-",
+    )
+    axes.add_artist(patch)
+    _write(axes, box.lines, x, y, [INK] * (len(box.lines) - 1) + [MUTED])
+    if box.badge and box.group is not None:
+        disc = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": colour(box.group)}
+        corner = x - width / 2, y - height / 2
+        axes.text(*corner, box.badge, size=9, weight="bold", ha="center", va="center", bbox=disc)
+
+
+def _draw_arrow(axes: Axes, arrow: Arrow, origin: tuple[float, float]) -> None:
+    def moved(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+        return [(x + origin[0], y + origin[1]) for x, y in points]
+
+    shade = INK if arrow.likeliest else LINE
+    path = Path(moved(arrow.curve), [Path.MOVETO] + [Path.CURVE4] * (len(arrow.curve) - 1))
+    axes.add_artist(PathPatch(path, fill=False, edgecolor=shade, linewidth=arrow.thickness))
+    axes.add_artist(Polygon(moved(arrow.head), facecolor=shade, linewidth=0))
+    ink = INK if arrow.likeliest else MUTED
+    _write(axes, arrow.lines, *moved([arrow.label_at])[0], [ink] * len(arrow.lines))

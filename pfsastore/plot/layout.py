@@ -1,0 +1,141 @@
+"""Where boxes and arrows go. Graphviz is told only their sizes, so no user's text reaches it."""
+
+import json
+import math
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from rich.cells import cell_len
+
+FONT = 11.0
+"""The size of all text, in points. It is monospaced, so its width is known without the font."""
+LEADING = 13.0
+_ADVANCE = 0.61 * FONT
+_MARGIN = 9.0
+_SPACER = (
+    '<<table border="0" cellpadding="0" cellspacing="0" fixedsize="true" width="{:.0f}" '
+    'height="{:.0f}"><tr><td></td></tr></table>>'
+)
+_graphviz = threading.Lock()  # it keeps its state in globals
+
+Point = tuple[float, float]
+
+
+class Box(NamedTuple):
+    lines: tuple[str, ...]
+    """The name, on one line or more, and then a line of smaller facts."""
+    state: int | None = None
+    title: str = ""
+    group: int | None = None
+    """The colour of a highlighted box."""
+    partial: bool = False
+    """Whether some of its transitions are not drawn."""
+    start: bool = False
+    badge: str = ""
+    """A letter on its corner."""
+    x: float = 0.0
+    y: float = 0.0
+
+    @property
+    def size(self) -> Point:
+        width, height = _extent(self.lines)
+        return max(width + 14, 40), height + 9
+
+
+class Arrow(NamedTuple):
+    source: int
+    target: int
+    """Positions in the list of boxes."""
+    lines: tuple[str, ...] = ()
+    probability: float = 0.0
+    likeliest: bool = False
+    curve: tuple[Point, ...] = ()
+    """A start, and then three points for each cubic piece."""
+    head: tuple[Point, ...] = ()
+    label_at: Point = (0.0, 0.0)
+
+    @property
+    def thickness(self) -> float:
+        return round(0.7 + 1.3 * self.probability, 1)
+
+
+class Drawing(NamedTuple):
+    """Placed boxes and arrows, in points from the top left."""
+
+    width: float
+    height: float
+    boxes: list[Box]
+    arrows: list[Arrow]
+    note: str = ""
+    """What was left out."""
+
+
+def lay_out(boxes: Sequence[Box], arrows: Sequence[Arrow], across: bool) -> Drawing:
+    """Place the boxes in ranks, from left to right if `across`, and else downwards."""
+    graph = _placed(_source(boxes, arrows, across))
+    left, bottom, right, top = map(float, graph["bb"].split(","))
+
+    def point(text: str) -> Point:
+        x, y = map(float, text.split(",")[-2:])
+        return round(x - left + _MARGIN, 1), round(top - y + _MARGIN, 1)
+
+    centres = [point(node["pos"]) for node in graph["objects"]]
+    routed = list(arrows)
+    for edge in graph.get("edges", []):
+        tip, *curve = map(point, edge["pos"].split())
+        routed[int(edge["id"])] = arrows[int(edge["id"])]._replace(
+            curve=tuple(curve), head=_head(curve[-1], tip), label_at=point(edge.get("lp", "0,0"))
+        )
+    return Drawing(
+        round(right - left + 2 * _MARGIN),
+        round(top - bottom + 2 * _MARGIN),
+        [box._replace(x=x, y=y) for box, (x, y) in zip(boxes, centres, strict=True)],
+        routed,
+    )
+
+
+def fitted(boxes: Sequence[Box], arrows: Sequence[Arrow], frame: Point) -> Drawing:
+    """Across or downwards, whichever has to shrink less to fit the frame."""
+    drawings = lay_out(boxes, arrows, across=True), lay_out(boxes, arrows, across=False)
+    return min(drawings, key=lambda d: max(d.width / frame[0], d.height / frame[1], 1.0))
+
+
+def _extent(lines: Sequence[str]) -> Point:
+    return round(_ADVANCE * max(map(cell_len, lines))), LEADING * len(lines)
+
+
+def _source(boxes: Sequence[Box], arrows: Sequence[Arrow], across: bool) -> str:
+    lines = [
+        f"rankdir={'LR' if across else 'TB'}; nodesep=0.22; ranksep=0.28",
+        'node [shape=box, fixedsize=true, label=""]; edge [arrowsize=0.7]',
+    ]
+    for index, box in enumerate(boxes):
+        lines.append(f"{index} [width={box.size[0] / 72:.2f}, height={box.size[1] / 72:.2f}]")
+    for index, arrow in enumerate(arrows):
+        options = f"id={index}, weight={1 + 2 * arrow.likeliest}"
+        if arrow.lines:
+            width, height = _extent(arrow.lines)
+            options += f", label={_SPACER.format(width + 8, height + 2)}"
+        lines.append(f"{arrow.source} -> {arrow.target} [{options}]")
+    return "digraph {" + "\n".join(lines) + "}"
+
+
+@lru_cache(maxsize=16)
+def _placed(source: str) -> Any:
+    import pygraphviz
+
+    with _graphviz:
+        graph = pygraphviz.AGraph(string=source)
+        try:
+            return json.loads(graph.draw(format="json0", prog="dot"))
+        finally:
+            graph.close()
+
+
+def _head(base: Point, tip: Point) -> tuple[Point, ...]:
+    dx, dy = tip[0] - base[0], tip[1] - base[1]
+    scale = 3.0 / (math.hypot(dx, dy) or 1.0)
+    wings = [(base[0] + s * dy, base[1] - s * dx) for s in (scale, -scale)]
+    return (tip, *((round(x, 1), round(y, 1)) for x, y in wings))

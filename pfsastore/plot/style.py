@@ -1,0 +1,61 @@
+"""Colours and wording that figures and pages share."""
+
+INK = "#1f2933"
+MUTED = "#5c6773"
+LINE = "#8d98a5"
+GRID = "#e4e8ec"
+FILL = "#f4f6f8"
+
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933")
+"""Six colours of Okabe and Ito and two of Paul Tol, all chosen for colour-blind readers."""
+BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE[:6]
+OP_COLOURS = {"init": MUTED, "split": BLUE, "merge": ORANGE, "prune": PINK, "recount": GREEN}
+
+
+def colour(index: int) -> str:
+    return PALETTE[index % len(PALETTE)]
+
+
+def tint(index: int) -> str:
+    """The same colour, pale enough to carry dark text."""
+    channels = bytes.fromhex(colour(index)[1:])
+    return "#" + bytes(round(0.25 * value + 0.75 * 255) for value in channels).hex()
+
+
+def letter(index: int) -> str:
+    """A, B, ... Z, AA, ...: what tells groups apart where colour cannot."""
+    return ("" if index < 26 else letter(index // 26 - 1)) + chr(ord("A") + index % 26)
+
+
+def visible(value: object) -> str:
+    """A symbol or a label as text that shows: blank text and control characters are escaped."""
+    text = str(value)
+    if not text.strip():
+        return repr(text)
+    return text if text.isprintable() else "".join(map(_escaped, text))
+
+
+def _escaped(character: str) -> str:
+    return character if character.isprintable() else repr(character)[1:-1]
+
+
+def shortened(value: object, most: int) -> str:
+    text = visible(value)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def chance(probability: float) -> str:
+    """Two digits, unless that would show a rare event as impossible or a likely one as certain."""
+    if probability in (0, 1):
+        return f"{probability:g}"
+    if probability < 0.005:
+        return f"{probability:.1g}"
+    return f"{min(probability, 0.999):.3f}" if probability >= 0.995 else f"{probability:.2f}"
+
+
+def percent(share: float) -> str:
+    return "<0.01%" if 0 < share < 0.0001 else f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
