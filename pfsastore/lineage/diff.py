@@ -1,0 +1,274 @@
+"""What changed between two models."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pfsastore.arrays import Ints
+from pfsastore.automaton.machine import Machine
+from pfsastore.data.alphabet import Symbol, in_order
+from pfsastore.display import Displayed
+from pfsastore.lineage.matching import aligned, match
+from pfsastore.lineage.step import Step
+from pfsastore.model.model import Model, as_model
+from pfsastore.symbolize.base import Symbolizer
+
+_ROUNDING = 1e-12
+_SHOWN = 10
+
+Origins = dict[int, frozenset[int]]
+"""For each state id of b, the ids of the states of a that it came from."""
+
+
+class StateChange(NamedTuple):
+    """States of a, and the states of b that they became."""
+
+    kind: str
+    """`split`, `merged`, `regrouped` (both at once), `matched` (one to one), `added`, `removed`."""
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+
+
+class TransitionChange(NamedTuple):
+    """One symbol's transition from a state of a, and from a state of b that it became."""
+
+    kind: str
+    """`added`, `removed`, `redirected` (the targets do not correspond) or `reweighted`."""
+    symbol: Symbol
+    source_before: int
+    source_after: int
+    target_before: int | None
+    target_after: int | None
+    probability_before: float
+    probability_after: float
+
+
+@dataclass(frozen=True, repr=False)
+class Diff(Displayed):
+    """The change from a to b. Each pair holds a's value and then b's, and states are ids."""
+
+    refs: tuple[str | None, str | None]
+    related: bool
+    """True if states were followed along steps, False if they were matched by behaviour."""
+    steps: tuple[tuple[str, int], ...]
+    """How many steps of each op lie between the two. Those walked backwards are `undone`."""
+    n_states: tuple[int, int]
+    entropy_rate: tuple[float, float]
+    distance: float | None
+    """The metric d; None if the symbolizers or modes differ."""
+    symbolizers: tuple[str, str] | None
+    """The two symbolizers, if they differ."""
+    modes: tuple[str, str]
+    symbols_added: tuple[Symbol, ...]
+    symbols_removed: tuple[Symbol, ...]
+    kept: tuple[int, ...]
+    """The states that correspond one to one, under the same id."""
+    states: tuple[StateChange, ...]
+    transitions: tuple[TransitionChange, ...]
+    """Those that changed, the greatest change in use first."""
+
+    def summary(self) -> dict[str, str]:
+        """The change as a whole, as named phrases."""
+        (n_a, n_b), (rate_a, rate_b) = self.n_states, self.entropy_rate
+        steps = ", ".join(f"{count:,} {op}" for op, count in self.steps) or "none"
+        phrases = {
+            "steps": steps if self.related else "unrelated, so states are matched by behaviour",
+            "states": f"{n_a:,} -> {n_b:,} ({n_b - n_a:+,}), {len(self.kept):,} kept",
+            "entropy rate": f"{rate_a:.4f} -> {rate_b:.4f} ({rate_b - rate_a:+z.4f}) bits",
+            "distance": "none, since the same symbols do not mean the same"
+            if self.distance is None
+            else f"{round(self.distance, 12):.4g}",
+            "symbolizer": " -> ".join(self.symbolizers or ()),
+            "mode": " -> ".join(self.modes) * (self.modes[0] != self.modes[1]),
+            "symbols added": _listed(self.symbols_added),
+            "symbols removed": _listed(self.symbols_removed),
+            "transitions": f"{len(self.transitions):,} changed",
+        }
+        return {name: phrase for name, phrase in phrases.items() if phrase}
+
+    def __str__(self) -> str:
+        states = [
+            f"{c.kind}: {_listed(c.before) or 'nothing'} -> {_listed(c.after) or 'nothing'}"
+            for c in self.states[:_SHOWN]
+        ]
+        transitions = [
+            f"{t.kind}: state {t.source_before} -> {t.source_after} on {t.symbol!r}, "
+            f"{t.probability_before:.4f} -> {t.probability_after:.4f}"
+            for t in self.transitions[:_SHOWN]
+        ]
+        lines = [f"{self.refs[0] or 'a'} -> {self.refs[1] or 'b'}"]
+        lines += [f"{name}: {phrase}" for name, phrase in self.summary().items()]
+        for shown, total in (states, len(self.states)), (transitions, len(self.transitions)):
+            lines += [f"  {line}" for line in shown]
+            lines += [f"  and {total - _SHOWN:,} more"] * (total > _SHOWN)
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def _listed(items: Sequence[Any]) -> str:
+    return ", ".join(map(repr, items[:_SHOWN])) + ", ..." * (len(items) > _SHOWN)
+
+
+def diff(a: Any, b: Any, path: Iterable[tuple[Step, bool]] | None = None) -> Diff:
+    """Which states became which, and which transitions changed, from a to b.
+
+    Each side is a machine, a model or a run. `path` lists the steps from a to b, each with True if
+    it is walked forwards. Without one, states are matched by behaviour.
+
+    >>> fair, bent = (Machine("HT", [[0, 0]], [[p, 1 - p]]) for p in (0.5, 0.75))
+    >>> diff(fair, bent).transitions[0].probability_after
+    0.75
+    """
+    first, second = as_model(a), as_model(b)
+    old, new = first.machine, second.machine
+    symbols = {s: code for code, s in enumerate(in_order({*old.alphabet, *new.alphabet}))}
+    steps = None if path is None else list(path)
+    origins = _matched(old, new, symbols) if steps is None else _followed(old, new, steps)
+    changes = list(_state_changes(old, origins))
+    kept = {c.before[0] for c in changes if c.kind == "matched" and c.before == c.after}
+    bare = isinstance(a, Machine) or isinstance(b, Machine)  # it says nothing of its symbols
+    symbolizers = None if bare else _changed_symbolizers(first, second)
+    comparable = symbolizers is None and (bare or first.mode == second.mode)
+    ops = Counter(step.op + " undone" * (not forward) for step, forward in steps or ())
+    return Diff(
+        refs=(first.ref, second.ref),
+        related=steps is not None,
+        steps=tuple(ops.items()),
+        n_states=(old.n_states, new.n_states),
+        entropy_rate=(old.entropy_rate, new.entropy_rate),
+        distance=_distance(old, new) if comparable else None,
+        symbolizers=symbolizers,
+        modes=(first.mode, second.mode),
+        symbols_added=in_order({*new.alphabet} - {*old.alphabet}),
+        symbols_removed=in_order({*old.alphabet} - {*new.alphabet}),
+        kept=tuple(sorted(kept)),
+        states=tuple(c for c in changes if c.kind != "matched" or c.before != c.after),
+        transitions=_transition_changes(old, new, symbols, origins, changes),
+    )
+
+
+def _distance(a: Machine, b: Machine) -> float:
+    if a == b:
+        return 0.0
+    from pfsastore.automaton.metric import between
+
+    return between(a, b)
+
+
+def _changed_symbolizers(a: Model, b: Model) -> tuple[str, str] | None:
+    if a.symbolizer == b.symbolizer:
+        return None
+    return described(a.symbolizer), described(b.symbolizer)
+
+
+def described(symbolizer: Symbolizer | None) -> str:
+    """A symbolizer with what fitting found, in full where that is short."""
+    if symbolizer is None:
+        return "none"
+    found = [
+        f"{name} {' '.join(f'{x:.6g}' for x in array.ravel().tolist())}"
+        if array.size <= _SHOWN
+        else f"{array.size:,} {name}"
+        for name, array in symbolizer.arrays.items()
+        if array.size and name not in symbolizer.params
+    ]
+    return repr(symbolizer) + f" with {', '.join(found)}" * bool(found)
+
+
+def _matched(a: Machine, b: Machine, symbols: dict[Symbol, int]) -> Origins:
+    if a == b:
+        return {new: frozenset([old]) for old, new in zip(a.state_ids, b.state_ids, strict=True)}
+    found = defaultdict(list)
+    for row_a, row_b in match(a, b, symbols).tolist():
+        found[b.state_ids[row_b]].append(a.state_ids[row_a])
+    return {state: frozenset(found[state]) for state in b.state_ids}
+
+
+def _followed(a: Machine, b: Machine, path: list[tuple[Step, bool]]) -> Origins:
+    """Follow each state along the steps.
+
+    A living state points to a node: a row of a, or a later node that joins earlier ones. Keeping
+    sets at each step instead would cost n squared for a class that grows one state at a time.
+    """
+    node_of = {state: row for row, state in enumerate(a.state_ids)}
+    joined: list[list[int]] = [[] for _ in node_of]
+    for step, forward in path:
+        made: dict[int, int] = {}
+        for coarse, fine in step.classes.items():
+            whole = () if coarse is None else (coarse,)
+            ended, begun = (whole, fine) if (step.op == "split") == forward else (fine, whole)
+            made |= dict.fromkeys(begun, len(joined))
+            joined.append([node_of.pop(state) for state in ended])
+        node_of |= made
+    reached = {node: _leaves(node, joined, a.state_ids) for node in set(node_of.values())}
+    return {state: reached[node_of[state]] for state in b.state_ids}
+
+
+def _leaves(node: int, joined: list[list[int]], ids: tuple[int, ...]) -> frozenset[int]:
+    seen, waiting = {node}, [node]
+    while waiting:
+        fresh = set(joined[waiting.pop()]) - seen
+        seen |= fresh
+        waiting += fresh
+    return frozenset(ids[row] for row in seen if row < len(ids))
+
+
+def _state_changes(a: Machine, origins: Origins) -> Iterator[StateChange]:
+    """One change for each set of origins. A state that went several ways is in several."""
+    heirs = defaultdict(list)
+    for state, sources in origins.items():
+        heirs[sources].append(state)
+    ways = Counter(state for sources in heirs for state in sources)
+    for sources, after in sorted(heirs.items(), key=lambda item: (min(item[0] or [-1]), item[1])):
+        divided = len(after) > 1 or any(ways[state] > 1 for state in sources)
+        kind = ("matched", "split", "merged", "regrouped")[divided + 2 * (len(sources) > 1)]
+        yield StateChange(kind if sources else "added", tuple(sorted(sources)), tuple(after))
+    if gone := tuple(state for state in a.state_ids if state not in ways):
+        yield StateChange("removed", gone, ())
+
+
+def _row_pairs(a: Machine, b: Machine, changes: list[StateChange]) -> tuple[Ints, Ints]:
+    """The rows to compare. Where many became many, each meets the other side's most used."""
+    share_a = dict(zip(a.state_ids, a.stationary.tolist(), strict=True))
+    share_b = dict(zip(b.state_ids, b.stationary.tolist(), strict=True))
+    pairs = set()
+    for _, before, after in changes:
+        if before and after:
+            old, new = max(before, key=share_a.__getitem__), max(after, key=share_b.__getitem__)
+            pairs |= {(state, new) for state in before} | {(old, state) for state in after}
+    ids = np.array(sorted(pairs), np.int64).reshape(-1, 2)
+    return np.searchsorted(a.state_ids, ids[:, 0]), np.searchsorted(b.state_ids, ids[:, 1])
+
+
+def _transition_changes(
+    a: Machine, b: Machine, symbols: dict[Symbol, int], origins: Origins, changes: list[StateChange]
+) -> tuple[TransitionChange, ...]:
+    (delta_a, morph_a), (delta_b, morph_b) = aligned(a, symbols), aligned(b, symbols)
+    rows_a, rows_b = _row_pairs(a, b, changes)
+    pair, code = np.nonzero((delta_a >= 0)[rows_a] | (delta_b >= 0)[rows_b])
+    old, new = (rows_a[pair], code), (rows_b[pair], code)
+    use = np.minimum(a.stationary[old[0]], b.stationary[new[0]])
+    order = np.argsort(-np.round(use * abs(morph_a[old] - morph_b[new]), 12), kind="stable")
+    ids_a, ids_b = (np.array([*machine.state_ids, None]) for machine in (a, b))  # -1 gives None
+    columns = (
+        np.array(list(symbols), object)[code],
+        *(ids_a[old[0]], ids_b[new[0]]),
+        *(ids_a[delta_a[old]], ids_b[delta_b[new]]),
+        *(morph_a[old], morph_b[new]),
+    )
+    rows = zip(*(column[order].tolist() for column in columns), strict=True)
+    return tuple(TransitionChange(kind, *row) for row in rows if (kind := _kind(origins, *row[3:])))
+
+
+def _kind(origins: Origins, old: int | None, new: int | None, p_old: float, p_new: float) -> str:
+    if old is None or new is None:
+        return "added" if old is None else "removed"
+    if old not in origins[new]:
+        return "redirected"
+    return "reweighted" * (abs(p_old - p_new) > _ROUNDING)
