@@ -1,0 +1,108 @@
+"""NumPy and MATLAB files."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pfsastore.arrays import Array
+from pfsastore.data.dataset import Dataset
+from pfsastore.data.intake import as_dataset
+from pfsastore.errors import DataError
+from pfsastore.formats.files import File, damaged_if_failing
+from pfsastore.formats.request import EVERY, Request, choose, find, listed, shown
+from pfsastore.formats.spool import stacked
+
+
+def read_npy(file: File, request: Request) -> Dataset:
+    """The file is memory-mapped, and nothing in it is unpickled."""
+    with damaged_if_failing("a NumPy array of numbers or text"):
+        array = np.lib.format.open_memmap(file.path, mode="r")
+    if array.dtype.names:
+        return _from_named({name: array[name] for name in array.dtype.names}, request, "field")
+    return _from_array(np.asarray(array), request)
+
+
+def read_npz(file: File, request: Request) -> Dataset:
+    with damaged_if_failing("NumPy arrays of numbers or text"):
+        with np.lib.npyio.NpzFile(file.path, allow_pickle=False) as archive:
+            wanted = [name for name in archive if name in request.columns]
+            exact = len(wanted) == len(request.columns) > 0
+            arrays = {name: np.asarray(archive[name]) for name in (wanted if exact else archive)}
+    return _from_named(arrays, request, "array")
+
+
+def read_mat(file: File, request: Request) -> Dataset:
+    from scipy.io import matlab
+
+    with damaged_if_failing("a MATLAB file"), file.path.open("rb") as stream:
+        is_hdf5 = matlab.matfile_version(stream)[0] == 2
+        variables = {} if is_hdf5 else matlab.loadmat(stream, simplify_cells=True)
+    if is_hdf5:
+        raise DataError("This is a MATLAB 7.3 file, which is HDF5.", "Save it again with -v7.")
+    return _from_named(_flattened(variables), request, "variable")
+
+
+def _flattened(variables: Mapping[str, Any], prefix: str = "") -> dict[str, Array]:
+    """The arrays, with a struct's fields as `name.field`. MATLAB often puts channels in rows."""
+    arrays = {}
+    for name, value in variables.items():
+        if isinstance(value, dict):
+            arrays |= _flattened(value, f"{prefix}{name}.")
+        elif isinstance(value, np.ndarray) and not name.startswith("__"):
+            wide = value.ndim == 2 and value.shape[0] < value.shape[1]
+            arrays[prefix + name] = value.T if wide else value
+        elif isinstance(value, str) and not name.startswith("__"):
+            arrays[prefix + name] = np.array(list(value))
+    return arrays
+
+
+def _from_named(arrays: dict[str, Array], request: Request, what: str) -> Dataset:
+    names = list(arrays)
+    if not names:
+        raise DataError(
+            f"There is no {what} with a series of values.", "Save a vector or a matrix."
+        )
+    series = [i for i, name in enumerate(names) if arrays[name].size > 1]
+    likely = [i for i in series if arrays[names[i]].dtype.kind in "biuf"] or series
+    if len(likely) == 1 and arrays[names[likely[0]]].ndim == 2:
+        if all(str(name).isdecimal() for name in request.columns):
+            return _named(_from_array(arrays[names[likely[0]]], request), names[likely[0]], what)
+    if len(request.columns) == 1 and ":" in str(request.columns[0]):
+        name, _, column = str(request.columns[0]).rpartition(":")
+        name = names[find(name, names, what)]
+        return _named(_from_array(arrays[name], Request(columns=(column,))), name, what)
+    chosen = [names[i] for i in choose(request, names, what, likely)]
+    if len(chosen) == 1:
+        return _named(_from_array(arrays[chosen[0]], Request()), chosen[0], what)
+    parts = [arrays[name] for name in chosen]
+    if any(p.shape != parts[0].shape[:1] or p.dtype.kind not in "biuf" for p in parts):
+        raise DataError(
+            f"The {what}s {listed(chosen)} are not vectors of numbers of one length.",
+            "Choose one of them.",
+        )
+    return Dataset(stacked(parts), channels=tuple(chosen), notes=(f"Took {listed(chosen)}.",))
+
+
+def _named(data: Dataset, name: str, what: str) -> Dataset:
+    channels = (name,) if data.values.ndim == 1 and not data.channels else data.channels
+    return replace(data, channels=channels, notes=(f"Took {what} {shown(name)}.", *data.notes))
+
+
+def _from_array(array: Array, request: Request) -> Dataset:
+    if array.ndim == 2 and len(array) == 1:
+        array = array[0]
+    if array.ndim == 2 and request.columns and request.columns != (EVERY,):
+        chosen = choose(request, list(map(str, range(array.shape[1]))))
+        data = as_dataset(stacked([array[:, i] for i in chosen]))
+        return replace(data, channels=tuple(map(str, chosen)))
+    if array.ndim == 1 and request.columns:
+        choose(request, ["0"])
+    if array.ndim == 2 and array.shape[1] > len(array):
+        raise DataError(
+            f"The array has {len(array):,} rows of {array.shape[1]:,} values, which could be "
+            "channels or sequences; rows are read as samples.",
+            "Save it transposed, or pass list(np.load(path)) for sequences.",
+        )
+    return as_dataset(np.atleast_1d(array))

@@ -1,0 +1,239 @@
+"""Turn batches of cells into one array of numbers or of text."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from pfsastore.arrays import Array, scratch, spans
+from pfsastore.data.dataset import Dataset
+from pfsastore.errors import DataError, LimitError
+from pfsastore.formats import spelling
+from pfsastore.formats.files import UNDECODED, undecoded
+from pfsastore.formats.request import Request, shown
+from pfsastore.formats.spool import Spool, narrowed
+from pfsastore.limits import MAX_PLAIN_INTEGERS, MAX_SYMBOLS
+
+SAMPLE = 200
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def sample_of(cells: pl.Series) -> list[str]:
+    """Cells from all over a batch, as text."""
+    present = cells.drop_nulls()
+    return [str(cell).strip() for cell in present.gather_every(len(present) // SAMPLE + 1)]
+
+
+class Numbers:
+    """A column of numbers. They are whole until one is written with a decimal mark."""
+
+    def __init__(self, title: str, request: Request, neighbours: Sequence[str] = ()) -> None:
+        """`neighbours` are cells of the same file, which may show its decimal mark."""
+        self.title, self.request, self.neighbours = title, request, neighbours
+        self.mark = request.decimal
+        self.whole = request.kind != "signal"
+        self.spool, self.absent = Spool(), Spool()
+        self.any_absent = False
+
+    def add(self, cells: pl.Series, rows: pl.Series) -> None:
+        numbers = self._parsed(cells, rows) if cells.dtype == pl.String else cells
+        self.whole &= numbers.dtype.is_integer() or numbers.null_count() == len(numbers)
+        if self.whole:
+            self.spool.add(narrowed(numbers.fill_null(0).cast(pl.Int64).to_numpy()))
+            self.absent.add(numbers.is_null().to_numpy())
+            self.any_absent |= numbers.has_nulls()
+        else:
+            self.spool.add(numbers.cast(pl.Float64).to_numpy())
+
+    def _parsed(self, cells: pl.Series, rows: pl.Series) -> pl.Series:
+        numbers = self._cast(cells, plain=True)
+        if numbers is not None:
+            return numbers
+        cells = cells.str.strip_chars(" \t\0\u00a0")
+        words = [*spelling.MISSING, *(text.lower() for text in self.request.fill)]
+        cells = cells.set(cells.str.to_lowercase().is_in(words).fill_null(False), None)
+        numbers = self._cast(cells, plain=True)
+        if numbers is not None:
+            return numbers
+        self.mark = self.mark or self._find_mark(cells, rows)
+        pattern = spelling.number_pattern(self.mark or ".") + "|^[-+]?(?i:inf|infinity)$"
+        wrong = (~cells.str.contains(pattern)).arg_true()
+        if len(wrong):
+            raise DataError(
+                f"Row {rows[wrong[0]]:,} has {shown(cells[wrong[0]])} among the numbers"
+                f"{self.title}.",
+                "Correct it, name it as a missing value with fill=, or give kind='symbols'.",
+            )
+        changes = dict.fromkeys(spelling.SPACES + ".,", "") | {self.mark or ".": ".", "\u2212": "-"}
+        numbers = self._cast(cells.str.replace_many(changes), plain=False)
+        assert numbers is not None
+        return numbers
+
+    def _cast(self, cells: pl.Series, plain: bool) -> pl.Series | None:
+        """The numbers, if Polars reads every cell. `plain` cells are still as the file has them."""
+        if self.whole:
+            integers = cells.cast(pl.Int64, strict=False)
+            if integers.null_count() == cells.null_count():
+                return integers
+        floats = cells.cast(pl.Float64, strict=False)
+        if floats.null_count() > cells.null_count() or (self.whole and floats.is_nan().any()):
+            return None
+        if plain and self.mark is None:
+            self.mark = self._evident_mark(cells)
+        return None if plain and self.mark == "," else floats
+
+    def _evident_mark(self, cells: pl.Series) -> str | None:
+        marked = cells.filter(cells.str.contains("[.,]"))
+        own = spelling.evident_mark(sample_of(marked))
+        return own or (spelling.evident_mark(self.neighbours) if len(marked) else None)
+
+    def _find_mark(self, cells: pl.Series, rows: pl.Series) -> str | None:
+        mark = self._evident_mark(cells)
+        doubtful = cells.str.contains(r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$").arg_true()
+        if mark is None and len(doubtful):
+            raise DataError(
+                f"Row {rows[doubtful[0]]:,} has {shown(cells[doubtful[0]])}{self.title}, whose "
+                "comma could be a decimal mark or separate thousands.",
+                "Give decimal=',' or decimal='.'.",
+            )
+        return mark
+
+    def finish(self) -> Dataset:
+        missing = self.absent.array(bool) if self.any_absent else None
+        if self.whole:
+            return Dataset(
+                self.spool.array(None if self.absent.is_large else np.int64), missing=missing
+            )
+        values = self.spool.array(np.float64)
+        if missing is not None:
+            values[: len(missing)][missing] = np.nan
+        return Dataset(values)
+
+
+class Words:
+    """A column of text. Only an empty cell is missing, so NA is a word like any other."""
+
+    def __init__(
+        self, title: str, fill: Sequence[str] = (), most: int | None = MAX_SYMBOLS
+    ) -> None:
+        self.title, self.fill, self.most = title, {"", *fill}, most
+        self.codes: dict[str, int] = {}
+        self.spool = Spool()
+        self.any_absent = False
+
+    def add(self, cells: pl.Series, rows: pl.Series) -> None:
+        cells = cells.cast(pl.String).fill_null("")
+        distinct = cells.unique(maintain_order=True)
+        codes = []
+        for cell in distinct.to_list():
+            if UNDECODED in cell:
+                raise undecoded(
+                    f"The text {shown(cell)} in row {rows[cells.index_of(cell) or 0]:,}"
+                )
+            codes.append(self._code(cell))
+        self.any_absent |= -1 in codes
+        places = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        self.spool.add(narrowed(np.array(codes, np.int64))[places])
+
+    def _code(self, cell: str) -> int:
+        word = unicodedata.normalize("NFC", _COLOURS.sub("", cell)).strip().strip("\0")
+        if word in self.fill:
+            return -1
+        if len(self.codes) == self.most and word not in self.codes:
+            raise LimitError(
+                f"There are more than {self.most:,} different texts{self.title}, which is the "
+                "limit for symbols.",
+                "Choose another column, or group rare values.",
+            )
+        return self.codes.setdefault(word, len(self.codes))
+
+    def finish(self) -> Dataset:
+        words = [*self.codes] or [""]
+        # Objects are quicker to count, but cannot be memory-mapped.
+        fixed = self.spool.length > 1 << 24 or max(map(len, words)) == 1
+        table = np.array(words, str if fixed else object)
+        if not self.any_absent:
+            return Dataset(self.spool.array(table=table), notes=self._notes())
+        codes = self.spool.array()
+        values = scratch(len(codes), table.dtype) if fixed else np.empty(len(codes), object)
+        missing = scratch(len(codes), bool)
+        for start, stop in spans(len(codes)):
+            values[start:stop], missing[start:stop] = (
+                table[codes[start:stop]],
+                codes[start:stop] < 0,
+            )
+        return Dataset(values, missing=missing, notes=self._notes())
+
+    def _notes(self) -> tuple[str, ...]:
+        doubtful = (w for w in self.codes if len(w) > 1 and w.lower() in spelling.MISSING)
+        return tuple(
+            f"Took {shown(word)} as a symbol; if it marks a missing value, name it with fill=."
+            for word in doubtful
+        )
+
+
+class Flags:
+    """A column that the file itself types as true or false."""
+
+    def __init__(self) -> None:
+        self.numbers = Numbers("", Request())
+
+    def add(self, cells: pl.Series, rows: pl.Series) -> None:
+        self.numbers.add(cells.cast(pl.Int8), rows)
+
+    def finish(self) -> Dataset:
+        numbers = self.numbers.finish()
+        return Dataset(numbers.values.astype(bool), missing=numbers.missing)
+
+
+Column = Numbers | Words | Flags
+
+
+def column_for(
+    cells: pl.Series,
+    title: str,
+    request: Request,
+    neighbours: Sequence[str] = (),
+    events: bool = False,
+) -> Column:
+    """The reader that suits these first cells of text. `events` may mix numbers with words."""
+    sample = [cell for cell in sample_of(cells) if cell not in request.fill]
+    if request.kind == "signal":
+        return Numbers(title, request, neighbours)
+    if request.kind == "symbols" or events:
+        words = cells.filter(~cells.str.contains(r"^\s*(0|-?[1-9][0-9]{0,17})?\s*$"))
+        others = [cell for cell in sample_of(words) if cell not in request.fill]
+        decimals = all(spelling.kind_of(c) != "text" and not c.isdecimal() for c in others)
+        is_text = bool(others) and (request.kind == "symbols" or not decimals)
+    else:
+        padded = any(re.fullmatch(r"0[0-9]+", cell) for cell in sample)
+        codes = (
+            padded and len(set(sample)) <= MAX_PLAIN_INTEGERS and all(map(str.isdecimal, sample))
+        )
+        is_text = codes or spelling.usual_kind(sample) in ("text", "time")
+        if is_text and not codes:
+            _refuse_measurements(sample, title)
+    return Words(title, request.fill) if is_text else Numbers(title, request, neighbours)
+
+
+def _refuse_measurements(sample: Sequence[str], title: str) -> None:
+    """Values such as `21.5 °C` or `$3.20` would each become a symbol."""
+    dressed = [
+        cell
+        for cell in sample
+        if re.fullmatch(r"[-(]?[$€£¥<>]? ?-?\d[\d, ]*[.,]\d+ ?[^\d.]{0,6}", cell)
+    ]
+    if 2 * len(dressed) > len(sample):
+        odd = next(cell for cell in dressed if spelling.kind_of(cell) == "text")
+        raise DataError(
+            f"The values{title} are numbers with other characters, such as {shown(odd)}.",
+            "Save them as plain numbers, or give kind='symbols'.",
+        )
+
+
+def as_floats(column: Dataset) -> Array:
+    if column.missing is None:
+        return column.values
+    return np.where(column.missing, np.nan, column.values)

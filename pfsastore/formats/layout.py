@@ -1,0 +1,227 @@
+"""Where the table is in a text file: its separator, its header and its first row of data."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pfsastore.errors import DataError
+from pfsastore.formats.request import Request, folded
+from pfsastore.formats.spelling import decimal_marks, kind_of, usual_kind
+
+Row = list[str]
+COMMENT = re.compile(r"^(?:#(?!N/?A\b|[A-Z/0]+[!?])|```).*", re.MULTILINE)
+SPACED_COMMENT = re.compile(r"^(?:#+ |##|```).*", re.MULTILINE)
+"""The comments of a file whose data could start with #, such as the case `#12`."""
+
+_LINES = 400  # a preamble may take up to about half of these
+_UNIT = re.compile(r"[(\[].*[)\]]|.{0,3}|.*[°%/µ²³].{0,4}|(?i:units?|deg.*|[hmy]{2,4}[-:/].*)")
+_RATE = re.compile(
+    r"(?i)sampl\w*[ _](?:rate|freq\w*)\W*?(?:hz\W*(\d+(?:\.\d+)?)|(\d+(?:\.\d+)?)\W*hz)"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    """A space stands for any run of spaces and tabs."""
+    names: tuple[str, ...]
+    """The header's cells, or the positions if there is no header."""
+    has_header: bool
+    start: int
+    """The number of lines above the data."""
+    kinds: tuple[str, ...]
+    comment: re.Pattern[str]
+    passed_over: int
+    """The lines above the data that are not blank, comments or the header."""
+    rate: float | None
+
+
+def split(lines: Iterable[str], separator: str) -> list[Row]:
+    """Each line's cells, without the empty ones at its end."""
+    rows = []
+    for line in lines:
+        line = line.replace("\t", " ").strip() if separator == " " else line
+        if '"' in line and len(line) < csv.field_size_limit():
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        else:
+            cells = line.split(None if separator == " " else separator)
+        row = [cell.strip() for cell in cells]
+        while row and not row[-1]:
+            row.pop()
+        rows.append(row)
+    return rows
+
+
+def find_separator(lines: Sequence[str], request: Request, spaces: bool) -> str | None:
+    """The separator that gives the most numbers and times, then the most even rows.
+
+    Runs of spaces separate words only if `spaces` says so. None means a single column.
+    """
+    if request.separator:
+        return request.separator
+    if lines and (told := re.match(r'"?sep=(.)', lines[0])):
+        return told[1]
+    lines = [line for line in lines if line.strip() and not SPACED_COMMENT.match(line)]
+    lines = lines[:_LINES] if len(lines) < 50 else lines[:5] + lines[:_LINES][-45:]
+    scores = {}
+    for separator in "\t;|, ":
+        rows = split((line for line in lines if separator in line.strip(" ")), separator)
+        if not rows or 2 * len(rows) < len(lines) or separator == request.decimal:
+            continue
+        cells = [cell for row in rows for cell in row[:50] if cell]
+        typed = sum(kind_of(cell) != "text" for cell in cells) / max(len(cells), 1)
+        if separator != " " or typed >= 0.9 or (spaces and not scores):
+            even = Counter(map(len, rows)).most_common(1)[0][1]
+            scores[separator] = (round(typed, 1), even) if separator != " " else (typed - 0.45, 0)
+    best = max(scores, key=scores.__getitem__, default=None)
+    return None if best == "," and _is_one_column_with_commas(lines) else best
+
+
+def _is_one_column_with_commas(lines: Sequence[str]) -> bool:
+    """Whether the lines are numbers such as 12,5. Without a header they could be two columns."""
+    cells = [line.strip() for line in lines]
+    if not all(decimal_marks(cell) or kind_of(cell) == "missing" for cell in cells[1:]):
+        return False
+    if "," not in cells[0] and kind_of(cells[0]) == "text":
+        return True
+    if decimal_marks(cells[0]) and not all("," in cell for cell in cells):
+        raise DataError(
+            "The commas could be decimal marks or separators.",
+            "Give decimal=',' or separator=','.",
+        )
+    return False
+
+
+def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> Layout:
+    """`plain` is for a text file that is not known to be a table, and may well have no header."""
+    lines = lines[:_LINES]
+    separator = find_separator(lines, request, plain) or "\x1f"
+    rows = split((SPACED_COMMENT.sub("", line) for line in lines), separator)
+    firsts = [row[0] for row in rows if row and not row[0].startswith("#")]
+    comment = SPACED_COMMENT if usual_kind(firsts) in ("text", "missing") else COMMENT
+    filled = {i: row for i, row in enumerate(rows) if row and not comment.match(lines[i])}
+    if lines and re.match(r'"?sep=.', lines[0]):
+        filled.pop(0, None)
+    if not filled:
+        raise DataError("There is no data.", "Check that the file was saved whole.")
+    body = list(filled.values())[len(filled) // 2 :][-40:]
+    width = max(map(len, body))
+    kinds = [usual_kind(row[i] for row in body if i < len(row)) for i in range(width)]
+    header, start = _header_and_start(filled, kinds, request, plain)
+    names = filled[header] if header is not None else _commented(lines[:start], separator, width)
+    if not names:
+        width = max(len(row) for i, row in filled.items() if i >= start)
+    elif separator == " " and len(names) == width - 1 and lines[start].startswith('"'):
+        names = ["", *names]  # R gives no name to its row names
+    rate = _RATE.search("\n".join(lines[:start]))
+    return Layout(
+        separator,
+        tuple(names or map(str, range(width))),
+        bool(names),
+        start,
+        tuple(kinds),
+        comment,
+        passed_over=sum(i < start and i != header for i in filled),
+        rate=(float(rate[1] or rate[2]) or None) if rate else None,
+    )
+
+
+def _commented(lines: Sequence[str], separator: str, width: int) -> Row:
+    """The names in a last comment, as NumPy writes its header."""
+    if width > 1 and lines and lines[-1].startswith("#"):
+        names = split([lines[-1].lstrip("# ")], separator)[0]
+        if len(names) == width and usual_kind(names) == "text":
+            return names
+    return []
+
+
+def _header_and_start(
+    rows: dict[int, Row], kinds: list[str], request: Request, plain: bool
+) -> tuple[int | None, int]:
+    """The line of the header, if there is one, and the first line of data."""
+    lines = list(rows)
+    typed = {i: kind for i, kind in enumerate(kinds) if kind in ("number", "time")}
+    first = _first_data(list(rows.values()), typed, len(kinds)) if typed else 0
+    if request.header is False:
+        return None, lines[first]
+    header = _named_header(rows, request, lines[first] if typed else lines[-1])
+    if header is None and not typed:
+        header = _text_header(rows, len(kinds), plain and not request.header)
+    elif header is None and (_counts_columns(rows[lines[first]]) or (request.header and not first)):
+        header = lines[first]
+    elif header is None:
+        header = _header_above({line: rows[line] for line in lines[:first]}, len(kinds))
+    if header is None:
+        return None, lines[first]
+    below = (line for line in lines if line > header and not _is_units(rows[line], typed))
+    return header, next(below, lines[-1] + 1)
+
+
+def _fits(row: Row, typed: dict[int, str]) -> list[bool]:
+    """For each cell in a column of numbers or times that is not missing, whether it is one."""
+    found = ((kind_of(row[i]), kind) for i, kind in typed.items() if i < len(row))
+    return [kind == usual for kind, usual in found if kind != "missing"]
+
+
+def _first_data(rows: list[Row], typed: dict[int, str], width: int) -> int:
+    """The first of a few rows that fit their columns, or of the rows of missing values above."""
+    first = 0
+    for first, row in enumerate(rows):
+        fits = _fits(row, typed)
+        below = (any(_fits(other, typed) or [True]) for other in rows[first + 1 : first + 3])
+        if fits and all(fits) and 2 * len(row) > min(width, 4) and all(below):
+            break
+    while first and all(kind_of(cell) == "missing" for cell in rows[first - 1]):
+        first -= 1
+    return first
+
+
+def _named_header(rows: dict[int, Row], request: Request, last: int) -> int | None:
+    """The last line down to `last` that has the names asked for; among text, the first."""
+    wanted = {folded(name) for name in request.names if str(name) == name and not name.isdecimal()}
+    found = [i for i, row in rows.items() if i <= last and wanted <= set(map(folded, row))]
+    return max(found, key=lambda i: len(set(rows[i]))) if wanted and found else None
+
+
+def _counts_columns(row: Row) -> bool:
+    """Whether this is the header that pandas gives to columns without names."""
+    numbers = row[1:] if not row[0] else row
+    return len(row) > 1 and not row[0] and numbers == list(map(str, range(len(numbers))))
+
+
+def _header_above(rows: dict[int, Row], width: int) -> int | None:
+    """The nearest line above the data that is wide enough and holds names, not units or values."""
+    wide = [i for i, row in rows.items() if 2 * len(row) > width]
+    names = [i for i in wide if usual_kind(rows[i]) == "text" and _all_words(rows[i])] or wide
+    near = [i for i in names[-3:] if not _looks_like_units(rows[i])]
+    return near[-1] if near else max(names[-3:], key=lambda i: len(set(rows[i])), default=None)
+
+
+def _all_words(row: Row) -> bool:
+    return all(kind_of(cell) in ("text", "missing") for cell in row)
+
+
+def _looks_like_units(row: Row) -> bool:
+    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row) > len(row)
+
+
+def _is_units(row: Row, typed: dict[int, str]) -> bool:
+    """Whether a row just below the header is no data."""
+    if all(re.fullmatch(r"[(\[].*[)\]]|[-=:]{3,}|", cell) for cell in row):
+        return bool(typed) or len(row) > 1
+    fits = _fits(row, typed)
+    has_digits = any(re.search(r"(?<![\w^/])\d", row[i]) for i in typed if i < len(row))
+    return bool(fits) and not any(fits) and not has_digits
+
+
+def _text_header(rows: dict[int, Row], width: int, plain: bool) -> int | None:
+    """Among text alone: the first full row, unless its cells come again in their columns."""
+    full = [i for i, row in rows.items() if len(set(row) - {""}) == width] or list(rows)
+    first, others = rows[full[0]], [row for i, row in rows.items() if i > full[0]]
+    if width > 1:
+        others = [row for row in others if row != first]
+    again = any(a == b for row in others for a, b in zip(first, row, strict=False))
+    is_symbol = width == 1 and (plain or len(first[0]) == 1)
+    return None if again or is_symbol else full[0]

@@ -1,0 +1,121 @@
+"""Tell from its first lines what a text file holds."""
+
+import re
+from collections import Counter
+
+from pfsastore.errors import DataError
+from pfsastore.formats.files import File
+from pfsastore.formats.layout import SPACED_COMMENT, Row, find_separator, split
+from pfsastore.formats.request import Request, shown
+from pfsastore.formats.spelling import kind_of, usual_kind
+
+_LONG = 20  # characters past which a line without spaces is no name or number
+_WRAPS = (50, 60, 64, 70, 72, 75, 76, 78, 79, 80, 100, 120)
+
+
+def data_lines(file: File) -> list[str]:
+    lines = [line.strip() for line in file.head if line.strip()]
+    if not lines:
+        raise DataError("The file is empty.", "Check that it was saved whole.")
+    return [line for line in lines if not SPACED_COMMENT.match(line)] or lines[:1]
+
+
+def word_separator(file: File, request: Request) -> str | None:
+    """What separates the symbols on a line; None if each character is one."""
+    lines = [line[:2000] for line in data_lines(file)[:400]]
+    if request.separator:
+        return request.separator
+    for separator in "\t;,":
+        having = [line for line in lines if separator in line]
+        if separator != request.decimal and 3 * len(having) >= len(lines):
+            return separator
+    return " " if any(len(line.split()) > 1 for line in lines) else None
+
+
+def guess_format(file: File, request: Request) -> str:
+    lines = data_lines(file)
+    if lines[0].startswith(">") and len(lines) > 1:
+        return "fasta"
+    if counted := _counted_format([line.split() for line in lines[:50]]):
+        return counted
+    if request.names or request.columns or request.header is not None:
+        return "text table"
+    if len(lines) == 1:
+        is_number = re.fullmatch(r"[-+]?\d*\.\d+", lines[0])
+        return "lines" if is_number or word_separator(file, request) else "characters"
+    if usual_kind(lines[:400]) == "number" and not _are_digit_strings(lines):
+        spaced = any(re.fullmatch(r"\d+( \d+)+", line) for line in lines[:400])
+        if not spaced:
+            return "text table"
+    separator = word_separator(file, request)
+    if separator is None:
+        return _format_of_single_words(lines)
+    return _format_of_rows(lines[:400], find_separator(lines, request, spaces=True) or separator)
+
+
+def _counted_format(rows: list[Row]) -> str | None:
+    """Abbadingo or PAutomaC, if nearly every line states its own length."""
+    if len(rows) < 2 or len(rows[0]) != 2 or not all(map(str.isdecimal, rows[0])):
+        return None
+    if len(rows) < 6 and rows[0][0] != str(len(rows) - 1):
+        return None
+    fitting = {
+        name: sum(row[place : place + 1] == [str(len(row) - place - 1)] for row in rows[1:])
+        for name, place in (("abbadingo", 1), ("pautomac", 0))
+    }
+    best = max(fitting, key=fitting.__getitem__)
+    is_table = {len(row) for row in rows} == {2}
+    return best if fitting[best] >= 0.8 * (len(rows) - 1) and not is_table else None
+
+
+def _are_digit_strings(lines: list[str]) -> bool:
+    """Lines of digits that are too long for numbers, or have zeros in front that pad nothing."""
+    if not all(map(str.isdecimal, lines)):
+        return False
+    padded = any(line[0] == "0" and len(line) > 1 for line in lines)
+    return max(map(len, lines)) >= _LONG or (padded and len(set(map(len, lines))) > 1)
+
+
+def _format_of_single_words(lines: list[str]) -> str:
+    """One symbol a line, one sequence wrapped over lines, or a sequence of characters a line."""
+    lengths = [len(line) for line in lines]
+    distinct = set(lines)
+    letters = set().union(*distinct)
+    if max(lengths) >= _LONG and (len(letters) <= 6 or 2 * len(distinct) > len(lines)):
+        width = lengths[0]
+        if set(lengths[:-1]) == {width} and lengths[-1] <= width:
+            wrapped = width in _WRAPS or (lengths[-1] < width and len(lines) > 2)
+            return "characters" if wrapped else "sequences"
+        return "sequences" if min(lengths) > 200 else "traces"
+    are_codes = any(re.search(r"[A-Za-z].*\d|[_.:/-]", line) for line in distinct)
+    if are_codes or max(lengths) == 1 or len(distinct) < len(letters):
+        return "text table"
+    raise _doubt(max(distinct, key=len), "characters")
+
+
+def _format_of_rows(lines: list[str], separator: str) -> str:
+    """A table, or one trace a line."""
+    rows = split(lines, separator)
+    body = rows[len(rows) // 2 :]
+    kinds = Counter(kind_of(cell) for row in body for cell in row[:50])
+    width, even = Counter(map(len, body)).most_common(1)[0]
+    decimals = any(re.search(r"\d[.,]\d", cell) for row in body for cell in row[:50])
+    later = {cell for row in rows[1:] for cell in row}
+    has_header = len(rows) > 3 and usual_kind(rows[0]) == "text" and later.isdisjoint(rows[0])
+    if kinds["time"] >= len(body) / 2:
+        return "text table"
+    if even >= 0.8 * len(body) and (decimals or has_header or (separator != " " and width > 1)):
+        return "text table"
+    phrases = {tuple(row) for row in rows}
+    words = Counter(word for phrase in phrases for word in phrase)
+    are_names = not kinds["number"] and min(map(len, words)) > 1 and max(map(len, rows)) <= 4
+    if separator == " " and are_names and words.total() < 1.5 * len(words) < len(rows):
+        raise _doubt(" ".join(max(rows, key=len)), "words")
+    return "lines"
+
+
+def _doubt(line: str, parts: str) -> DataError:
+    return DataError(
+        f"A line such as {shown(line)} could be one symbol, or a trace of {parts}.",
+        "Give format='values' for one symbol a line, or format='traces'.",
+    )

@@ -1,0 +1,106 @@
+"""Sound and physiological recordings: WAV, WFDB and EDF. They always give floats."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pfsastore.arrays import Array, scratch, spans
+from pfsastore.data.dataset import Dataset
+from pfsastore.errors import DataError, MissingExtraError
+from pfsastore.formats.files import File, damaged_if_failing
+from pfsastore.formats.request import Request, choose, listed
+from pfsastore.formats.spool import stacked
+
+
+def _signal(columns: list[Array], names: Sequence[str], rate: float) -> Dataset:
+    note = f"Took channel{'s' * (len(names) > 1)} {listed(names)}, at {rate:g} Hz."
+    return Dataset(stacked(columns), channels=tuple(names), rate=float(rate), notes=(note,))
+
+
+def read_wav(file: File, request: Request) -> Dataset:
+    """Full scale is 1, so that recordings of different bit depths compare."""
+    from scipy.io import wavfile
+
+    with damaged_if_failing("WAV"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        rate, samples = wavfile.read(file.path)
+    samples = samples[:, None] if samples.ndim == 1 else samples
+    names = ["left", "right"] if samples.shape[1] == 2 else list(map(str, range(samples.shape[1])))
+    chosen = choose(request, names, "channel")
+    data = _signal([_scaled(samples[:, i]) for i in chosen], [names[i] for i in chosen], rate)
+    if any("EOF" in str(warning.message) for warning in caught):
+        return replace(data, notes=(*data.notes, "The file ends before its header says it should."))
+    return data
+
+
+def _scaled(samples: Array) -> Array:
+    full = 1.0 if samples.dtype.kind == "f" else 2.0 ** (8 * samples.itemsize - 1)
+    middle = full if samples.dtype.kind == "u" else 0.0
+    scaled = scratch(len(samples), np.float64)
+    for start, stop in spans(len(samples)):
+        scaled[start:stop] = (samples[start:stop] - middle) / full
+    return scaled
+
+
+def wfdb_header(path: Path) -> Path | None:
+    """The header of the WFDB record that a path names: the header, its signal file, or neither."""
+    if path.suffix.lower() == ".hea":
+        return path
+    if not path.exists():
+        header = path.parent / f"{path.name}.hea"
+        return header if header.is_file() else None
+    header = path.parent / f"{path.stem}.hea"
+    return header if path.suffix.lower() in (".dat", ".mat") and header.is_file() else None
+
+
+def read_wfdb(file: File, request: Request) -> Dataset:
+    """In physical units, with invalid samples as gaps."""
+    try:
+        import wfdb
+    except ImportError:
+        raise MissingExtraError.of("Reading a WFDB record", "wfdb") from None
+
+    record = str(file.path.absolute().with_suffix(""))
+    with damaged_if_failing("a WFDB record"):
+        header = wfdb.rdheader(record, rd_segments=True)
+    names = [name or str(i) for i, name in enumerate(header.sig_name or ())]
+    if not names:
+        raise DataError("This WFDB record has no signal.", "Choose a record with signals.")
+    chosen = choose(request, names, "channel")
+    with damaged_if_failing("a WFDB record"):
+        samples = wfdb.rdrecord(record, channels=chosen).p_signal
+    columns = [np.ascontiguousarray(column) for column in samples.T]
+    return _signal(columns, [names[i] for i in chosen], header.fs)
+
+
+def read_edf(file: File, request: Request) -> Dataset:
+    """In physical units."""
+    try:
+        import edfio
+    except ImportError:
+        raise MissingExtraError.of("Reading an EDF file", "edf") from None
+
+    with damaged_if_failing("EDF"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        edf = edfio.read_edf(file.path, header_encoding="latin-1")
+        continuous = not edf.signals or not edf.reserved.startswith("EDF+D") or edf.is_continuous
+    if not edf.signals:
+        raise DataError(
+            "This EDF file has no signal, only annotations.",
+            "Read the recording that they describe.",
+        )
+    if not continuous:
+        raise DataError(
+            "This EDF+D recording has interruptions.", "Save each unbroken part as its own file."
+        )
+    signals = [edf.signals[i] for i in choose(request, edf.labels, "channel")]
+    if len({signal.sampling_frequency for signal in signals}) > 1:
+        rates = ", ".join(f"{s.label!r} {s.sampling_frequency:g} Hz" for s in signals)
+        raise DataError(f"The channels differ in rate: {rates}.", "Choose channels of one rate.")
+    with damaged_if_failing("EDF"):
+        columns = [signal.data for signal in signals]
+    data = _signal(columns, [signal.label for signal in signals], signals[0].sampling_frequency)
+    return replace(data, notes=(*data.notes, *(str(warning.message) for warning in caught)))
