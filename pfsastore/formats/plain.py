@@ -20,35 +20,49 @@ def data_lines(file: File) -> list[str]:
     return [line for line in lines if not SPACED_COMMENT.match(line)] or lines[:1]
 
 
-def word_separator(file: File, request: Request) -> str | None:
+def word_separator(lines: list[str], request: Request) -> str | None:
     """What separates the symbols on a line; None if each character is one."""
-    lines = [line[:2000] for line in data_lines(file)[:400]]
+    lines = [line[:2000] for line in lines[:400]]
     if request.separator:
         return request.separator
+    characters = request.symbols and all(len(symbol) == 1 for symbol in request.symbols)
+    if characters and not request.symbols.isdisjoint(" ,;\t"):
+        return None
     for separator in "\t;,":
         having = [line for line in lines if separator in line]
         if separator != request.decimal and 3 * len(having) >= len(lines):
             return separator
-    return " " if any(len(line.split()) > 1 for line in lines) else None
+    are_words = request.kind == "signal" or (request.symbols and not characters)
+    return " " if are_words or any(len(line.split()) > 1 for line in lines) else None
 
 
-def guess_format(file: File, request: Request) -> str:
-    lines = data_lines(file)
+def guess_format(lines: list[str], request: Request) -> str:
+    """`lines` are the file's `data_lines`."""
+    if re.match(
+        r'\[\s*(["\[\]]|-?\d[-+\d.eE]*\s*[,\]]$|-?\d[-+\d.eE]*\s*,|true|false|null|$)', lines[0]
+    ):
+        return "json"
     if lines[0].startswith(">") and len(lines) > 1:
         return "fasta"
     if counted := _counted_format([line.split() for line in lines[:50]]):
         return counted
     if request.names or request.columns or request.header is not None:
         return "text table"
+    if request.traces:
+        return "traces"
+    if request.symbols and 2 * sum(line in request.symbols for line in lines) > len(lines):
+        return "values"
     if len(lines) == 1:
         is_number = re.fullmatch(r"[-+]?\d*\.\d+", lines[0])
-        return "lines" if is_number or word_separator(file, request) else "characters"
-    if usual_kind(lines[:400]) == "number" and not _are_digit_strings(lines):
+        return "lines" if is_number or word_separator(lines, request) else "characters"
+    if usual_kind(lines[:400]) == "number" and not _are_digit_strings(lines, request):
         spaced = any(re.fullmatch(r"\d+( \d+)+", line) for line in lines[:400])
         if not spaced:
             return "text table"
-    separator = word_separator(file, request)
+    separator = word_separator(lines, request)
     if separator is None:
+        if request.symbols and request.symbols.issuperset(lines[0]):
+            return "characters" if len(lines[0]) in _WRAPS else "sequences"
         return _format_of_single_words(lines)
     return _format_of_rows(lines[:400], find_separator(lines, request, spaces=True) or separator)
 
@@ -68,10 +82,12 @@ def _counted_format(rows: list[Row]) -> str | None:
     return best if fitting[best] >= 0.8 * (len(rows) - 1) and not is_table else None
 
 
-def _are_digit_strings(lines: list[str]) -> bool:
+def _are_digit_strings(lines: list[str], request: Request) -> bool:
     """Lines of digits that are too long for numbers, or have zeros in front that pad nothing."""
     if not all(map(str.isdecimal, lines)):
         return False
+    if request.symbols and request.symbols.issuperset(lines[0]):
+        return all(len(symbol) == 1 for symbol in request.symbols)
     padded = any(line[0] == "0" and len(line) > 1 for line in lines)
     return max(map(len, lines)) >= _LONG or (padded and len(set(map(len, lines))) > 1)
 

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
@@ -11,10 +12,11 @@ from typing import Any, Literal
 import numpy as np
 
 from pfsastore.arrays import scratch, spans
+from pfsastore.data.alphabet import END
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import joined
 from pfsastore.errors import DataError, OptionError, PfsaError
-from pfsastore.formats import arrays, characters, plain, recordings
+from pfsastore.formats import arrays, characters, lists, plain, recordings
 from pfsastore.formats.files import STANDARD_INPUT, File, opened
 from pfsastore.formats.request import Name, Request, counted, listed
 from pfsastore.formats.spelling import usual_kind
@@ -31,6 +33,7 @@ _SUFFIXES = {
     "wav": ".wav",
     "wfdb": ".hea",
     "edf": ".edf",
+    "json": ".json .jsonl .ndjson",
     "fasta": ".fa .fasta .fna .faa .ffn .fas",
 }
 _SIGNATURES = {
@@ -47,6 +50,7 @@ _BINARY = {
     "wav": recordings.read_wav,
     "wfdb": recordings.read_wfdb,
     "edf": recordings.read_edf,
+    "json": lists.read_json,
 }
 _TABLES = ("csv", "xlsx", "parquet", "values", "text table")
 FORMATS = (*_SUFFIXES, "values", "characters", "traces", "sequences", "abbadingo", "pautomac")
@@ -60,7 +64,9 @@ def read(
     *,
     format: str | None = None,
     fill: float | str | Iterable[float | str] | None = None,
-    kind: Literal["symbols", "signal"] | None = None,
+    kind: str | None = None,
+    traces: bool = False,
+    like: Any = None,
     sheet: Name | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -73,6 +79,8 @@ def read(
     `column` names the columns or channels, or gives their positions from 0; "*" takes them all.
     `case` names the column that groups events into traces. `time` names the column that orders
     them, or whose holes are gaps in a series. `fill` is a value that stands for a missing one.
+    `kind` is "signal" or "symbols". `traces` says that plain text has a trace on each line, and
+    `like` gives the model that the data is for, whose symbols and mode show how to read it.
     The other options settle what a file leaves in doubt, and an error says when one is needed.
     The result's `notes` say what was chosen and noticed.
     """
@@ -90,12 +98,27 @@ def read(
         decimal=decimal,
         day_first=day_first,
         header=header,
+        traces=traces or None,
     )
+    if like is not None:
+        request = _for_model(request, like)
     paths = _several(path)
     if not paths or not all(isinstance(one, str | os.PathLike) for one in paths):
         raise OptionError("That is no path.", "Give the name of a file, or a list of names.")
     parts = [_read_one(one, format, request, encoding) for one in paths]
     return parts[0] if len(parts) == 1 else _joined_files(parts)
+
+
+def _for_model(request: Request, like: Any) -> Request:
+    from pfsastore.model.model import as_model
+
+    model = as_model(like)
+    request = replace(request, traces=request.traces or model.mode == "traces")
+    if model.symbolizer is not None:
+        return replace(request, kind=request.kind or "signal")
+    return replace(
+        request, symbols=frozenset(str(s) for s in model.machine.alphabet if s is not END)
+    )
 
 
 def _several(value: Any) -> list[Any]:
@@ -155,13 +178,19 @@ def _format_of(file: File, request: Request) -> str:
     for signature, format in _SIGNATURES.items():
         if start.startswith(signature) and not (start.isascii() and start.isalnum()):
             return format
-    if by_suffix is None:
-        return plain.guess_format(file, request)
     lines = plain.data_lines(file)
+    if by_suffix is None:
+        return plain.guess_format(lines, request)
+    if request.traces and not request.names and request.kind != "signal":
+        return (
+            "traces"
+            if request.symbols.issuperset(re.split("[,;\t]", lines[0].rstrip(",;")))
+            else "csv"
+        )
     if len(lines) == 1 and not request.names:
-        cells = lines[0].split(plain.word_separator(file, request))
+        cells = lines[0].split(plain.word_separator(lines, request))
         if usual_kind(cells) == "number" or len(set(cells)) < len(cells):
-            return plain.guess_format(file, request)
+            return plain.guess_format(lines, request)
     return "csv"
 
 
@@ -177,7 +206,7 @@ def _parsed(file: File, format: str, request: Request) -> Dataset:
         )
     if format in _BINARY:
         return _BINARY[format](file, request)
-    separator = plain.word_separator(file, request)
+    separator = plain.word_separator(plain.data_lines(file), request)
     if format == "fasta":
         return characters.read_fasta(file)
     if format == "characters" or (format in ("traces", "sequences") and separator is None):
@@ -187,7 +216,7 @@ def _parsed(file: File, format: str, request: Request) -> Dataset:
 
     if format in ("abbadingo", "pautomac"):
         return traces.read_counted(file, request, labelled=format == "abbadingo")
-    are_traces = None if format == "lines" else format == "traces"
+    are_traces = request.traces if format == "lines" else format == "traces"
     return traces.read_lines(file, request, separator or " ", are_traces)
 
 

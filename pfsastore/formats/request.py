@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from pfsastore.errors import DataError
 
@@ -21,12 +20,16 @@ class Request:
     time: tuple[Name, ...] | None = None
     """None to look for a time column, and empty to use none."""
     fill: tuple[str, ...] = ()
-    kind: Literal["symbols", "signal"] | None = None
+    kind: str | None = None
     sheet: Name | None = None
     separator: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
     header: bool | None = None
+    traces: bool | None = None
+    """Whether plain text is known to hold traces."""
+    symbols: frozenset[str] = frozenset()
+    """The alphabet of the model that the data is for, as text."""
 
     @property
     def names(self) -> list[Name]:
