@@ -1,0 +1,80 @@
+"""The commands `export` and `import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import pfsastore as ps
+from pfsastore.cli.options import Json, Overwrite, Ref, StoreAt, StoreOptions
+from pfsastore.cli.output import counted, print_json, say, tell
+from pfsastore.errors import OptionError
+
+Format = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="json, graphml, csv, dot, mermaid, prism or sparse. By default the file's ending.",
+    ),
+]
+
+
+def export(
+    ref: Ref,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    store: StoreAt,
+    format: Format = None,
+    history: Annotated[
+        bool, Option("--history", help="Every version, alias, tag and event of the name, as JSON.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a version, or a name's whole history, to a file.
+
+    JSON, GraphML and CSV can be imported again without loss. CSV writes NAME.nodes.csv,
+    NAME.edges.csv and NAME.model.json.
+
+    Example:
+
+        pfsastore export pump:7 -o pump.graphml
+
+        pfsastore export pump --history -o pump.json
+    """
+    if history and store.at is not None:
+        raise OptionError("A history is exported whole.", "Leave out --at.")
+    with store.open() as opened:
+        thing = opened.dump(ref) if history else opened.load(ref, at=store.at)
+    for path in ps.export(thing, output, format, overwrite):
+        tell(f"Wrote {path}")
+
+
+def import_(
+    file: Annotated[Path, Argument(metavar="FILE", help="A JSON, GraphML or CSV export.")],
+    store: StoreOptions,
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", help="The name to save under. A history keeps its own."),
+    ] = None,
+    format: Format = None,
+    as_json: Json = False,
+) -> None:
+    """Check an exported model, run or history, and add it to the store.
+
+    Example:
+
+        pfsastore import pump.graphml --name pump
+    """
+    thing = ps.import_file(file, format)
+    with store.open() as opened:
+        if isinstance(thing, dict):
+            if name not in (None, thing.get("name")):
+                raise OptionError("A history keeps its own name.", "Leave out --name.")
+            version = opened.absorb(thing)
+        elif name is None:
+            raise OptionError("A model needs a name in the store.", "Give one with --name.")
+        else:
+            version = opened.save(name, thing, note=f"imported from {file.name}")
+    if as_json:
+        print_json(version)
+    else:
+        say(f"Imported {version.ref}: {counted(version.n_states, 'state')}.")

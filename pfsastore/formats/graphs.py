@@ -1,0 +1,186 @@
+"""A model as nodes and edges, in GraphML and in the CSV files that graph databases load."""
+
+import csv
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pfsastore.automaton.machine import Machine
+from pfsastore.data.alphabet import Symbol, to_plain
+from pfsastore.errors import DataError
+from pfsastore.formats import documents
+from pfsastore.formats.documents import Record
+from pfsastore.formats.files import damaged_if_failing
+from pfsastore.formats.soundness import require
+from pfsastore.model.model import Model
+
+Edge = tuple[Any, Any, Record]
+
+_NODE_HEADER = ("id:ID", "label", "stationary:double", "start:boolean", "context", ":LABEL")
+_EDGE_HEADER = (
+    *(":START_ID", ":END_ID", "symbol", "position:int", "probability:double", "count:long"),
+    ":TYPE",
+)
+_FORMULA = ("=", "+", "-", "@", "'")
+
+
+def spelt(symbol: Symbol) -> str:
+    """Text as it is if every format keeps it so, and otherwise as a JSON string."""
+    text = str(symbol)
+    plain = text.isprintable() and text == text.strip() and text[:1] not in ("", '"')
+    return text if plain else json.dumps(text)
+
+
+def _unspelt(text: str) -> str:
+    return str(json.loads(text)) if text.startswith('"') else text
+
+
+def transitions(machine: Machine) -> Iterator[tuple[int, int, int, float]]:
+    """The row, the symbol's position, the target's row and the probability of each transition."""
+    cells = np.nonzero(machine.delta >= 0)
+    columns = (*cells, machine.delta[cells], machine.morph[cells])
+    return zip(*(column.tolist() for column in columns), strict=True)
+
+
+def _nodes(machine: Machine) -> Iterator[tuple[int, Record]]:
+    for row, share in enumerate(machine.stationary.tolist()):
+        facts = {"label": spelt(machine.labels[row]), "stationary": share}
+        facts |= {"start": row == machine.start, "context": json.dumps(machine.contexts[row])}
+        yield machine.state_ids[row], facts
+
+
+def _edges(machine: Machine) -> Iterator[Edge]:
+    names, ids = list(map(spelt, machine.alphabet)), machine.state_ids
+    for row, position, target, probability in transitions(machine):
+        facts = {"symbol": names[position], "position": position, "probability": probability}
+        if machine.counts is not None:
+            facts["count"] = int(machine.counts[row, position])
+        yield ids[row], ids[target], facts
+
+
+def _rest(model: Model) -> str:
+    """What nodes and edges do not hold."""
+    alphabet = to_plain(model.machine.alphabet)
+    return documents.to_text({"alphabet": alphabet, **documents.model_record(model)})
+
+
+def _model_from(nodes: dict[str, Record], edges: list[Edge], rest: str | None) -> Model:
+    """A graph from elsewhere needs only a symbol and a probability on each edge."""
+    record = documents.from_text(rest) if rest else None
+    require(nodes and edges, "it has no nodes or no edges")
+    has_facts = all({"symbol", "probability"} <= facts.keys() for *_, facts in edges)
+    require(has_facts, "an edge lacks its symbol or probability")
+    require(all(a in nodes and b in nodes for a, b, _ in edges), "an edge names no node")
+    with damaged_if_failing("a machine", (KeyError, TypeError, ValueError, RecursionError)):
+        machine = _machine_record(nodes, edges, record["alphabet"] if record else None)
+    built = documents.machine_from(machine)
+    names = list(map(spelt, built.alphabet))
+    pairs = zip(edges, machine["transitions"]["symbol"], strict=True)
+    agree = not record or all(facts["symbol"] == names[place] for (*_, facts), place in pairs)
+    require(agree, "a symbol is not the one at its position in the alphabet")
+    return documents.model_from(record, built) if record else Model(built)
+
+
+def _machine_record(nodes: dict[str, Record], edges: list[Edge], alphabet: Any) -> Record:
+    numbered = all(name.isdecimal() for name in nodes)
+    names = sorted(nodes, key=int) if numbered else list(nodes)
+    ids = {name: int(name) if numbered else place for place, name in enumerate(names)}
+    facts = [facts for *_, facts in edges]
+    if alphabet is None:
+        symbols = [_unspelt(str(edge["symbol"])) for edge in facts]
+        alphabet = sorted(set(symbols), key=lambda symbol: (symbol == "<end>", symbol))
+        places = {symbol: place for place, symbol in enumerate(alphabet)}
+        positions = [places[symbol] for symbol in symbols]
+        alphabet = [None if symbol == "<end>" else symbol for symbol in alphabet]
+    else:
+        positions = [int(edge["position"]) for edge in facts]
+    return {
+        "alphabet": alphabet,
+        "states": {
+            "id": list(ids.values()),
+            "label": [_unspelt(str(nodes[name].get("label", name))) for name in names],
+            "context": [json.loads(nodes[name].get("context", "null")) for name in names],
+        },
+        "transitions": {
+            "source": [ids[source] for source, _, _ in edges],
+            "symbol": positions,
+            "target": [ids[target] for _, target, _ in edges],
+            "probability": [float(edge["probability"]) for edge in facts],
+            "count": [int(edge["count"]) for edge in facts] if "count" in facts[0] else None,
+        },
+    }
+
+
+def write_graphml(model: Model, path: Path) -> None:
+    import networkx as nx
+
+    graph: nx.MultiDiGraph[int] = nx.MultiDiGraph(pfsastore=_rest(model))
+    graph.add_nodes_from(_nodes(model.machine))
+    for number, (source, target, facts) in enumerate(_edges(model.machine)):
+        graph.add_edge(source, target, key=f"e{number}", **facts)
+    with path.open("wb") as file:
+        nx.write_graphml_xml(graph, file, named_key_ids=True)
+
+
+def read_graphml(text: str) -> Model:
+    import networkx as nx
+
+    if "<!DOCTYPE" in text:
+        raise DataError("GraphML with a DOCTYPE is not read.", "Remove that declaration.")
+    with damaged_if_failing("GraphML"):
+        graph = nx.parse_graphml(text, force_multigraph=True)
+    require(graph.is_directed(), "its edges have no direction")
+    nodes, edges = dict(graph.nodes(data=True)), list(graph.edges(data=True))
+    return _model_from(nodes, edges, graph.graph.get("pfsastore"))
+
+
+def csv_paths(path: Path) -> list[Path]:
+    """The nodes, the edges and the rest of the model, given any of them or `name.csv`."""
+    endings = (".nodes.csv", ".edges.csv", ".model.json")
+    ending = next((e for e in (*endings, ".csv") if path.name.lower().endswith(e)), "")
+    stem = path.name[: len(path.name) - len(ending)]
+    return [path.parent / (stem + ending) for ending in endings]
+
+
+def write_csv(model: Model, nodes: Path, edges: Path, rest: Path) -> None:
+    """The headers are those of Neo4j's bulk import."""
+    machine = model.machine
+    _write_rows(nodes, _NODE_HEADER, ([n, *f.values(), "State"] for n, f in _nodes(machine)))
+    header = [name for name in _EDGE_HEADER if machine.counts is not None or name != "count:long"]
+    _write_rows(edges, header, ([a, b, *f.values(), "TRANSITION"] for a, b, f in _edges(machine)))
+    rest.write_text(_rest(model) + "\n", encoding="utf-8")
+
+
+def _write_rows(path: Path, header: Any, rows: Iterator[list[Any]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(",".join(header) + "\n")
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: Any) -> Any:
+    """An apostrophe in front keeps a spreadsheet from running text as a formula."""
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    is_formula = isinstance(cell, str) and cell.startswith(_FORMULA)
+    return "'" + cell if is_formula and not cell.removeprefix("-").isdecimal() else cell
+
+
+def read_csv(nodes: str, edges: str, rest: str | None) -> Model:
+    with damaged_if_failing("node and edge CSV", (csv.Error, KeyError, ValueError)):
+        states = [(facts["id"], facts) for facts in _read_rows(nodes)]
+        links = [(facts["source"], facts["target"], facts) for facts in _read_rows(edges)]
+    require(len(dict(states)) == len(states), "a node is listed twice")
+    return _model_from(dict(states), links, rest)
+
+
+def _read_rows(text: str) -> Iterator[Record]:
+    rows = filter(any, csv.reader(text.splitlines(), delimiter=",", strict=True))
+    roles = {"ID": "id", "START_ID": "source", "END_ID": "target"}
+    header = [cell.strip().partition(":") for cell in next(rows, [])]
+    names = [roles.get(role, name.lower()) for name, _, role in header]
+    for row in rows:
+        yield {name: cell.removeprefix("'") for name, cell in zip(names, row, strict=True)}
