@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from pfsastore.arrays import Floats
+from pfsastore.arrays import Array, Floats
 from pfsastore.automaton.machine import Machine
+from pfsastore.display import Displayed
 from pfsastore.errors import OptionError
 from pfsastore.model.encoding import encode
 from pfsastore.model.provenance import Provenance
 from pfsastore.symbolize.base import Symbolizer
 
 if TYPE_CHECKING:
+    from pfsastore.model.alarms import Anomaly, Scores
+    from pfsastore.model.drift import Drift
+    from pfsastore.model.forecasting import Present
+    from pfsastore.model.monitor import Monitor
+    from pfsastore.model.outlook import Backtest, Stay, ValueForecast
+    from pfsastore.model.propagation import Dynamics
     from pfsastore.model.walker import Tables
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Displayed):
     """A machine with all that it needs to take raw data.
 
     >>> coin = Model(Machine("HT", [[0, 0]], [[0.5, 0.5]]))
@@ -58,6 +65,13 @@ class Model:
 
         return Tables.of(self.machine)
 
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        """The machine laid out for forecasts."""
+        from pfsastore.model.propagation import Dynamics
+
+        return Dynamics.of(self.machine)
+
     def log_loss(self, data: Any) -> float:
         """Mean bits per symbol. The end of a trace counts as a symbol."""
         from pfsastore.model import scoring
@@ -75,6 +89,85 @@ class Model:
         from pfsastore.model import scoring
 
         return scoring.log_prob(self.tables, encode(self, sequences, sequences=True))
+
+    def _after(self, history: Any) -> Present:
+        from pfsastore.model.forecasting import Present
+
+        return Present.after(self, history)
+
+    def forecast(self, history: Any, horizon: int = 1) -> Floats:
+        """The exact probability of each symbol at each step ahead, as (horizon, n_symbols).
+
+        For traces the history is one that has not ended, and END means "has ended by then".
+
+        >>> Model(Machine("ab", [[1, -1], [-1, 0]], [[1, 0], [0, 1]])).forecast("aba", 2).tolist()
+        [[0.0, 1.0], [1.0, 0.0]]
+        """
+        return self._after(history).forecast(horizon)
+
+    def forecast_values(self, history: Any, horizon: int = 1, level: float = 0.9) -> ValueForecast:
+        """The forecast in the signal's units, with an interval that holds `level` of it."""
+        return self._after(history).values(horizon, level)
+
+    def sample_paths(self, history: Any, horizon: int, n: int = 100, seed: int | None = 0) -> Array:
+        """`n` random continuations of the history, as an (n, horizon) array of symbols."""
+        return self._after(history).paths(horizon, n, seed)
+
+    def next_change(self, history: Any, horizon: int | None = None) -> Stay:
+        """When the history's last symbol will give way, and to which."""
+        return self._after(history).next_change(horizon)
+
+    def durations(self, symbol: Any, horizon: int | None = None) -> Stay:
+        """How long a stay in `symbol` lasts: `probabilities[i]` is that of i + 1 symbols."""
+        from pfsastore.model import forecasting
+
+        return forecasting.durations(self, symbol, horizon)
+
+    def transition_curve(self, symbol: Any, horizon: int | None = None) -> Floats:
+        """Row i is the probability of each next symbol once `symbol` has lasted i + 1 steps.
+
+        The rows end where no stay goes on or, without a horizon, where 99.9% have ended.
+        """
+        from pfsastore.model import forecasting
+
+        return forecasting.transition_curve(self, symbol, horizon)
+
+    def backtest(self, data: Any, horizon: int = 1) -> Backtest:
+        """How often the forecasts from each position were right, beside persistence."""
+        from pfsastore.model.backtesting import backtest
+
+        return backtest(self, data, horizon)
+
+    def anomalies(
+        self,
+        data: Any,
+        *,
+        top: int | None = None,
+        threshold: float = 1.0,
+        kinds: Iterable[str] | None = None,
+    ) -> list[Anomaly]:
+        """The stretches that score above `threshold`, worst first; or the `top` worst of all."""
+        from pfsastore.model.anomalies import anomalies
+
+        return anomalies(self, data, top=top, threshold=threshold, kinds=kinds)
+
+    def anomaly_scores(self, data: Any) -> Scores:
+        """The score of each kind at each sample. 1 is the threshold."""
+        from pfsastore.model.anomalies import scores
+
+        return scores(self, data)
+
+    def monitor(self, *, threshold: float = 1.0, kinds: Iterable[str] | None = None) -> Monitor:
+        """A scorer that takes a live stream in pieces, with the same numbers as `anomalies`."""
+        from pfsastore.model.monitor import Monitor
+
+        return Monitor(self, threshold=threshold, kinds=kinds)
+
+    def drift(self, batches: Any, *, size: int | None = None) -> list[Drift]:
+        """How far each batch has moved from the model. `size` cuts one series into batches."""
+        from pfsastore.model.drift import drift
+
+        return drift(self, batches, size=size)
 
 
 def as_model(thing: Any) -> Model:

@@ -8,8 +8,14 @@ import numpy as np
 from pfsastore.errors import DataError
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.cells import Edges, Quantile, Uniform
+from pfsastore.symbolize.mixture import GmmWindows
+from pfsastore.symbolize.sax import Sax
+from pfsastore.symbolize.sfnn import Sfnn
+from pfsastore.symbolize.wavelet import Wavelet
 
-KINDS: dict[str, type[Symbolizer]] = {cls.kind: cls for cls in (Edges, Uniform, Quantile)}
+KINDS: dict[str, type[Symbolizer]] = {
+    cls.kind: cls for cls in (Edges, Uniform, Quantile, Sax, Wavelet, GmmWindows, Sfnn)
+}
 
 
 def from_record(record: Mapping[str, Any]) -> Symbolizer:

@@ -1,0 +1,101 @@
+"""The options of `learn` that choose how a signal becomes symbols."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from pfsastore.cli.groups import OptionGroup
+from pfsastore.errors import OptionError
+
+if TYPE_CHECKING:
+    from pfsastore.symbolize.base import Symbolizer
+
+
+class Kind(StrEnum):
+    quantile = "quantile"
+    uniform = "uniform"
+    edges = "edges"
+    sax = "sax"
+    wavelet = "wavelet"
+    gmm = "gmm"
+    sfnn = "sfnn"
+
+
+def _option(*flags: str, help: str, metavar: str | None = None) -> Any:
+    return Option(*flags, help=help, metavar=metavar, rich_help_panel="From signal to symbols")
+
+
+class SymbolizerOptions(OptionGroup):
+    symbolizer: Annotated[
+        Kind | None,
+        _option(metavar="KIND", help=f"{', '.join(Kind)}. An option below implies its own kind."),
+    ] = None
+    k: Annotated[int | None, _option("--symbols", "-k", help="The number of symbols.")] = None
+    edges: Annotated[
+        str | None, _option(metavar="X,Y", help="edges: where to cut, as in 0.70,0.77.")
+    ] = None
+    window: Annotated[int | None, _option(help="gmm: the samples in a window.")] = None
+    normalize: Annotated[
+        bool | None,
+        _option("--normalize/--no-normalize", help="gmm: whether only a window's shape counts."),
+    ] = None
+    segment: Annotated[int | None, _option(help="sax: the samples averaged for a symbol.")] = None
+    wavelet: Annotated[
+        str | None, _option(metavar="NAME", help="wavelet: its name, such as mexh or db4.")
+    ] = None
+    scales: Annotated[
+        str | None, _option(metavar="X,Y", help="wavelet: the scales, if not the dominant ones.")
+    ] = None
+    dimension: Annotated[int | None, _option(help="sfnn: the samples in a delay vector.")] = None
+
+    def build(self, method: str | None = None, seed: int = 0) -> Symbolizer | None:
+        """The symbolizer asked for, or None. `-k` alone sizes the default one of `method`."""
+        from pfsastore.symbolize.default import STAY_METHODS
+        from pfsastore.symbolize.records import KINDS
+
+        given = [entry for entry in self._particular() if entry[3] is not None]
+        if self.symbolizer is None and self.k is None and not given:
+            return None
+        usual = Kind.gmm if method in STAY_METHODS else Kind.quantile
+        kind = self.symbolizer or (given[0][1] if given else usual)
+        for flag, owner, _, _ in given:
+            if owner != kind:
+                raise OptionError(
+                    f"{flag} is an option of the {owner} symbolizer, not of {kind}.",
+                    "Give the options of one symbolizer.",
+                )
+        arguments = {name: value for _, _, name, value in given}
+        if kind == Kind.edges and (self.edges is None or self.k is not None):
+            raise OptionError(
+                "The edges symbolizer takes its edges and nothing else.",
+                "Give --edges, as in --edges 0.70,0.77, and no -k.",
+            )
+        if self.k is not None:
+            arguments["k"] = self.k
+        if kind == Kind.gmm:
+            arguments["seed"] = seed % 2**32
+        return KINDS[kind](**arguments)
+
+    def _particular(self) -> list[tuple[str, Kind, str, Any]]:
+        """Each option that one symbolizer has: its flag, that kind, its keyword and its value."""
+        return [
+            ("--edges", Kind.edges, "edges", _numbers("--edges", self.edges)),
+            ("--window", Kind.gmm, "length", self.window),
+            ("--normalize", Kind.gmm, "normalize", self.normalize),
+            ("--segment", Kind.sax, "segment", self.segment),
+            ("--wavelet", Kind.wavelet, "wavelet", self.wavelet),
+            ("--scales", Kind.wavelet, "scales", _numbers("--scales", self.scales)),
+            ("--dimension", Kind.sfnn, "dimension", self.dimension),
+        ]
+
+
+def _numbers(flag: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise OptionError(
+            f"{flag} is {text!r}.", "Give numbers with commas between them, as in 0.5,2."
+        ) from None

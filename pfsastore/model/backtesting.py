@@ -1,0 +1,150 @@
+"""Check a model's forecasts against data, from every position at once.
+
+The forecast from a state is worked out once for each step ahead, and then looked up. Where the past
+leaves several states possible they are weighed, so each guess is the one that `forecast` makes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pfsastore import limits, progress
+from pfsastore.arrays import Array, Floats, Ints, spans
+from pfsastore.data.symbols import GAP
+from pfsastore.errors import DataError
+from pfsastore.model.encoding import dataset_for, symbols_for
+from pfsastore.model.outlook import Backtest
+from pfsastore.model.walker import Tables, Walker
+
+if TYPE_CHECKING:
+    from pfsastore.model.model import Model
+
+MAX_HORIZON = 100_000
+_PIECE = 1 << 20
+_BELIEFS = 1 << 22  # probabilities of states held at a time
+
+
+class Origins(NamedTuple):
+    """Consecutive positions, each with the model's state just after its symbol."""
+
+    start: int
+    rows: Array
+    doubted: Ints
+    """Which of these positions leave several states possible."""
+    beliefs: Any
+    """A sparse row of state probabilities for each of those."""
+
+    def guesses(self, table: Floats) -> Array:
+        """The likeliest symbol from each position, given the forecast from each state."""
+        guesses: Array = table.argmax(axis=1).astype(np.int16).take(self.rows)
+        if len(self.doubted):
+            guesses[self.doubted] = (self.beliefs @ table[: self.beliefs.shape[1]]).argmax(axis=1)
+        return guesses
+
+
+def states_after(tables: Tables, codes: Array) -> Iterator[tuple[int, Array]]:
+    """Pieces of the codes, as their start and the row after each code (`~row` if in doubt)."""
+    walker = Walker(tables)
+    for start, stop in spans(len(codes), _PIECE):
+        rows, belief = walker.feed(codes[start:stop])[1], walker.belief
+        last = belief.argmax() if np.count_nonzero(belief) == 1 else ~belief.argmax()
+        yield start, np.append(rows[1:], last)
+
+
+def _origins(tables: Tables, codes: Array) -> Iterator[Origins]:
+    """A second walker follows the first, and stops at each position in doubt for its belief."""
+    follower, fed, n = Walker(tables), 0, len(tables.stationary)
+
+    def gathered(begin: int, rows: Array, held: list[tuple[int, Ints, Floats]]) -> Origins:
+        if not held:
+            return Origins(begin, np.maximum(rows, 0), np.empty(0, np.int64), None)
+        places, states, weights = zip(*held, strict=True)
+        parts = np.concatenate(weights), np.concatenate(states), np.cumsum([0, *map(len, states)])
+        beliefs = sparse.csr_array(parts, shape=(len(held), n))
+        return Origins(begin, np.maximum(rows, 0), np.array(places) - begin, beliefs)
+
+    for start, rows in states_after(tables, codes):
+        begin, size = start, 0
+        held: list[tuple[int, Ints, Floats]] = []
+        doubts = (rows < 0) & (codes[start : start + len(rows)] != GAP)
+        for place in (start + np.flatnonzero(doubts)).tolist():
+            if size > _BELIEFS:
+                yield gathered(begin, rows[begin - start : place - start], held)
+                begin, size, held = place, 0, []
+            for first, stop in spans(place + 1 - fed, _PIECE):
+                follower.feed(codes[fed + first : fed + stop])
+            fed, belief = place + 1, follower.belief
+            states = np.flatnonzero(belief)
+            held.append((place, states, belief[states]))
+            size += len(states) + 64
+        yield gathered(begin, rows[begin - start :], held)
+
+
+class Future:
+    """What followed some consecutive positions. A forecast is checked up to the next gap.
+
+    After its end a trace goes on as END, which is how `forecast` has it too.
+    """
+
+    def __init__(self, codes: Array, start: int, n: int, horizon: int, end: int | None) -> None:
+        self._codes = np.full(n + horizon + 1, GAP, np.int16)
+        near = codes[start : start + n + horizon]
+        self._codes[: len(near)], self._n, self._end = near, n, end
+        places = np.arange(len(self._codes))
+        stops = (self._codes == GAP) | (self._codes == (GAP if end is None else end))
+        stop = np.minimum.accumulate(np.where(stops, places, places[-1])[::-1])[::-1][:n]
+        self._until = (stop - places[:n]).astype(np.int32)
+        self._ends = (self._codes[stop] != GAP) & (self._until > 0)
+
+    def at(self, step: int) -> Array:
+        """The code this many steps on from each position, or GAP where there is none to check."""
+        past = np.int16(GAP) if self._end is None else np.where(self._ends, self._end, GAP)
+        return np.where(self._until > step, self._codes[step : step + self._n], past)
+
+
+def backtest(model: Model, data: Any, horizon: int) -> Backtest:
+    horizon = limits.whole("horizon", horizon, 1, MAX_HORIZON)
+    own = symbols_for(model, dataset_for(model, data))
+    known = model.machine.alphabet
+    codes = own.recoded(known).codes
+    # Symbols that the model lacks get codes of their own, so that persistence tells them apart.
+    truth = own.recoded(known + tuple(set(own.alphabet) - set(known))).codes
+    end = len(known) - 1 if own.traces else None
+    _require_a_stretch(codes, 1 if own.traces else horizon)
+    each, every = np.zeros((2, 3, horizon), np.int64)  # checked, right, and right by persistence
+    with progress.task("Backtesting", len(codes) * horizon) as advance:
+        for origins in _origins(model.tables, codes):
+            start, n = origins.start, len(origins.rows)
+            future, last = Future(truth, start, n, horizon, end), truth[start : start + n]
+            so_far = np.zeros((3, n), np.int32)
+            for i, table in enumerate(model.dynamics.backwards(horizon)):
+                actual = future.at(i + 1)
+                checked = actual != GAP
+                marks = checked, origins.guesses(table) == actual, checked & (last == actual)
+                for kind, mark in enumerate(marks):
+                    each[kind, i] += np.count_nonzero(mark)
+                    so_far[kind] += mark
+                every[:, i] += so_far[:, -start % (i + 1) :: i + 1].sum(axis=1)
+                advance(n)
+    if not each[0].all():
+        raise DataError("No trace has a symbol to forecast from.", "Give traces with events.")
+    accuracy, persistence = each[1:] / each[0]
+    observed, repeated = np.divide(
+        every[1:], every[0], out=np.full((2, horizon), np.nan), where=every[0] > 0
+    )
+    return Backtest(accuracy, persistence, each[0], observed, repeated)
+
+
+def _require_a_stretch(codes: Array, horizon: int) -> None:
+    gaps = [start + np.flatnonzero(codes[start:stop] == GAP) for start, stop in spans(len(codes))]
+    longest = int(np.diff(np.concatenate([[-1], *gaps, [len(codes)]])).max()) - 1
+    if longest <= horizon:
+        raise DataError(
+            f"The longest stretch of the data gives {longest:,} symbols, too few to check a "
+            f"forecast of {horizon:,} steps.",
+            "Use a shorter horizon, or more data.",
+        )

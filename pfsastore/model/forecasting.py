@@ -1,0 +1,142 @@
+"""What a model expects after a history."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pfsastore import limits
+from pfsastore.arrays import Array, Floats, spans
+from pfsastore.automaton.sampling import Sampler, symbol_array
+from pfsastore.data.intake import as_dataset
+from pfsastore.data.symbols import GAP
+from pfsastore.errors import DataError, LimitError, OptionError
+from pfsastore.model.encoding import symbols_for
+from pfsastore.model.levels import Levels
+from pfsastore.model.outlook import Stay, ValueForecast
+from pfsastore.model.walker import Walker
+
+if TYPE_CHECKING:
+    from pfsastore.model.model import Model
+
+MAX_HORIZON = 1_000_000
+MAX_PATHS = 1_000_000
+_LONGEST_STAY = 100_000
+_CURVE_SHARE = 0.999
+
+
+class Present(NamedTuple):
+    """Where a history leaves a model."""
+
+    model: Model
+    belief: Floats
+    last: int
+    """The code of the last symbol; negative if there is none that the model knows."""
+    n_samples: int
+
+    @classmethod
+    def after(cls, model: Model, history: Any) -> Present:
+        """For a model of traces, the history is a trace that has not ended."""
+        dataset = as_dataset(history)
+        if len(dataset.offsets) > 2:
+            raise DataError(f"The history is {len(dataset):,} sequences.", "Give one of them.")
+        walker = Walker(model.tables)
+        if not len(dataset.values):
+            return cls(model, walker.belief, GAP, 0)
+        symbols = symbols_for(model, dataset).recoded(model.machine.alphabet)
+        codes = symbols.codes[: len(symbols) - symbols.traces]
+        if not len(codes):
+            raise DataError(
+                f"The history of {len(dataset.values):,} samples is shorter than the window of "
+                f"{model.symbolizer!r}.",
+                "Give a longer one.",
+            )
+        if codes.max() < 0:
+            raise DataError(
+                "The history holds no symbol that the model knows.",
+                "Give data of the kind that it learnt from, or [] to forecast from no history.",
+            )
+        for start, stop in spans(len(codes), 1 << 16):
+            walker.feed(codes[start:stop])
+        return cls(model, walker.belief, int(codes[-1]), len(dataset.values))
+
+    def forecast(self, horizon: int) -> Floats:
+        horizon = _checked(horizon, len(self.model.machine.alphabet))
+        return self.model.dynamics.forwards(self.belief, horizon)
+
+    def values(self, horizon: int, level: float) -> ValueForecast:
+        levels, level = Levels.of(self.model), limits.real("level", level, 0, 1)
+        chances, symbolizer = self.forecast(horizon), self.model.symbolizer
+        shares = 0.5, (1 - level) / 2, (1 + level) / 2
+        median, low, high = (levels.quantile(chances, share) for share in shares)
+        samples = None
+        if symbolizer is not None and self.model.mode == "stream":
+            done = len(range(symbolizer.offset, self.n_samples, symbolizer.stride))
+            samples = symbolizer.offset + (done + np.arange(horizon)) * symbolizer.stride
+        return ValueForecast(chances @ levels.means, median, low, high, level, samples)
+
+    def paths(self, horizon: int, n: int, seed: int | None) -> Array:
+        n, machine = limits.whole("n", n, 1, MAX_PATHS), self.model.machine
+        horizon = _checked(horizon, n)
+        rng = np.random.default_rng(None if seed is None else limits.whole("seed", seed))
+        sampler = Sampler(machine, rng)
+        starts = rng.choice(machine.n_states, n, p=self.belief / self.belief.sum())
+        codes = np.array([sampler.draw(state, horizon)[0] for state in starts.tolist()])
+        if self.model.mode == "traces":
+            end = len(machine.alphabet) - 1
+            codes[np.logical_or.accumulate(codes == end, axis=1)] = end
+        return symbol_array(machine.alphabet).take(codes)
+
+    def next_change(self, horizon: int | None) -> Stay:
+        if self.last < 0:
+            raise DataError(
+                "The history does not end in a symbol that the model knows, so no stay is under "
+                "way.",
+                "End it before the gap or the unknown symbol.",
+            )
+        return _stay(self.model, self.belief, self.last, horizon)
+
+
+def durations(model: Model, symbol: Any, horizon: int | None) -> Stay:
+    """A stay starts with the flow of its symbol out of all states, less the flow that repeats."""
+    machine = model.machine
+    if symbol not in machine.alphabet[: len(machine.alphabet) - (model.mode == "traces")]:
+        listed = ", ".join(map(repr, machine.alphabet[:12])) + ", ..." * (
+            len(machine.alphabet) > 12
+        )
+        raise OptionError(f"The model has no stays in {symbol!r}.", f"Its symbols are {listed}.")
+    code, n = machine.alphabet.index(symbol), machine.n_states
+    by_others = np.where(np.arange(len(machine.alphabet)) == code, 0.0, machine.flows)
+    before = np.bincount(np.maximum(machine.delta, 0).ravel(), by_others.ravel(), n)
+    entering = before * machine.morph[:, code]
+    if not entering.any():  # the symbol only opens the data, or nothing else occurs
+        entering = machine.flows[:, code]
+    if not entering.any():
+        raise OptionError(f"The model never emits {symbol!r}.", "Ask for another symbol.")
+    belief = np.bincount(np.maximum(machine.delta[:, code], 0), entering / entering.sum(), n)
+    return _stay(model, belief.astype(np.float64), code, horizon)
+
+
+def transition_curve(model: Model, symbol: Any, horizon: int | None) -> Floats:
+    stay = durations(model, symbol, horizon)
+    return stay.transitions[: horizon or stay.quantile(_CURVE_SHARE)]
+
+
+def _stay(model: Model, belief: Floats, code: int, horizon: int | None) -> Stay:
+    alphabet = model.machine.alphabet
+    if horizon is None:
+        horizon = min(max(_LONGEST_STAY, len(belief)), limits.MAX_CELLS // len(alphabet))
+    joint = model.dynamics.forwards(belief, _checked(horizon, len(alphabet)), code)
+    return Stay(alphabet[code], alphabet, joint)
+
+
+def _checked(horizon: Any, width: int) -> int:
+    """The horizon of a result that holds `width` numbers for each step."""
+    steps = limits.whole("horizon", horizon, 1, MAX_HORIZON)
+    if steps * width > limits.MAX_CELLS:
+        raise LimitError(
+            f"{steps:,} steps of {width:,} values are past the limit of {limits.MAX_CELLS:,}.",
+            "Ask for fewer.",
+        )
+    return steps
