@@ -1,0 +1,157 @@
+"""Which earlier stays are worth remembering: a context tree whose symbols are whole stays.
+
+A stay is remembered as its symbol and the octave of its length (1, 2-3, 4-7, ...).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.data.symbols import Symbols
+from pfsastore.learning.stays import Stays, ranked
+
+OCTAVES = 32
+P = dict(strength=4.0, price=4.0, back=2, res=2)
+
+
+def octave(lengths: Ints) -> Ints:
+    return np.frexp(lengths)[1].astype(np.int64) - 1
+
+
+class Contexts(NamedTuple):
+    """Contexts in order of depth, and then of parent and token. Context s < n_symbols is the root
+    of symbol s, which remembers nothing. A child remembers one stay more than its parent."""
+
+    codes: Ints
+    """The symbol of the stay that is under way."""
+    parents: Ints
+    pasts: Ints
+    """(contexts, memory): `code * OCTAVES + octave` of each earlier stay, newest first, then -1."""
+    reach: Ints
+    """How long a stay keeps this context. Then it backs off to the parent."""
+
+    @classmethod
+    def roots(cls, reach: Ints, memory: int = 0) -> Contexts:
+        n = len(reach)
+        return cls(np.arange(n), np.full(n, -1), np.full((n, memory), -1), reach)
+
+    @property
+    def depths(self) -> Ints:
+        return np.asarray((self.pasts >= 0).sum(axis=1))
+
+    def deepest(self, pasts: Ints, n_symbols: int) -> Ints:
+        """For each past and each symbol that may follow it, the deepest context that fits."""
+        found = np.tile(np.arange(n_symbols), (len(pasts), 1))
+        children, n_tokens = np.arange(n_symbols, len(self.codes)), n_symbols * OCTAVES
+        keys = self.parents[children] * n_tokens + self.pasts[children, self.depths[children] - 1]
+        fits = np.ones(found.shape, bool)
+        for tokens in pasts.T[: self.depths.max()]:
+            wanted = found * n_tokens + tokens[:, None]
+            places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+            fits &= (keys[places] == wanted) & (tokens[:, None] >= 0)
+            found[fits] = children[places[fits]]
+        return found
+
+
+class _Level(NamedTuple):
+    """The contexts of one depth that occur often enough."""
+
+    parents: Ints
+    shifted: Ints
+    """The context one level up that held one stay earlier. It must exist for this to be reached."""
+    examples: Ints
+    """A stay that has this context."""
+    reach: Ints
+    gains: Floats
+    """The bits that it saves over its parent, less its price."""
+
+
+def choose(
+    stays: Stays, timed: Array, symbols: Symbols, reach: Ints, memory: int, min_count: int
+) -> Contexts:
+    """The contexts that foretell a stay's length and end better than their parents do."""
+    n_symbols = len(symbols.alphabet)
+    lengths = np.minimum(stays.lengths, reach[stays.codes])
+    tokens = stays.codes * OCTAVES + octave(lengths)
+    usable = timed & stays.closed
+    if symbols.traces:  # every trace starts in the same state, so END remembers nothing
+        usable &= stays.codes != n_symbols - 1
+    linked = usable & stays.opened & np.roll(timed, 1)
+    levels = list(_levels(stays, lengths, tokens, usable, linked, n_symbols, memory, min_count))
+    parts = [Contexts.roots(reach, memory)]
+    numbers, n = np.arange(n_symbols), n_symbols
+    for depth, (level, kept) in enumerate(zip(levels, _worth_keeping(levels), strict=True), 1):
+        examples = level.examples[kept]
+        pasts = np.full((len(examples), memory), -1)
+        pasts[:, :depth] = tokens[examples[:, None] - np.arange(1, depth + 1)]
+        parents = numbers[level.parents[kept]]
+        parts.append(Contexts(stays.codes[examples], parents, pasts, level.reach[kept]))
+        numbers, n = n + np.cumsum(kept) - 1, n + len(examples)
+    return Contexts._make(np.concatenate(column) for column in zip(*parts, strict=True))
+
+
+def _levels(
+    stays: Stays,
+    lengths: Ints,
+    tokens: Ints,
+    usable: Array,
+    linked: Array,
+    n_symbols: int,
+    memory: int,
+    min_count: int,
+) -> Iterator[_Level]:
+    outcomes = (np.log2(lengths) * P["res"] + 1e-9).astype(np.int64) * n_symbols + stays.following
+    contexts = stays.codes
+    for depth in range(1, memory + 1):
+        deeper = np.flatnonzero(linked & (contexts >= 0) & (np.roll(contexts, 1) >= 0))
+        keys = contexts[deeper] * (n_symbols * OCTAVES) + tokens[deeper - depth]
+        _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        often = sizes >= min_count
+        if not often.any():
+            return
+        members, groups = deeper[often[groups]], (np.cumsum(often) - 1)[groups[often[groups]]]
+        examples = np.empty(np.count_nonzero(often), np.int64)
+        examples[groups] = members
+        above = usable & (contexts >= 0)
+        gains = _gains(
+            (groups, outcomes[members]), (contexts[above], outcomes[above]), contexts[examples]
+        )
+        reach = ranked(groups, lengths[members], np.full(len(examples), P["back"] - 1))
+        yield _Level(contexts[examples], contexts[examples - 1], examples, reach, gains)
+        contexts = np.full(len(contexts), -1)
+        contexts[members] = groups
+
+
+def _gains(own: tuple[Ints, Ints], above: tuple[Ints, Ints], parents: Ints) -> Floats:
+    """The log2 Bayes factor of each context: its outcomes under a Dirichlet prior centred on its
+    parent's frequencies, against those frequencies. Both sides list (context, outcome) pairs."""
+    from scipy.special import gammaln
+
+    scale, strength = int(above[1].max()) + 1, P["strength"]
+    cells, counts = np.unique(own[0] * scale + own[1], return_counts=True)
+    cells_above, counts_above = np.unique(above[0] * scale + above[1], return_counts=True)
+    context, outcome = np.divmod(cells, scale)
+    shares = counts_above[np.searchsorted(cells_above, parents[context] * scale + outcome)]
+    shares = shares / np.bincount(above[0])[parents[context]]
+    each = gammaln(counts + strength * shares) - gammaln(strength * shares)
+    each -= counts * np.log(shares)
+    nats = np.bincount(context, each) + gammaln(strength) - gammaln(np.bincount(own[0]) + strength)
+    return np.asarray(nats / np.log(2) - P["price"])
+
+
+def _worth_keeping(levels: list[_Level]) -> list[Array]:
+    """A context stays if it and its best descendants gain, or if another is reached through it."""
+    totals = [level.gains.copy() for level in levels]
+    for i in range(len(levels) - 1, 0, -1):
+        np.add.at(totals[i - 1], levels[i].parents, np.maximum(totals[i], 0))
+    kept = [total > 0 for total in totals]
+    for i in range(1, len(levels)):
+        kept[i] &= kept[i - 1][levels[i].parents]
+    for i in range(len(levels) - 1, 0, -1):
+        kept[i - 1][levels[i].parents[kept[i]]] = True
+        kept[i - 1][levels[i].shifted[kept[i]]] = True
+    return kept
