@@ -1,6 +1,13 @@
+from .classes import durations as durations
+from .classes import shapes as shapes
+from .classes import transitions as transitions
 from .curves import steps as steps
 from .curves import tradeoff as tradeoff
+from .forecasts import accuracy as accuracy
+from .forecasts import forecast as forecast
 from .graphs import automaton as automaton
 from .graphs import context_tree as context_tree
 from .graphs import reduction as reduction
 from .graphs import step as step
+from .signals import anomalies as anomalies
+from .signals import signal as signal

@@ -25,14 +25,21 @@ Groups = Mapping[int, int]
 def machine_drawing(
     machine: Machine,
     groups: Groups | None = None,
-    max_states: int = STATES,
-    frame: Point | None = (1000.0, 640.0),
+    max_states: int | None = None,
+    frame: Point = (1000.0, 640.0),
 ) -> Drawing:
     """The machine, or if it is too large the states round those of `groups`, or the likeliest.
 
-    It is turned to suit `frame`. Without one it runs downwards.
+    It is turned to suit `frame`. Without `max_states`, an excerpt is also cut down to suit it.
     """
-    groups = groups or {}
+    for most in (max_states,) if max_states else (STATES, 12, 8):
+        drawing = _drawing(machine, groups or {}, most, frame)
+        if machine.n_states <= most or drawing.overflow(frame) < 1.2:
+            break
+    return drawing
+
+
+def _drawing(machine: Machine, groups: Groups, max_states: int, frame: Point | None) -> Drawing:
     focus = np.flatnonzero(np.isin(machine.state_ids, list(groups))).tolist()
     if machine.n_states <= max_states:
         rows, focus = _likeliest(machine, max_states), []
@@ -58,13 +65,18 @@ def step_groups(step: Step) -> tuple[Groups, Groups]:
 
 
 def step_drawings(
-    before: Machine, after: Machine, step: Step, max_states: int = STEP_STATES
-) -> tuple[Drawing, Drawing]:
-    """The machine on each side of a step, with the states that it touched highlighted."""
+    before: Machine | None, after: Machine, step: Step, max_states: int = STEP_STATES
+) -> tuple[Drawing | None, Drawing]:
+    """The machine on each side of a step, with the states that it touched highlighted.
+
+    Both run downwards, so that they can be compared.
+    """
+    if before is None:
+        return None, machine_drawing(after, frame=(900, 640))
     old, new = step_groups(step)
     return (
-        machine_drawing(before, old, max_states, frame=None),
-        machine_drawing(after, new, max_states, frame=None),
+        _drawing(before, old, max_states, None),
+        _drawing(after, new, max_states, None),
     )
 
 

@@ -70,9 +70,10 @@ def panels(
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
 
-def legend(figure: Figure, axes: Axes) -> None:
-    """The legend of `axes`, under the figure, where it can hide no data."""
-    handles, labels = axes.get_legend_handles_labels()
+def legend(figure: Figure, *axes: Axes) -> None:
+    """The legend of these panels, under the figure, where it can hide no data."""
+    handles = [handle for panel in axes for handle in panel.get_legend_handles_labels()[0]]
+    labels = [str(handle.get_label()) for handle in handles]
     widths = [0.6 + 0.075 * len(label) for label in labels]
     room = figure.get_figwidth()
     columns = len(labels) if sum(widths) <= room else max(1, int(room / max(widths)))

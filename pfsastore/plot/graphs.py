@@ -9,6 +9,7 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
 from pfsastore import limits
+from pfsastore.automaton.machine import Machine
 from pfsastore.errors import OptionError
 from pfsastore.lineage.run import Run
 from pfsastore.plot import drawings
@@ -24,16 +25,15 @@ _LEAST_WIDTH = 440.0
 
 
 @styled
-def automaton(
-    model: Any, state: int | str | None = None, max_states: int = drawings.STATES
-) -> Figure:
+def automaton(model: Any, state: int | str | None = None, max_states: int | None = None) -> Figure:
     """The machine as a graph, in which each state's likeliest transition is dark.
 
     Of a machine with more than `max_states` it shows the likeliest, or those round `state`.
     """
     machine = Run.of(model).machine
     groups = {} if state is None else {machine.state_ids[machine.row(state)]: 0}
-    drawing = drawings.machine_drawing(machine, groups, _checked(max_states))
+    most = None if max_states is None else _checked(max_states)
+    drawing = drawings.machine_drawing(machine, groups, most)
     title = f"{counted(machine.n_states, 'state')}, {machine.entropy_rate:.4f} bits per symbol"
     return _sheet(title, [("", drawing)], _KEY)
 
@@ -58,19 +58,20 @@ def step(run: Run, k: int = -1, max_states: int = drawings.STEP_STATES) -> Figur
     """The machine before and after step k, with one colour for each equivalence class."""
     after = as_run(run)[k]
     k %= len(run)
-    if k == 0:
-        raise OptionError("Nothing comes before a run's start.", "Choose a later step.")
-    before, done = run[k - 1], run.steps[k]
-    old, new = drawings.step_drawings(before, after, done, _checked(max_states))
+    before, done = run[k - 1] if k else None, run.steps[k]
+    pictures = drawings.step_drawings(before, after, done, _checked(max_states))
     sides = [
-        (f"Before: {counted(before.n_states, 'state')}", old),
-        (f"After: {counted(after.n_states, 'state')}", new),
+        (_heading(name, machine), picture)
+        for name, machine, picture in zip(
+            ("Before", "After"), (before, after), pictures, strict=True
+        )
+        if machine and picture
     ]
     return _sheet(f"Step {k}, {done.op}: {visible(done.reason)}", sides, _KEY)
 
 
 @styled
-def reduction(run: Run, max_states: int = drawings.STATES) -> Figure:
+def reduction(run: Run, max_states: int | None = None) -> Figure:
     """The machine before a run's last stretch of merges, and the result.
 
     Each state of the result has one colour, and so have the states that were merged into it.
@@ -85,15 +86,20 @@ def reduction(run: Run, max_states: int = drawings.STATES) -> Figure:
     groups = {state: group for group, state in enumerate(made)}
     for done in reversed(run.steps[start + 1 : merges[-1] + 1]):
         groups |= {s: groups[c] for c, fine in done.classes.items() if c is not None for s in fine}
+    most = None if max_states is None else _checked(max_states)
     sides = [
         (
-            f"{name}: {counted(machine.n_states, 'state')}, {machine.entropy_rate:.4f} bits",
-            drawings.machine_drawing(machine, groups, _checked(max_states), (700, 640)),
+            _heading(name, machine),
+            drawings.machine_drawing(machine, groups, most, (600, 640)),
         )
         for name, machine in (("Before", before), ("After", after))
     ]
     key = f"{_KEY} States of one colour and letter were merged."
     return _sheet(f"A reduction in {counted(merges[-1] - start, 'merge')}", sides, key)
+
+
+def _heading(name: str, machine: Machine) -> str:
+    return f"{name}: {counted(machine.n_states, 'state')}, {machine.entropy_rate:.4f} bits"
 
 
 def _checked(max_states: int) -> int:

@@ -71,6 +71,10 @@ class Drawing(NamedTuple):
     note: str = ""
     """What was left out."""
 
+    def overflow(self, frame: Point) -> float:
+        """By what factor it has to shrink to fit the frame."""
+        return max(self.width / frame[0], self.height / frame[1], 1.0)
+
 
 def lay_out(boxes: Sequence[Box], arrows: Sequence[Arrow], across: bool) -> Drawing:
     """Place the boxes in ranks, from left to right if `across`, and else downwards."""
@@ -99,7 +103,7 @@ def lay_out(boxes: Sequence[Box], arrows: Sequence[Arrow], across: bool) -> Draw
 def fitted(boxes: Sequence[Box], arrows: Sequence[Arrow], frame: Point) -> Drawing:
     """Across or downwards, whichever has to shrink less to fit the frame."""
     drawings = lay_out(boxes, arrows, across=True), lay_out(boxes, arrows, across=False)
-    return min(drawings, key=lambda d: max(d.width / frame[0], d.height / frame[1], 1.0))
+    return min(drawings, key=lambda drawing: drawing.overflow(frame))
 
 
 def _extent(lines: Sequence[str]) -> Point:

@@ -46,11 +46,11 @@ def shortened(value: object, most: int) -> str:
 
 def chance(probability: float) -> str:
     """Two digits, unless that would show a rare event as impossible or a likely one as certain."""
-    if probability in (0, 1):
-        return f"{probability:g}"
-    if probability < 0.005:
-        return f"{probability:.1g}"
-    return f"{min(probability, 0.999):.3f}" if probability >= 0.995 else f"{probability:.2f}"
+    if probability < 0.1 or probability > 1 - 1e-12:
+        return f"{probability:.2g}"
+    if probability < 0.995:
+        return f"{probability:.2f}"
+    return f"{probability:.3f}" if probability <= 0.999 else ">0.999"
 
 
 def percent(share: float) -> str:

@@ -1,0 +1,83 @@
+"""Axes of time, of symbols and of signal values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+
+from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.data.alphabet import Alphabet
+from pfsastore.data.dataset import Dataset
+from pfsastore.plot.figures import whole_ticks
+from pfsastore.plot.style import PALETTE, shortened
+
+_COLUMNS = 2000
+_TICKS = 16
+
+
+def time_axis(axes: Axes, dataset: Dataset, samples: Ints) -> Floats:
+    """Where these samples lie: at their times if they are in order, else at their positions."""
+    times = None if dataset.times is None else dataset.times[samples]
+    if times is not None and times.dtype.kind in "Mif" and _mostly_rising(times):
+        if times.dtype.kind != "M":
+            axes.set_xlabel("Time (as in the data)")
+            return np.asarray(times, float)
+        locator = AutoDateLocator()  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        axes.set_xlabel("Time")
+        return np.asarray(date2num(times))  # type: ignore[no-untyped-call]
+    if dataset.rate:
+        axes.set_xlabel("Time (s)")
+        return np.asarray(samples / dataset.rate)
+    axes.set_xlabel("Position (samples)")
+    whole_ticks(axes.xaxis)
+    return samples.astype(float)
+
+
+def _mostly_rising(times: Array) -> bool:
+    """A clock that was once set back is still an axis; the times of many cases are none."""
+    return bool(np.count_nonzero(~(times[1:] >= times[:-1])) <= len(times) // 1000)
+
+
+def symbol_axis(axes: Axes, alphabet: Alphabet) -> None:
+    codes = range(0, len(alphabet), -(-len(alphabet) // _TICKS))
+    axes.set_yticks(codes, [shortened(alphabet[code], 20) for code in codes])
+    axes.set(ylabel="Symbol", ylim=(-0.5, len(alphabet) - 0.5))
+
+
+def symbol_height(alphabet: Alphabet) -> float:
+    """Inches in which the names of the symbols do not touch."""
+    return max(1.0, 0.2 * min(len(alphabet), _TICKS))
+
+
+def symbol_colours(n_symbols: int) -> Sequence[Any]:
+    """Distinct colours for a few symbols, and an ordered ramp for many."""
+    if n_symbols <= len(PALETTE):
+        return PALETTE[:n_symbols]
+    return list(map(tuple, colormaps["viridis"](np.linspace(0, 0.92, n_symbols))))
+
+
+def first_channel(dataset: Dataset) -> tuple[Array, str]:
+    """The values to draw, and their name."""
+    several = dataset.values.ndim == 2
+    values = dataset.values[:, 0] if several else dataset.values
+    if dataset.missing is not None:
+        values = np.where(dataset.missing, np.nan, values)
+    name = shortened(dataset.channels[0], 30) if dataset.channels else "Signal"
+    return values, f"{name}\n(first channel)" if several else f"{name}\n(units of the data)"
+
+
+def bins(length: int) -> Ints:
+    """The first sample of each column of a long plot."""
+    return np.arange(0, length, -(-length // _COLUMNS))
+
+
+def envelope(axes: Axes, x: Floats, values: Array, **style: Any) -> None:
+    """A line through the least and greatest value of each column, so that no spike is lost."""
+    starts = bins(len(values))
+    extremes = np.stack([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)])
+    axes.plot(np.repeat(x, 2), extremes.T.ravel(), **style)

@@ -1,0 +1,147 @@
+"""One panel for each symbol: its shape, how long it lasts, and what follows it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from pfsastore import limits
+from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.data.alphabet import END
+from pfsastore.errors import OptionError
+from pfsastore.learning.stays import Stays
+from pfsastore.model.encoding import dataset_for, encode, own_symbols
+from pfsastore.model.model import Model, as_model
+from pfsastore.plot.axes import first_channel, symbol_colours
+from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
+from pfsastore.plot.style import INK, LINE, percent, shortened
+
+_PANELS = 8
+_EXAMPLES = 30
+_AVERAGED = 2000
+_BINS = 40
+_STYLES = ("-", "--", "-.", ":")
+
+
+@styled
+def shapes(model: Any, data: Any, length: int | None = None) -> Figure:
+    """For each symbol, some windows of the signal that end in it, and their mean.
+
+    `length` is the symbolizer's own window unless given, or 20 samples if it has none.
+    """
+    model = as_model(model)
+    if (symbolizer := model.symbolizer) is None:
+        raise OptionError("This model takes symbols, so they have no shapes.", "Plot its signal.")
+    dataset = dataset_for(model, data)
+    symbols, (values, name) = own_symbols(dataset, symbolizer, False), first_channel(dataset)
+    own = symbolizer.offset + 1 if symbolizer.offset else 20
+    lags = np.arange(1 - limits.whole("length", own if length is None else length, 2, 5000), 1)
+    normalized = bool(symbolizer.params.get("normalize"))
+    shown, figure, axes = _grid("Shapes of the symbols", model, sharex=True, sharey=True)
+    rng, colours = np.random.default_rng(0), symbol_colours(symbolizer.n_symbols)
+    for code, panel in zip(shown, axes, strict=False):
+        places = np.flatnonzero(symbols.codes == code)
+        ends = symbols.samples(rng.permutation(places)[:_AVERAGED])
+        first = dataset.offsets[np.searchsorted(dataset.offsets, ends, "right") - 1]
+        windows = _windows(values, ends[ends + lags[0] >= first, None] + lags, normalized)
+        if len(windows):
+            panel.plot(lags, windows[:_EXAMPLES].T, color=colours[code], linewidth=0.5, alpha=0.5)
+            panel.plot(lags, windows.mean(axis=0), color=INK, linewidth=1.8, label="mean")
+        panel.set_title(f"{_named(model, code)}: {percent(len(places) / max(len(symbols), 1))}")
+        whole_ticks(panel.xaxis)
+    figure.supxlabel("Samples before the symbol. The dark line is the mean.", size=10)
+    figure.supylabel("Standard deviations" if normalized else name.replace("\n", " "), size=10)
+    return figure
+
+
+def _windows(values: Array, places: Ints, normalized: bool) -> Floats:
+    windows: Floats = np.asarray(values[places], float)
+    windows = windows[np.isfinite(windows).all(axis=1)]
+    if normalized:
+        spread = windows.std(axis=1, keepdims=True)
+        windows = (windows - windows.mean(axis=1, keepdims=True)) / np.where(spread, spread, 1)
+    return windows
+
+
+@styled
+def transitions(model: Any, horizon: int | None = None) -> Figure:
+    """For each symbol, the probability of a change to each other against the time it has lasted."""
+    model = _with_stays(model)
+    shown, figure, axes = _grid("Probability of a change", model)
+    alphabet = model.machine.alphabet
+    targets = [*shown, *[len(alphabet) - 1] * (model.mode == "traces")]
+    colours = symbol_colours(len(alphabet))
+    for code, panel in zip(shown, axes, strict=False):
+        curve = model.transition_curve(alphabet[code], horizon)
+        elapsed, marker = np.arange(1, len(curve) + 1), "o" if len(curve) < 15 else ""
+        for index, target in enumerate(targets):
+            style: Any = {"color": colours[target], "linestyle": _STYLES[index % len(_STYLES)]}
+            points: Any = ([], []) if target == code else (elapsed, curve[:, target])
+            label = f"to {shortened(alphabet[target], 20)}"
+            panel.plot(*points, marker=marker, markersize=4, linewidth=1.2, label=label, **style)
+        panel.set(title=_named(model, code), xlabel="Time elapsed (symbols)")
+        panel.set_ylim(bottom=0)
+        whole_ticks(panel.xaxis)
+    figure.supylabel("Probability at the next step", size=10)
+    legend(figure, axes[0])
+    return figure
+
+
+@styled
+def durations(model: Any, data: Any, seed: int = 0) -> Figure:
+    """For each symbol, how long its stays last in the data and in a sample from the machine."""
+    model = _with_stays(model)
+    real = encode(model, data)
+    size = 10_000 if real.traces else int(np.clip(len(real), 200_000, 1_000_000))
+    simulated = encode(Model(model.machine), model.machine.sample(size, seed))
+    shown, figure, axes = _grid("Real and simulated durations", model)
+    both = Stays.of(real), Stays.of(simulated)
+    for code, panel in zip(shown, axes, strict=False):
+        _compare(panel, *(stays.lengths[stays.whole & (stays.codes == code)] for stays in both))
+        panel.set(title=_named(model, code), xlabel="Duration (symbols)")
+    figure.supylabel("Share of stays", size=10)
+    legend(figure, axes[0])
+    return figure
+
+
+def _compare(axes: Axes, real: Ints, simulated: Ints) -> None:
+    longest = max((np.quantile(one, 0.999) for one in (real, simulated) if len(one)), default=1)
+    width = int(np.ceil(longest / _BINS))
+    edges = np.arange(0, longest + width, width) + 0.5
+    shares = [np.histogram(one, edges)[0] / max(len(one), 1) for one in (real, simulated)]
+    axes.stairs(shares[0], edges, fill=True, color=LINE, alpha=0.55, label="real")
+    axes.stairs(shares[1], edges, color=INK, linewidth=1.3, label="simulated")
+    whole_ticks(axes.xaxis)
+
+
+def _with_stays(thing: Any) -> Model:
+    model = as_model(thing)
+    if model.mode == "jumps":
+        raise OptionError(
+            "A jump chain does not know how long a symbol lasts.",
+            "Learn with the method dwell or runs.",
+        )
+    return model
+
+
+def _named(model: Model, code: int) -> str:
+    return f"Symbol {shortened(model.machine.alphabet[code], 18)}"
+
+
+def _grid(title: str, model: Model, **options: Any) -> tuple[Sequence[int], Figure, list[Axes]]:
+    """A panel for each of the commonest symbols."""
+    use, alphabet = model.machine.flows.sum(axis=0), model.machine.alphabet
+    used = [code for code in np.flatnonzero(use).tolist() if alphabet[code] is not END]
+    if not used:
+        raise OptionError("This model emits no symbol.", "Learn from traces that have events.")
+    shown = sorted(sorted(used, key=lambda code: -use[code])[:_PANELS])
+    if len(shown) < len(used):
+        title += f": the {len(shown)} commonest of {len(used):,} symbols"
+    rows = 1 + (len(shown) > 4)
+    columns = -(-len(shown) // rows)
+    size = max(6.0, 0.6 + 2.8 * columns), 0.9 + 2.5 * rows
+    figure, axes = panels(title, rows, columns, size, **options)
+    for spare in axes[len(shown) :]:
+        spare.remove()
+    return shown, figure, axes

@@ -1,0 +1,63 @@
+"""The templates, in which every value is escaped."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pfsastore.jsonable import jsonable
+from pfsastore.plot import layout, style
+from pfsastore.version import VERSION
+
+
+def render(template: str, /, **values: Any) -> str:
+    return environment().get_template(template).render(values)
+
+
+@cache
+def asset(name: str) -> str:
+    """One of the package's own style sheets or scripts. Pages hold them inline."""
+    return files("pfsastore.web").joinpath("assets", name).read_text("utf-8")
+
+
+@cache
+def environment() -> Environment:
+    env = Environment(
+        loader=PackageLoader("pfsastore.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    env.globals.update(style=style, layout=layout, asset=asset, package_version=VERSION)
+    env.filters.update(
+        chance=style.chance,
+        counted=style.counted,
+        percent=style.percent,
+        visible=style.visible,
+        plain=plain,
+        bits="{:z.4f}".format,
+        thousands="{:,}".format,
+        points=lambda points: " ".join(f"{x:g},{y:g}" for x, y in points),
+    )
+    return env
+
+
+def plain(value: Any) -> str:
+    """A value of a provenance, a tag or a step's facts, in a few words."""
+    if isinstance(value, float):
+        return f"{round(value, 12):z.4g}"
+    if isinstance(value, datetime):
+        return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key} = {_exact(item)}" for key, item in value.items())
+    return "" if value is None else str(value)
+
+
+def _exact(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(jsonable(value), ensure_ascii=False)
