@@ -56,6 +56,9 @@ def import_(
         Option("--name", metavar="NAME", help="The name to save under. A history keeps its own."),
     ] = None,
     format: Format = None,
+    confirm_purge: Annotated[
+        bool, Option("--confirm-purge", help="Let a purge in the history delete versions here.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Check an exported model, run or history, and add it to the store.
@@ -65,16 +68,18 @@ def import_(
         pfsastore import pump.graphml --name pump
     """
     thing = ps.import_file(file, format)
+    if isinstance(thing, dict) and name not in (None, thing.get("name")):
+        raise OptionError("A history keeps its own name.", "Leave out --name.")
+    if not isinstance(thing, dict) and name is None:
+        raise OptionError("A model needs a name in the store.", "Give one with --name.")
     with store.open() as opened:
         if isinstance(thing, dict):
-            if name not in (None, thing.get("name")):
-                raise OptionError("A history keeps its own name.", "Leave out --name.")
-            version = opened.absorb(thing)
-        elif name is None:
-            raise OptionError("A model needs a name in the store.", "Give one with --name.")
+            result: object = (added := opened.absorb(thing, confirm_purge=confirm_purge))
+            said = f"{added.name}: {counted(added.versions, 'new version')}"
         else:
-            version = opened.save(name, thing, note=f"imported from {file.name}")
+            result = version = opened.save(str(name), thing, note=f"imported from {file.name}")
+            said = f"{version.ref}: {counted(version.n_states, 'state')}"
     if as_json:
-        print_json(version)
+        print_json(result)
     else:
-        say(f"Imported {version.ref}: {counted(version.n_states, 'state')}.")
+        say(f"Imported {said}.")

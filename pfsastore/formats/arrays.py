@@ -25,11 +25,14 @@ def read_npy(file: File, request: Request) -> Dataset:
 
 
 def read_npz(file: File, request: Request) -> Dataset:
-    with damaged_if_failing("NumPy arrays of numbers or text"):
-        with np.lib.npyio.NpzFile(file.path, allow_pickle=False) as archive:
-            wanted = [name for name in archive if name in request.columns]
-            exact = len(wanted) == len(request.columns) > 0
-            arrays = {name: np.asarray(archive[name]) for name in (wanted if exact else archive)}
+    with (
+        damaged_if_failing("NumPy arrays of numbers or text"),
+        file.path.open("rb") as stream,
+        np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive,
+    ):
+        wanted = [name for name in archive if name in request.columns]
+        exact = len(wanted) == len(request.columns) > 0
+        arrays = {name: np.asarray(archive[name]) for name in (wanted if exact else archive)}
     return _from_named(arrays, request, "array")
 
 
@@ -46,7 +49,7 @@ def read_mat(file: File, request: Request) -> Dataset:
 
 def _flattened(variables: Mapping[str, Any], prefix: str = "") -> dict[str, Array]:
     """The arrays, with a struct's fields as `name.field`. MATLAB often puts channels in rows."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name, value in variables.items():
         if isinstance(value, dict):
             arrays |= _flattened(value, f"{prefix}{name}.")
@@ -66,9 +69,9 @@ def _from_named(arrays: dict[str, Array], request: Request, what: str) -> Datase
         )
     series = [i for i, name in enumerate(names) if arrays[name].size > 1]
     likely = [i for i in series if arrays[names[i]].dtype.kind in "biuf"] or series
-    if len(likely) == 1 and arrays[names[likely[0]]].ndim == 2:
-        if all(str(name).isdecimal() for name in request.columns):
-            return _named(_from_array(arrays[names[likely[0]]], request), names[likely[0]], what)
+    by_position = all(str(name).isdecimal() for name in request.columns)
+    if by_position and len(likely) == 1 and arrays[names[likely[0]]].ndim == 2:
+        return _named(_from_array(arrays[names[likely[0]]], request), names[likely[0]], what)
     if len(request.columns) == 1 and ":" in str(request.columns[0]):
         name, _, column = str(request.columns[0]).rpartition(":")
         name = names[find(name, names, what)]

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,11 +13,12 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, LimitError
 from pfsastore.formats import spelling
 from pfsastore.formats.files import UNDECODED, undecoded
-from pfsastore.formats.request import Request, shown
+from pfsastore.formats.request import Request, folded, listed, shown
 from pfsastore.formats.spool import Spool, narrowed
 from pfsastore.limits import MAX_PLAIN_INTEGERS, MAX_SYMBOLS
 
 SAMPLE = 200
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]00?)?")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -40,6 +42,8 @@ class Numbers:
     def add(self, cells: pl.Series, rows: pl.Series) -> None:
         numbers = self._parsed(cells, rows) if cells.dtype == pl.String else cells
         self.whole &= numbers.dtype.is_integer() or numbers.null_count() == len(numbers)
+        if self.whole and numbers.dtype in (pl.UInt64, pl.Int128):
+            self.whole = numbers.cast(pl.Int64, strict=False).count() == numbers.count()
         if self.whole:
             self.spool.add(narrowed(numbers.fill_null(0).cast(pl.Int64).to_numpy()))
             self.absent.add(numbers.is_null().to_numpy())
@@ -57,7 +61,7 @@ class Numbers:
         numbers = self._cast(cells, plain=True)
         if numbers is not None:
             return numbers
-        self.mark = self.mark or self._find_mark(cells, rows)
+        self.mark = self.mark or self._find_mark(cells)
         pattern = spelling.number_pattern(self.mark or ".") + "|^[-+]?(?i:inf|infinity)$"
         wrong = (~cells.str.contains(pattern)).arg_true()
         if len(wrong):
@@ -82,30 +86,46 @@ class Numbers:
             return None
         if plain and self.mark is None:
             self.mark = self._evident_mark(cells)
+            if self.mark is None:
+                self._refuse_doubtful_points(cells)
         return None if plain and self.mark == "," else floats
+
+    def _refuse_doubtful_points(self, cells: pl.Series) -> None:
+        """1.250 is a decimal, unless semicolons, or a 950 beside it, suggest thousands."""
+        pointed = cells.filter(cells.str.contains(".", literal=True))
+        if len(pointed) and pointed.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$").all():
+            uneven = len(pointed) < cells.count() and pointed.str.ends_with("0").any()
+            if uneven or self.request.separator == ";":
+                raise self._doubt(pointed[0], "point")
+
+    def _doubt(self, cell: str, mark: str) -> DataError:
+        return DataError(
+            f"In the values{self.title}, such as {shown(cell)}, the {mark} could be a decimal "
+            "mark or separate thousands.",
+            "Give the decimal mark: decimal='.' or decimal=','.",
+        )
 
     def _evident_mark(self, cells: pl.Series) -> str | None:
         marked = cells.filter(cells.str.contains("[.,]"))
         own = spelling.evident_mark(sample_of(marked))
         return own or (spelling.evident_mark(self.neighbours) if len(marked) else None)
 
-    def _find_mark(self, cells: pl.Series, rows: pl.Series) -> str | None:
+    def _find_mark(self, cells: pl.Series) -> str | None:
         mark = self._evident_mark(cells)
         doubtful = cells.str.contains(r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$").arg_true()
         if mark is None and len(doubtful):
-            raise DataError(
-                f"Row {rows[doubtful[0]]:,} has {shown(cells[doubtful[0]])}{self.title}, whose "
-                "comma could be a decimal mark or separate thousands.",
-                "Give decimal=',' or decimal='.'.",
-            )
+            raise self._doubt(cells[doubtful[0]], "comma")
+        if mark is None:
+            self._refuse_doubtful_points(cells)
         return mark
 
-    def finish(self) -> Dataset:
+    def finish(self, narrow: bool = True) -> Dataset:
+        """With `narrow`, a great many whole numbers take the smallest type that holds them."""
+        narrow &= self.absent.is_large
         missing = self.absent.array(bool) if self.any_absent else None
+        self.absent.close()
         if self.whole:
-            return Dataset(
-                self.spool.array(None if self.absent.is_large else np.int64), missing=missing
-            )
+            return Dataset(self.spool.array(None if narrow else np.int64), missing=missing)
         values = self.spool.array(np.float64)
         if missing is not None:
             values[: len(missing)][missing] = np.nan
@@ -122,6 +142,8 @@ class Words:
         self.codes: dict[str, int] = {}
         self.spool = Spool()
         self.any_absent = False
+        self.numerals = False
+        """Whether to give whole numbers if every word turns out to be one."""
 
     def add(self, cells: pl.Series, rows: pl.Series) -> None:
         cells = cells.cast(pl.String).fill_null("")
@@ -139,13 +161,14 @@ class Words:
 
     def _code(self, cell: str) -> int:
         word = unicodedata.normalize("NFC", _COLOURS.sub("", cell)).strip().strip("\0")
+        word = word.replace("\u00a0", " ")
         if word in self.fill:
             return -1
         if len(self.codes) == self.most and word not in self.codes:
             raise LimitError(
                 f"There are more than {self.most:,} different texts{self.title}, which is the "
                 "limit for symbols.",
-                "Choose another column, or group rare values.",
+                "Choose another column, group rare values, or for numbers give kind='signal'.",
             )
         return self.codes.setdefault(word, len(self.codes))
 
@@ -154,6 +177,8 @@ class Words:
         # Objects are quicker to count, but cannot be memory-mapped.
         fixed = self.spool.length > 1 << 24 or max(map(len, words)) == 1
         table = np.array(words, str if fixed else object)
+        if self.numerals and all(map(_WHOLE.fullmatch, words)):
+            fixed, table = True, np.array([int(re.split("[.,]", word)[0]) for word in words])
         if not self.any_absent:
             return Dataset(self.spool.array(table=table), notes=self._notes())
         codes = self.spool.array()
@@ -168,10 +193,15 @@ class Words:
 
     def _notes(self) -> tuple[str, ...]:
         doubtful = (w for w in self.codes if len(w) > 1 and w.lower() in spelling.MISSING)
-        return tuple(
+        notes = [
             f"Took {shown(word)} as a symbol; if it marks a missing value, name it with fill=."
             for word in doubtful
-        )
+        ]
+        spellings = defaultdict(list)
+        for word in self.codes:
+            spellings[folded(word).rstrip(".")].append(word)
+        alike = [words for key, words in spellings.items() if len(key) > 2 and len(words) > 1]
+        return (*notes, *(f"Took {listed(words)} as different symbols." for words in alike[:3]))
 
 
 class Flags:
@@ -202,11 +232,14 @@ def column_for(
     sample = [cell for cell in sample_of(cells) if cell not in request.fill]
     if request.kind == "signal":
         return Numbers(title, request, neighbours)
-    if request.kind == "symbols" or events:
+    if request.kind == "symbols":
+        symbols = Words(title, request.fill)
+        symbols.numerals = True
+        return symbols
+    if events:
         words = cells.filter(~cells.str.contains(r"^\s*(0|-?[1-9][0-9]{0,17})?\s*$"))
         others = [cell for cell in sample_of(words) if cell not in request.fill]
-        decimals = all(spelling.kind_of(c) != "text" and not c.isdecimal() for c in others)
-        is_text = bool(others) and (request.kind == "symbols" or not decimals)
+        is_text = any(spelling.kind_of(c) in ("text", "time") or c.isdecimal() for c in others)
     else:
         padded = any(re.fullmatch(r"0[0-9]+", cell) for cell in sample)
         codes = (

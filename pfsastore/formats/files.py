@@ -106,9 +106,11 @@ def opened(path: str | os.PathLike[str], encoding: str) -> Iterator[File]:
 
 def _copy(place: Path, target: IO[bytes]) -> None:
     unpack = place.suffix.lower() == ".gz"
-    with damaged_if_failing("gzip", (EOFError, gzip.BadGzipFile, zlib.error)):
-        with gzip.open(place) if unpack else place.open("rb") as source:
-            shutil.copyfileobj(source, target)
+    with (
+        damaged_if_failing("gzip", (EOFError, gzip.BadGzipFile, zlib.error)),
+        gzip.open(place) if unpack else place.open("rb") as source,
+    ):
+        shutil.copyfileobj(source, target)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from pfsastore.errors import DataError
 from pfsastore.formats.request import Request, folded
@@ -17,6 +18,8 @@ SPACED_COMMENT = re.compile(r"^(?:#+ |##|```).*", re.MULTILINE)
 
 _LINES = 400  # a preamble may take up to about half of these
 _UNIT = re.compile(r"[(\[].*[)\]]|.{0,3}|.*[°%/µ²³].{0,4}|(?i:units?|deg.*|[hmy]{2,4}[-:/].*)")
+_FLAWED_NUMBER = re.compile(r"(\w+ )?\W*\d+[.,]\d+\W*( \w+)?|[\W\d]*\d[\W\d]*")
+_USUAL_NAMES = ("symbol", "state", "value", "event", "activity", "label", "status")
 _RATE = re.compile(
     r"(?i)sampl\w*[ _](?:rate|freq\w*)\W*?(?:hz\W*(\d+(?:\.\d+)?)|(\d+(?:\.\d+)?)\W*hz)"
 )
@@ -48,7 +51,7 @@ def split(lines: Iterable[str], separator: str) -> list[Row]:
         else:
             cells = line.split(None if separator == " " else separator)
         row = [cell.strip() for cell in cells]
-        while row and not row[-1]:
+        while row and (not row[-1] or (row[-2:-1] == [""] and not row[-1].strip(",;"))):
             row.pop()
         rows.append(row)
     return rows
@@ -65,12 +68,12 @@ def find_separator(lines: Sequence[str], request: Request, spaces: bool) -> str 
         return told[1]
     lines = [line for line in lines if line.strip() and not SPACED_COMMENT.match(line)]
     lines = lines[:_LINES] if len(lines) < 50 else lines[:5] + lines[:_LINES][-45:]
-    scores = {}
+    scores: dict[str, tuple[float, int]] = {}
     for separator in "\t;|, ":
         rows = split((line for line in lines if separator in line.strip(" ")), separator)
         if not rows or 2 * len(rows) < len(lines) or separator == request.decimal:
             continue
-        cells = [cell for row in rows for cell in row[:50] if cell]
+        cells = [cell for row in rows[len(rows) // 2 :] for cell in row[:50] if cell]
         typed = sum(kind_of(cell) != "text" for cell in cells) / max(len(cells), 1)
         if separator != " " or typed >= 0.9 or (spaces and not scores):
             even = Counter(map(len, rows)).most_common(1)[0][1]
@@ -100,7 +103,8 @@ def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> 
     separator = find_separator(lines, request, plain) or "\x1f"
     rows = split((SPACED_COMMENT.sub("", line) for line in lines), separator)
     firsts = [row[0] for row in rows if row and not row[0].startswith("#")]
-    comment = SPACED_COMMENT if usual_kind(firsts) in ("text", "missing") else COMMENT
+    may_start_data = request.case is not None or usual_kind(firsts) in ("text", "missing")
+    comment = SPACED_COMMENT if may_start_data else COMMENT
     filled = {i: row for i, row in enumerate(rows) if row and not comment.match(lines[i])}
     if lines and re.match(r'"?sep=.', lines[0]):
         filled.pop(0, None)
@@ -110,7 +114,11 @@ def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> 
     width = max(map(len, body))
     kinds = [usual_kind(row[i] for row in body if i < len(row)) for i in range(width)]
     header, start = _header_and_start(filled, kinds, request, plain)
-    names = filled[header] if header is not None else _commented(lines[:start], separator, width)
+    names = (
+        filled[header]
+        if header is not None
+        else _commented(lines[:start], separator, width, bool(request.names))
+    )
     if not names:
         width = max(len(row) for i, row in filled.items() if i >= start)
     elif separator == " " and len(names) == width - 1 and lines[start].startswith('"'):
@@ -128,9 +136,9 @@ def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> 
     )
 
 
-def _commented(lines: Sequence[str], separator: str, width: int) -> Row:
+def _commented(lines: Sequence[str], separator: str, width: int, asked: bool) -> Row:
     """The names in a last comment, as NumPy writes its header."""
-    if width > 1 and lines and lines[-1].startswith("#"):
+    if (width > 1 or asked) and lines and lines[-1].startswith("#"):
         names = split([lines[-1].lstrip("# ")], separator)[0]
         if len(names) == width and usual_kind(names) == "text":
             return names
@@ -155,8 +163,8 @@ def _header_and_start(
         header = _header_above({line: rows[line] for line in lines[:first]}, len(kinds))
     if header is None:
         return None, lines[first]
-    below = (line for line in lines if line > header and not _is_units(rows[line], typed))
-    return header, next(below, lines[-1] + 1)
+    units = takewhile(lambda line: _is_units(rows[line], typed), (i for i in lines if i > header))
+    return header, max(units, default=header) + 1
 
 
 def _fits(row: Row, typed: dict[int, str]) -> list[bool]:
@@ -166,16 +174,28 @@ def _fits(row: Row, typed: dict[int, str]) -> list[bool]:
 
 
 def _first_data(rows: list[Row], typed: dict[int, str], width: int) -> int:
-    """The first of a few rows that fit their columns, or of the rows of missing values above."""
+    """The first of a few rows that fit their columns, or of the flawed rows just above."""
     first = 0
     for first, row in enumerate(rows):
         fits = _fits(row, typed)
         below = (any(_fits(other, typed) or [True]) for other in rows[first + 1 : first + 3])
         if fits and all(fits) and 2 * len(row) > min(width, 4) and all(below):
             break
-    while first and all(kind_of(cell) == "missing" for cell in rows[first - 1]):
+    while first and _is_flawed_data(rows[first - 1], typed, width):
         first -= 1
     return first
+
+
+def _is_flawed_data(row: Row, typed: dict[int, str], width: int) -> bool:
+    """Whether a row just above the data is data too, and must not pass for a header."""
+    if all(kind_of(cell) == "missing" for cell in row):
+        return True
+    if len(row) != width or ":" in row[0].replace(":", "", 2 * (kind_of(row[0]) == "time")):
+        return False
+    return any(
+        kind_of(row[i]) == "time" if kind == "time" else _FLAWED_NUMBER.fullmatch(row[i])
+        for i, kind in typed.items()
+    ) and (width == 1 or any(_fits(row, typed)[:1]))
 
 
 def _named_header(rows: dict[int, Row], request: Request, last: int) -> int | None:
@@ -209,7 +229,7 @@ def _looks_like_units(row: Row) -> bool:
 
 def _is_units(row: Row, typed: dict[int, str]) -> bool:
     """Whether a row just below the header is no data."""
-    if all(re.fullmatch(r"[(\[].*[)\]]|[-=:]{3,}|", cell) for cell in row):
+    if all(re.fullmatch(r"[(\[].*[)\]]|[-=:]+|", cell) for cell in row):
         return bool(typed) or len(row) > 1
     fits = _fits(row, typed)
     has_digits = any(re.search(r"(?<![\w^/])\d", row[i]) for i in typed if i < len(row))
@@ -219,9 +239,16 @@ def _is_units(row: Row, typed: dict[int, str]) -> bool:
 def _text_header(rows: dict[int, Row], width: int, plain: bool) -> int | None:
     """Among text alone: the first full row, unless its cells come again in their columns."""
     full = [i for i, row in rows.items() if len(set(row) - {""}) == width] or list(rows)
+    titles = [i for i in full[:4] if i + 1 not in rows and i != full[-1]]
+    if width == 1 and titles and not plain:
+        counts = Counter(row[0] for row in rows.values())
+        below = [i for i in full if i > titles[0]]
+        if all(counts[rows[i][0]] == 1 for i in full if i <= below[0]):
+            full = below
     first, others = rows[full[0]], [row for i, row in rows.items() if i > full[0]]
     if width > 1:
         others = [row for row in others if row != first]
     again = any(a == b for row in others for a, b in zip(first, row, strict=False))
-    is_symbol = width == 1 and (plain or len(first[0]) == 1)
+    few_letters = len(rows) < 20 and all(len(row[0]) == 1 for row in rows.values())
+    is_symbol = width == 1 and (plain or few_letters) and folded(first[0]) not in _USUAL_NAMES
     return None if again or is_symbol else full[0]

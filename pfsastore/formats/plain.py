@@ -28,7 +28,8 @@ def word_separator(lines: list[str], request: Request) -> str | None:
     characters = request.symbols and all(len(symbol) == 1 for symbol in request.symbols)
     if characters and not request.symbols.isdisjoint(" ,;\t"):
         return None
-    for separator in "\t;,":
+    are_numbers = all(word.isdecimal() for line in lines for word in line.split())
+    for separator in "" if are_numbers else "\t;,":
         having = [line for line in lines if separator in line]
         if separator != request.decimal and 3 * len(having) >= len(lines):
             return separator
@@ -126,7 +127,7 @@ def _format_of_rows(lines: list[str], separator: str) -> str:
     words = Counter(word for phrase in phrases for word in phrase)
     are_names = not kinds["number"] and min(map(len, words)) > 1 and max(map(len, rows)) <= 4
     if separator == " " and are_names and words.total() < 1.5 * len(words) < len(rows):
-        raise _doubt(" ".join(max(rows, key=len)), "words")
+        raise _doubt(" ".join(sorted(rows, key=len)[-1]), "words")
     return "lines"
 
 

@@ -1,6 +1,5 @@
 """`ps.read`: a file as `learn` takes it."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterable
@@ -49,6 +48,7 @@ _BINARY = {
     "mat": arrays.read_mat,
     "wav": recordings.read_wav,
     "wfdb": recordings.read_wfdb,
+    "annotations": recordings.read_annotations,
     "edf": recordings.read_edf,
     "json": lists.read_json,
 }
@@ -147,7 +147,7 @@ def _check(format: Any, kind: Any, separator: Any, decimal: Any, encoding: str) 
     ):
         raise OptionError(f"separator is {separator!r}.", "Give one character, such as ';'.")
     try:
-        codecs.lookup(encoding)
+        "".encode(encoding)
     except LookupError:
         raise OptionError(f"{encoding!r} is no encoding.", "Give one such as 'cp1252'.") from None
 
@@ -178,6 +178,8 @@ def _format_of(file: File, request: Request) -> str:
     for signature, format in _SIGNATURES.items():
         if start.startswith(signature) and not (start.isascii() and start.isalnum()):
             return format
+    if recordings.is_annotation(file.path):
+        return "annotations"
     lines = plain.data_lines(file)
     if by_suffix is None:
         return plain.guess_format(lines, request)
@@ -280,6 +282,8 @@ def _described(data: Dataset, name: str) -> Dataset:
     ):
         pieces = (data.values[start:stop] for start, stop in spans(len(data.values)))
         absent = sum(int(np.count_nonzero(np.isnan(piece))) for piece in pieces)
+    if absent and absent == data.values.size:
+        raise DataError("All the values are missing.", "Check the column, and any fill value.")
     notes = (f"No transition is counted across the {counted(absent, 'missing value')}.",)
     return replace(data, source=name, notes=data.notes + notes * bool(absent))
 

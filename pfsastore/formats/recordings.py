@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,11 @@ from pfsastore.formats.request import Request, choose, listed
 from pfsastore.formats.spool import stacked
 
 
-def _signal(columns: list[Array], names: Sequence[str], rate: float) -> Dataset:
+def _signal(columns: list[Array], names: Sequence[str], rates: Sequence[float]) -> Dataset:
+    if len(set(rates)) > 1:
+        each = ", ".join(f"{name!r} {rate:g} Hz" for name, rate in zip(names, rates, strict=True))
+        raise DataError(f"The channels differ in rate: {each}.", "Choose channels of one rate.")
+    rate = rates[0]
     note = f"Took channel{'s' * (len(names) > 1)} {listed(names)}, at {rate:g} Hz."
     return Dataset(stacked(columns), channels=tuple(names), rate=float(rate), notes=(note,))
 
@@ -30,7 +35,7 @@ def read_wav(file: File, request: Request) -> Dataset:
     samples = samples[:, None] if samples.ndim == 1 else samples
     names = ["left", "right"] if samples.shape[1] == 2 else list(map(str, range(samples.shape[1])))
     chosen = choose(request, names, "channel")
-    data = _signal([_scaled(samples[:, i]) for i in chosen], [names[i] for i in chosen], rate)
+    data = _signal([_scaled(samples[:, i]) for i in chosen], [names[i] for i in chosen], [rate])
     if any("EOF" in str(warning.message) for warning in caught):
         return replace(data, notes=(*data.notes, "The file ends before its header says it should."))
     return data
@@ -56,13 +61,36 @@ def wfdb_header(path: Path) -> Path | None:
     return header if path.suffix.lower() in (".dat", ".mat") and header.is_file() else None
 
 
-def read_wfdb(file: File, request: Request) -> Dataset:
-    """In physical units, with invalid samples as gaps."""
+def _wfdb() -> Any:
     try:
         import wfdb
     except ImportError:
-        raise MissingExtraError.of("Reading a WFDB record", "wfdb") from None
+        raise MissingExtraError.of("Reading WFDB", "wfdb") from None
+    return wfdb
 
+
+def is_annotation(path: Path) -> bool:
+    """WFDB annotations lie beside their record's header, and end with two zero bytes."""
+    if not path.with_suffix(".hea").is_file():
+        return False
+    with path.open("rb") as stream:
+        stream.seek(max(path.stat().st_size - 2, 0))
+        return stream.read() == b"\0\0"
+
+
+def read_annotations(file: File, request: Request) -> Dataset:
+    """The labels, such as one for each beat, with their times in seconds."""
+    wfdb = _wfdb()
+    with damaged_if_failing("WFDB annotations"):
+        marks = wfdb.read_annotations(file.path.absolute())
+        times = marks.sample / marks.fs
+    note = "Took the label of each WFDB annotation as a symbol."
+    return Dataset(np.array(marks.symbol, str), times=times, notes=(note,))
+
+
+def read_wfdb(file: File, request: Request) -> Dataset:
+    """In physical units, with invalid samples as gaps."""
+    wfdb = _wfdb()
     record = str(file.path.absolute().with_suffix(""))
     with damaged_if_failing("a WFDB record"):
         header = wfdb.rdheader(record, rd_segments=True)
@@ -71,9 +99,10 @@ def read_wfdb(file: File, request: Request) -> Dataset:
         raise DataError("This WFDB record has no signal.", "Choose a record with signals.")
     chosen = choose(request, names, "channel")
     with damaged_if_failing("a WFDB record"):
-        samples = wfdb.rdrecord(record, channels=chosen).p_signal
-    columns = [np.ascontiguousarray(column) for column in samples.T]
-    return _signal(columns, [names[i] for i in chosen], header.fs)
+        read = wfdb.read_record(record, layout="expanded", channels=chosen)
+        columns = [np.ascontiguousarray(column) for column in read.signals.values]
+        rates = [header.fs * len(column) / read.metadata.n_frames for column in columns]
+    return _signal(columns, [names[i] for i in chosen], rates)
 
 
 def read_edf(file: File, request: Request) -> Dataset:
@@ -97,10 +126,7 @@ def read_edf(file: File, request: Request) -> Dataset:
             "This EDF+D recording has interruptions.", "Save each unbroken part as its own file."
         )
     signals = [edf.signals[i] for i in choose(request, edf.labels, "channel")]
-    if len({signal.sampling_frequency for signal in signals}) > 1:
-        rates = ", ".join(f"{s.label!r} {s.sampling_frequency:g} Hz" for s in signals)
-        raise DataError(f"The channels differ in rate: {rates}.", "Choose channels of one rate.")
     with damaged_if_failing("EDF"):
         columns = [signal.data for signal in signals]
-    data = _signal(columns, [signal.label for signal in signals], signals[0].sampling_frequency)
+    data = _signal(columns, [s.label for s in signals], [s.sampling_frequency for s in signals])
     return replace(data, notes=(*data.notes, *(str(warning.message) for warning in caught)))

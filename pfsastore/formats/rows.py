@@ -18,7 +18,7 @@ from pfsastore.arrays import spans
 from pfsastore.errors import DataError
 from pfsastore.formats.files import File, damaged_if_failing
 from pfsastore.formats.layout import Layout, find_layout
-from pfsastore.formats.request import Request, counted, find, listed, shown
+from pfsastore.formats.request import Request, counted, find, folded, listed, shown
 from pfsastore.formats.spelling import kind_of
 
 ROW = "row"
@@ -114,15 +114,15 @@ def _data_rows(batch: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     cells = [pl.col(str(i)) for i in range(width + 1)]
     first = batch["0"]
     if first.null_count() or (first < "!").any():
-        # In a single column, "" is how a missing value is told from an empty line.
-        blank = [
-            c.is_null() | ((c.str.strip_chars() == "") & ((c != "") | (width > 1))) for c in cells
-        ]
+        if width > 1:
+            blank = [cell.str.strip_chars(" \t,;").fill_null("") == "" for cell in cells]
+        else:  # "" is how a missing value is told from an empty line
+            blank = [cell.str.contains(r"^\s+$").fill_null(True) for cell in cells]
         batch = batch.filter(~pl.all_horizontal(blank))
-    if layout.has_header and (width > 1 or layout.kinds[0] != "text"):
-        if (first == layout.names[0]).any():
-            same = (cells[i].fill_null("") == name for i, name in enumerate(layout.names))
-            batch = batch.filter(~pl.all_horizontal(same))
+    is_telling = layout.has_header and (width > 1 or layout.kinds[0] != "text")
+    if is_telling and (first == layout.names[0]).any():
+        same = (cells[i].fill_null("") == name for i, name in enumerate(layout.names))
+        batch = batch.filter(~pl.all_horizontal(same))
     return batch
 
 
@@ -187,10 +187,14 @@ def workbook_table(file: File, request: Request) -> Iterator[Table]:
 
     with damaged_if_failing("a workbook"), file.path.open("rb") as stream:
         book = CalamineWorkbook.from_filelike(stream)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     names = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)
     if request.sheet is not None:
         names = [list(sheets)[find(request.sheet, list(sheets), "sheet")]]
+    if len(names) > 1 and request.names:
+        names = [name for name in names if _has_names(sheets[name], request)] or names
     if len(names) > 1:
         raise DataError(
             f"There are {len(names)} sheets.", f"Choose with sheet= from {listed(names)}."
@@ -201,6 +205,11 @@ def workbook_table(file: File, request: Request) -> Iterator[Table]:
             rows = sheets[names[0]].iter_rows() if sheets[names[0]].height else ()
             csv.writer(target).writerows(_sheet_row(row) for row in rows)
         yield text_table(copy, replace(request, separator=","))
+
+
+def _has_names(sheet: Any, request: Request) -> bool:
+    wanted = {folded(str(name)) for name in request.names}
+    return any(wanted <= {folded(str(cell)) for cell in row} for row in sheet.to_python(nrows=200))
 
 
 def _sheet_row(row: list[Any]) -> list[Any]:

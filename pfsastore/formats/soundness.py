@@ -77,7 +77,7 @@ def _check_ends(states: StateRows, edges: TransitionRows, n_symbols: int) -> Non
 def _idle_between(keys: Ints, first: Ints, last: Ints) -> Array:
     """The steps between each row and the next of the same key; negative where they overlap."""
     order = np.lexsort((first, keys))
-    return (first[order][1:] - last[order][:-1] - 1)[np.diff(keys[order]) == 0]
+    return np.extract(np.diff(keys[order]) == 0, first[order][1:] - last[order][:-1] - 1)
 
 
 def _check_probabilities(states: StateRows, edges: TransitionRows, n_steps: int) -> None:

@@ -16,7 +16,7 @@ class Spool:
     """Pieces of one array, in order. They may differ in type."""
 
     def __init__(self) -> None:
-        self.length = 0
+        self.length = self._bytes = 0
         self._held: list[Array] = []
         self._file: IO[bytes] | None = None
         self._written: list[tuple[np.dtype, int]] = []
@@ -34,12 +34,13 @@ class Spool:
     def add(self, piece: Array) -> None:
         self.length += len(piece)
         self._held.append(piece)
-        if sum(held.nbytes for held in self._held) > HELD:
+        self._bytes += piece.nbytes
+        if self._bytes > HELD:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             for held in self._held:
                 self._file.write(np.ascontiguousarray(held).view(np.uint8).data)
                 self._written.append((held.dtype, held.nbytes))
-            self._held = []
+            self._held, self._bytes = [], 0
 
     def array(self, dtype: DTypeLike | None = None, table: Array | None = None) -> Array:
         """All the pieces, memory-mapped if large. With `table`, they are positions in it."""
@@ -50,6 +51,10 @@ class Spool:
             whole[start : start + len(piece)] = piece if table is None else table[piece]
             start += len(piece)
         return whole
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
 
     def _pieces(self) -> Iterator[Array]:
         if self._file is not None:

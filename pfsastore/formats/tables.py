@@ -17,6 +17,7 @@ from pfsastore.formats.spool import stacked
 from pfsastore.formats.times import Times
 
 _TIME_NAME = re.compile(r"(t|time|time ?stamp|date|datetime|seconds|epoch)( ?[(\[].*| m?s)?")
+_MIDNIGHT = r"[ T]00:00:00(\.0+)?$"  # how a date alone is often saved
 _EVENT_NAMES = ("activity", "concept:name", "activity name", "event", "event name", "event type")
 _INDEX_NAMES = ("", "index", "unnamed: 0", "index level 0")
 
@@ -25,7 +26,7 @@ class _Columns:
     """What the first rows show of each column."""
 
     def __init__(self, table: Table, first: pl.DataFrame) -> None:
-        self.names, self.is_text = table.names, table.is_text
+        self.names, self.is_text, self.separator = table.names, table.is_text, table.separator
         self.cells = [first[str(i)] for i in range(len(self.names))]
         self.samples = [
             [str(cell).strip() for cell in cells.drop_nulls().head(12).to_list()]
@@ -66,8 +67,8 @@ class _Columns:
         return self.cells[i].dtype == pl.Time or spelling.is_clock("".join(self.samples[i][:1]))
 
     def _is_day(self, i: int) -> bool:
-        form = spelling.time_format("".join(self.samples[i][:1]))
-        return self.cells[i].dtype == pl.Date or bool(form and "%M" not in form)
+        texts = self.cells[i].drop_nulls().head(50).cast(pl.String).str.replace(_MIDNIGHT, "")
+        return not any("%M" in (spelling.time_format(text.strip()) or "") for text in texts)
 
     def _counts_time(self, i: int, events: bool) -> bool:
         """Numbers under a name for time. In a series they rise, since T is a temperature too."""
@@ -96,6 +97,7 @@ class _Columns:
         cells, title = self.cells[i], self.title(i)
         if self.is_text or (cells.dtype == pl.String and request.kind == "signal"):
             neighbours = list(chain.from_iterable(self.samples))
+            request = replace(request, separator=self.separator)
             return column_for(cells, title, request, neighbours, events=request.case is not None)
         if cells.dtype.is_numeric():
             return Numbers(title, request)
@@ -135,7 +137,7 @@ def read_table(table: Table, request: Request) -> Dataset:
         times=_finished(clock) if clock else None,
         channels=tuple(table.names[i] for i in chosen) if table.names != ("0",) else None,
         rate=table.rate,
-        notes=(*_choices(table.names, chosen, case, time), *table.notes, *data.notes),
+        notes=(_choices(table.names, chosen, case, time), *table.notes, *data.notes),
     )
     if case:
         return timeline.by_case(data, cases.spool.array(int), list(cases.codes))
@@ -174,14 +176,14 @@ def _time_cells(batch: pl.DataFrame, time: list[int]) -> pl.Series:
     if len(time) == 1:
         return batch[str(time[0])]
     parts = (pl.col(str(i)).cast(pl.String).str.strip_chars() for i in time)
+    parts = (part.str.replace(_MIDNIGHT, "") for part in parts)
     return batch.select(pl.concat_str(parts, separator=" ")).to_series()
 
 
 def _finished(clock: Times | Numbers) -> Array:
     if isinstance(clock, Times):
         return clock.finish()
-    times = as_floats(clock.finish())
-    return times if times.itemsize == 8 else times.astype(int)
+    return as_floats(clock.finish(narrow=False))
 
 
 def _refuse_absent(batch: pl.DataFrame, needed: list[int], names: tuple[str, ...]) -> None:
@@ -207,13 +209,9 @@ def _together(columns: list[Dataset]) -> Dataset:
     return Dataset(stacked([as_floats(column) for column in columns]))
 
 
-def _choices(
-    names: tuple[str, ...], chosen: list[int], case: list[int], time: list[int]
-) -> list[str]:
+def _choices(names: tuple[str, ...], chosen: list[int], case: list[int], time: list[int]) -> str:
     if names == ("0",):
-        return ["Took each line as one value."]
-    parts = {"": chosen, "cases from ": case, "times from ": time}
-    said = [lead + listed([names[i] for i in part]) for lead, part in parts.items() if part]
-    return [
-        f"Took column{'s' * (len(chosen) > 1)} {', with '.join(said[:2])}{''.join(' and ' + s for s in said[2:])}."
-    ]
+        return "Took each line as one value."
+    parts = {"column" + "s" * (len(chosen) > 1): chosen, "cases from": case, "times from": time}
+    said = (f"{lead} {listed([names[i] for i in part])}" for lead, part in parts.items() if part)
+    return f"Took {'; '.join(said)}."

@@ -22,15 +22,16 @@ class Times:
         self.title = title
         self.orders = {first: Spool() for first in (True, False) if day_first in (None, first)}
         self.doubtful: str | None = None
-        self.is_clock = False
+        self.is_clock = self.assumed = False
 
     def add(self, cells: pl.Series, rows: pl.Series) -> None:
         if cells.dtype != pl.String:
             self.is_clock = cells.dtype in (pl.Time, pl.Duration)
-            stamps = cells.cast(pl.Duration("us") if self.is_clock else pl.Datetime("us"))
-            self._keep(dict.fromkeys(self.orders, stamps.to_numpy().view("M8[us]")))
+            typed = cells.cast(pl.Duration("us") if self.is_clock else pl.Datetime("us"))
+            self._keep(dict.fromkeys(self.orders, typed.to_numpy().view("M8[us]")))
             return
-        read, wrong = {}, 0
+        read: dict[bool, Array] = {}
+        wrong = 0
         for day_first in self.orders:
             if day_first or self.doubtful or not read:
                 stamps, unread = self._parsed(cells, day_first)
@@ -46,7 +47,11 @@ class Times:
         self._keep(read)
 
     def _keep(self, read: dict[bool, Array]) -> None:
-        self.orders = {first: self.orders[first] for first in read}
+        if len(read) == 2 and not self.doubtful and not np.isnat(read[True]).all():
+            del read[False]  # these dates leave no doubt, so one copy is enough
+            self.assumed = True
+        for first in self.orders.keys() - read.keys():
+            self.orders.pop(first).close()
         for first, stamps in read.items():
             self.orders[first].add(stamps)
 
@@ -83,12 +88,14 @@ class Times:
     def finish(self) -> Array:
         spools = list(self.orders.values())
         stamps = spools[0].array("M8[us]")
-        if len(spools) == 2 and self.doubtful:
-            other = spools[1].array("M8[us]").view(np.int64)
-            if any((stamps.view(np.int64)[a:b] != other[a:b]).any() for a, b in spans(len(other))):
-                raise DataError(
-                    f"The dates{self.title}, such as {shown(self.doubtful)}, could have the day or "
-                    "the month first.",
-                    "Give day_first=True or day_first=False.",
-                )
+        differ = self.assumed
+        if len(spools) == 2:
+            one, other = stamps.view(np.int64), spools[1].array("M8[us]").view(np.int64)
+            differ = any((one[a:b] != other[a:b]).any() for a, b in spans(len(other)))
+        if self.doubtful and differ:
+            raise DataError(
+                f"The dates{self.title}, such as {shown(self.doubtful)}, could have the day or "
+                "the month first.",
+                "Give day_first=True or day_first=False.",
+            )
         return stamps.view("m8[us]") / np.timedelta64(1, "s") if self.is_clock else stamps

@@ -56,6 +56,8 @@ def read_lines(file: File, request: Request, separator: str, traces: bool | None
         return replace(data, bounds=None, notes=(f"Split the line at {between}.", *data.notes))
     traces = not data.is_signal if traces is None else traces
     note = f"Took each line as a {'trace' if traces else 'sequence'}, split at {between}."
+    if any(map(SPACED_COMMENT.match, file.head)):
+        note += " Skipped the comments."
     return replace(data, traces=traces, notes=(note, *data.notes))
 
 
