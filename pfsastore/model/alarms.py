@@ -1,0 +1,99 @@
+"""What anomaly detection returns. Every score is scaled so that 1 is its threshold."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pfsastore.arrays import Array, Floats
+from pfsastore.data.alphabet import Symbol
+from pfsastore.errors import OptionError
+
+KINDS = ("stuck", "range", "surprise", "level", "predictable", "long")
+"""A stretch of several kinds is named for the first, which says most about its cause."""
+
+
+class Transition(NamedTuple):
+    """A transition that a stretch took `times` times, first at `position`, for `bits` in all."""
+
+    state: int
+    label: str
+    symbol: Symbol
+    times: int
+    bits: float
+    position: int
+
+
+@dataclass(frozen=True)
+class Anomaly:
+    """The samples `start:stop`. Positions in several sequences count them end to end."""
+
+    start: int
+    stop: int
+    score: float
+    kind: str
+    kinds: tuple[str, ...]
+    detail: str
+    """What was seen, as a sentence."""
+    start_time: Any = field(default=None, repr=False)
+    stop_time: Any = field(default=None, repr=False)
+    """The time of the stretch's last sample."""
+    case: Any = field(default=None, repr=False)
+    """Among several sequences, this one's case id, or else its index."""
+    transitions: tuple[Transition, ...] = field(default=(), repr=False)
+    """Those that cost the most bits, costliest first."""
+    ref: str | None = field(default=None, repr=False)
+    digest: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Scores for the samples from `start` on. Each judges its sample and those just before.
+
+    A sample to which no symbol belongs has NaN for its surprisal and for the scores of symbols.
+    """
+
+    start: int
+    by_kind: Mapping[str, Floats]
+    surprisal: Floats
+    threshold: float = 1.0
+    ref: str | None = None
+    digest: str | None = None
+
+    @cached_property
+    def worst(self) -> Floats:
+        """The highest score of any kind at each sample."""
+        return reduce(np.fmax, self.by_kind.values(), np.full(len(self), np.nan))
+
+    @property
+    def flagged(self) -> Array:
+        """Whether each sample raises an alarm."""
+        return self.worst > self.threshold
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The kinds that raise an alarm at any of these samples."""
+        return in_order(k for k, values in self.by_kind.items() if (values > self.threshold).any())
+
+    def __len__(self) -> int:
+        return len(self.surprisal)
+
+    def __repr__(self) -> str:
+        span = f"{self.start:,} to {self.start + len(self):,}"
+        return f"<Scores of samples {span}: {np.count_nonzero(self.flagged):,} flagged>"
+
+
+def in_order(kinds: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(kinds), key=KINDS.index))
+
+
+def chosen_kinds(kinds: Iterable[str] | None) -> tuple[str, ...]:
+    """The option `kinds`, checked."""
+    if kinds is None:
+        return KINDS
+    given = list(kinds) if isinstance(kinds, Iterable) and not isinstance(kinds, str) else [kinds]
+    if not given or any(kind not in KINDS for kind in given):
+        raise OptionError(f"kinds is {kinds!r}.", f"Choose from {', '.join(KINDS)}.")
+    return in_order(given)

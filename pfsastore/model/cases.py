@@ -1,0 +1,184 @@
+"""How unusual each whole trace is to a model of traces.
+
+An event's rarity is the mean of its bits given the state and given only the event before it. A
+step that is new to a deep state but common after that event, as when parallel tasks interleave,
+thus counts about half. Among n events one of log2(n) bits is to be expected, so only the bits beyond
+that count, and long traces do not rank high for their length. A trace has the sum of those excesses
+or, if it has none, its rarest event's shortfall.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pfsastore.arrays import Array, Floats, Ints, spans
+from pfsastore.data.alphabet import END, Symbol
+from pfsastore.data.dataset import Dataset
+from pfsastore.data.symbols import GAP, UNKNOWN, Symbols
+from pfsastore.model.alarms import Anomaly
+from pfsastore.model.explaining import case_of, costliest, times_of
+from pfsastore.model.model import Model
+from pfsastore.model.thresholds import fresh_bits, imagined, record_of
+from pfsastore.model.walker import Walker
+
+FALSE_ALARMS = 0.005
+_PAST_LONGEST = 2.5
+_UNSEEN_PAIR = 0.05  # the count that a pair of events gets for never having been seen
+_UNCOUNTED = 2.0**30  # the counts that a machine without any is trusted with
+_LEAST_LIMIT = 1.0
+
+
+class Verdicts(NamedTuple):
+    """The judgement of some traces. Places are those of the codes, which include each END."""
+
+    surprise: Floats
+    long: Floats
+    worst: Ints
+    """The place of each trace's rarest event."""
+    events: Floats
+    """The score of each place. The rarest event has that of its whole trace."""
+    bits: Floats
+    rows: Array
+
+    def scores(self, kinds: tuple[str, ...] = ("surprise", "long")) -> Floats:
+        """Each trace's score. Length counts only once it is past its limit."""
+        long = np.where(self.long > 1, self.long, 0.0) if "surprise" in kinds else self.long
+        return np.maximum(self.surprise * ("surprise" in kinds), long * ("long" in kinds))
+
+
+class CaseJudge:
+    """Its limit is what one in 200 of the machine's own traces would pass as new data."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        machine = model.machine
+        flows = machine.flows * (_UNCOUNTED if machine.counts is None else 1.0)
+        rows, codes = np.nonzero(flows)
+        entries = (flows[rows, codes], (codes, machine.delta[rows, codes]))
+        self._arrivals = sparse.csr_array(entries, shape=flows.shape[::-1])
+        self._emissions = sparse.csr_array(machine.morph.T)
+        self._totals = flows.sum(axis=0)
+        with record_of(model) as record:
+            self.longest = _PAST_LONGEST * max(float(record["longest"]), 1.0)
+        self.limit = self._limit()
+
+    def _limit(self) -> float:
+        symbols = imagined(self._model.machine)
+        rows = Walker(self._model.tables).feed(symbols.codes)[1]
+        bits = fresh_bits(self._model)[np.where(rows < 0, ~rows, rows), symbols.codes]
+        totals = _totals(self._rarity(symbols, bits, left_out=1), symbols.starts)
+        return max(float(np.quantile(totals, 1 - FALSE_ALARMS, method="higher")), _LEAST_LIMIT)
+
+    def _rarity(self, symbols: Symbols, bits: Floats, left_out: int = 0) -> Floats:
+        lengths = np.diff(symbols.starts, append=len(symbols))
+        rarity = (bits + self._pair_bits(symbols.codes, bits, left_out)) / 2
+        rarity -= np.repeat(np.log2(lengths), lengths)
+        return np.where(symbols.codes == GAP, -np.inf, rarity)
+
+    def _pair_bits(self, codes: Array, bits: Floats, left_out: int) -> Floats:
+        """The bits of each event given the one before, or `bits` where either is not known."""
+        k = len(self._totals)
+        before = np.append(k - 1, codes[:-1]).astype(np.int64)
+        known = (before >= 0) & (codes >= 0)
+        pairs, which = np.unique((before * k + codes)[known], return_inverse=True)
+        counts = np.empty(len(pairs))
+        for start, stop in spans(len(pairs), 1024):
+            first, second = np.divmod(pairs[start:stop], k)
+            counts[start:stop] = (self._arrivals[first] * self._emissions[second]).sum(axis=1)
+        chances = (np.maximum(counts - left_out, 0) + _UNSEEN_PAIR) / (self._totals[pairs // k] + 1)
+        result = bits.copy()
+        result[known] = -np.log2(chances)[which]
+        return result
+
+    def judge(self, symbols: Symbols) -> Verdicts:
+        """`symbols` are in the machine's alphabet. An event that it lacks is always flagged."""
+        bits, rows = Walker(self._model.tables).feed(symbols.codes)
+        rarity = self._rarity(symbols, bits)
+        unknown = symbols.codes == UNKNOWN
+        rarity[unknown] = np.maximum(rarity[unknown], self.limit + 1)
+        lengths = np.diff(symbols.starts, append=len(symbols))
+        rarest = np.maximum.reduceat(rarity, symbols.starts)
+        places = np.flatnonzero(rarity == np.repeat(rarest, lengths))
+        worst = places[np.searchsorted(places, symbols.starts)]
+        rarity[worst] = _totals(rarity, symbols.starts)
+        events = self._scaled(rarity)
+        return Verdicts(events[worst], lengths / self.longest, worst, events, bits, rows)
+
+    def _scaled(self, rarity: Floats) -> Floats:
+        """1 at the limit, and above 0 however ordinary, so that ordinary traces rank too."""
+        return np.asarray(np.logaddexp2(0, rarity) / np.logaddexp2(0, self.limit))
+
+    def by_sample(self, dataset: Dataset, symbols: Symbols) -> tuple[dict[str, Floats], Floats]:
+        """Each sample's scores and bits. A trace's last event has the score of its end too."""
+        verdicts = self.judge(symbols)
+        ends = np.append(symbols.starts[1:], len(symbols)) - 1
+        events = np.flatnonzero(symbols.codes != len(symbols.alphabet) - 1)
+        scores = verdicts.events.copy()
+        filled = ends[ends > symbols.starts]
+        scores[filled - 1] = np.maximum(scores[filled - 1], scores[filled])
+        lengths = np.arange(len(symbols)) + 2 - np.repeat(symbols.starts, ends + 1 - symbols.starts)
+        table = np.full((3, len(dataset.values)), np.nan)
+        long = np.where(lengths > self.longest, lengths / self.longest, 0.0)
+        table[:, symbols.samples(events)] = scores[events], long[events], verdicts.bits[events]
+        return {"surprise": table[0], "long": table[1]}, table[2]
+
+    def anomalies(
+        self,
+        dataset: Dataset,
+        symbols: Symbols,
+        top: int | None,
+        threshold: float,
+        kinds: tuple[str, ...],
+    ) -> list[Anomaly]:
+        """`symbols` are in the data's own alphabet."""
+        verdicts = self.judge(symbols.recoded(self._model.machine.alphabet))
+        scores = verdicts.scores(kinds)
+        order = np.argsort(-scores, kind="stable")
+        order = order[: np.count_nonzero(scores > threshold) if top is None else top]
+        ends = np.append(symbols.starts[1:], len(symbols))
+        found = []
+        for i in order[scores[order] > 0].tolist():
+            start, stop = dataset.offsets[i : i + 2].tolist()
+            own = {"surprise": verdicts.surprise[i], "long": verdicts.long[i]}
+            raised = tuple(k for k in own if k in kinds and own[k] >= min(scores[i], threshold))
+            span = slice(int(symbols.starts[i]), int(ends[i]))
+            machine = self._model.machine
+            found.append(
+                Anomaly(
+                    start,
+                    stop,
+                    float(scores[i]),
+                    raised[0],
+                    raised,
+                    self._detail(raised[0], symbols, verdicts, span, int(verdicts.worst[i])),
+                    **times_of(dataset, start, stop),
+                    case=case_of(dataset, i),
+                    transitions=costliest(machine, symbols, verdicts.bits, verdicts.rows, span),
+                    ref=self._model.ref,
+                    digest=self._model.digest,
+                )
+            )
+        return found
+
+    def _detail(
+        self, kind: str, symbols: Symbols, verdicts: Verdicts, span: slice, worst: int
+    ) -> str:
+        if kind == "long":
+            events, limit = span.stop - span.start - 1, int(self.longest) - 1
+            return f"The trace has {events:,} events; the limit is {limit:,}."
+        event, before = event_at(symbols, worst), event_at(symbols, worst - 1)
+        what = "The end" if event is END else repr(event)
+        where = "at the start" if before is END else f"after {before!r}"
+        return f"{what} {where} costs {verdicts.bits[worst]:.3g} bits."
+
+
+def _totals(rarity: Floats, starts: Ints) -> Floats:
+    rarest = np.maximum.reduceat(rarity, starts)
+    return np.where(rarest > 0, np.add.reduceat(np.maximum(rarity, 0), starts), rarest)
+
+
+def event_at(symbols: Symbols, place: int) -> Symbol | None:
+    """The symbol at a place among traces, or None if it is missing. END precedes each trace."""
+    code = symbols.codes[place]
+    return None if code == GAP else symbols.alphabet[code]

@@ -1,0 +1,83 @@
+"""`ps.classify`: which of several models is likeliest to have made the data."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pfsastore.arrays import Floats, Ints
+from pfsastore.data.symbols import GAP
+from pfsastore.errors import DataError, OptionError
+from pfsastore.model import scoring
+from pfsastore.model.comparison import comparable
+from pfsastore.model.encoding import as_seen_by, dataset_for, own_symbols
+from pfsastore.model.model import Model, as_model
+
+
+def classify(models: Mapping[Any, Any], data: Any, *, each: bool = False) -> Any:
+    """The key of the model that gives the data the highest probability; in a tie, the first.
+
+    Several sequences are judged together. With `each`, the result lists a key for each of them.
+
+    >>> from pfsastore import learn
+    >>> classify({"quick": learn("ab" * 50), "slow": learn("aabb" * 25)}, "abbaabb")
+    'slow'
+    """
+    losses = log_losses(models, data, each=each)
+    keys = [list(models)[i] for i in losses.argmin(axis=1)]
+    return keys if each else keys[0]
+
+
+def log_losses(models: Mapping[Any, Any], data: Any, *, each: bool = False) -> Floats:
+    """Bits per symbol: a column for each model, and one row, or one for `each` sequence."""
+    logs, lengths = log_likelihoods(comparable_models(models), data)
+    if not each:
+        logs, lengths = logs.sum(axis=0, keepdims=True), lengths.sum(keepdims=True)
+    if not lengths.all():
+        what = f"Sequence {lengths.argmin()}" if each else "The data"
+        raise DataError(
+            f"{what} holds no symbol to classify.",
+            "It is empty, all missing, or shorter than the symbolizer's window.",
+        )
+    return 0.0 - logs / lengths[:, None]
+
+
+def comparable_models(models: Mapping[Any, Any]) -> list[Model]:
+    if not isinstance(models, Mapping) or not models:
+        raise OptionError(
+            "There are no named models to choose from.",
+            'Give a dictionary, such as {"healthy": a, "worn": b}.',
+        )
+    keys, found = list(models), [as_model(model) for model in models.values()]
+    for key, model in zip(keys, found, strict=True):
+        if comparable(found[0], model):
+            continue
+        if model.mode != found[0].mode:
+            raise OptionError(
+                f"{keys[0]!r} is a model of {found[0].mode} and {key!r} one of {model.mode}, so "
+                "their likelihoods cannot be compared.",
+                "Learn each with like= the first.",
+            )
+        raise OptionError(
+            f"The symbolizers of {keys[0]!r} and {key!r} differ, so their symbols do not mean the "
+            "same and their likelihoods cannot be compared.",
+            "Fit one symbolizer to all the classes and give it to each, or learn each with like= "
+            "the first.",
+        )
+    return found
+
+
+def log_likelihoods(models: Sequence[Model], data: Any) -> tuple[Floats, Ints]:
+    """The log2 probability of each sequence under each model, and each sequence's symbols."""
+    first = models[0]
+    # Strings in a list are sequences only if every model's symbols are single characters.
+    wordiest = max(models, key=lambda m: max(len(str(s)) for s in m.machine.alphabet))
+    dataset = dataset_for(wordiest, data, sequences=True)
+    symbols = own_symbols(dataset, first.symbolizer, first.mode == "traces")
+    seen = [as_seen_by(model, dataset, symbols) for model in models]
+    logs = [
+        scoring.log_prob(model.tables, own.recoded(model.machine.alphabet))
+        for model, own in zip(models, seen, strict=True)
+    ]
+    present = np.append(seen[0].codes != GAP, False)
+    return np.column_stack(logs), np.add.reduceat(present, seen[0].starts, dtype=np.int64)
