@@ -1,0 +1,132 @@
+"""The chained log of every change to a name, and the state that it adds up to."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from pfsastore.store.schema import content, events, models
+from pfsastore.store.session import Row, Session
+from pfsastore.store.values import Event
+
+_EVENTS = (
+    select(*content(events))
+    .where(events.c.model_id == bindparam("model"))
+    .order_by(events.c.sequence)
+)
+_EVENTS_UNTIL = _EVENTS.where(events.c.time <= bindparam("until"))
+
+
+@dataclass
+class Registry:
+    """What the events say that a name should hold."""
+
+    head: int | None = None
+    last_number: int = 0
+    archived: bool = False
+    saves: dict[int, tuple[int, str]] = field(default_factory=dict)
+    """For each save since any purge: its first number, with its last and that one's digest."""
+    aliases: dict[str, int] = field(default_factory=dict)
+    tags: dict[tuple[int, str], str] = field(default_factory=dict)
+    notes: dict[int, str] = field(default_factory=dict)
+
+    def holds(self, number: int) -> bool:
+        return bool(self.saves) and next(iter(self.saves)) <= number <= self.last_number
+
+    def after(self, action: str, number: Any, detail: dict[str, Any]) -> "Registry":
+        """Apply an event. One that could not have happened raises a ValueError or KeyError."""
+        if action == "save":
+            if not self.last_number + 1 == detail["first"] <= number:
+                raise ValueError("it does not take the next numbers")
+            self.saves[detail["first"]] = number, detail["digest"]
+            self.head = self.last_number = number
+        elif action == "purge":
+            return Registry(last_number=self.last_number)
+        elif action in ("archive", "restore"):
+            self.archived = action == "archive"
+        elif not self.holds(number):
+            raise ValueError("it names no version")
+        else:
+            self._annotate(action, number, detail)
+        return self
+
+    def _annotate(self, action: str, number: int, detail: dict[str, Any]) -> None:
+        if action == "rollback":
+            self.head = number
+        elif action in ("alias", "unalias"):
+            _set(self.aliases, detail["alias"], number if action == "alias" else None)
+        elif action == "tag":
+            for key, value in detail["tags"].items():
+                _set(self.tags, (number, key), value)
+        elif action == "note":
+            _set(self.notes, number, detail["note"])
+        else:
+            raise ValueError("its action is unknown")
+
+
+def _set(mapping: dict[Any, Any], key: Any, value: Any) -> None:
+    if value is None:
+        mapping.pop(key, None)
+    else:
+        mapping[key] = value
+
+
+def read_events(session: Session, model: int, until: str | None = None) -> list[Row]:
+    if until is None:
+        return session.rows(_EVENTS, model=model)
+    return session.rows(_EVENTS_UNTIL, model=model, until=until)
+
+
+def replayed(rows: Iterable[Sequence[Any]]) -> Registry:
+    registry = Registry()
+    for _, _, _, action, number, detail, _ in rows:
+        registry = registry.after(action, number, json.loads(detail))
+    return registry
+
+
+def history(
+    session: Session, model: int | None, limit: int | None, offset: int, newest_first: bool
+) -> list[Event]:
+    query = select(models.c.name, *content(events)).join_from(events, models)
+    order = [events.c.time, events.c.model_id, events.c.sequence]
+    if model is not None:
+        query, order = query.where(events.c.model_id == model), order[-1:]
+    query = query.order_by(*[column.desc() if newest_first else column for column in order])
+    return [as_event(*row) for row in session.query(query.limit(limit).offset(offset))]
+
+
+def as_event(name: str, *row: Any) -> Event:
+    sequence, time, author, action, number, detail, digest = row
+    facts = json.loads(detail)
+    summary = _summary(action, number, facts)
+    when = datetime.fromisoformat(time)
+    return Event(name, sequence, when, author, action, number, facts, summary, digest)
+
+
+def _summary(action: str, number: int | None, detail: dict[str, Any]) -> str:
+    match action:
+        case "save" if detail["first"] == number:
+            return f"saved version {number}"
+        case "save":
+            return f"saved versions {detail['first']} to {number}"
+        case "rollback":
+            return f"moved the head from version {detail['from']} to {number}"
+        case "alias" if detail["from"] is not None:
+            return f"moved @{detail['alias']} from version {detail['from']} to {number}"
+        case "alias":
+            return f"set @{detail['alias']} on version {number}"
+        case "unalias":
+            return f"removed @{detail['alias']} from version {number}"
+        case "tag":
+            changes = [f"no {k}" if v is None else f"{k}={v}" for k, v in detail["tags"].items()]
+            return f"tagged version {number}: {', '.join(changes)}"
+        case "note" if detail["note"] is None:
+            return f"removed the note of version {number}"
+        case "note":
+            return f"noted on version {number}: {detail['note']}"
+        case "purge":
+            return f"purged {detail['versions']:,} versions"
+    return f"{action}d the model"

@@ -1,0 +1,252 @@
+"""Transactions: who may read, write and migrate, and when."""
+
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from sqlalchemy import inspect, text
+from sqlalchemy.exc import SQLAlchemyError
+
+from pfsastore.errors import StoreError
+from pfsastore.store import schema
+from pfsastore.store.address import Address
+from pfsastore.store.engines import explained, make_engine
+from pfsastore.store.session import Session
+from pfsastore.store.values import NoStoreError
+
+_SCHEMA_LOCK = int.from_bytes(b"pfsa")
+_BEGIN = {
+    "sqlite": {
+        "read": ["BEGIN"],
+        "write": ["BEGIN IMMEDIATE"],
+        # With foreign keys on, rebuilding a table would act on the rows that refer to it.
+        "migrate": ["PRAGMA foreign_keys = OFF", "BEGIN IMMEDIATE"],
+    },
+    "postgresql": {
+        "read": ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"],
+        "write": [
+            "BEGIN ISOLATION LEVEL READ COMMITTED",
+            f"SELECT pg_advisory_xact_lock_shared({_SCHEMA_LOCK})",
+        ],
+        "migrate": [
+            "BEGIN ISOLATION LEVEL READ COMMITTED",
+            f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})",
+        ],
+    },
+}
+_REVISION = text(f"SELECT version_num FROM {schema.REVISION_TABLE}")
+
+
+class Database:
+    def __init__(self, address: Address, read_only: bool = False, timeout: float = 120.0) -> None:
+        self.address, self.read_only, self.timeout = address, read_only, timeout
+        self.engine = make_engine(address, read_only, timeout)
+        self._errors = SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error
+        # Threads take turns on SQLite's one connection. PostgreSQL gives each its own.
+        self.turn: AbstractContextManager[object] = (
+            nullcontext() if address.server else threading.RLock()
+        )
+        self._exists = False
+        with _forking:
+            _databases.add(self)
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        """One consistent view of the store. It never creates or migrates anything."""
+        self._require_store()
+        with self._transaction("read") as session:
+            self._require_current(_revision(session))
+            yield session
+
+    @contextmanager
+    def writing(self, create: bool = False) -> Iterator[Session]:
+        """A change that is made whole or not at all."""
+        self._require_writable()
+        try:
+            self._require_store()
+        except NoStoreError:
+            if not create:
+                raise
+            self.upgrade(only_if_new=True)
+        with self._transaction("write") as session:
+            self._require_current(_revision(session))
+            yield session
+
+    @contextmanager
+    def migrating(self) -> Iterator[Session]:
+        """The whole database, locked for a change of schema."""
+        self._require_writable()
+        self._create_file()
+        with self._transaction("migrate") as session:
+            session.connection.begin()  # so that Alembic leaves the commit to this block
+            yield session
+            if session.backend == "sqlite":
+                broken = session.cursor.execute("PRAGMA foreign_key_check").fetchall()
+                if any(row[0].startswith("pfsa_") for row in broken):
+                    raise StoreError(
+                        "The migration would leave rows that refer to nothing, and was undone.",
+                        "Run `verify` with the release that wrote the store.",
+                    )
+
+    def upgrade(self, only_if_new: bool = False) -> tuple[str | None, str]:
+        """Migrate in one transaction. Returns the revisions before and after."""
+        with self.migrating() as session:
+            before = _revision(session) if _has_schema(session) else None
+            if before is None or (before < schema.REVISION and not only_if_new):
+                _run_migrations(session)
+            else:
+                self._require_current(before)
+        return before, schema.REVISION
+
+    def close(self) -> None:
+        with self.turn:
+            self.engine.dispose()
+            self._exists = False
+
+    @contextmanager
+    def _transaction(self, kind: str) -> Iterator[Session]:
+        try:
+            with self.turn, self.engine.connect() as connection:
+                session = Session(connection)
+                try:
+                    for statement in _BEGIN[session.backend][kind]:
+                        session.cursor.execute(statement)
+                    yield session
+                    session.cursor.execute("COMMIT")
+                except BaseException:
+                    self._undo(session)
+                    raise
+                finally:
+                    if kind == "migrate" and session.backend == "sqlite":
+                        session.cursor.execute("PRAGMA foreign_keys = ON")
+        except self._errors as error:
+            raise explained(error, self.address) from None
+
+    def _undo(self, session: Session) -> None:
+        try:
+            session.connection.connection.rollback()
+        except self._errors:
+            session.connection.invalidate()
+
+    def _create_file(self) -> None:
+        path = self.address.path
+        if path is None or path.exists():
+            return
+        if not path.parent.is_dir():
+            raise StoreError(f"The folder {path.parent} does not exist.", "Create it first.")
+        with suppress(sqlite3.Error):  # the transaction that follows says what is wrong
+            sqlite3.connect(path).close()
+
+    def _require_writable(self) -> None:
+        if self.read_only:
+            raise StoreError(f"The store {self.address} was opened read-only.", "Open it to write.")
+
+    def _require_store(self) -> None:
+        if self._exists:
+            return
+        hint = "The first save creates one. For another store, give its path or URL."
+        path = self.address.path
+        if path is not None and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
+            raise StoreError(f"{path} is a folder.", "Name a file in it, such as models.db.")
+        if path is not None and _is_missing(path):
+            raise NoStoreError(f"There is no store at {path}.", hint)
+        with self._transaction("read") as session:
+            if not _has_schema(session):
+                foreign = inspect(session.connection).get_table_names()
+                holds = "other tables, but no store" if foreign else "no store yet"
+                raise NoStoreError(f"The database {self.address} holds {holds}.", hint)
+        self._exists = True
+
+    def _require_current(self, revision: str | None) -> None:
+        if revision == schema.REVISION:
+            return
+        if revision is None:
+            raise StoreError(
+                f"The store {self.address} has no record of its format.",
+                "Run `pfsastore upgrade` if it is empty, or restore it from a copy.",
+            )
+        formats = f"format {revision}, and this pfsastore uses {schema.REVISION}"
+        if revision < schema.REVISION:
+            raise StoreError(
+                f"The store {self.address} has the older {formats}.",
+                "Run `pfsastore upgrade`, or store.upgrade().",
+            )
+        raise StoreError(
+            f"The store {self.address} has the newer {formats}.", "Upgrade the pfsastore package."
+        )
+
+
+def _is_missing(path: Path) -> bool:
+    try:
+        return not path.exists()
+    except OSError as error:
+        raise StoreError(f"{path} cannot be opened ({error.strerror}).", "Check it.") from None
+
+
+def _has_schema(session: Session) -> bool:
+    return inspect(session.connection).has_table(schema.REVISION_TABLE)
+
+
+def _revision(session: Session) -> str | None:
+    row = session.first(_REVISION)
+    return None if row is None else str(row[0])
+
+
+def migrations_folder() -> Path:
+    """Inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    inside = package / "migrations"
+    return inside if inside.is_dir() else package.parent / "migrations"
+
+
+def _run_migrations(session: Session) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": session.connection})
+    config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
+    with _alembic:
+        command.upgrade(config, "head")
+
+
+# Alembic keeps the running migration in module globals.
+_alembic = threading.RLock()
+
+# A child of fork() must not inherit an open SQLite transaction, nor use its parent's connections.
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+_forking = threading.RLock()
+_paused: list[Database] = []
+_inherited: list[object] = []  # never closed, since that would act on the parent's connections
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    _paused.extend(_databases)
+    for database in _paused:
+        database.turn.__enter__()
+    _alembic.acquire()
+
+
+def _after_fork() -> None:
+    _alembic.release()
+    while _paused:
+        _paused.pop().turn.__exit__(None, None, None)
+    _forking.release()
+
+
+def _after_fork_in_child() -> None:
+    for database in _paused:
+        if database.address.path or database.address.server:
+            _inherited.append(database.engine.pool)
+            database.engine.dispose(close=False)
+    _after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child
+    )

@@ -1,0 +1,138 @@
+"""Versions and runs as values, with no machine built."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import select, text
+
+from pfsastore.store import cells
+from pfsastore.store.records import as_provenance
+from pfsastore.store.schema import models, runs, versions
+from pfsastore.store.session import Row, Session
+from pfsastore.store.values import SavedRun, Version, Versions
+
+Key = Sequence[int]
+"""A version's model id and number."""
+
+# The keys come as one JSON parameter, since the number of parameters is limited.
+_DESCRIBE = """
+    SELECT v.model_id, m.name, v.number, v.parent, v.step, v.op, v.reason, v.facts, v.n_states,
+           r.n_symbols, v.entropy_rate, v.distance, v.against, v.digest,
+           (SELECT CAST({object}(t.tag, t.value) AS TEXT) FROM pfsa_tags t
+            WHERE t.model_id = v.model_id AND t.number = v.number),
+           (SELECT CAST({array}(a.alias) AS TEXT) FROM pfsa_aliases a
+            WHERE a.model_id = v.model_id AND a.number = v.number),
+           (SELECT n.note FROM pfsa_notes n
+            WHERE n.model_id = v.model_id AND n.number = v.number),
+           m.head, m.archived, r.mode, r.author, r.created,
+           r.operation, r.method, r.options, r.seed, r.package_version, r.data_digest,
+           r.data_length, r.source, r.details
+    FROM {keys} k CROSS JOIN pfsa_versions v CROSS JOIN pfsa_runs r CROSS JOIN pfsa_models m
+    WHERE v.model_id = CAST({model} AS INTEGER) AND v.number = CAST({number} AS INTEGER)
+      AND r.id = v.run_id AND m.id = v.model_id
+"""
+_STATEMENTS = {
+    "sqlite": text(
+        _DESCRIBE.format(
+            object="json_group_object",
+            array="json_group_array",
+            keys="json_each(:keys)",
+            model="json_extract(k.value, '$[0]')",
+            number="json_extract(k.value, '$[1]')",
+        )
+    ),
+    "postgresql": text(
+        _DESCRIBE.format(
+            object="jsonb_object_agg",
+            array="jsonb_agg",
+            keys="jsonb_array_elements(CAST(:keys AS JSONB))",
+            model="k.value ->> 0",
+            number="k.value ->> 1",
+        )
+    ),
+}
+
+
+def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
+    """The versions with these keys, in the same order."""
+    pairs = [tuple(key) for key in keys]
+    rows = session.rows(_STATEMENTS[session.backend], keys=cells.encode(pairs))
+    found = {(row[0], row[2]): row for row in rows}
+    return Versions(_version(found[pair]) for pair in pairs if pair in found)
+
+
+def one(session: Session, model: int, number: int) -> Version:
+    return describe(session, [(model, number)])[0]
+
+
+def _version(row: Row) -> Version:
+    _, name, number, parent, step, op, reason, facts = row[:8]
+    n_states, n_symbols, entropy_rate, distance, against, digest = row[8:14]
+    tags, aliases, note, head, archived, mode, author, created = row[14:22]
+    return Version(
+        ref=f"{name}:{number}",
+        name=name,
+        number=number,
+        parent=parent,
+        step=step,
+        op=op,
+        reason=reason,
+        facts=json.loads(facts),
+        n_states=n_states,
+        n_symbols=n_symbols,
+        entropy_rate=entropy_rate,
+        distance=distance,
+        against=against,
+        digest=digest,
+        tags={} if tags in (None, "{}") else dict(sorted(json.loads(tags).items())),
+        aliases=() if aliases in (None, "[]") else tuple(sorted(json.loads(aliases))),
+        note=note,
+        is_head=head == number,
+        archived=bool(archived),
+        mode=mode,
+        author=author,
+        created=datetime.fromisoformat(created),
+        provenance=as_provenance(row[22:]),
+    )
+
+
+def of_name(
+    session: Session, model: int, limit: int | None, offset: int, newest_first: bool
+) -> list[Version]:
+    number = versions.c.number
+    query = select(versions.c.model_id, number).where(versions.c.model_id == model)
+    query = query.order_by(number.desc() if newest_first else number).limit(limit).offset(offset)
+    return describe(session, session.query(query))
+
+
+def children(session: Session, model: int, number: int) -> list[Version]:
+    """The next step of a version's own run, and the first of each run that continues from it."""
+    query = select(runs.c.first_number).where(runs.c.model_id == model, runs.c.base_number == number)
+    numbers = sorted({number + 1, *(row[0] for row in session.query(query))})
+    return Versions(v for v in describe(session, [(model, n) for n in numbers]) if v.parent == number)
+
+
+def names(session: Session, archived: bool) -> list[str]:
+    query = select(models.c.name).where(models.c.head.is_not(None)).order_by(models.c.name)
+    return [
+        row.name for row in session.query(query if archived else query.where(~models.c.archived))
+    ]
+
+
+def last_digests(session: Session) -> dict[str, str]:
+    return dict(session.query(select(models.c.name, models.c.digest).order_by(models.c.name)))
+
+
+def saved_runs(
+    session: Session, model: int, limit: int | None, offset: int, newest_first: bool
+) -> list[SavedRun]:
+    c = runs.c
+    query = select(c.first_number, c.last_number, c.base_number, c.save_key, c.stop_reason)
+    query = query.where(c.model_id == model).limit(limit).offset(offset)
+    rows = session.query(query.order_by(c.first_number.desc() if newest_first else c.first_number))
+    by_last = {row.last_number: row for row in rows}
+    return [
+        SavedRun(result.name, *by_last[result.number], result)  # type: ignore[call-arg]
+        for result in describe(session, [(model, last) for last in by_last])
+    ]

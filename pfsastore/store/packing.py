@@ -1,0 +1,150 @@
+"""From a run in memory to rows."""
+
+import math
+
+import numpy as np
+
+from pfsastore.data.alphabet import END, Symbol
+from pfsastore.errors import StoreError
+from pfsastore.lineage.ledger import NO_COUNT, StateRows, TransitionRows
+from pfsastore.lineage.run import Run
+from pfsastore.store import cells
+from pfsastore.store.digests import RunDigests
+from pfsastore.store.records import Header, Record, VersionRow
+from pfsastore.store.refs import Place
+from pfsastore.store.session import Row
+
+
+def pack(run: Run, key: str | None) -> Record:
+    """The run as a root numbered from 1, with no author, time or digests yet.
+
+    This is the slow part of a save and the part that can be refused, so it needs no lock.
+    """
+    ledger = run.ledger
+    symbols = [(code, _kind(symbol), str(symbol)) for code, symbol in enumerate(ledger.alphabet)]
+    cells.text("A symbol", "".join(row[2] for row in symbols))
+    cells.text("A state's label", "".join(ledger.states.labels))
+    classes = sorted(
+        (k, int(fine), None if coarse is None else int(coarse))
+        for k, step in enumerate(run.steps)
+        for coarse, members in step.classes.items()
+        for fine in members
+    )
+    return Record(
+        _header(run, key),
+        _versions(run),
+        symbols,
+        _states(ledger.states),
+        _transitions(ledger.transitions),
+        classes,
+    )
+
+
+def with_origin(record: Record, run: Run) -> Record:
+    """For a root that began from a version stored elsewhere: say which."""
+    if run.base is None:
+        return record
+    details = {**run.provenance.details, "origin": run.base._asdict()}
+    return record._replace(header=record.header._replace(details=cells.encode(details)))
+
+
+def sealed(
+    record: Record, name: str, first: int, base: Place | None, author: str, time: str
+) -> Record:
+    """The record with its numbers and digests, as a root or as a continuation of `base`."""
+    steps = record.versions[base is not None :]
+    parent, digest = (None, None) if base is None else (base.number, base.digest)
+    header = record.header._replace(
+        first_number=first,
+        last_number=first + len(steps) - 1,
+        base_number=parent,
+        author=author,
+        created=time,
+    )
+    record = record._replace(header=header, versions=[])
+    digests = RunDigests(name, record)
+    for number, step in enumerate(steps, first):
+        row = (number, step.step, parent, *step[3:-1])
+        parent, digest = number, digests.version(digest, row)
+        record.versions.append(VersionRow._make((*row, digest)))
+    return record
+
+
+def _kind(symbol: Symbol) -> str:
+    if symbol is END:
+        return "end"
+    return (
+        "boolean" if isinstance(symbol, bool) else "integer" if isinstance(symbol, int) else "text"
+    )
+
+
+def _header(run: Run, key: str | None) -> Header:
+    model, made = run.model, run.provenance
+    symbolizer = model.symbolizer and cells.as_json("The symbolizer", model.symbolizer.to_record())
+    # A file's name need not be valid Unicode, and is no reason to refuse a save.
+    source = made.source and str(made.source).encode(errors="backslashreplace").decode()
+    return Header(
+        first_number=1,
+        last_number=len(run),
+        base_number=None,
+        save_key=key,
+        author="",
+        created="",
+        mode=model.mode,
+        n_symbols=len(model.machine.alphabet),
+        operation=cells.word("The operation", made.operation),
+        method=cells.word("The method", made.method),
+        options=cells.as_json("The options", made.options),
+        seed=None if made.seed is None else str(int(made.seed)),
+        package_version=cells.text("The package version", made.package_version),
+        data_digest=made.data_digest and cells.text("The data's digest", made.data_digest),
+        data_length=None if made.data_length is None else int(made.data_length),
+        source=source and cells.text("The source", source),
+        details=cells.as_json("The run's details", made.details),
+        stop_reason=cells.text("The stop reason", run.stop_reason),
+        symbolizer=symbolizer,
+        calibration=cells.as_json("The calibration", model.calibration),
+    )
+
+
+def _versions(run: Run) -> list[VersionRow]:
+    cells.text("A step's reason", "".join(step.reason for step in run.steps))
+    return [
+        VersionRow(
+            k + 1,
+            k,
+            k or None,
+            step.op,
+            step.reason,
+            cells.as_json("A step's facts", step.facts),
+            int(step.n_states),
+            _finite(step.entropy_rate),
+            None if step.distance is None else _finite(step.distance),
+            step.against,
+            "",
+        )
+        for k, step in enumerate(run.steps)
+    ]
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise StoreError(f"A step has the measure {value}.", "Only finite numbers can be stored.")
+    return float(value) + 0.0  # SQLite would store -0.0 as 0.0
+
+
+def _states(states: StateRows) -> list[Row]:
+    contexts = [
+        None if word is None else f"[{','.join(map(str, word))}]" for word in states.contexts
+    ]
+    numbers = (column.tolist() for column in (states.last, states.ids, states.first, states.nodes))
+    return sorted(zip(*numbers, states.labels, contexts, strict=True))
+
+
+def _transitions(rows: TransitionRows) -> list[Row]:
+    order = np.lexsort((rows.symbols, rows.sources, rows.last))
+    counts = rows.counts.astype(object)
+    counts[rows.counts == NO_COUNT] = None
+    columns = rows.last, rows.sources, rows.symbols, rows.first, rows.nodes, counts
+    listed = (column[order].tolist() for column in (*columns, rows.probabilities + 0.0))
+    return list(zip(*listed, strict=True))

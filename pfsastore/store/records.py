@@ -1,0 +1,134 @@
+"""A run as plain rows: what is written, hashed, verified and copied.
+
+Rows have their table's columns without the surrogate keys, and are in the order of its key.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select, Table, bindparam, delete, insert, select
+
+from pfsastore.model.provenance import Provenance
+from pfsastore.store.schema import REGISTRY, RUN_PARTS, content, runs, versions
+from pfsastore.store.session import Row, Session
+
+
+class Header(NamedTuple):
+    first_number: int
+    last_number: int
+    base_number: int | None
+    save_key: str | None
+    author: str
+    created: str
+    mode: str
+    n_symbols: int
+    operation: str
+    method: str
+    options: str
+    seed: str | None
+    package_version: str
+    data_digest: str | None
+    data_length: int | None
+    source: str | None
+    details: str
+    stop_reason: str
+    symbolizer: str | None
+    calibration: str
+
+    @property
+    def steps(self) -> range:
+        """The steps that are versions. A continuation's step 0 is a copy of its base."""
+        first = int(self.base_number is not None)
+        return range(first, first + self.last_number - self.first_number + 1)
+
+    def number_of(self, step: int) -> int:
+        return self.first_number + step - self.steps.start
+
+
+PROVENANCE = slice(Header._fields.index("operation"), Header._fields.index("stop_reason"))
+
+
+def as_provenance(cells: Sequence[Any]) -> Provenance:
+    operation, method, options, seed, package, digest, length, source, details = cells
+    seed = None if seed is None else int(seed)
+    options, details = json.loads(options), json.loads(details)
+    return Provenance(operation, method, options, seed, package, digest, length, source, details)
+
+
+class VersionRow(NamedTuple):
+    number: int
+    step: int
+    parent: int | None
+    op: str
+    reason: str
+    facts: str
+    n_states: int
+    entropy_rate: float
+    distance: float | None
+    against: str | None
+    digest: str
+
+
+class Record(NamedTuple):
+    header: Header
+    versions: list[VersionRow]
+    symbols: list[Row]
+    """code, kind, symbol"""
+    states: list[Row]
+    """last_step, state, first_step, node, label, context"""
+    transitions: list[Row]
+    """last_step, source, code, first_step, target_node, count, probability"""
+    classes: list[Row]
+    """step, fine_state, coarse_state"""
+
+
+def rows_of(table: Table, owner: str) -> Select[Any]:
+    """The rows that belong to one `run` or `model`."""
+    query = select(*content(table)).where(table.c[f"{owner}_id"] == bindparam(owner))
+    return query.order_by(*table.primary_key)
+
+
+PARTS = {part: rows_of(table, "run") for part, table in RUN_PARTS.items()}
+_HEADER = select(*content(runs)).where(runs.c.id == bindparam("run"))
+_VERSIONS = rows_of(versions, "model").where(
+    versions.c.run_id == bindparam("run"),
+    versions.c.number.between(bindparam("first"), bindparam("last")),
+)
+_INSERT = (
+    insert(runs)
+    .values({name: bindparam(name) for name in ("model_id", *Header._fields)})
+    .returning(runs.c.id)
+)
+_OWN_RUNS = select(runs.c.id).where(runs.c.model_id == bindparam("model"))
+_DELETE = [
+    *(delete(t).where(t.c.model_id == bindparam("model")) for t in (*REGISTRY.values(), versions)),
+    *(delete(table).where(table.c.run_id.in_(_OWN_RUNS)) for table in RUN_PARTS.values()),
+    delete(runs).where(runs.c.model_id == bindparam("model")),
+]
+
+
+def read_header(session: Session, run: int) -> Header:
+    return Header._make(session.rows(_HEADER, run=run)[0])
+
+
+def read(session: Session, model: int, run: int) -> Record:
+    header = read_header(session, run)
+    span = {"first": header.first_number, "last": header.last_number}
+    rows = session.rows(_VERSIONS, model=model, run=run, **span)
+    parts = {part: session.rows(query, run=run) for part, query in PARTS.items()}
+    return Record(header, list(map(VersionRow._make, rows)), **parts)
+
+
+def write(session: Session, model: int, record: Record) -> None:
+    run = session.rows(_INSERT, model_id=model, **record.header._asdict())[0]
+    session.insert(versions, ((model, row[0], *run, *row[1:]) for row in record.versions))
+    for part, table in RUN_PARTS.items():
+        if rows := getattr(record, part):
+            session.insert(table, map(run.__add__, rows))
+
+
+def delete_all(session: Session, model: int) -> None:
+    """Delete a name's runs with all that hangs on them. Its events stay."""
+    for statement in _DELETE:
+        session.run(statement, model=model)

@@ -1,0 +1,178 @@
+"""What the store returns. Database rows never leave the store: callers get these frozen values."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any
+
+from pfsastore.display import Displayed
+from pfsastore.errors import StoreError
+from pfsastore.model.provenance import Provenance
+
+
+class NoStoreError(StoreError):
+    """Nothing has been saved at this address yet."""
+
+
+class UnknownRefError(StoreError):
+    """The store has no such name, version, alias or state."""
+
+
+class FilterError(StoreError):
+    """A filter or an ordering cannot be read. `position` counts characters from 0."""
+
+    position: int = 0
+
+
+class Value:
+    def to_dict(self: Any) -> dict[str, Any]:
+        """The fields as JSON values, with times in ISO 8601."""
+        return asdict(self, dict_factory=_plain)
+
+
+def _plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: v.isoformat() if isinstance(v, datetime) else v for name, v in fields}
+
+
+@dataclass(frozen=True)
+class Version(Value):
+    """A stored step."""
+
+    ref: str
+    name: str
+    number: int
+    parent: int | None
+    step: int
+    """Its place in its run: `store.load_run(ref).steps[step]`."""
+    op: str
+    reason: str
+    facts: Mapping[str, Any]
+    n_states: int
+    n_symbols: int
+    entropy_rate: float
+    distance: float | None
+    against: str | None
+    digest: str
+    tags: Mapping[str, str]
+    aliases: tuple[str, ...]
+    note: str | None
+    is_head: bool
+    archived: bool
+    mode: str
+    author: str
+    created: datetime
+    provenance: Provenance
+
+    @property
+    def method(self) -> str:
+        return self.provenance.method
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Version {self.ref}: {self.op}, {self.n_states:,} states, "
+            f"{self.entropy_rate:.4f} bits a symbol>"
+        )
+
+
+class Versions(list[Version], Displayed):
+    """A list that a notebook shows as a table."""
+
+
+@dataclass(frozen=True)
+class SavedRun(Value):
+    """One save, which made the versions `first` to `last`."""
+
+    name: str
+    first: int
+    last: int
+    base: int | None
+    """The version that it continues, or None for a root."""
+    key: str | None
+    stop_reason: str
+    result: Version
+    """Its last version, which has its author, time, note and provenance."""
+
+
+@dataclass(frozen=True)
+class Event(Value):
+    """One change to a name."""
+
+    name: str
+    sequence: int
+    time: datetime
+    author: str
+    action: str
+    """save, rollback, alias, unalias, tag, note, archive, restore or purge."""
+    number: int | None
+    """The version concerned, if there is one."""
+    detail: Mapping[str, Any]
+    summary: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class Rollback(Value):
+    head: Version
+    previous: int
+    """The number of the head before."""
+    aliases_left: Mapping[str, int]
+    """The aliases that point at later versions than the new head. They were not moved."""
+
+
+@dataclass(frozen=True)
+class Link(Value):
+    """In version `number`, the state `before` became `after`, which is None if it was pruned."""
+
+    number: int
+    op: str
+    before: int
+    before_label: str
+    after: int | None
+    after_label: str | None
+
+
+@dataclass(frozen=True)
+class Trace(Value):
+    """Where a state came from, and what became of it on every branch. Links are oldest first."""
+
+    name: str
+    state: int
+    label: str
+    born: int
+    """The number of the version that made it."""
+    ancestors: tuple[Link, ...]
+    descendants: tuple[Link, ...]
+
+
+@dataclass(frozen=True)
+class Match(Value):
+    version: Version
+    score: float
+    """The metric d for `nearest`, and bits a symbol for `explain`. Less is better."""
+
+
+@dataclass(frozen=True)
+class Copied(Value):
+    """What a copy added to its target."""
+
+    name: str
+    versions: int
+    events: int
+    head: Version | None
+    """The target's head, or None if the name was purged."""
+
+
+@dataclass(frozen=True)
+class Problem(Value):
+    """What `verify` found. `number` is the first bad version of a run, where one is to blame."""
+
+    name: str | None
+    number: int | None
+    message: str
+
+    def __str__(self) -> str:
+        where = self.name if self.number is None else f"{self.name}:{self.number}"
+        return f"{where}: {self.message}" if where else self.message
