@@ -8,7 +8,7 @@ from sqlalchemy import select, text
 
 from pfsastore.store import cells
 from pfsastore.store.records import as_provenance
-from pfsastore.store.schema import models, runs, versions
+from pfsastore.store.schema import events, models, runs, versions
 from pfsastore.store.session import Row, Session
 from pfsastore.store.values import SavedRun, Version, Versions
 
@@ -108,9 +108,13 @@ def of_name(
 
 def children(session: Session, model: int, number: int) -> list[Version]:
     """The next step of a version's own run, and the first of each run that continues from it."""
-    query = select(runs.c.first_number).where(runs.c.model_id == model, runs.c.base_number == number)
+    query = select(runs.c.first_number).where(
+        runs.c.model_id == model, runs.c.base_number == number
+    )
     numbers = sorted({number + 1, *(row[0] for row in session.query(query))})
-    return Versions(v for v in describe(session, [(model, n) for n in numbers]) if v.parent == number)
+    return Versions(
+        v for v in describe(session, [(model, n) for n in numbers]) if v.parent == number
+    )
 
 
 def names(session: Session, archived: bool) -> list[str]:
@@ -122,6 +126,11 @@ def names(session: Session, archived: bool) -> list[str]:
 
 def last_digests(session: Session) -> dict[str, str]:
     return dict(session.query(select(models.c.name, models.c.digest).order_by(models.c.name)))
+
+
+def event_digest(session: Session, model: int, sequence: int) -> str | None:
+    query = select(events.c.digest).where(events.c.model_id == model, events.c.sequence == sequence)
+    return next((row.digest for row in session.query(query)), None)
 
 
 def saved_runs(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, Table, bindparam, delete, insert, select
 
 from pfsastore.model.provenance import Provenance
-from pfsastore.store.schema import REGISTRY, RUN_PARTS, content, runs, versions
+from pfsastore.store.schema import REGISTRY, RUN_PARTS, content, events, runs, versions
 from pfsastore.store.session import Row, Session
 
 
@@ -100,12 +100,21 @@ _INSERT = (
     .values({name: bindparam(name) for name in ("model_id", *Header._fields)})
     .returning(runs.c.id)
 )
+_PURGE = select(events.c.sequence).where(
+    events.c.model_id == bindparam("model"),
+    events.c.sequence > bindparam("sequence"),
+    events.c.action == "purge",
+)
 _OWN_RUNS = select(runs.c.id).where(runs.c.model_id == bindparam("model"))
 _DELETE = [
     *(delete(t).where(t.c.model_id == bindparam("model")) for t in (*REGISTRY.values(), versions)),
     *(delete(table).where(table.c.run_id.in_(_OWN_RUNS)) for table in RUN_PARTS.values()),
     delete(runs).where(runs.c.model_id == bindparam("model")),
 ]
+
+
+def purged_since(session: Session, model: int, sequence: int) -> bool:
+    return session.first(_PURGE, model=model, sequence=sequence) is not None
 
 
 def read_header(session: Session, run: int) -> Header:

@@ -25,6 +25,7 @@ from pfsastore.store.values import Copied, Event, Match, Problem, Rollback, Save
 if TYPE_CHECKING:
     import networkx as nx
 
+    from pfsastore.lineage.diff import Diff
     from pfsastore.lineage.run import Run
     from pfsastore.lineage.step import Classes
     from pfsastore.model.model import Model
@@ -158,7 +159,7 @@ class Store:
         """A graph on the numbers of all a name's versions, with edges from parent to child."""
         return graph.lineage(self.versions(name))
 
-    def diff(self, a: Any, b: Any, at: When = None) -> Any:
+    def diff(self, a: Any, b: Any, at: When = None) -> Diff:
         """What changed from version `a` to version `b`."""
         from pfsastore.lineage.diff import diff
         from pfsastore.store import loading
@@ -230,15 +231,28 @@ class Store:
         """The versions closest by d to a model or ref, among those with its symbolizer and mode."""
         from pfsastore.store import matching
 
-        return matching.nearest(self, model, self.search(filter, all_versions=all_versions), limit)
+        return matching.nearest(
+            self.load, self.search(filter, all_versions=all_versions), model, limit
+        )
 
     def explain(
-        self, data: Any, filter: str | None = None, *, limit: int = 10, all_versions: bool = False
+        self,
+        data: Any,
+        filter: str | None = None,
+        *,
+        like: Any = None,
+        limit: int = 10,
+        all_versions: bool = False,
     ) -> list[Match]:
-        """The versions with the least log loss on data. They must share a symbolizer and mode."""
+        """The versions with the least log loss on data.
+
+        Those that can score it must share a symbolizer and mode, or `like`, a model or ref, says
+        which to keep to.
+        """
         from pfsastore.store import matching
 
-        return matching.explain(self, data, self.search(filter, all_versions=all_versions), limit)
+        versions = self.search(filter, all_versions=all_versions)
+        return matching.explain(self.load, versions, data, like, limit)
 
     def check_data(self, ref: Any, data: Any, at: When = None) -> bool:
         """Whether this is the data that a version's run was given, by its digest."""
@@ -349,9 +363,9 @@ class Store:
         """
         from pfsastore.store import transfer
 
-        history = transfer.checked(dump)
+        history, runs = transfer.checked(dump)
         with self._editing(history.entry.name, create=True) as editor:
-            return transfer.absorb(editor, history, confirm_purge)
+            return transfer.absorb(editor, history, runs, confirm_purge)
 
     def copy(self, name: str, target: Store | Where, *, confirm_purge: bool = False) -> Copied:
         """Copy a name with its whole history and its digests. It is safe to repeat."""
