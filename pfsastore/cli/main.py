@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
 from pfsastore.cli import bars
 from pfsastore.cli.groups import flattened
@@ -19,12 +20,22 @@ from pfsastore.errors import PfsaError
 from pfsastore.version import VERSION
 
 # Each heading of the help, with its modules and their commands. A command is the function of its
-# name, with an underscore added where Python has taken the name.
+# name, with an underscore for a hyphen, and one added where Python has taken the name.
 _SECTIONS = {
+    "Learn": {"demo": "demo", "learning": "learn update reduce merge split"},
+    "Look inside": {
+        "versions": "list show log runs",
+        "changes": "diff",
+        "states": "trace joined reachable follow",
+    },
     "Use a model": {
+        "scoring": "score sample",
         "forecast": "forecast",
         "watch": "anomalies drift unusual classify",
     },
+    "Choose a model": {"choosing": "compare tradeoff smallest nearest explain"},
+    "Manage": {"registry": "rollback alias unalias tag note archive restore purge copy upgrade"},
+    "Audit": {"audit": "history verify checkpoint check-data"},
     "Exchange and view": {"exchange": "export import", "views": "plot report ui"},
 }
 COMMANDS = {
@@ -35,6 +46,9 @@ COMMANDS = {
 }
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
+_KEYWORD = re.compile(
+    r"""(?<![\w/.-])(?:'[^']*'|"[^"]*"|[a-z_]+=(?:True)?(?![\w'"])|[a-z]+_[a-z_]+(?!\.?\w))"""
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -62,13 +76,10 @@ def _help(command: Callable[..., None]) -> str:
     return re.sub(r"(?<=\S)\n(?=\S)", " ", prose) + mark + examples
 
 
-def application(names: Collection[str] = COMMANDS) -> typer.Typer:
+def program(names: Collection[str] = COMMANDS) -> TyperGroup:
     """The program with these commands. Only their modules are imported."""
     app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
     )
     app.callback()(_program)
     for name in names:
@@ -76,49 +87,84 @@ def application(names: Collection[str] = COMMANDS) -> typer.Typer:
         if not find_spec(f"pfsastore.cli.{module}"):
             continue
         functions = vars(import_module(f"pfsastore.cli.{module}"))
-        command = functions.get(f"{name}_") or functions.get(name)
-        if command:
-            app.command(name, help=_help(command), rich_help_panel=heading)(flattened(command))
-    return app
+        command = functions.get(f"{name}_") or functions[name.replace("-", "_")]
+        app.command(name, help=_help(command), rich_help_panel=heading)(flattened(command))
+    group = typer.main.get_group(app)
+    for built in group, *group.commands.values():
+        for parameter in built.params:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""  # Typer's <bool> reads as if a flag took a value
+    return group
 
 
 def _run(args: list[str]) -> int:
-    app = application(args[:1] if args and args[0] in COMMANDS else COMMANDS)
+    """Typer is asked for no handling of its own: it would echo passwords and hide closed pipes."""
+    group = program(args[:1] if args[0] in COMMANDS else COMMANDS)
     try:
-        with bars.on_terminal():
-            app(args, prog_name="pfsastore")
-    except SystemExit as end:
-        if isinstance(end.__context__, BrokenPipeError):
-            raise end.__context__ from None
-        sys.stdout.flush()
-        return int(end.code or 0)
+        with bars.on_terminal(), group.make_context("pfsastore", list(args)) as context:
+            group.invoke(context)
+    except typer.Exit as end:
+        return end.exit_code
+    except typer.TyperException as error:
+        command = f"{args[0]} " * (args[0] in COMMANDS)
+        _fail(args, error.format_message(), f"See: pfsastore {command}--help")
+        return error.exit_code
+    except PfsaError as error:
+        parameters = group.commands[args[0]].params if args[0] in group.commands else []
+        flags = {flag for parameter in parameters for flag in parameter.opts}
+        return _fail(args, with_flags(error.message, flags), with_flags(error.hint, flags))
     return 0
 
 
-def _fail(message: str, hint: str = "") -> int:
-    for line in f"Error: {message}\n{hint}".splitlines():
+def with_flags(text: str, flags: Collection[str]) -> str:
+    """The library's words for its options, as this command spells them. Quoted text stays.
+
+    >>> with_flags("Give max_states or like=, not 'max_states'.", ["--max-states", "--like"])
+    "Give --max-states or --like, not 'max_states'."
+    """
+
+    def respell(found: re.Match[str]) -> str:
+        flag = "--" + found[0].removesuffix("=True").removesuffix("=").replace("_", "-")
+        return flag if flag in flags else found[0]
+
+    if "--symbolizer" in flags:
+        text = re.sub(
+            r"\bps\.(Quantile|Uniform)\((\d+)\)", lambda m: f"{m[1].lower()} -k {m[2]}", text
+        )
+    return _KEYWORD.sub(respell, text)
+
+
+def _fail(args: list[str], message: str, hint: str = "") -> int:
+    text = f"Error: {message}\n{hint}"
+    for arg in args:
+        if "://" in arg or "password" in arg.lower():  # an address in the wrong place is echoed
+            from pfsastore.store.address import redact
+
+            text = text.replace(arg, redact(arg)).replace(repr(arg), repr(redact(arg)))
+    for line in text.rstrip().split("\n"):
         tell(line)
     return FAILED
 
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
+    args = list(sys.argv[1:] if args is None else args) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _run(list(sys.argv[1:] if args is None else args))
-    except PfsaError as error:
-        return _fail(error.message, error.hint)
+        code = _run(args)
+        sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
     except MemoryError:
-        return _fail("There is not enough memory.", "Use less data, or a smaller depth.")
+        return _fail(args, "There is not enough memory.", "Use less data, or a smaller depth.")
     except OSError as error:
         _drop_unwritable_output()
         if isinstance(error, BrokenPipeError):
             return PIPE_CLOSED
         place = f"{error.filename}: " if error.filename else ""
-        return _fail(f"{place}{error.strerror or error}.")
+        return _fail(args, f"{place}{error.strerror or error}.")
+    return code
 
 
 def _drop_unwritable_output() -> None:

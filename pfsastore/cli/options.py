@@ -1,9 +1,8 @@
-"""The options that most commands have: the store, a ref, `--json` and an output file."""
+"""The options that most commands have: the store, a ref, a state, `--json` and paging."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,6 +20,13 @@ DEFAULT_STORE = "pfsastore.db"
 
 Ref = Annotated[
     str, Argument(metavar="REF", help="A version: pump, pump:7, pump@prod, pump~2 or pump^1.")
+]
+Name = Annotated[str, Argument(metavar="NAME", help="A model's name.")]
+State = Annotated[str, Argument(metavar="STATE", help="A state's id, or its label.")]
+ByLabel = Annotated[bool, Option("--label", help="Take a state such as 10 as a label, not an id.")]
+Everything = Annotated[bool, Option("--all", help="Print every row, not only the first.")]
+Data = Annotated[
+    list[Path] | None, Option("--data", metavar="FILE", help="A data file. It can be repeated.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]
@@ -54,27 +60,26 @@ class StoreAt(StoreOptions):
             return store.load(ref, at=self.at)
 
 
-@contextmanager
-def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
-    """A path of the same name to write to. It becomes `path` only if the block ends well."""
-    from tempfile import TemporaryDirectory
-
-    if path.is_dir():
-        raise OptionError(f"{path} is a folder.", "Give the name of a file.")
-    if path.exists() and not path.is_file():  # a device or a pipe is written to, not replaced
-        yield path
-        return
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise OptionError(f"There is no folder {path.parent}.", "Make it, or choose another.")
-    _refuse_existing(path, overwrite)
-    with TemporaryDirectory(prefix=".pfsastore-", dir=target.parent) as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        _refuse_existing(path, overwrite)
-        draft.replace(target)
+class Page(OptionGroup):
+    limit: Annotated[int | None, Option(metavar="N", help="Print at most N rows.")] = None
+    offset: Annotated[int, Option(metavar="N", help="Skip N rows.")] = 0
 
 
-def _refuse_existing(path: Path, overwrite: bool) -> None:
-    if path.exists() and not overwrite:
-        raise OptionError(f"{path} already exists.", "Choose another name, or give --overwrite.")
+class TimePage(Page):
+    newest_first: Annotated[bool, Option("--newest-first", help="Reverse the order.")] = False
+
+
+def state_of(text: str, by_label: bool) -> int | str:
+    """A whole number is an id. With a leading zero it can only be a label."""
+    return int(text) if re.fullmatch("0|[1-9][0-9]{0,17}", text) and not by_label else text
+
+
+def tags_of(pairs: list[str] | None) -> dict[str, str | None]:
+    tags: dict[str, str | None] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise OptionError(f"The tag {pair!r} has no value.", "Write it as KEY=VALUE.")
+        if tags.setdefault(key, value) != value:
+            raise OptionError(f"The tag {key!r} is given two values.", "Give one.")
+    return tags

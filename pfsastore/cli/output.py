@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from numbers import Integral, Number, Real
 from typing import Any
@@ -13,6 +13,7 @@ from rich.cells import cell_len
 from pfsastore.jsonable import jsonable
 
 _GAP = "  "
+_FIRST_ROWS = 15
 
 
 def printable(text: str) -> str:
@@ -75,6 +76,37 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         for k in range(len(headers))
     ]
     _columns([[cell(value) for value in row] for row in (headers, *values)], numeric)
+
+
+def first_rows(headers: Sequence[str], rows: Sequence[Sequence[Any]], everything: bool) -> None:
+    """A table after a blank line, cut short unless `--all` was given. No rows print nothing."""
+    shown = rows if everything else rows[:_FIRST_ROWS]
+    if shown:
+        say()
+        table(headers, shown)
+    if len(shown) < len(rows):
+        say(f"... and {len(rows) - len(shown):,} more, which --all prints.")
+
+
+def records(
+    found: Sequence[Any], as_json: bool, row: Callable[[Any], Mapping[str, Any]], nothing: str
+) -> None:
+    """Values as JSON, or as a table with the named cells that `row` picks from each."""
+    if as_json:
+        print_json(found)
+    elif found:
+        table(list(row(found[0])), (list(row(value).values()) for value in found))
+    else:
+        tell(nothing)
+
+
+def result(value: Any, as_json: bool, *lines: str) -> None:
+    """A value as JSON, or the sentences that describe it."""
+    if as_json:
+        print_json(value)
+    else:
+        for line in lines:
+            say(line)
 
 
 def facts(named: Mapping[str, Any]) -> None:

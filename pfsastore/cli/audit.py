@@ -1,0 +1,114 @@
+"""The commands that show and check a store's history."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from pfsastore.cli import inputs, output
+from pfsastore.cli.data_options import Files, ReadOptions
+from pfsastore.cli.options import Json, Ref, StoreAt, StoreOptions, TimePage
+from pfsastore.errors import OptionError
+
+if TYPE_CHECKING:
+    from pfsastore.store.values import Event
+
+NameOrAll = Annotated[
+    str | None, Argument(metavar="NAME", help="A model's name. Without one, the whole store.")
+]
+
+
+def history(
+    page: TimePage, store: StoreOptions, name: NameOrAll = None, as_json: Json = False
+) -> None:
+    """List who changed what, and when.
+
+    Example:
+      pfsastore history pump
+      pfsastore history --newest-first --limit 20
+    """
+    with store.open() as opened:
+        found = opened.history(name, **vars(page))
+    output.records(found, as_json, _event, "No event was found.")
+
+
+def _event(event: Event) -> dict[str, Any]:
+    return {"time": event.time, "author": event.author, "name": event.name, "change": event.summary}
+
+
+def verify(
+    store: StoreOptions,
+    name: NameOrAll = None,
+    expect: Annotated[
+        list[str] | None,
+        Option(metavar="DIGEST", help="A digest that must be in the history. It can be repeated."),
+    ] = None,
+    kept: Annotated[
+        Path | None, Option("--checkpoint", metavar="FILE", help="A file that checkpoint wrote.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check the digests and the mathematics of what is stored.
+
+    It exits with 1 if there is a problem. Only a digest that was kept elsewhere can show that a
+    history was not rewritten whole.
+
+    Example:
+      pfsastore verify
+      pfsastore verify --checkpoint kept.json
+    """
+    if kept is not None and expect:
+        raise OptionError("--expect and --checkpoint do not go together.", "Give one of them.")
+    with store.open() as opened:
+        problems = opened.verify(name, (expect or ()) if kept is None else _digests(kept))
+    output.result(
+        problems, as_json, *(map(str, problems) if problems else ["No problem was found."])
+    )
+    if problems:
+        raise Exit(1)
+
+
+def _digests(path: Path) -> dict[str, str]:
+    try:
+        digests = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        digests = None
+    if not isinstance(digests, dict) or not all(isinstance(d, str) for d in digests.values()):
+        raise OptionError(
+            f"{path} is not a checkpoint.", "Give what `pfsastore checkpoint` printed."
+        )
+    return digests
+
+
+def checkpoint(store: StoreOptions, as_json: Json = False) -> None:
+    """Print a digest of each model's history, to keep elsewhere.
+
+    It is always JSON, which verify --checkpoint reads.
+
+    Example:
+      pfsastore checkpoint > kept.json
+    """
+    with store.open() as opened:
+        output.print_json(opened.checkpoint())
+
+
+def check_data(
+    ref: Ref, files: Files, reading: ReadOptions, store: StoreAt, as_json: Json = False
+) -> None:
+    """Check whether files hold the data that a run was given.
+
+    It compares digests of the values, so the format may differ. It exits with 1 if they differ.
+
+    Example:
+      pfsastore check-data genome:1 genome.fa
+    """
+    with store.open() as opened:
+        model = opened.load(ref, store.at)
+        same = opened.check_data(model, inputs.read(files, reading, model))
+    line = f"This {'is' if same else 'is not'} the data of {model.ref}."
+    output.result({"ref": model.ref, "same": same}, as_json, line)
+    if not same:
+        raise Exit(1)

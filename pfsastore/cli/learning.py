@@ -1,0 +1,178 @@
+"""The commands that make a run and save it."""
+
+import csv
+from typing import Annotated, Any
+
+from typer import Option
+
+import pfsastore as ps
+from pfsastore.cli import inputs
+from pfsastore.cli.data_options import Files, ReadOptions
+from pfsastore.cli.groups import OptionGroup
+from pfsastore.cli.options import ByLabel, Data, Ref, State, state_of
+from pfsastore.cli.saving import ContinueOptions, SaveOptions
+from pfsastore.cli.symbolizer_options import SymbolizerOptions
+from pfsastore.learning.methods import METHODS
+
+
+def _option(*flags: str, help: str, metavar: str | None = None) -> Any:
+    return Option(*flags, help=help, metavar=metavar, rich_help_panel="Method")
+
+
+Eta = Annotated[float | None, _option(help="No merge may take the distance d this far.")]
+MaxStates = Annotated[int | None, _option(help="Merge down to this many states.")]
+
+
+class MethodOptions(OptionGroup):
+    """Each is a keyword of `ps.learn`, which knows the defaults and which method takes which."""
+
+    max_states: MaxStates = None
+    eta: Eta = None
+    max_depth: Annotated[int | None, _option(help="The longest past to look at.")] = None
+    depth: Annotated[int | None, _option(help="fixed: the length of the words.")] = None
+    split_states: Annotated[int | None, _option(help="dmarkov: split up to this many states.")] = (
+        None
+    )
+    min_gain: Annotated[float | None, _option(help="dmarkov: the bits a split must gain.")] = None
+    max_stay: Annotated[int | None, _option(help="dwell, runs: the longest stay to count.")] = None
+    memory: Annotated[int | None, _option(help="runs: how many earlier stays to recall.")] = None
+    min_count: Annotated[int | None, _option(help="runs: how often a past must occur.")] = None
+
+
+def learn(
+    files: Files,
+    *,
+    name: Annotated[str, Option(metavar="TEXT", help="The name to save it under.")],
+    traces: Annotated[
+        bool, Option("--traces", help="Each sequence has a start and an end.")
+    ] = False,
+    alphabet: Annotated[
+        str | None, Option(metavar="A,B", help="The data is symbols, and these are all of them.")
+    ] = None,
+    like: Annotated[
+        str | None, Option(metavar="REF", help="Use this model's symbols, method and options.")
+    ] = None,
+    method: Annotated[
+        str | None,
+        _option(
+            "--method", "-m", metavar="NAME", help=f"{', '.join(METHODS)}. The default is auto."
+        ),
+    ] = None,
+    options: MethodOptions,
+    seed: Annotated[int, _option(help="The seed of anything random.")] = 0,
+    reading: ReadOptions,
+    symbols: SymbolizerOptions,
+    saving: SaveOptions,
+) -> None:
+    """Learn a model from files, and store every step.
+
+    Several files are several sequences. Under a name that exists, the run is a new root and its
+    result the new head; the earlier versions stay.
+
+    Example:
+      pfsastore learn genome.fa --name genome
+      pfsastore learn pump.csv --column flow -k 4 --name pump --tag site=north
+      pfsastore learn events.csv --case order --column step --name orders
+      pfsastore learn pump.csv --name pump -m dmarkov --max-depth 8 --eta 0.008
+    """
+    model = None if like is None else saving.load(like)
+    symbolizer = symbols.build(method or (model.provenance.method if model else None), seed)
+    data = inputs.read(files, reading, model, traces)
+    run = ps.learn(
+        data,
+        method,
+        symbolizer=symbolizer,
+        alphabet=None if alphabet is None else _alphabet(alphabet, data.values.dtype.kind in "iuf"),
+        traces=traces or None,
+        like=model,
+        seed=seed,
+        **vars(options),
+    )
+    saving.save(name, run)
+
+
+def _alphabet(text: str, numbers: bool) -> list[int | str]:
+    """One row of CSV. Its whole numbers are numbers if the data's are."""
+    names = next(csv.reader([text.replace("\n", ",")], skipinitialspace=True), [])
+    return [int(s) if numbers and s.removeprefix("-").isdecimal() else s for s in names]
+
+
+def update(ref: Ref, files: Files, reading: ReadOptions, saving: ContinueOptions) -> None:
+    """Add new data to a model's counts, as one new version.
+
+    The states stay as they are, and the old data is not needed.
+
+    Example:
+      pfsastore update pump today.csv --key day-2
+    """
+    model = saving.load(ref)
+    saving.continue_from(model, ps.update(model, inputs.read(files, reading, model)))
+
+
+def reduce(
+    ref: Ref,
+    *,
+    eta: Eta = None,
+    max_states: MaxStates = None,
+    method: Annotated[
+        str | None, _option("--method", "-m", metavar="NAME", help="Merge by this method's rule.")
+    ] = None,
+    files: Data = None,
+    reading: ReadOptions,
+    saving: ContinueOptions,
+) -> None:
+    """Make a model smaller by merging states.
+
+    The distance d is measured against --data, or without it against the model. With neither --eta
+    nor --max-states, only merges that pay for themselves are taken.
+
+    Example:
+      pfsastore reduce pump --eta 0.01
+      pfsastore reduce pump:7 --max-states 4 --data pump.csv
+    """
+    model = saving.load(ref)
+    data = inputs.read_if_given(files, reading, model)
+    saving.continue_from(model, ps.reduce(model, eta, data, max_states=max_states, method=method))
+
+
+def merge(
+    ref: Ref,
+    a: State,
+    b: State,
+    *,
+    by_label: ByLabel = False,
+    files: Data = None,
+    reading: ReadOptions,
+    saving: ContinueOptions,
+) -> None:
+    """Merge two states, and those that this forces.
+
+    Example:
+      pfsastore merge pump 3 5
+      pfsastore merge genome AC GC
+    """
+    model = saving.load(ref)
+    data = inputs.read_if_given(files, reading, model)
+    saving.continue_from(model, ps.merge(model, state_of(a, by_label), state_of(b, by_label), data))
+
+
+def split(
+    ref: Ref,
+    state: State,
+    files: Files,
+    *,
+    by_label: ByLabel = False,
+    reading: ReadOptions,
+    saving: ContinueOptions,
+) -> None:
+    """Split a state by the symbol before its context.
+
+    The state must be a single context, not a merged one. If the files are not the model's own
+    data, the model is first counted on them afresh.
+
+    Example:
+      pfsastore split genome:2 GC genome.fa
+    """
+    model = saving.load(ref)
+    data = inputs.read(files, reading, model)
+    saving.continue_from(model, ps.split(model, state_of(state, by_label), data))

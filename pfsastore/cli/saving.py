@@ -1,0 +1,77 @@
+"""What the commands that make a run share: saving it, and saying what was saved."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from pfsastore.cli import output
+from pfsastore.cli.groups import OptionGroup
+from pfsastore.cli.options import Json, StoreOptions, tags_of
+
+if TYPE_CHECKING:
+    from pfsastore.lineage.run import Run
+    from pfsastore.model.model import Model
+
+
+def _option(*flags: str, help: str, metavar: str) -> Any:
+    return Option(*flags, help=help, metavar=metavar, rich_help_panel="Saving")
+
+
+class SaveOptions(OptionGroup):
+    tags: Annotated[
+        list[str] | None, _option("--tag", metavar="KEY=VALUE", help="A tag. It can be repeated.")
+    ] = None
+    note: Annotated[str | None, _option(metavar="TEXT", help="A note on the result.")] = None
+    key: Annotated[
+        str | None, _option(metavar="TEXT", help="A repeat with the same key saves nothing more.")
+    ] = None
+    store: StoreOptions
+    as_json: Json = False
+
+    def __post_init__(self) -> None:
+        tags_of(self.tags)  # a mistyped tag is refused before any long work
+
+    def load(self, ref: str) -> Model:
+        with self.store.open() as store:
+            return store.load(ref)
+
+    def save(self, name: str, run: Run) -> None:
+        from pfsastore.lineage.diff import described
+
+        with self.store.open() as store:
+            version = store.save(name, run, tags=tags_of(self.tags), note=self.note, key=self.key)
+        if self.as_json:
+            output.print_json({**vars(version), "stop_reason": run.stop_reason})
+            return
+        base, symbolizer = run.base and run.base.ref, run.model.symbolizer
+        if version.ref == base:
+            output.say(f"No step was taken from {base}, since {run.stop_reason}.")
+            return
+        ops = Counter(step.op for step in run.steps[1:])
+        output.facts(
+            {
+                "saved": version.ref,
+                "from": base,
+                "method": version.method,
+                "symbolizer": symbolizer and described(symbolizer),
+                "steps": [output.counted(n, op) for op, n in ops.items()],
+                "last step": base and version.reason,
+                "states": version.n_states,
+                "entropy rate": f"{version.entropy_rate:.4f} bits a symbol",
+                "distance": version.distance,
+                "skipped": run.provenance.details.get("skipped") or None,
+                "stopped": run.stop_reason,
+            }
+        )
+
+
+class ContinueOptions(SaveOptions):
+    name: Annotated[
+        str | None, _option(metavar="TEXT", help="Save under this name, not the model's own.")
+    ] = None
+
+    def continue_from(self, model: Model, run: Run) -> None:
+        self.save(str(model.ref).rpartition(":")[0] if self.name is None else self.name, run)

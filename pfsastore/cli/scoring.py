@@ -1,0 +1,117 @@
+"""The `score` and `sample` commands."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from pfsastore.cli import inputs, output
+from pfsastore.cli.data_options import Files, ReadOptions
+from pfsastore.cli.options import Json, Overwrite, Ref, StoreAt
+from pfsastore.errors import DataError, OptionError
+from pfsastore.formats.targets import new_file
+
+if TYPE_CHECKING:
+    from pfsastore.data.dataset import Dataset
+    from pfsastore.model.model import Model
+
+_GLANCE = 1000
+
+
+def score(
+    ref: Ref,
+    files: Files,
+    reading: ReadOptions,
+    store: StoreAt,
+    sequences: Annotated[
+        bool, Option("--sequences", help="Print the log2 probability of each sequence.")
+    ] = False,
+    surprisal: Annotated[
+        bool, Option("--surprisal", help="Print the bits of each symbol.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Measure a model's loss on data, in bits a symbol.
+
+    A model of a signal takes a signal. To give it symbols, such as those of sample, add
+    --kind symbols.
+
+    Example:
+      pfsastore score pump today.csv
+      pfsastore score orders events.csv --case order --column step --sequences
+    """
+    if sequences and surprisal:
+        raise OptionError("--sequences and --surprisal do not go together.", "Give one of them.")
+    model = store.load(ref)
+    if reading.value_kind == "symbols":
+        model = replace(model, symbolizer=None)
+    data = inputs.read(files, reading, model)
+    if reading.value_kind is None:
+        _refuse_own_symbols(model, data)
+    if surprisal:
+        bits = model.surprisal(data).tolist()
+        output.result({"ref": model.ref, "surprisal": bits}, as_json, *map(output.cell, bits))
+    elif sequences:
+        chances = model.log_prob(data).tolist()
+        named = zip(data.case_ids or range(len(chances)), chances, strict=True)
+        rows = [{"sequence": name, "log_prob": chance} for name, chance in named]
+        output.records(rows, as_json, dict, "The data has no sequences.")
+    else:
+        loss, rate = model.log_loss(data), model.machine.entropy_rate
+        line = f"{loss:.4f} bits a symbol under {model.ref}, whose entropy rate is {rate:.4f}."
+        output.result({"ref": model.ref, "log_loss": loss, "entropy_rate": rate}, as_json, line)
+
+
+def _refuse_own_symbols(model: Model, data: Dataset) -> None:
+    """A symbolizer would take its own symbols for a signal, and the loss would mean nothing."""
+    import numpy as np
+
+    if model.symbolizer is None or data.values.ndim > 1 or data.values.dtype.kind not in "iuf":
+        return
+    own = np.arange(model.symbolizer.n_symbols)
+    if np.isin(data.values[:_GLANCE], own).all() and np.isin(data.values, own).all():
+        raise DataError(
+            f"The values are all whole numbers from 0 to {own[-1]}, so they could be the model's "
+            "symbols or a signal.",
+            "Give --kind symbols or --kind signal.",
+        )
+
+
+def sample(
+    ref: Ref,
+    store: StoreAt,
+    n: Annotated[int, Option("-n", help="How many symbols, or how many traces.")] = 100,
+    seed: Annotated[int, Option(help="The same seed gives the same sample.")] = 0,
+    path: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file.")
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Draw symbols or traces from a model.
+
+    They are written so that learn and score can read them.
+
+    Example:
+      pfsastore sample genome -n 1000 --seed 7
+      pfsastore sample orders -n 50 -o made-up.txt
+    """
+    from contextlib import ExitStack, redirect_stdout
+
+    from pfsastore.formats.writing import write_sample
+
+    machine = store.load(ref).machine
+    with ExitStack() as stack:
+        if path is not None:
+            draft = stack.enter_context(new_file(path, overwrite))
+            file = stack.enter_context(draft.open("w", encoding="utf-8"))
+            stack.enter_context(redirect_stdout(file))
+        drawn = machine.sample(n, seed)
+        if as_json:
+            output.print_json(drawn)
+        else:
+            write_sample(drawn, machine.alphabet, sys.stdout)

@@ -1,0 +1,204 @@
+"""The commands that print models, versions and runs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from pfsastore.cli import output
+from pfsastore.cli.options import Everything, Json, Name, Page, Ref, StoreAt, StoreOptions, TimePage
+from pfsastore.errors import OptionError
+
+if TYPE_CHECKING:
+    from pfsastore.automaton.machine import Machine
+    from pfsastore.model.model import Model
+    from pfsastore.store.values import SavedRun, Version
+
+_SYMBOLS_SHOWN = 20
+
+
+def list_(
+    filter: Annotated[
+        str | None, Argument(metavar="FILTER", help="A condition, written as in SQL.")
+    ] = None,
+    *,
+    all_versions: Annotated[
+        bool, Option("--all-versions", help="Search every version, not only the heads.")
+    ] = False,
+    archived: Annotated[bool, Option("--archived", help="Add the archived models.")] = False,
+    order_by: Annotated[
+        str | None, Option(metavar="FIELDS", help="The order, as in 'states desc, name'.")
+    ] = None,
+    page: Page,
+    store: StoreOptions,
+    as_json: Json = False,
+) -> None:
+    """List the models, or the versions that pass a filter.
+
+    A filter compares name, version, states, symbols, entropy_rate, distance, method, op, author,
+    created, alias or tags.KEY, and may use like, in, and, or, not and brackets.
+
+    Example:
+      pfsastore list
+      pfsastore list "states < 10 and tags.site = 'north'" --order-by states
+      pfsastore list "alias = 'prod'"
+    """
+    with store.open() as opened:
+        found = opened.search(
+            filter, all_versions=all_versions, archived=archived, order_by=order_by, **vars(page)
+        )
+    output.records(found, as_json, _listed, "No model was found.")
+
+
+def _listed(version: Version) -> dict[str, Any]:
+    marks = ["archived"] * version.archived + [f"@{alias}" for alias in version.aliases]
+    return {
+        "ref": version.ref,
+        "states": version.n_states,
+        "entropy": version.entropy_rate,
+        "method": version.method,
+        "created": version.created,
+        "aliases and tags": marks + [version.tags] * bool(version.tags),
+    }
+
+
+def show(ref: Ref, store: StoreAt, everything: Everything = False, as_json: Json = False) -> None:
+    """Show a version: its measures, its origin and its states.
+
+    The most used states come first. Each transition is its symbol, its probability and its target.
+
+    Example:
+      pfsastore show pump
+      pfsastore show pump:7 --json
+    """
+    with store.open() as opened:
+        version = opened.version(ref, store.at)
+        model = opened.load(version)
+    machine = model.machine
+    states = _states(machine)
+    if as_json:
+        symbolizer = model.symbolizer and model.symbolizer.to_record()
+        measures = {"complexity": machine.complexity, "alphabet": machine.alphabet}
+        output.print_json({**vars(version), **measures, "symbolizer": symbolizer, "states": states})
+        return
+    output.facts(_facts(version, model))
+    rows = [
+        (state["id"], state["label"], state["share"], _moves(state["transitions"]))
+        for state in sorted(states, key=lambda state: -state["share"])
+    ]
+    output.first_rows(["state", "label", "share", "transitions"], rows, everything)
+
+
+def _facts(version: Version, model: Model) -> dict[str, Any]:
+    from pfsastore.lineage.diff import described
+
+    machine, origin = model.machine, version.provenance
+    alphabet = machine.alphabet
+    data = origin.data_length and f"{origin.data_length:,} values"
+    return {
+        "version": version.ref + " (head)" * version.is_head + " (archived)" * version.archived,
+        "parent": version.parent,
+        "step": f"{version.op}: {version.reason}",
+        "states": version.n_states,
+        "symbols": [*alphabet[:_SYMBOLS_SHOWN], *["..."] * (len(alphabet) > _SYMBOLS_SHOWN)],
+        "entropy rate": f"{version.entropy_rate:.4f} bits a symbol",
+        "complexity": f"{machine.complexity:.4f} bits",
+        "distance": version.against and f"{output.cell(version.distance)} to the {version.against}",
+        "mode": version.mode,
+        "symbolizer": model.symbolizer and described(model.symbolizer),
+        "method": origin.method,
+        "options": {name: str(v) for name, v in origin.options.items() if v is not None},
+        "data": data and data + f" from {origin.source}" * bool(origin.source),
+        "saved": f"{output.cell(version.created)} by {version.author}",
+        "aliases": version.aliases,
+        "tags": version.tags,
+        "note": version.note,
+        "digest": version.digest,
+    }
+
+
+def _states(machine: Machine) -> list[dict[str, Any]]:
+    ids, counts = machine.state_ids, machine.counts
+    states: list[dict[str, Any]] = [
+        {"id": state, "label": label, "share": share, "transitions": []}
+        for state, label, share in zip(ids, machine.labels, machine.stationary, strict=True)
+    ]
+    for row, code in zip(*(machine.delta >= 0).nonzero(), strict=True):
+        transition = {
+            "symbol": machine.alphabet[code],
+            "target": ids[machine.delta[row, code]],
+            "probability": machine.morph[row, code],
+            "count": None if counts is None else counts[row, code],
+        }
+        states[row]["transitions"].append(transition)
+    return states
+
+
+def _moves(transitions: list[dict[str, Any]]) -> list[str]:
+    return [f"{t['symbol']}:{t['probability']:.3f}>{t['target']}" for t in transitions]
+
+
+def log(
+    ref: Ref,
+    *,
+    branches: Annotated[
+        bool, Option("--all", help="Print all the name's versions, on every branch.")
+    ] = False,
+    page: TimePage,
+    store: StoreAt,
+    as_json: Json = False,
+) -> None:
+    """Print the steps from the root to a version.
+
+    Each has the size and entropy rate that it left, and a merge also has the distance d.
+
+    Example:
+      pfsastore log pump
+      pfsastore log pump --all --newest-first --limit 10
+    """
+    if branches and store.at is not None:
+        raise OptionError("--all and --at do not go together.", "Give one of them.")
+    with store.open() as opened:
+        if branches:
+            found = opened.versions(ref, **vars(page))
+        else:
+            found = opened.log(ref, store.at, **vars(page))
+    output.records(found, as_json, lambda v: logged(v, branches), "No version was found.")
+
+
+def logged(version: Version, with_parent: bool = False) -> dict[str, Any]:
+    marks = " ".join(["head"] * version.is_head + [f"@{alias}" for alias in version.aliases])
+    return {
+        "version": version.number,
+        **({"parent": version.parent} if with_parent else {}),
+        "op": version.op,
+        "states": version.n_states,
+        "entropy": version.entropy_rate,
+        "d": version.distance,
+        "reason": f"({marks}) " * bool(marks) + version.reason,
+    }
+
+
+def runs(name: Name, page: TimePage, store: StoreOptions, as_json: Json = False) -> None:
+    """List a model's saves, and why each run stopped.
+
+    Example:
+      pfsastore runs pump
+    """
+    with store.open() as opened:
+        found = opened.runs(name, **vars(page))
+    output.records(found, as_json, _saved, "No run was found.")
+
+
+def _saved(run: SavedRun) -> dict[str, Any]:
+    origin = run.result.provenance
+    return {
+        "versions": f"{run.first}" + f"-{run.last}" * (run.last > run.first),
+        "base": run.base,
+        "states": run.result.n_states,
+        "saved": run.result.created,
+        "run": f"{origin.method if origin.operation == 'learn' else origin.operation}"
+        + f" on {origin.source}" * bool(origin.source)
+        + f": {run.stop_reason}",
+    }
