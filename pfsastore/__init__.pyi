@@ -6,6 +6,7 @@ from .errors import PfsaError as PfsaError
 from .estimators import PfsaClassifier as PfsaClassifier
 from .estimators import PfsaFeatures as PfsaFeatures
 from .estimators import PfsaOutlierDetector as PfsaOutlierDetector
+from .fleet import learn_many as learn_many
 from .formats.exchange import export as export
 from .formats.exchange import import_file as import_file
 from .formats.reading import read as read

@@ -1,13 +1,17 @@
-"""Run kernels, which release the GIL, on all cores."""
+"""Spread work over all cores, or over an executor. Kernels release the GIL, so threads suffice."""
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from pfsastore.errors import OptionError
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_UNDER_WAY = 64  # on an executor, whose number of workers is unknown
 
 
 def cores() -> int:
@@ -16,17 +20,43 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def in_threads(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def as_executor(executor: Any) -> Executor | None:
+    """A `concurrent.futures` executor as it is, or that of a Dask client."""
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor(pure=False)
+    if executor is not None and not isinstance(executor, Executor):
+        raise OptionError(
+            f"A {type(executor).__name__} is no executor.",
+            "Give a concurrent.futures executor or a Dask client.",
+        )
+    return executor
+
+
+def spread(
+    function: Callable[[T], R], items: Sequence[T], executor: Executor | None = None
+) -> Iterator[R]:
     """Results in order. Few are under way at once, which bounds memory and the wait for Ctrl-C."""
     workers = min(cores(), len(items))
-    if workers < 2:
+    if executor is not None:
+        yield from _in_order(executor, function, items, _UNDER_WAY)
+    elif workers < 2:
         yield from map(function, items)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[R]] = deque()
+    else:
+        with ThreadPoolExecutor(workers) as pool:
+            yield from _in_order(pool, function, items, workers)
+
+
+def _in_order(
+    executor: Executor, function: Callable[[T], R], items: Iterable[T], most: int
+) -> Iterator[R]:
+    pending: deque[Future[R]] = deque()
+    try:
         for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > workers:
+            pending.append(executor.submit(function, item))
+            if len(pending) > most:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

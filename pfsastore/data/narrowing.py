@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from pfsastore import progress
 from pfsastore.arrays import Array, readonly, scratch, spans
 from pfsastore.compiled import kernel
-from pfsastore.threads import in_threads
+from pfsastore.threads import spread
 
 _RANGE = 64
+_PIECE = 1 << 20
 
 
 def narrow(values: Array) -> tuple[Array, list[int]] | None:
@@ -22,10 +24,13 @@ def narrow(values: Array) -> tuple[Array, list[int]] | None:
         return _shift(readonly(values[slice(*span)]), base, codes[slice(*span)])
 
     seen = 0
-    for piece_seen, spill in in_threads(shift, list(spans(len(values), 1 << 20))):
-        if spill:
-            return None
-        seen |= piece_seen
+    pieces = list(spans(len(values), _PIECE))
+    with progress.task("Reading symbols", len(pieces)) as advance:
+        for piece_seen, spill in spread(shift, pieces):
+            if spill:
+                return None
+            seen |= piece_seen
+            advance(1)
     present = [offset for offset in range(_RANGE) if seen >> offset & 1]
     if present[-1] >= len(present):
         table = np.zeros(_RANGE, np.int8)

@@ -1,5 +1,6 @@
 """Data as the kernels take it: one vector of small integer codes."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,6 +36,8 @@ class Symbols:
     """Samples from one code to the next."""
     kept: Ints | None = None
     """The sample of each code, where repeats were removed."""
+    executor: Executor | None = None
+    """Where to count its shards, if not in this process."""
 
     @classmethod
     def join(

@@ -1,7 +1,7 @@
 """Count words: the one pass over the data that learning and the metric d make."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from pfsastore.arrays import Array, Ints, readonly, spans
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import LimitError
-from pfsastore.threads import in_threads
+from pfsastore.threads import spread
 
-MAX_WORDS = 5_000_000
-NO_END = -9
+MAX_WORDS = 3_000_000
+_NO_END = -9
 _SHARD = 1 << 21
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -36,49 +36,36 @@ class Words:
 
 
 def count_words(symbols: Symbols, length: int) -> Words:
-    """Count the words of `length` symbols, on all cores. Every position but a gap has one."""
-    n_symbols, end = len(symbols.alphabet), len(symbols.alphabet) - 1 if symbols.traces else NO_END
-
-    def count(span: tuple[int, int]) -> Words:
-        return count_shard(*shard(symbols.codes, *span, length), length, n_symbols, end)
-
+    """Count the words of `length` symbols, in shards. Every position but a gap has one."""
     pieces = list(spans(len(symbols), _SHARD)) or [(0, 0)]
-    with progress.task("Counting", len(symbols)) as advance:
-
-        def counted() -> Iterable[Words]:
-            for (start, stop), words in zip(pieces, in_threads(count, pieces), strict=True):
-                advance(stop - start)
-                yield words
-
-        return added(counted())
-
-
-def shard(codes: Array, start: int, stop: int, length: int) -> tuple[Array, int]:
-    """The codes that counting `start:stop` needs, and how many of them are only its past."""
-    past = min(start, length)
-    return codes[start - past : stop], past
+    shards = [(symbols.codes[max(a - length, 0) : b], min(a, length)) for a, b in pieces]
+    count = partial(_count_shard, length, len(symbols.alphabet), end_code(symbols))
+    with progress.task("Counting", len(shards)) as advance:
+        held: list[Words] = []
+        for words in spread(count, shards, symbols.executor):
+            held.append(words)
+            if sum(len(part.keys) for part in held[1:]) > max(len(held[0].keys) // 2, 1 << 16):
+                held = [_sum(held)]
+            advance(1)
+        return _sum(held)
 
 
-def count_shard(codes: Array, past: int, length: int, n_symbols: int, end: int) -> Words:
-    """Count the words that end in `codes[past:]`. `end` is END's code, or NO_END."""
+def end_code(symbols: Symbols) -> int:
+    """The code of END, or for a stream a number that is no code."""
+    return len(symbols.alphabet) - 1 if symbols.traces else _NO_END
+
+
+def _count_shard(length: int, n_symbols: int, end: int, shard: tuple[Array, int]) -> Words:
+    """Count the words that end in `codes[past:]`."""
+    codes, past = shard
     if past < length:  # the data begins here, as if after a break
-        codes = np.concatenate([np.array([GAP if end == NO_END else end], codes.dtype), codes])
+        codes = np.concatenate([np.array([GAP if end == _NO_END else end], codes.dtype), codes])
         past += 1
     base = n_symbols + 1 if (n_symbols + 1) ** length < 2**64 else int(_MIX)
     oldest = np.uint64(pow(base, length, 2**64))
     codes = readonly(codes)
     keys, counts, places = _count(codes, past, length, end, np.uint64(base), oldest)
     return Words(_spell(codes, places, length, end), counts, keys)
-
-
-def added(parts: Iterable[Words]) -> Words:
-    """The sum of several counts of words of one length."""
-    held: list[Words] = []
-    for part in parts:
-        held.append(part)
-        if sum(len(words.keys) for words in held[1:]) > max(len(held[0].keys), 1 << 16):
-            held = [_sum(held)]
-    return _sum(held)
 
 
 def _sum(parts: list[Words]) -> Words:

@@ -2,21 +2,26 @@
 
 from typing import Any
 
+from pfsastore.automaton.depth import depth
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
 from pfsastore.learning import causal, futures, tree
-from pfsastore.learning.contexts import ContextTree
-from pfsastore.learning.description import description_length
+from pfsastore.learning.contexts import FEW, ContextTree
+from pfsastore.learning.description import description_length, expected_loss
 from pfsastore.learning.least_loss import merge_least_loss
 from pfsastore.learning.merging import Yardstick
 from pfsastore.learning.retracing import retrace
 from pfsastore.lineage.recorder import Recorder
+from pfsastore.model.scoring import log_loss
+from pfsastore.model.walker import Tables
 
 _PROBED = 150_000
 _PROBED_STATES = 64
 _KEPT_BY_MERGING = 1 / 8  # a hopeful guess at how much of a tree's own cost outlasts merging
-_MARGIN = 2.0  # bits; a tie goes to the tree, whose states are words
+_CLEARLY = 0.01
+_SHORT_MEMORY = 2
+_MARGIN = 24.0  # bits by which a longer memory must win, since one odd symbol misleads it longer
 
 
 def learn(
@@ -33,39 +38,23 @@ def learn(
     yardstick, contexts = Yardstick.of_data(symbols), tree.first_tree(symbols, max_depth)
     quick = tree.record(contexts)
     compared = [_entry("tree before merging", quick.machine, symbols)]
-    runs = {}
-    if by_futures := _causal(symbols, contexts, quick.machine, yardstick):
-        runs["causal"] = by_futures
-    fits = by_futures and eta is None and by_futures.machine.n_states <= (max_states or 1 << 62)
-    if by_futures and fits and _plainly_better(by_futures.machine, quick.machine, symbols):
-        why = "it is shorter than merging could make the tree"
+    rival = _causal(symbols, contexts, quick.machine, yardstick)
+    runs = {} if rival is None else {"causal": rival}
+    if (
+        rival is not None
+        and eta is None
+        and (max_states is None or rival.machine.n_states <= max_states)
+        and _plainly_better(rival.machine, quick.machine, symbols)
+    ):
+        chosen, why = "causal", "it is shorter than merging could make the tree"
     else:
-        runs["tree"] = causal.deepest_run(quick, contexts, symbols, max_depth)
-        why = (
-            "its description is the shorter"
-            if by_futures
-            else "no smaller causal machine is in sight"
-        )
+        runs = {"tree": causal.deepest_run(quick, contexts, symbols, max_depth), **runs}
         runs = _within_limits(runs, yardstick, eta, max_states)
-    entries = {name: _entry(name, run.machine, symbols) for name, run in runs.items()}
-    by_size = (
-        eta is not None
-        and max_states is None
-        and len({e["n_states"] for e in entries.values()}) > 1
-    )
-    if by_size:
-        why = "it has fewer states within eta"
-
-    def cost(name: str) -> Any:
-        return (
-            entries[name]["n_states"]
-            if by_size
-            else entries[name]["bits"] - _MARGIN * (name == "tree")
-        )
-
-    chosen = min(runs, key=cost)
+        chosen, why = _choose(runs, symbols, by_size=eta is not None and max_states is None)
+        why = "no causal machine much smaller than it is in sight" if rival is None else why
+    compared += [_entry(name, run.machine, symbols) for name, run in runs.items()]
     recorder = runs[chosen]
-    recorder.details.update(compared=compared + list(entries.values()), chosen=chosen, why=why)
+    recorder.details.update(compared=compared, chosen=chosen, why=why)
     recorder.stop_reason = f"chose {chosen}, since {why}; {recorder.stop_reason}"
     return recorder
 
@@ -91,13 +80,18 @@ def _causal(
         found = causal.of_stream(symbols, found.machine, tries=1)
     if found is None or found.bits > description_length(quick, len(symbols)):
         return None
+    if found.machine.flows.sum() < (1 - FEW) * len(symbols):
+        # The description is silent on the symbols that come before the state is known.
+        losses = [log_loss(Tables.of(machine), probed) for machine in (found.machine, quick)]
+        if losses[0] > losses[1] * (1 + FEW):
+            return None
     return retrace(found.machine, contexts, symbols, yardstick)
 
 
 def _plainly_better(machine: Machine, quick: Machine, symbols: Symbols) -> bool:
     likelihood = quick.entropy_rate * len(symbols)
     hope = likelihood + _KEPT_BY_MERGING * (description_length(quick, len(symbols)) - likelihood)
-    return len(symbols) > _PROBED and description_length(machine, len(symbols)) < hope
+    return description_length(machine, len(symbols)) + _MARGIN < hope
 
 
 def _within_limits(
@@ -114,9 +108,24 @@ def _within_limits(
             met[name] = recorder
     if refusal is not None and not met:
         raise refusal
-    close = {
-        n: r
-        for n, r in met.items()
-        if eta is not None and yardstick.words.distance(r.machine) < eta
-    }
-    return close or met
+    if eta is None:
+        return met
+    return {name: r for name, r in met.items() if yardstick.words.distance(r.machine) < eta} or met
+
+
+def _choose(runs: dict[str, Recorder], symbols: Symbols, by_size: bool) -> tuple[str, str]:
+    if len(runs) == 1:
+        return next(iter(runs)), "it alone meets the limits"
+    merged, rival = runs["tree"].machine, runs["causal"].machine
+    if by_size and merged.n_states != rival.n_states:
+        return "tree" if merged.n_states < rival.n_states else "causal", "it has fewer states"
+    lead = description_length(merged, len(symbols)) - description_length(rival, len(symbols))
+    smaller = lead > 0 and rival.n_states < merged.n_states
+    plain = smaller and depth(rival.delta, _SHORT_MEMORY) is not None
+    if not plain and expected_loss(merged) < expected_loss(rival) * (1 - _CLEARLY):
+        return "tree", "it is expected to predict clearly better"
+    if plain or lead > _MARGIN:
+        return "causal", f"its description is {lead:,.0f} bits shorter"
+    if lead > 0:
+        return "tree", f"the causal machine's description is only {lead:,.0f} bits shorter"
+    return "tree", f"its description is {-lead:,.0f} bits shorter"

@@ -35,8 +35,9 @@ def learn(symbols: Symbols, *, max_depth: int | None = None) -> Recorder:
         recorder = deepest_run(by_contexts, contexts, symbols, max_depth)
         merge_least_loss(recorder, yardstick)
         lasting = futures.recurrent(recorder.machine)
-        if lasting.n_states < recorder.machine.n_states and lasting.flows.sum() > len(symbols) / 2:
+        if lasting.n_states < recorder.machine.n_states:
             recorder.prune(lasting, "the process never returns to these states")
+            recorder.details["skipped"] = symbols.n_present() - int(lasting.flows.sum())
     return recorder
 
 

@@ -16,7 +16,9 @@ from pfsastore.arrays import Floats, Ints
 from pfsastore.compiled import kernel
 from pfsastore.learning.description import row_bits, x_log_x
 
-_SLACK = 16
+_SLACK = 8
+_PATIENCE = 1024
+_SPARE_BITS = 4.0
 
 
 @kernel
@@ -28,12 +30,21 @@ def find(links: Ints, row: int) -> int:
 
 @kernel
 def close(
-    flows: Floats, delta: Ints, links: Ints, pending: Ints, a: int, b: int, rate: float, most: int
+    flows: Floats,
+    delta: Ints,
+    links: Ints,
+    pending: Ints,
+    a: int,
+    b: int,
+    rate: float,
+    most: int,
+    longest: int,
 ) -> tuple[int, float]:
     """Merge two states and all that this forces. Return the unions made and the likelihood lost.
 
     The trial is given up, with an infinite loss, once it has lost more than `rate` for each state
-    removed and for some still to come. No more than `most` removals count.
+    removed and for some still to come, or needs more than `longest` unions. No more than `most`
+    removals count.
     """
     n, n_symbols = len(links) // 2, delta.shape[1]
     pending[0, 0], pending[0, 1] = a, b
@@ -48,7 +59,7 @@ def close(
             if x > 0 and y > 0:
                 mixing = x_log_x(x + y) - x_log_x(x) - x_log_x(y)
                 loss += mixing if symbol == n_symbols else -mixing
-        if loss > rate * min(unions + _SLACK, most):
+        if loss > rate * min(unions + _SLACK, most) or unions == longest:
             return unions, np.inf
         if links[kept, 1] < links[gone, 1]:
             kept, gone = gone, kept
@@ -132,21 +143,27 @@ def best_partner(
     rate: float,
     most: int,
     table: Floats,
-    state_bits: float,
+    must_pay: bool,
 ) -> tuple[float, int]:
     """The partner whose merge with `a` loses least for each state removed, and at most `rate`.
 
-    With a `state_bits` of zero or more, the merge must also shorten the description, in which a
-    state costs that much more. The partner is -1 if there is none.
+    With `must_pay`, the merge must also shorten the description. The partner is -1 if there is
+    none. Most long closures collapse the machine, so only so many are followed to their end.
     """
-    best = -1
+    if must_pay:  # a merge saves about what it costs to state a row, beyond the row's likelihood
+        own = row_bits(flows[:, :-1], a, table) - x_log_x(flows[a, -1])
+        for symbol in range(delta.shape[1]):
+            own += x_log_x(flows[a, symbol])
+        rate = min(rate, own + _SPARE_BITS)
+    best, budget = -1, _PATIENCE + len(links)
     for b in partners:
         if links[b, 0] != b or b == a:
             continue
-        unions, loss = close(flows, delta, links, pending, a, b, rate, most)
+        unions, loss = close(flows, delta, links, pending, a, b, rate, most, max(budget, _SLACK))
+        budget -= unions
         own = loss / max(min(unions, most), 1)
         if (own < rate or (own == rate and best < 0 and own < np.inf)) and (
-            state_bits < 0 or saving(flows, links, unions, table) + state_bits * unions > 0
+            not must_pay or saving(flows, links, unions, table) > 0
         ):
             rate, best = own, b
         undo(flows, delta, links, unions)

@@ -8,7 +8,7 @@ from pfsastore import limits
 from pfsastore.arrays import Array, Ints
 from pfsastore.automaton.machine import Context, Machine
 from pfsastore.data.symbols import Symbols
-from pfsastore.data.words import NO_END, Words
+from pfsastore.data.words import Words, end_code
 from pfsastore.errors import LimitError
 from pfsastore.learning import context_kernels as kernels
 from pfsastore.learning.context_kernels import CHILDREN, DEPTH, FIRST, OWN, START, STOP, SYMBOL
@@ -17,10 +17,6 @@ from pfsastore.learning.description import prices, row_bits
 FEW = 0.02
 """The share of the data that may go uncounted for want of a long enough past."""
 _MAX_NODES = 4 * limits.MAX_STATES
-
-
-def end_code(symbols: Symbols) -> int:
-    return len(symbols.alphabet) - 1 if symbols.traces else NO_END
 
 
 def with_whole_past(words: Words, symbols: Symbols) -> Words:

@@ -68,6 +68,22 @@ def description_length(machine: Machine, n_symbols: int) -> float:
     table, flows = prices(len(machine.alphabet)), machine.flows.copy()
     rows = sum(row_bits(flows, row, table) for row in range(machine.n_states))
     uncounted = (n_symbols - flows.sum()) * machine.entropy_rate
-    # Each transition names its target, but the order of the states says nothing.
-    targets = np.count_nonzero(flows) * math.log2(machine.n_states)
-    return float(rows + uncounted + targets - math.lgamma(machine.n_states) * _LOG2E)
+    return float(rows + uncounted + _target_bits(machine))
+
+
+def expected_loss(machine: Machine) -> float:
+    """A learnt machine's bits a symbol on new data, by Akaike's correction. The correction is
+    doubled, since the states were fitted as well as their probabilities."""
+    free = int(np.count_nonzero(machine.flows)) - machine.n_states
+    return machine.entropy_rate + 2 * free * _LOG2E / float(machine.flows.sum())
+
+
+def _target_bits(machine: Machine) -> float:
+    """Each transition names its target: among all states, or among those that its symbol leads to,
+    once they are listed. The order of the states says nothing."""
+    n, n_symbols = machine.delta.shape
+    rows, symbols = np.nonzero(machine.delta >= 0)
+    pairs, uses = np.unique(machine.delta[rows, symbols] * n_symbols + symbols, return_counts=True)
+    listed = np.bincount(symbols)[pairs % n_symbols] / uses
+    by_symbol = len(pairs) * math.log2(n) + (uses * np.log2(listed)).sum()
+    return float(min(len(rows) * math.log2(n), by_symbol) - math.lgamma(n) * _LOG2E)

@@ -11,11 +11,12 @@ import numpy as np
 from pfsastore.arrays import Array, Ints, readonly
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning.contexts import end_code
+from pfsastore.data.words import end_code
 
 # Columns of the tree. A row is both an edge and the node below it, until the edge is redirected.
 SYMBOL, COUNT, TARGET, SIBLING, CHILD, TOTAL, RED = range(7)
 _COMPARED = 256  # pairs of nodes that one test looks at, nearest first
+_NOVELTY = 0.02  # how much a red node that a symbol has never entered counts as if it had
 _DOUBT = 4.0  # bits of evidence against a pair of nodes that forbid a merge
 
 
@@ -29,7 +30,8 @@ def fold(symbols: Symbols, starts: Ints, stops: Ints, most: int) -> tuple[Ints, 
     size = _build(readonly(symbols.codes), starts, stops, end_code(symbols), tree)
     reds = np.zeros(most, np.int64)
     pairs = np.empty((size + _COMPARED, 3), np.int32)
-    n = _decide(tree, reds, pairs, np.zeros(n_symbols, np.int64), end_code(symbols))
+    entered = np.zeros((n_symbols, most), np.int32)
+    n = _decide(tree, reds, entered, pairs, np.zeros(n_symbols, np.int64), end_code(symbols))
     if n < 0:
         return None
     delta, counts = np.full((n, n_symbols), -1), np.zeros((n, n_symbols), np.int64)
@@ -67,8 +69,12 @@ def _build(codes: Array, starts: Ints, stops: Ints, end: int, tree: Array) -> in
 
 
 @kernel
-def _decide(tree: Array, reds: Ints, pairs: Array, edges: Ints, end: int) -> int:
-    """Colour the whole tree. Returns the number of red nodes, or -1 if `reds` is too short."""
+def _decide(tree: Array, reds: Ints, entered: Array, pairs: Array, edges: Ints, end: int) -> int:
+    """Colour the whole tree. Returns the number of red nodes, or -1 if `reds` is too short.
+
+    `entered` counts the transitions on each symbol into each red node. Where a blue node has few
+    futures to go by, it does best to go where its symbol has led before.
+    """
     n, tree[0, RED] = 1, 1
     while True:
         blue = 0
@@ -81,18 +87,23 @@ def _decide(tree: Array, reds: Ints, pairs: Array, edges: Ints, end: int) -> int
                 edge = tree[edge, SIBLING]
         if not blue:
             return n
-        best, most = -1, -_DOUBT
+        best, most, symbol, usual = -1, -_DOUBT, tree[blue, SYMBOL], _NOVELTY
+        for i in range(n):
+            usual += entered[symbol, i] / n
         for i in range(n):
             tree[blue, TARGET] = reds[i]
             evidence = _evidence(tree, reds[i], blue, pairs, edges, end)
+            evidence += math.log2((entered[symbol, i] + _NOVELTY) / usual)
             if evidence > most:
-                best, most = reds[i], evidence
+                best, most = i, evidence
         if best >= 0:
-            tree[blue, TARGET] = best
-            _absorb(tree, best, blue, pairs, end)
+            tree[blue, TARGET] = reds[best]
+            entered[symbol, best] += 1
+            _absorb(tree, reds[best], blue, pairs, end)
         elif n == len(reds):
             return -1
         else:
+            entered[symbol, n] = 1
             reds[n], tree[blue, TARGET], tree[blue, RED], n = blue, blue, n + 1, n + 1
 
 

@@ -13,6 +13,7 @@ from pfsastore.arrays import Array, Ints
 from pfsastore.automaton.chain import closed_parts, transition_matrix
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
+from pfsastore.learning.contexts import FEW
 from pfsastore.learning.description import description_length
 from pfsastore.learning.folding import fold
 from pfsastore.learning.least_loss import merge_least_loss
@@ -82,7 +83,7 @@ def folded(symbols: Symbols, starts: Ints, most: int) -> Machine | None:
 
 def _tried(symbols: Symbols, starts: Ints, most: int) -> Found | None:
     machine = folded(symbols, starts, most)
-    return None if machine is None else settled(_minimal(machine), symbols)
+    return None if machine is None else settled(recurrent(_merged(machine), 1.0), symbols)
 
 
 def settled(machine: Machine, symbols: Symbols) -> Found | None:
@@ -90,7 +91,7 @@ def settled(machine: Machine, symbols: Symbols) -> Found | None:
     recounted = counted(machine, symbols)
     if recounted is None:
         return None
-    machine = _minimal(recounted)
+    machine = recurrent(_merged(recounted))
     return Found(description_length(machine, len(symbols)), machine)
 
 
@@ -108,17 +109,20 @@ def counted(machine: Machine, symbols: Symbols) -> Machine | None:
     return _plain(symbols, delta, counts) if 2 * counts.sum() >= len(symbols) else None
 
 
-def _minimal(machine: Machine) -> Machine:
-    """Without the states that need not be told apart, and those that are only passed through."""
+def _merged(machine: Machine) -> Machine:
     recorder = Recorder(machine, "")
     merge_least_loss(recorder, None)
-    return recurrent(recorder.machine)
+    return recorder.machine
 
 
-def recurrent(machine: Machine) -> Machine:
-    """The heaviest part of a learnt machine whose states all reach each other."""
+def recurrent(machine: Machine, most: float = FEW) -> Machine:
+    """The heaviest part of a learnt machine whose states all reach each other, unless that drops
+    more than the share `most` of its counts."""
     assert machine.counts is not None
     part, _ = closed_parts(transition_matrix(machine))
     keep = part == np.bincount(part, machine.stationary).argmax()
     alive, counts = living(machine.delta, machine.counts * keep[:, None])
-    return restricted(machine, alive, machine.delta, counts) if alive.any() else machine
+    ends = machine.start is None or counts[:, -1].any()
+    if alive.any() and ends and counts.sum() >= (1 - most) * machine.counts.sum():
+        return restricted(machine, alive, machine.delta, counts)
+    return machine

@@ -24,6 +24,7 @@ from pfsastore.model.model import Model, as_model
 from pfsastore.model.provenance import Provenance
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.default import default_symbolizer
+from pfsastore.threads import as_executor
 
 _LONGEST_NAME = 200
 
@@ -37,6 +38,7 @@ def learn(
     traces: bool | None = None,
     like: Model | Machine | Run | None = None,
     seed: int = 0,
+    executor: Any = None,
     **options: Any,
 ) -> Run:
     """Learn a model, and return it with every step that led to it.
@@ -44,7 +46,8 @@ def learn(
     `method` is `auto` unless named, and `options` are that method's. Floats are a signal, which
     `symbolizer` turns into symbols; an unfitted one is fitted first. `alphabet` says that the data
     is symbols, and lists them. With `traces`, each sequence has a start and an end. `like` takes
-    the symbolizer, symbols, mode, method and options of another model.
+    the symbolizer, symbols, mode, method and options of another model. An `executor`, or a Dask
+    client, counts a long series in shards.
 
     >>> learn("abc" * 100).machine.n_states
     3
@@ -80,7 +83,7 @@ def learn(
     if mode == "jumps":
         symbols = symbols.without_repeats()
 
-    recorder = methods.learner(method)(symbols, **options)
+    recorder = methods.learner(method)(replace(symbols, executor=as_executor(executor)), **options)
     provenance = Provenance(
         operation="learn",
         method=method,

@@ -13,10 +13,9 @@ from pfsastore.learning.merging import Merger, Yardstick
 from pfsastore.lineage.recorder import Recorder
 
 _EXACT = 32  # up to this many states, every pair is tried again after every merge
-_SCAN = 6_000_000  # pairs times symbols in one scan; past it, only similar states are paired
+_SCAN = 1_500_000  # pairs times symbols in one scan; past it, only similar states are paired
 _LEAST_PARTNERS = 24
 _NO_LOSS = 1e-13
-_ANY = -1.0
 
 
 def merge_least_loss(
@@ -50,7 +49,7 @@ def merge_least_loss(
 
 
 class _Search:
-    """Greedy merging. Each state offers its best partner, and an offer is checked when it is due."""
+    """Greedy merging. Each state offers its best partner; an offer is checked when it is due."""
 
     def __init__(self, merger: Merger, eta: float | None, advance: progress.Advance) -> None:
         self._merger, self._eta, self._advance = merger, eta, advance
@@ -92,20 +91,18 @@ class _Search:
 
     def _offer(self, row: int, partners: Ints) -> tuple[float, int, int]:
         size = len(self._merger.state_of)
-        if self._goal is not None:
-            rate, most, state_bits = math.inf, size - self._goal, _ANY
-        elif self._merger.start.counts is None:
-            rate, most, state_bits = _NO_LOSS, size, _ANY
-        else:
-            state_bits, most = self._state_bits(), size
-            rate = state_bits + self._n_symbols * (math.log2(self._total) / 2 + 1) + 2
+        free = self._goal is None
+        must_pay = free and self._merger.start.counts is not None
         rate, partner = closure.best_partner(
-            *self._merger.arrays, row, partners, rate, most, self._prices, state_bits
+            *self._merger.arrays,
+            row,
+            partners,
+            _NO_LOSS if free and not must_pay else math.inf,
+            size - (self._goal or 0),
+            self._prices,
+            must_pay,
         )
         return rate, row, partner
-
-    def _state_bits(self) -> float:
-        return 0.0
 
     def _near(self, row: int) -> Ints:
         place = self._place[row]
@@ -158,7 +155,7 @@ class _Search:
         for i, row in enumerate(rows.tolist()):
             partners = rows[i + 1 : i + 1 + self._reach]
             found = closure.best_partner(
-                *merger.arrays, row, partners, rate, len(rows), self._prices, _ANY
+                *merger.arrays, row, partners, rate, len(rows), self._prices, False
             )
             if found[1] >= 0:
                 rate, pair = found[0], (row, found[1])

@@ -81,7 +81,7 @@ class Merger:
     def attempt(self, a: int, b: int) -> None:
         """Merge two current states, and all that this forces."""
         self._pair = a, b
-        self.unions, self.loss = closure.close(*self.arrays, a, b, np.inf, len(self.links))
+        self.unions, self.loss = closure.close(*self.arrays, a, b, np.inf, 1, -1)
 
     def undo(self) -> None:
         closure.undo(self.flows, self._delta, self.links, self.unions)

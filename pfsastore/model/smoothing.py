@@ -8,6 +8,7 @@ from pfsastore.automaton.machine import Machine
 IMPOSSIBLE = 2.0**-30
 _STRENGTHS = 2.0 ** np.arange(-6, 8.0)
 _SAMPLE = 4096
+_CAUTION = 0.025
 
 
 def smoothed(machine: Machine) -> tuple[Floats, float]:
@@ -16,7 +17,8 @@ def smoothed(machine: Machine) -> tuple[Floats, float]:
     A machine without counts is taken at its word, and what it cannot emit costs 30 bits. Counts get
     a Dirichlet prior, (count + a * base) / (total + a). `base` is a symbol's share of the states
     that emit it, as in Kneser and Ney's smoothing. The strength `a` is the one that best predicts
-    each count from the others.
+    each count from the others. Streams drift, which their own counts cannot show, so there `a` is
+    at least Laplace's, as far as that takes no more than a fortieth of the average state's mass.
     """
     if machine.counts is None:
         return np.where(machine.morph > 0, machine.morph, IMPOSSIBLE), IMPOSSIBLE
@@ -30,5 +32,7 @@ def smoothed(machine: Machine) -> tuple[Floats, float]:
     left_out = (np.log(seen - 1 + strengths * base[columns]) * seen).sum(axis=1)
     left_out -= (np.log(row_totals - 1 + strengths) * row_totals).sum(axis=1)
     strength = _STRENGTHS[left_out.argmax()]
+    if machine.start is None:
+        strength = max(strength, min(len(base), 4, _CAUTION * totals.mean()))
     probabilities = (counts + strength * base) / (totals + strength)[:, None]
     return probabilities, min(float(probabilities.min()), 1 / (int(totals.sum()) + 2)) / 2

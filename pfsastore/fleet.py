@@ -1,0 +1,123 @@
+"""Learn many series at once, on any `concurrent.futures` executor or on a Dask cluster."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from pfsastore import progress
+from pfsastore.errors import OptionError
+from pfsastore.formats.reading import read
+from pfsastore.learning import methods
+from pfsastore.learning.learn import learn
+from pfsastore.lineage.run import Run
+from pfsastore.store.store import open as open_store
+from pfsastore.threads import as_executor, cores
+
+_UNDER_WAY = 256
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one series: a `run`, with its `ref` if it was saved, or an `error`."""
+
+    name: str
+    run: Run | None = None
+    ref: str | None = None
+    error: BaseException | None = None
+
+
+@dataclass(frozen=True)
+class _Job:
+    """All that a worker needs but the data. Executors log their tasks, so the URL stays unshown."""
+
+    options: Mapping[str, Any]
+    store: str | None = field(repr=False)
+    key: str
+    tags: Mapping[str, str] | None
+
+    def __call__(self, name: str, data: Any) -> Outcome:
+        run = None
+        try:
+            data = (
+                read(data) if isinstance(data, os.PathLike) else data() if callable(data) else data
+            )
+            run = learn(data, **self.options)
+            if self.store is None:
+                return Outcome(name, run)
+            with open_store(self.store) as store:
+                return Outcome(name, run, store.save(name, run, tags=self.tags, key=self.key).ref)
+        except Exception as error:  # one bad series must not stop the rest
+            return Outcome(name, run, error=error)
+
+
+def learn_many(
+    series: Mapping[str, Any] | Iterable[tuple[str, Any]],
+    executor: Any = None,
+    *,
+    store: str | os.PathLike[str] | None = None,
+    key: str | None = None,
+    tags: Mapping[str, str] | None = None,
+    **options: Any,
+) -> dict[str, Outcome]:
+    """Learn each named series with `ps.learn`'s options; by default in threads, on all cores.
+
+    A series is data, a `Path` to read, or a function that returns data, so that workers can fetch
+    their own. With `store`, a path or URL, each worker saves its run under the series' name. A task
+    that runs twice saves once; so does a whole call that is repeated with the same `key`.
+    """
+    if options.get("method") is not None:
+        methods.learner(options["method"])
+    if store is not None and not isinstance(store, str | os.PathLike):
+        raise OptionError("Workers cannot share an open store.", "Give its path or URL.")
+    where = None if store is None else os.fspath(store)
+    if where is not None and "://" not in where:
+        where = os.path.abspath(where)  # noqa: PTH100 (a worker may be in another folder)
+    job = _Job(options, where, key or uuid.uuid4().hex, tags)
+    given = as_executor(executor)
+    total = len(series) if isinstance(series, Mapping) else None
+    outcomes: dict[str, Outcome] = {}
+    with (
+        ThreadPoolExecutor(cores()) if given is None else nullcontext(given) as pool,
+        progress.task("Learning", total) as advance,
+    ):
+        for outcome in _outcomes(pool, job, _named(series, outcomes)):
+            outcomes[outcome.name] = outcome
+            advance(1)
+    return outcomes
+
+
+def _named(series: Any, outcomes: dict[str, Outcome]) -> Iterator[tuple[str, Any]]:
+    """Each name and its data. The name takes its place in `outcomes`, which keeps their order."""
+    for item in series.items() if isinstance(series, Mapping) else series:
+        if not (isinstance(item, tuple) and len(item) == 2):
+            raise OptionError("The series have no names.", "Give a dict from name to data.")
+        if item[0] in outcomes:
+            raise OptionError(f"Two series are named {item[0]!r}.", "Give each its own name.")
+        outcomes[item[0]] = Outcome(item[0])
+        yield item
+
+
+def _outcomes(pool: Executor, job: _Job, series: Iterable[tuple[str, Any]]) -> Iterator[Outcome]:
+    pending: dict[Future[Outcome], str] = {}
+
+    def finished(most: int) -> Iterator[Outcome]:
+        while len(pending) > most:
+            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                name, error = pending.pop(future), future.exception()
+                yield future.result() if error is None else Outcome(name, error=error)
+
+    try:
+        for name, data in series:
+            try:
+                pending[pool.submit(job, name, data)] = name
+            except (RuntimeError, TypeError) as error:  # a broken pool, or data that cannot travel
+                yield Outcome(name, error=error)
+            yield from finished(_UNDER_WAY)
+        yield from finished(0)
+    finally:
+        for future in pending:
+            future.cancel()

@@ -1,0 +1,44 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from pfsastore.data import words
+from pfsastore.data.alphabet import END
+from pfsastore.data.symbols import Symbols
+from pfsastore.errors import LimitError
+
+
+def naive_words(sequences, length, end):
+    found = Counter()
+    for sequence in sequences:
+        past = [] if end is None else [end]
+        for code in sequence + past:
+            if code >= 0:
+                found[(code, *past, *[-1] * length)[:length]] += 1
+            past = [code, *past[:length]] if code >= 0 else []
+    return found
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_counts_match_the_twin_however_the_data_is_sharded(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    k, length, traces = rng.choice([1, 2, 5, 100]), int(rng.choice([1, 3, 9, 65])), seed % 2
+    monkeypatch.setattr(words, "_SHARD", int(rng.choice([7, 100, 10_000])))
+    bounds = np.sort([0, 1500, *rng.integers(1500, size=rng.choice([0, 3, 200]))])
+    codes = np.where(rng.random(1500) < 0.01, -1, rng.integers(k, size=1500)).astype(np.int8)
+    found = words.count_words(Symbols.join(codes, bounds, (*range(k), *[END] * traces)), length)
+    sequences = [part.tolist() for part in np.split(codes, bounds[1:-1])]
+    rows = list(map(tuple, found.rows.tolist()))
+    assert len(set(rows)) == len(rows)
+    assert dict(zip(rows, found.counts, strict=True)) == naive_words(
+        sequences, length, k if traces else None
+    )
+
+
+def test_too_many_words_are_refused(monkeypatch):
+    monkeypatch.setattr(words, "_SHARD", 500)
+    monkeypatch.setattr(words, "MAX_WORDS", 600)
+    codes = np.random.default_rng(0).integers(4, size=2000).astype(np.int8)
+    with pytest.raises(LimitError, match="smaller depth"):
+        words.count_words(Symbols.join(codes, np.array([0, 2000]), (0, 1, 2, 3)), 12)

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+import pfsastore as ps
+from tests import naive, sources
+from tests.rules import assert_sound
+
+
+def test_example_1():
+    data = sources.example1().sample(1_000_000)
+    options = {"method": "dmarkov", "max_depth": 8, "min_gain": 1e-4}
+    split, run = ps.learn(data, **options), ps.learn(data, eta=0.008, **options)
+    assert (split.machine.n_states, split.machine.depth) == (31, 8)
+    assert split.provenance.details["skipped"] == 8
+    assert run.machine.n_states <= 11
+    assert run.machine.depth <= 8
+    assert run.steps[-1].distance == pytest.approx(ps.distance(run.machine, data))
+    assert run.steps[-1].distance < 0.008
+    assert ps.reduce(split.model, eta=0.008, data=data).machine.identical(run.machine)
+    assert_sound(run)
+
+
+def test_example_2():
+    signal = sources.logistic_signal(1_000_000)
+    edges = ps.Edges([0.70, 0.77])
+    run = ps.learn(signal, "dmarkov", symbolizer=edges, max_depth=10, min_gain=1e-5, eta=0.0027)
+    assert max(step.n_states for step in run.steps) == 37
+    assert run.machine.n_states <= 8
+    assert ps.distance(run.model, signal) < 0.0027
+    assert_sound(run)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_decisions_match_the_twins(seed):
+    rng = np.random.default_rng(seed)
+    source = sources.random_minimal(rng, 4, 2 + seed % 2, absent=0.25 * (seed % 3 > 0))
+    data = source.sample(2000, seed).tolist()
+    options = {"method": "dmarkov", "max_depth": 4, "min_gain": 1e-3}
+    split = ps.learn(data, **options)
+    order = [
+        split[k].contexts[split[k].row(*step.classes)] for k, step in enumerate(split.steps[1:])
+    ]
+    assert order == naive.split_order(data, 4, 1e-3)
+    for before, step in zip(split.steps, split.steps[1:], strict=False):
+        assert step.facts["gain"] == pytest.approx(
+            before.entropy_rate - step.entropy_rate, abs=1e-9
+        )
+    counts = naive.context_counts(data, 4, 4)
+    for context, row in zip(split.machine.contexts, split.machine.counts, strict=True):
+        assert row.tolist() == [counts[context][symbol] for symbol in split.machine.alphabet]
+
+    eta = ps.distance(split.machine, data) + rng.uniform(0.002, 0.05)
+    run = ps.learn(data, eta=eta, **options)
+    expected = naive.Merging(split.machine, data).run(eta)
+    merges = run.steps[len(split) :]
+    assert [step.facts["pair"] for step in merges] == [pair for pair, _ in expected]
+    assert [step.distance for step in merges] == pytest.approx([d for _, d in expected])
+    assert run.machine.depth <= split.machine.depth
+    assert_sound(run)
+
+
+def test_a_forced_split_comes_first_and_names_its_cause():
+    run = ps.learn(sources.order5().sample(20_000), "dmarkov", min_gain=0, split_states=200)
+    forced = [k for k, step in enumerate(run.steps) if "forced_by" in step.facts]
+    assert forced
+    for k in forced:
+        assert list(run.steps[k + 1].classes) == [run.steps[k].facts["forced_by"]]
+
+
+def test_limits_on_size():
+    data = sources.example1().sample(50_000)
+    run = ps.learn(data, "dmarkov", split_states=10, min_gain=0)
+    assert run.machine.n_states == 9
+    assert "split_states is 10" in run.stop_reason
+    assert ps.learn(data, "dmarkov", max_states=7).machine.n_states <= 7
+    with pytest.raises(ps.PfsaError, match="max_states 1 cannot be met"):
+        ps.learn(data, "dmarkov", max_states=1, eta=0.01)
+    with pytest.raises(ps.PfsaError, match="starts from 3 states"):
+        ps.learn(data, "dmarkov", split_states=2)

@@ -1,0 +1,65 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import pfsastore as ps
+from pfsastore.model.smoothing import smoothed
+from pfsastore.model.walker import Walker
+from tests import naive, sources
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_surprisal_matches_the_twin_on_data_that_breaks_the_rules(seed):
+    rng = np.random.default_rng(seed)
+    source = sources.random_machine(rng, 5, 3, absent=0.4)
+    machine = ps.learn(source.sample(300), "fixed", depth=seed % 4, alphabet=range(3)).machine
+    codes = np.where(rng.random(150) < 0.1, rng.integers(3, size=150), source.sample(150, 1))
+    expected = naive.surprisal(machine, smoothed(machine)[0], codes.tolist())
+    model = ps.Model(machine)
+    np.testing.assert_allclose(model.surprisal(codes), expected, atol=1e-9)
+    assert model.log_loss(codes) == pytest.approx(np.mean(expected))
+    walker = Walker(model.tables)
+    pieces = [walker.feed(piece)[0] for piece in np.array_split(codes.astype(np.int8), 40)]
+    assert (np.concatenate(pieces) == model.surprisal(codes)).all()
+
+
+def test_word_probabilities_are_exact():
+    machine = sources.rrxor()
+    words = [list(word) for word in itertools.product([0, 1], repeat=6)]
+    expected = [naive.word_probability(machine, word) for word in words]
+    np.testing.assert_allclose(2 ** ps.Model(machine).log_prob(words), expected, atol=1e-8)
+
+
+def test_a_trace_is_priced_with_its_end():
+    model = ps.Model(ps.Machine(["a", ps.END], [[0, 0]], [[0.75, 0.25]]))
+    expected = np.log2([0.25, 0.75 * 0.25, 0.75**2 * 0.25])
+    assert model.log_prob(["", "a", "aa"]) == pytest.approx(expected)
+    assert model.log_prob([[], ["a"], ["a", "a"]]) == pytest.approx(expected)
+    assert model.log_loss(["", "a", "aa"]) == pytest.approx(-expected.sum() / 6)
+
+
+def test_the_unseen_costs_much_but_finitely_and_the_state_is_found_again():
+    model = ps.learn("abc" * 300).model
+    bits = model.surprisal("abcabbcabxbca")
+    assert np.isfinite(bits).all()
+    assert 5 < bits[5] < bits[9]
+    assert (bits[[6, 7, 8, 11, 12]] < 0.05).all()
+
+
+def test_gaps_keep_their_place_and_breaks_do_not():
+    model = ps.Model(sources.independent())
+    assert np.isnan(model.surprisal([0, None, 0])).tolist() == [False, True, False]
+    assert model.log_loss([0, None, 0]) == 1
+    assert model.surprisal([[0], [], [0, 0]]).tolist() == [1, 1, 1]
+    assert model.log_prob([[0], [], [0, 0], []]).tolist() == [-1, 0, -2, 0]
+    with pytest.raises(ps.PfsaError, match="no symbol"):
+        model.log_loss([])
+    with pytest.raises(ps.PfsaError, match="signal"):
+        model.log_loss([0.5, 0.25])
+
+
+def test_smoothed_rows_are_distributions():
+    chances, unknown = smoothed(ps.learn(sources.example1().sample(500), "fixed", depth=2).machine)
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    assert 0 < unknown < chances.min()
