@@ -15,13 +15,12 @@ from pfsastore.model.encoding import dataset_for, encode, own_symbols
 from pfsastore.model.model import Model, as_model
 from pfsastore.plot.axes import first_channel, symbol_colours
 from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
-from pfsastore.plot.style import INK, LINE, percent, shortened
+from pfsastore.plot.style import DASHES, INK, LINE, percent, shortened
 
 _PANELS = 8
 _EXAMPLES = 30
 _AVERAGED = 2000
 _BINS = 40
-_STYLES = ("-", "--", "-.", ":")
 
 
 @styled
@@ -76,7 +75,7 @@ def transitions(model: Any, horizon: int | None = None) -> Figure:
         curve = model.transition_curve(alphabet[code], horizon)
         elapsed, marker = np.arange(1, len(curve) + 1), "o" if len(curve) < 15 else ""
         for index, target in enumerate(targets):
-            style: Any = {"color": colours[target], "linestyle": _STYLES[index % len(_STYLES)]}
+            style: Any = {"color": colours[target], "linestyle": DASHES[index % len(DASHES)]}
             points: Any = ([], []) if target == code else (elapsed, curve[:, target])
             label = f"to {shortened(alphabet[target], 20)}"
             panel.plot(*points, marker=marker, markersize=4, linewidth=1.2, label=label, **style)

@@ -8,7 +8,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from pfsastore import limits
 from pfsastore.arrays import Array, Floats, Ints
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, OptionError
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.levels import Levels
 from pfsastore.model.model import Model, as_model
@@ -24,11 +24,11 @@ _SHADES = LinearSegmentedColormap.from_list("probability", ["white", SKY])
 
 @styled
 def forecast(
-    model: Any, data: Any, horizon: int = 50, at: int | None = None, repeats: int = 1
+    model: Any, data: Any, horizon: int = 50, start: int | None = None, repeats: int = 1
 ) -> Figure:
-    """The probability of each symbol after the first `at` samples, beside what really came.
+    """The probability of each symbol from sample `start` on, beside what really came.
 
-    Without `at` it starts from the end of the data. With `repeats`, the model observes the data
+    Without `start` it starts from the end of the data. With `repeats`, the model observes the data
     again after each `horizon` steps and forecasts anew.
     """
     model = as_model(model)
@@ -38,14 +38,18 @@ def forecast(
     symbols = symbols_for(model, dataset).recoded(model.machine.alphabet)
     codes = symbols.codes[: len(symbols) - symbols.traces]
     samples = symbols.samples(np.arange(len(codes)))
-    at = len(dataset.values) if at is None else limits.whole("at", at, 0, len(dataset.values))
-    now = int(np.searchsorted(samples, at))
+    n = len(dataset.values)
+    if limits.whole("start", start := n if start is None else start) > n:
+        raise OptionError(
+            f"start is {start:,}, but the data has {counted(n, 'sample')}.", "Give less."
+        )
+    now = int(np.searchsorted(samples, start))
     chances = _chances(model, codes, now, horizon, repeats)
     seen = np.arange(max(now - max(horizon // 2, 10), 0), min(now + len(chances), len(codes)))
 
     alphabet = model.machine.alphabet
     heights = [2.0] * (model.symbolizer is not None) + [0.6 + symbol_height(alphabet)]
-    title = f"Forecast of {counted(horizon, 'step')} after {counted(at, 'sample')}"
+    title = f"Forecast of {counted(horizon, 'step')} after {counted(start, 'sample')}"
     title += f", renewed {counted(len(chances) // horizon - 1, 'time')}" * (len(chances) > horizon)
     size = 9, 1.3 + sum(heights)
     figure, axes = panels(title, len(heights), size=size, sharex=True, height_ratios=heights)

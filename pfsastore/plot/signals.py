@@ -15,13 +15,14 @@ from pfsastore.model.encoding import dataset_for, own_symbols
 from pfsastore.model.model import as_model
 from pfsastore.plot import axes as ax
 from pfsastore.plot.figures import Figure, legend, panels, styled
-from pfsastore.plot.style import INK, LINE, MUTED, RED, colour, counted
+from pfsastore.plot.style import DASHES, INK, LINE, MUTED, RED, colour, counted
 
 MAX_SAMPLES = 100_000
 _SAMPLES = 5000
 _CHANGES = 50
 _FEW = 400
 _RANKED = 5
+_HIGHEST = 5.0  # a frozen sensor scores so high that the threshold would be lost on the axis
 
 
 @styled
@@ -103,10 +104,13 @@ def anomalies(model: Any, data: Any) -> Figure:
     if model.symbolizer is not None:
         _draw_whole(axes[0], x, dataset)
     for index, (kind, score) in enumerate(scores.by_kind.items()):
-        worst = np.fmax.reduceat(score, starts)
-        axes[-1].plot(x, worst, color=colour(index), linewidth=0.9, label=kind)
+        worst = np.minimum(np.fmax.reduceat(score, starts), 0.98 * _HIGHEST)
+        axes[-1].plot(
+            x, worst, linestyle=DASHES[index % 4], color=colour(index), lw=0.9, label=kind
+        )
     axes[-1].axhline(1.0, color=INK, linestyle="--", linewidth=1, label="threshold")
-    axes[-1].set_ylabel("Score\n(1 is the threshold)")
+    axes[-1].set_ylabel(f"Score (in thresholds,\ncut off at {_HIGHEST:g})")
+    axes[-1].set_ylim(0, min(axes[-1].get_ylim()[1], _HIGHEST))
     spans = np.interp([(anomaly.start, anomaly.stop) for anomaly in found], starts, x)
     _shade(axes, spans.reshape(-1, 2), x[-1] - x[0])
     legend(figure, axes[-1])

@@ -23,8 +23,7 @@ def _cell(title: str, **parts: Any) -> str:
 @singledispatch
 def html(versions: Any) -> str:
     """What `Displayed` shows. A value of no type named below is a list of versions."""
-    rows = [(version.ref, version) for version in versions]
-    return _cell(counted(len(rows), "version"), rows=rows, heading="Version")
+    return _cell(counted(len(versions), "version"), rows=list(versions), heading="Version")
 
 
 @html.register
@@ -47,5 +46,4 @@ def _run(run: Run) -> str:
 
 @html.register
 def _diff(diff: Diff) -> str:
-    named = {name.capitalize(): phrase for name, phrase in diff.summary().items()}
-    return _cell(f"{diff.refs[0] or 'a'} → {diff.refs[1] or 'b'}", named=named, diff=diff)
+    return _cell(f"{diff.refs[0] or 'a'} → {diff.refs[1] or 'b'}", diff=diff)

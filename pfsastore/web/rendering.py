@@ -1,5 +1,7 @@
 """The templates, in which every value is escaped."""
 
+import base64
+import hashlib
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -24,6 +26,20 @@ def asset(name: str) -> str:
     return files("pfsastore.web").joinpath("assets", name).read_text("utf-8")
 
 
+def script(name: str) -> str:
+    return asset("shared.js") + asset(name)
+
+
+@cache
+def policy(name: str) -> str:
+    """The content security policy of a page: it runs this one script, and loads nothing."""
+    digest = base64.b64encode(hashlib.sha256(script(name).encode()).digest()).decode()
+    return (
+        f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; "
+        "img-src data:; form-action 'self'; base-uri 'none'"
+    )
+
+
 @cache
 def environment() -> Environment:
     env = Environment(
@@ -34,7 +50,8 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    env.globals.update(style=style, layout=layout, asset=asset, package_version=VERSION)
+    env.globals.update(style=style, layout=layout, package_version=VERSION)
+    env.globals.update(asset=asset, script=script, policy=policy)
     env.filters.update(
         chance=style.chance,
         counted=style.counted,

@@ -1,0 +1,128 @@
+"""The read-only browser over a store."""
+
+import os
+import socket
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from urllib.parse import urlencode
+
+from pfsastore import limits
+from pfsastore.errors import MissingExtraError, OptionError, PfsaError, StoreError
+from pfsastore.jsonable import jsonable
+from pfsastore.store.store import Store
+from pfsastore.store.values import FilterError, NoStoreError, UnknownRefError
+from pfsastore.web import views
+from pfsastore.web.rendering import policy, render
+
+try:
+    from flask import Flask, Response, jsonify, request
+    from werkzeug.exceptions import HTTPException, SecurityError
+    from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
+except ImportError:
+    raise MissingExtraError.of("The browser", "ui") from None
+
+LOOPBACK = "127.0.0.1"
+_PAGES = views.search, views.model, views.log, views.version, views.diff, views.state, views.verify
+_STATUS = {UnknownRefError: 404, NoStoreError: 404, FilterError: 400, StoreError: 500}
+
+
+def create_app(store: Store) -> Flask:
+    """Each page is at /NAME and its JSON at /api/NAME. There is no route to any file."""
+    app = Flask(__name__, static_folder=None, template_folder=None)
+    # Another site's script can reach loopback under that site's own name, but not under these.
+    app.config["TRUSTED_HOSTS"] = ["localhost", LOOPBACK]
+    for view in _PAGES:
+        name = view.__name__
+        app.add_url_rule(address(name), name, partial(_page, store, view))
+        app.add_url_rule(f"/api/{name}", f"api_{name}", partial(_json, store, view))
+    app.register_error_handler(PfsaError, _refused)
+    app.register_error_handler(HTTPException, _failed)
+    app.after_request(_guarded)
+    return app
+
+
+def address(view: str, /, **query: Any) -> str:
+    """Names and refs go in the query, where any text is safe."""
+    path = "/" if view == "search" else f"/{view}"
+    return f"{path}?{urlencode(query, safe=':@~')}" if query else path
+
+
+class _Quiet(WSGIRequestHandler):
+    def log_request(self, *details: Any) -> None:
+        """A line for each request would bury the address, and any error."""
+
+
+def server(store: Store, port: int) -> BaseWSGIServer:
+    """A server that listens on loopback, and answers once `serve_forever` is called."""
+    try:
+        listener = socket.create_server((LOOPBACK, limits.whole("port", port, 0, 65_535)))
+    except OSError as error:
+        raise OptionError(
+            f"Port {port} cannot be used: {os.strerror(error.errno or 0)}.",
+            "Choose another, or 0 for any that is free.",
+        ) from None
+    with listener:
+        app, descriptor = create_app(store), listener.fileno()
+        return make_server(
+            LOOPBACK, listener.getsockname()[1], app, True, request_handler=_Quiet, fd=descriptor
+        )
+
+
+def _shown(template: str, **values: Any) -> str:
+    query, view = request.args.to_dict(), request.endpoint or "search"
+    return render(
+        template,
+        query=query,
+        view=view,
+        address=address,
+        opens=lambda ref: address("version", ref=ref),
+        traces=lambda ref: lambda state: address("state", ref=ref, id=state),
+        turned=lambda page: address(view, **query | {"page": page}),
+        as_json=address(f"api/{view}", **query),
+        **values,
+    )
+
+
+def _page(store: Store, view: Callable[[Store, views.Query], views.View]) -> str:
+    data, pictures = view(store, request.args)
+    return _shown(f"browser/{view.__name__}.html", **data, **pictures())
+
+
+def _json(store: Store, view: Callable[[Store, views.Query], views.View]) -> Response:
+    return jsonify(jsonable(view(store, request.args).data))
+
+
+def _problem(status: int, message: str, hint: str) -> tuple[Response | str, int]:
+    if request.path.startswith("/api/"):
+        return jsonify(error=message, hint=hint), status
+    return _shown("browser/problem.html", message=message, hint=hint), status
+
+
+def _refused(error: PfsaError) -> tuple[Response | str, int]:
+    status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
+    return _problem(status, error.message, error.hint)
+
+
+def _failed(error: HTTPException) -> tuple[Response | str, int]:
+    status = error.code or 500
+    if isinstance(error, SecurityError):
+        return _problem(status, "This host name is not served.", f"Open {LOOPBACK} or localhost.")
+    hints = {
+        404: "There is no page at this address.",
+        405: "This browser only reads. Make changes with the command line or in Python.",
+        500: "The terminal that runs `pfsastore ui` has the details.",
+    }
+    return _problem(status, f"{error.name}.", hints.get(status, ""))
+
+
+def _guarded(response: Response) -> Response:
+    response.headers.update(
+        {
+            "Content-Security-Policy": f"{policy('browser.js')}; frame-ancestors 'none'",
+            "X-Content-Type-Options": "nosniff",
+            "Referrer-Policy": "no-referrer",
+            "Cache-Control": "no-cache",
+        }
+    )
+    return response

@@ -1,0 +1,28 @@
+"use strict";
+
+// Calls `open` with the number of the version under a click on a chart.
+function onChartClick(open) {
+  const charts = document.querySelector(".charts[data-numbers]");
+  if (!charts) return;
+  const numbers = charts.dataset.numbers.split(" ");
+  for (const svg of charts.querySelectorAll("svg")) {
+    svg.addEventListener("click", (event) => {
+      const point = new DOMPoint(event.clientX, event.clientY);
+      const { x } = point.matrixTransform(svg.getScreenCTM().inverse());
+      const share = (x - svg.dataset.left) / (svg.dataset.right - svg.dataset.left);
+      open(numbers[Math.round(Math.min(Math.max(share, 0), 1) * (numbers.length - 1))]);
+    });
+  }
+}
+
+// Binds keys to actions, but leaves them to a field, and to a picture that scrolls, in focus.
+function onKeys(actions) {
+  document.addEventListener("keydown", (event) => {
+    const { target } = event;
+    const scrolls = target.matches(".scrolls") && target.scrollWidth > target.clientWidth;
+    const modified = event.altKey || event.ctrlKey || event.metaKey;
+    if (modified || scrolls || target.matches("input") || !actions[event.key]) return;
+    event.preventDefault();
+    actions[event.key]();
+  });
+}
