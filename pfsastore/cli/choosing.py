@@ -125,15 +125,21 @@ def explain(
     candidates: Candidates,
     reading: ReadOptions,
     store: StoreOptions,
+    like: Annotated[
+        str | None, Option(metavar="REF", help="Try only those with this model's symbolizer.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Find the stored models with the least loss on data.
+
+    Losses compare only under one symbolizer. If the models have several, --like picks one.
 
     Example:
       pfsastore explain today.csv --filter "name like 'pump%'"
     """
     with store.open() as opened:
-        found = opened.explain(inputs.read(files, reading, None), **vars(candidates))
+        model = None if like is None else opened.load(like)
+        found = opened.explain(inputs.read(files, reading, model), like=model, **vars(candidates))
     output.records(found, as_json, lambda m: _matched(m, "loss"), "No model can take this data.")
 
 

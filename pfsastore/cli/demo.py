@@ -93,4 +93,4 @@ def _what_next(result: Version, store: str) -> None:
         f"report {result.name} -o {result.name}.html",
         "learn YOUR_FILE --name mine",
     ):
-        print(output.printable(f"  pfsastore {command}{store}"))
+        output.say(f"  pfsastore {command}{store}")

@@ -19,7 +19,7 @@ def read(
 ) -> Dataset:
     """The files' data. What was read, and what the reader chose, goes to standard error."""
     data = reading.read(files, model, traces)
-    size = output.counted(len(data.values), "sample" if data.is_signal else "symbol")
+    size = output.counted(len(data.values), "value")
     if data.bounds is not None:
         size += f" in {output.counted(len(data), 'trace' if data.traces else 'sequence')}"
     for line in f"Read {size} from {data.source or 'the input'}.", *data.notes:

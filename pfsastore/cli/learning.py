@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import pfsastore as ps
+from pfsastore import progress
 from pfsastore.cli import inputs
 from pfsastore.cli.data_options import Files, ReadOptions
 from pfsastore.cli.groups import OptionGroup
@@ -78,16 +79,19 @@ def learn(
     model = None if like is None else saving.load(like)
     symbolizer = symbols.build(method or (model.provenance.method if model else None), seed)
     data = inputs.read(files, reading, model, traces)
-    run = ps.learn(
-        data,
-        method,
-        symbolizer=symbolizer,
-        alphabet=None if alphabet is None else _alphabet(alphabet, data.values.dtype.kind in "iuf"),
-        traces=traces or None,
-        like=model,
-        seed=seed,
-        **vars(options),
-    )
+    with progress.task("Learning"):
+        run = ps.learn(
+            data,
+            method,
+            symbolizer=symbolizer,
+            alphabet=None
+            if alphabet is None
+            else _alphabet(alphabet, data.values.dtype.kind in "iuf"),
+            traces=traces or None,
+            like=model,
+            seed=seed,
+            **vars(options),
+        )
     saving.save(name, run)
 
 

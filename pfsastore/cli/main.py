@@ -1,5 +1,7 @@
 """The entry point: the table of commands, and the one place where failures become messages."""
 
+import atexit
+import gc
 import inspect
 import io
 import os
@@ -94,6 +96,8 @@ def program(names: Collection[str] = COMMANDS) -> TyperGroup:
         for parameter in built.params:
             if getattr(parameter, "is_flag", False):
                 parameter.metavar = ""  # Typer's <bool> reads as if a flag took a value
+            elif parameter.metavar and parameter.nargs < 0:
+                parameter.metavar = parameter.metavar.removesuffix("...")  # Typer adds its own
     return group
 
 
@@ -148,6 +152,8 @@ def _fail(args: list[str], message: str, hint: str = "") -> int:
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
+    if args is None:
+        _spare_the_collector()
     args = list(sys.argv[1:] if args is None else args) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -165,6 +171,13 @@ def main(args: Sequence[str] | None = None) -> int:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(args, f"{place}{error.strerror or error}.")
     return code
+
+
+def _spare_the_collector() -> None:
+    """Searching the libraries' objects for cycles, as they load and again at exit, finds none and
+    takes a third of a short command's time."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def _drop_unwritable_output() -> None:

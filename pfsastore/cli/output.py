@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from numbers import Integral, Number, Real
-from typing import Any
+from textwrap import fill
+from typing import Any, TextIO
 
 from rich.cells import cell_len
 
@@ -45,23 +46,28 @@ def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
-def _width() -> int | None:
+def _width(stream: TextIO) -> int | None:
     """The terminal's width. In a pipe or a file, lines are never broken."""
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    return shutil.get_terminal_size().columns if stream.isatty() else None
+
+
+def _line(text: str, stream: TextIO) -> None:
+    """An indented line is left whole: it is a command to copy, or points at the line above."""
+    text, width = printable(text), _width(stream)
+    if width and not text.startswith(" "):
+        text = fill(text, width, break_long_words=False, break_on_hyphens=False)
+    print(text, file=stream)
 
 
 def say(text: str = "") -> None:
     """A line of the result."""
-    from textwrap import fill
-
-    text, width = printable(text), _width()
-    print(fill(text, width, subsequent_indent=_GAP, break_on_hyphens=False) if width else text)
+    _line(text, sys.stdout)
 
 
 def tell(text: str) -> None:
     """A line that is no part of the result, on standard error."""
     sys.stdout.flush()
-    print(printable(text), file=sys.stderr)
+    _line(text, sys.stderr)
 
 
 def print_json(value: Any) -> None:
@@ -117,7 +123,7 @@ def facts(named: Mapping[str, Any]) -> None:
 
 def _columns(lines: list[list[str]], numeric: list[bool]) -> None:
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    room = _width()
+    room = _width(sys.stdout)
     if room is not None and sum(widths) + len(_GAP) * (len(widths) - 1) > room:
         _folded(lines, numeric, room)
         return

@@ -52,9 +52,10 @@ def score(
     data = inputs.read(files, reading, model)
     if reading.value_kind is None:
         _refuse_own_symbols(model, data)
-    if surprisal:
-        bits = model.surprisal(data).tolist()
-        output.result({"ref": model.ref, "surprisal": bits}, as_json, *map(output.cell, bits))
+    if surprisal and as_json:
+        output.print_json({"ref": model.ref, "surprisal": model.surprisal(data)})
+    elif surprisal:
+        sys.stdout.writelines(f"{bits:z.6g}\n" for bits in model.surprisal(data))
     elif sequences:
         chances = model.log_prob(data).tolist()
         named = zip(data.case_ids or range(len(chances)), chances, strict=True)

@@ -87,7 +87,7 @@ def show(ref: Ref, store: StoreAt, everything: Everything = False, as_json: Json
         (state["id"], state["label"], state["share"], _moves(state["transitions"]))
         for state in sorted(states, key=lambda state: -state["share"])
     ]
-    output.first_rows(["state", "label", "share", "transitions"], rows, everything)
+    output.first_rows(["state", "label", "share", "symbol:probability>target"], rows, everything)
 
 
 def _facts(version: Version, model: Model) -> dict[str, Any]:
@@ -199,6 +199,7 @@ def _saved(run: SavedRun) -> dict[str, Any]:
         "states": run.result.n_states,
         "saved": run.result.created,
         "run": f"{origin.method if origin.operation == 'learn' else origin.operation}"
-        + f" on {origin.source}" * bool(origin.source)
+        + f" on {origin.source}"
+        * (origin.operation not in ("reduce", "merge") and bool(origin.source))
         + f": {run.stop_reason}",
     }

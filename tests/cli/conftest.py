@@ -1,9 +1,12 @@
 import json
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+import pfsastore as ps
 from pfsastore.cli.main import main
+from tests import sources
 
 
 class Result(NamedTuple):
@@ -29,3 +32,21 @@ def cli(tmp_path, monkeypatch, capsys):
         return result
 
     return run
+
+
+@pytest.fixture
+def pump(cli):
+    """A store that holds `pump`, a run of splits and merges on pump.txt. Returns the run."""
+    text = "".join("abc"[code] for code in sources.example1().sample(5000))
+    Path("pump.txt").write_text(text)
+    run = ps.learn(ps.read("pump.txt"), "dmarkov", max_depth=4, min_gain=1e-4, max_states=4)
+    with ps.open("pfsastore.db") as store:
+        store.save("pump", run)
+    return run
+
+
+@pytest.fixture
+def store(cli):
+    """The store that the commands use."""
+    with ps.open("pfsastore.db") as opened:
+        yield opened
