@@ -106,6 +106,8 @@ class Numbers:
         )
 
     def _evident_mark(self, cells: pl.Series) -> str | None:
+        if own := spelling.evident_mark(sample_of(cells.head(20))):
+            return own
         marked = cells.filter(cells.str.contains("[.,]"))
         own = spelling.evident_mark(sample_of(marked))
         return own or (spelling.evident_mark(self.neighbours) if len(marked) else None)
@@ -148,18 +150,16 @@ class Words:
     def add(self, cells: pl.Series, rows: pl.Series) -> None:
         cells = cells.cast(pl.String).fill_null("")
         distinct = cells.unique(maintain_order=True)
-        codes = []
-        for cell in distinct.to_list():
-            if UNDECODED in cell:
-                raise undecoded(
-                    f"The text {shown(cell)} in row {rows[cells.index_of(cell) or 0]:,}"
-                )
-            codes.append(self._code(cell))
+        for cell in distinct.filter(distinct.str.contains(UNDECODED)):
+            raise undecoded(f"The text {shown(cell)} in row {rows[cells.index_of(cell) or 0]:,}")
+        codes = list(map(self._code, distinct.to_list()))
         self.any_absent |= -1 in codes
         places = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
         self.spool.add(narrowed(np.array(codes, np.int64))[places])
 
     def _code(self, cell: str) -> int:
+        if cell in self.codes:
+            return self.codes[cell]
         word = unicodedata.normalize("NFC", _COLOURS.sub("", cell)).strip().strip("\0")
         word = word.replace("\u00a0", " ")
         if word in self.fill:
@@ -245,7 +245,9 @@ def column_for(
         codes = (
             padded and len(set(sample)) <= MAX_PLAIN_INTEGERS and all(map(str.isdecimal, sample))
         )
-        is_text = codes or spelling.usual_kind(sample) in ("text", "time")
+        kind = spelling.usual_kind(sample)
+        marks = kind == "missing" and len(set(sample) - {""}) > 1  # as in Morse code
+        is_text = codes or marks or kind in ("text", "time")
         if is_text and not codes:
             _refuse_measurements(sample, title)
     return Words(title, request.fill) if is_text else Numbers(title, request, neighbours)

@@ -14,6 +14,8 @@ from pfsastore.errors import DataError
 from pfsastore.formats import documents
 from pfsastore.formats.documents import Record
 from pfsastore.formats.files import damaged_if_failing
+from pfsastore.formats.layout import split
+from pfsastore.formats.request import listed
 from pfsastore.formats.soundness import require
 from pfsastore.model.model import Model
 
@@ -142,7 +144,7 @@ def csv_paths(path: Path) -> list[Path]:
     endings = (".nodes.csv", ".edges.csv", ".model.json")
     ending = next((e for e in (*endings, ".csv") if path.name.lower().endswith(e)), "")
     stem = path.name[: len(path.name) - len(ending)]
-    return [path.parent / (stem + ending) for ending in endings]
+    return [path if one == ending else path.parent / (stem + one) for one in endings]
 
 
 def write_csv(model: Model, nodes: Path, edges: Path, rest: Path) -> None:
@@ -170,17 +172,30 @@ def _inert(cell: Any) -> Any:
 
 
 def read_csv(nodes: str, edges: str, rest: str | None) -> Model:
-    with damaged_if_failing("node and edge CSV", (csv.Error, KeyError, ValueError)):
-        states = [(facts["id"], facts) for facts in _read_rows(nodes)]
-        links = [(facts["source"], facts["target"], facts) for facts in _read_rows(edges)]
+    """The files may have been through a spreadsheet."""
+    states = [(facts["id"], facts) for facts in _read_rows(nodes, "nodes", {"id"})]
     require(len(dict(states)) == len(states), "a node is listed twice")
+    links = []
+    for facts in _read_rows(edges, "edges", {"source", "target", "symbol", "probability"}):
+        facts["probability"] = facts["probability"].replace(",", ".")
+        links.append((facts["source"], facts["target"], facts))
     return _model_from(dict(states), links, rest)
 
 
-def _read_rows(text: str) -> Iterator[Record]:
-    rows = filter(any, csv.reader(text.splitlines(), delimiter=",", strict=True))
-    roles = {"ID": "id", "START_ID": "source", "END_ID": "target"}
-    header = [cell.strip().partition(":") for cell in next(rows, [])]
-    names = [roles.get(role, name.lower()) for name, _, role in header]
-    for row in rows:
-        yield {name: cell.removeprefix("'") for name, cell in zip(names, row, strict=True)}
+def _read_rows(text: str, what: str, needed: set[str]) -> Iterator[Record]:
+    lines = text.split("\n")
+    separator = max(",;\t", key=lines[0].count)
+    header, *rows = split(lines, separator)
+    roles = {"id": "id", "start_id": "source", "end_id": "target"}
+    names = [roles.get(role, name) for name, _, role in (c.lower().partition(":") for c in header)]
+    if absent := sorted(needed - set(names)):
+        raise DataError(
+            f"The first line of the {what} names no column {listed(absent)}.",
+            "Put the column names on the first line.",
+        )
+    for number, row in enumerate(rows, 2):
+        if row:
+            facts = {name: cell.removeprefix("'") for name, cell in zip(names, row, strict=False)}
+            fits = len(row) <= len(names) and needed <= facts.keys()
+            require(fits, f"row {number:,} of the {what} does not fit their columns")
+            yield facts

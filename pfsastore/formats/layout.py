@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, LimitError
 from pfsastore.formats.request import Request, folded
 from pfsastore.formats.spelling import decimal_marks, kind_of, usual_kind
 
@@ -16,7 +16,8 @@ COMMENT = re.compile(r"^(?:#(?!N/?A\b|[A-Z/0]+[!?])|```).*", re.MULTILINE)
 SPACED_COMMENT = re.compile(r"^(?:#+ |##|```).*", re.MULTILINE)
 """The comments of a file whose data could start with #, such as the case `#12`."""
 
-_LINES = 400  # a preamble may take up to about half of these
+MAX_COLUMNS = 20_000
+_LINES = 400  # the data must be well under way within these
 _UNIT = re.compile(r"[(\[].*[)\]]|.{0,3}|.*[°%/µ²³].{0,4}|(?i:units?|deg.*|[hmy]{2,4}[-:/].*)")
 _FLAWED_NUMBER = re.compile(r"(\w+ )?\W*\d+[.,]\d+\W*( \w+)?|[\W\d]*\d[\W\d]*")
 _USUAL_NAMES = ("symbol", "state", "value", "event", "activity", "label", "status")
@@ -67,7 +68,7 @@ def find_separator(lines: Sequence[str], request: Request, spaces: bool) -> str 
     if lines and (told := re.match(r'"?sep=(.)', lines[0])):
         return told[1]
     lines = [line for line in lines if line.strip() and not SPACED_COMMENT.match(line)]
-    lines = lines[:_LINES] if len(lines) < 50 else lines[:5] + lines[:_LINES][-45:]
+    lines = lines[:_LINES] if len(lines) < 50 else lines[:2] + lines[:_LINES][-30:]
     scores: dict[str, tuple[float, int]] = {}
     for separator in "\t;|, ":
         rows = split((line for line in lines if separator in line.strip(" ")), separator)
@@ -99,7 +100,8 @@ def _is_one_column_with_commas(lines: Sequence[str]) -> bool:
 
 def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> Layout:
     """`plain` is for a text file that is not known to be a table, and may well have no header."""
-    lines = lines[:_LINES]
+    uncommented = (i for i, line in enumerate(lines) if not line.startswith("#"))
+    lines = lines[: next(islice(uncommented, _LINES, None), None)]
     separator = find_separator(lines, request, plain) or "\x1f"
     rows = split((SPACED_COMMENT.sub("", line) for line in lines), separator)
     firsts = [row[0] for row in rows if row and not row[0].startswith("#")]
@@ -110,9 +112,16 @@ def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> 
         filled.pop(0, None)
     if not filled:
         raise DataError("There is no data.", "Check that the file was saved whole.")
-    body = list(filled.values())[len(filled) // 2 :][-40:]
+    body = list(filled.values())[len(filled) // 2 :][-30:]
     width = max(map(len, body))
+    if width > MAX_COLUMNS:
+        raise LimitError(
+            f"The table has more than {MAX_COLUMNS:,} columns, which is the limit.",
+            "For one sequence a line, give format='sequences'.",
+        )
     kinds = [usual_kind(row[i] for row in body if i < len(row)) for i in range(width)]
+    if width == 1 and request.kind == "symbols" and plain:
+        kinds = ["text"]
     header, start = _header_and_start(filled, kinds, request, plain)
     names = (
         filled[header]
@@ -157,7 +166,11 @@ def _header_and_start(
     header = _named_header(rows, request, lines[first] if typed else lines[-1])
     if header is None and not typed:
         header = _text_header(rows, len(kinds), plain and not request.header)
-    elif header is None and (_counts_columns(rows[lines[first]]) or (request.header and not first)):
+    elif (
+        header is None
+        and (request.header or _counts_columns(rows[lines[0]], rows[lines[-1]]))
+        and not first
+    ):
         header = lines[first]
     elif header is None:
         header = _header_above({line: rows[line] for line in lines[:first]}, len(kinds))
@@ -205,10 +218,11 @@ def _named_header(rows: dict[int, Row], request: Request, last: int) -> int | No
     return max(found, key=lambda i: len(set(rows[i]))) if wanted and found else None
 
 
-def _counts_columns(row: Row) -> bool:
+def _counts_columns(row: Row, last: Row) -> bool:
     """Whether this is the header that pandas gives to columns without names."""
-    numbers = row[1:] if not row[0] else row
-    return len(row) > 1 and not row[0] and numbers == list(map(str, range(len(numbers))))
+    numbers = row if row[0] else row[1:]
+    stands_out = not row[0] or all("." in cell for cell in last)
+    return len(row) > 1 and stands_out and numbers == list(map(str, range(len(numbers))))
 
 
 def _header_above(rows: dict[int, Row], width: int) -> int | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import islice
 
 from pfsastore.errors import DataError
 from pfsastore.formats.files import File
@@ -9,12 +10,16 @@ from pfsastore.formats.layout import SPACED_COMMENT, Row, find_separator, split
 from pfsastore.formats.request import Request, shown
 from pfsastore.formats.spelling import kind_of, usual_kind
 
+_JSON = re.compile(
+    r'[\[{]\s*("|$)|\[\s*(\[?\]|\[["\d-]|(-?\d[-+\d.eE]*|true|false|null)\s*(,|\]$))'
+)
+_LINES = 1000
 _LONG = 20  # characters past which a line without spaces is no name or number
 _WRAPS = (50, 60, 64, 70, 72, 75, 76, 78, 79, 80, 100, 120)
 
 
 def data_lines(file: File) -> list[str]:
-    lines = [line.strip() for line in file.head if line.strip()]
+    lines = list(islice(filter(None, map(str.strip, file.head)), _LINES))
     if not lines:
         raise DataError("The file is empty.", "Check that it was saved whole.")
     return [line for line in lines if not SPACED_COMMENT.match(line)] or lines[:1]
@@ -37,11 +42,21 @@ def word_separator(lines: list[str], request: Request) -> str | None:
     return " " if are_words or any(len(line.split()) > 1 for line in lines) else None
 
 
+def holds_sequences(lines: list[str], request: Request) -> bool:
+    """Whether a file that is named as a table has a sequence in each row instead."""
+    if request.names or request.columns:
+        return False
+    first, *others = split(lines[:50], word_separator(lines, request) or " ")
+    if not others:
+        return usual_kind(first) == "number" or len(set(first)) < len(first)
+    known = request.symbols.union(*others)
+    return bool(request.traces) and request.kind != "signal" and not known.isdisjoint(first)
+
+
 def guess_format(lines: list[str], request: Request) -> str:
     """`lines` are the file's `data_lines`."""
-    if re.match(
-        r'\[\s*(["\[\]]|-?\d[-+\d.eE]*\s*[,\]]$|-?\d[-+\d.eE]*\s*,|true|false|null|$)', lines[0]
-    ):
+    _refuse_unknown(lines)
+    if _JSON.match(lines[0]):
         return "json"
     if lines[0].startswith(">") and len(lines) > 1:
         return "fasta"
@@ -53,6 +68,10 @@ def guess_format(lines: list[str], request: Request) -> str:
         return "traces"
     if request.symbols and 2 * sum(line in request.symbols for line in lines) > len(lines):
         return "values"
+    return _format_by_shape(lines, request)
+
+
+def _format_by_shape(lines: list[str], request: Request) -> str:
     if len(lines) == 1:
         is_number = re.fullmatch(r"[-+]?\d*\.\d+", lines[0])
         return "lines" if is_number or word_separator(lines, request) else "characters"
@@ -66,6 +85,14 @@ def guess_format(lines: list[str], request: Request) -> str:
             return "characters" if len(lines[0]) in _WRAPS else "sequences"
         return _format_of_single_words(lines)
     return _format_of_rows(lines[:400], find_separator(lines, request, spaces=True) or separator)
+
+
+def _refuse_unknown(lines: list[str]) -> None:
+    """Formats that would pass for words."""
+    if re.match(r"(?i)<(\?xml|!doctype|html)", lines[0]):
+        raise DataError("This is XML or HTML, which is not read.", "Save the data as CSV.")
+    if lines[0].startswith("@") and "".join(lines[2:3]).startswith("+") and len(lines[0]) > 1:
+        raise DataError("This is FASTQ, which is not read.", "Convert it to FASTA.")
 
 
 def _counted_format(rows: list[Row]) -> str | None:

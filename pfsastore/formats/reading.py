@@ -1,7 +1,6 @@
 """`ps.read`: a file as `learn` takes it."""
 
 import os
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
@@ -18,7 +17,6 @@ from pfsastore.errors import DataError, OptionError, PfsaError
 from pfsastore.formats import arrays, characters, lists, plain, recordings
 from pfsastore.formats.files import STANDARD_INPUT, File, opened
 from pfsastore.formats.request import Name, Request, counted, listed
-from pfsastore.formats.spelling import usual_kind
 
 PathLike = str | os.PathLike[str]
 
@@ -181,19 +179,8 @@ def _format_of(file: File, request: Request) -> str:
     if recordings.is_annotation(file.path):
         return "annotations"
     lines = plain.data_lines(file)
-    if by_suffix is None:
-        return plain.guess_format(lines, request)
-    if request.traces and not request.names and request.kind != "signal":
-        return (
-            "traces"
-            if request.symbols.issuperset(re.split("[,;\t]", lines[0].rstrip(",;")))
-            else "csv"
-        )
-    if len(lines) == 1 and not request.names:
-        cells = lines[0].split(plain.word_separator(lines, request))
-        if usual_kind(cells) == "number" or len(set(cells)) < len(cells):
-            return plain.guess_format(lines, request)
-    return "csv"
+    is_table = by_suffix == "csv" and not plain.holds_sequences(lines, request)
+    return "csv" if is_table else plain.guess_format(lines, request)
 
 
 def _parsed(file: File, format: str, request: Request) -> Dataset:
@@ -284,7 +271,7 @@ def _described(data: Dataset, name: str) -> Dataset:
         absent = sum(int(np.count_nonzero(np.isnan(piece))) for piece in pieces)
     if absent and absent == data.values.size:
         raise DataError("All the values are missing.", "Check the column, and any fill value.")
-    notes = (f"No transition is counted across the {counted(absent, 'missing value')}.",)
+    notes = (f"Found {counted(absent, 'missing value')}; nothing is counted across a gap.",)
     return replace(data, source=name, notes=data.notes + notes * bool(absent))
 
 

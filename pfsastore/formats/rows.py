@@ -24,6 +24,7 @@ from pfsastore.formats.spelling import kind_of
 ROW = "row"
 """The column of a batch that numbers its rows as a spreadsheet does. The rest are "0", "1"..."""
 _FOOTER = 20
+_SENTENCE = re.compile(r"[^\W\d]: |[^\W\d]{2} [^\W\d]{2}|\d rows?\b")
 _SUMMARY = re.compile(
     r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average|count|m[ia][nx])\W*"
 )
@@ -84,7 +85,11 @@ def _cells(block: str, layout: Layout, row: int) -> pl.DataFrame:
     # A first row of the full width lets every other row be short.
     text = separator.join(schema) + "\n" + block
     return pl.read_csv(
-        text.encode(), separator=separator, schema=schema, truncate_ragged_lines=True
+        text.encode(),
+        separator=separator,
+        quote_char='"' if '"' in block else None,
+        schema=schema,
+        truncate_ragged_lines=True,
     )
 
 
@@ -119,7 +124,9 @@ def _data_rows(batch: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         else:  # "" is how a missing value is told from an empty line
             blank = [cell.str.contains(r"^\s+$").fill_null(True) for cell in cells]
         batch = batch.filter(~pl.all_horizontal(blank))
-    is_telling = layout.has_header and (width > 1 or layout.kinds[0] != "text")
+    is_telling = layout.has_header and (
+        width > 1 or (layout.kinds[0] != "text" and layout.names[0][1:])
+    )
     if is_telling and (first == layout.names[0]).any():
         same = (cells[i].fill_null("") == name for i, name in enumerate(layout.names))
         batch = batch.filter(~pl.all_horizontal(same))
@@ -155,15 +162,16 @@ def _is_footer(batch: pl.DataFrame, index: int, layout: Layout) -> bool:
         return False
     place, first = next(iter(cells.items()))
     is_new = (batch[str(place)] == row[place]).sum() == 1
-    if _SUMMARY.fullmatch(first) and is_new and len(layout.names) > 1:
-        return True
     typed = [i for i, kind in enumerate(layout.kinds) if kind in ("number", "time")]
+    if _SUMMARY.fullmatch(first) and is_new:
+        is_total = "total" in first.lower() and len(layout.names) > 1
+        return is_total or place in typed or len(cells) < len(layout.kinds)
     if kind_of(first) != "text" or not is_new:
         return False
     set_apart = number - batch[ROW][max(index - _FOOTER, 0)] > min(index, _FOOTER)
     if len(cells) == 1 and len(layout.names) > 1:
         return place == 0 and (place in typed or set_apart or " " in first)
-    return place in typed and (set_apart or not any(map(str.isdigit, first)) or ":" in first)
+    return place in typed and (set_apart or bool(_SENTENCE.search(first)))
 
 
 def _within_header(batch: pl.DataFrame, layout: Layout) -> pl.DataFrame:

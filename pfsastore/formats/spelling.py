@@ -32,7 +32,7 @@ _DATES = [
 _MONTHS = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
 _DATE_FORMS = [(re.compile(p.replace("{months}", _MONTHS)), form) for p, form in _DATES]
 _CLOCK = re.compile(
-    r"(?P<lead>T|,? +|_|)\d\d?(?P<s>[:.])\d\d(?P<seconds>(?P=s)\d\d(\.\d+)?)?"
+    r"(?P<lead>T|,? +|_|)\d\d?(?P<s>[:.])\d\d(?P<seconds>(?P=s)\d\d(?P<fraction>[.,]\d+)?)?"
     r"(?P<half> ?[AaPp][Mm])?(?P<zone> ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?))?"
 )
 
@@ -73,7 +73,10 @@ def _clock_format(text: str) -> str | None:
         return None if text else ""
     half, zone = match["half"] or "", match["zone"] or ""
     form = f"{match['lead']}{'%I' if half else '%H'}{match['s']}%M"
-    form += f"{match['s']}%S%.f" if match["seconds"] else ""
+    form += f"{match['s']}%S" if match["seconds"] else ""
+    if match["fraction"]:  # Polars is several times faster when it knows the number of digits
+        digits = len(match["fraction"]) - 1
+        form += f"%.{digits}f" if digits in (3, 6, 9) else "%.f"
     return form + re.sub("[A-Za-z]+", "%p", half) + re.sub("[-+].*", "%#z", zone)
 
 

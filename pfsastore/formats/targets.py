@@ -30,7 +30,4 @@ def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
 
 def _refuse_existing(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
-        raise OptionError(
-            f"{path} already exists.",
-            "Choose another name, or give --overwrite (overwrite=True in Python).",
-        )
+        raise OptionError(f"{path} already exists.", "Choose another name, or give overwrite=True.")

@@ -13,8 +13,11 @@ _IRREGULAR = 0.1  # the share of odd steps past which a series has no regular st
 
 def _steps(times: Array) -> Floats:
     """The time from each row to the next: seconds for dates, and NaN beside a missing time."""
-    steps = np.diff(times)
-    return np.asarray(steps / np.timedelta64(1, "s") if times.dtype.kind == "M" else steps, float)
+    if times.dtype.kind != "M":
+        return np.asarray(np.diff(times), float)
+    steps, absent = np.asarray(np.diff(times.view(np.int64)) / 1e6, float), np.isnat(times)
+    steps[absent[1:] | absent[:-1]] = np.nan
+    return steps
 
 
 def _taken(data: Dataset, rows: Ints | slice) -> Dataset:
@@ -73,7 +76,7 @@ def as_series(data: Dataset, named: bool) -> Dataset:
         return data
     if times.dtype.kind == "M" and step < 86_400 * 28:
         data = replace(data, rate=1 / step)
-    return _with_holes(data, times, step, named)
+    return data if usual == forward else _with_holes(data, times, step, named)
 
 
 def _with_holes(data: Dataset, times: Array, step: float, named: bool) -> Dataset:

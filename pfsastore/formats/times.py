@@ -82,6 +82,8 @@ class Times:
             self.doubtful = self.doubtful or cells[0]
         if "%m" not in form and "%d" not in form:
             self.is_clock, cells, form = True, "1970-01-01 " + cells, "%Y-%m-%d " + form
+        if form.endswith("f") and "," in cells[0][-10:]:
+            cells = cells.str.replace(r",(\d+)$", ".$1")
         stamps = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
         return stamps.to_numpy()
 

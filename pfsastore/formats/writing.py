@@ -48,6 +48,6 @@ def _write_traces(traces: list[list[Any]], plain: bool, file: IO[str]) -> None:
 
 def _reads_as_traces(lines: list[str]) -> bool:
     try:
-        return guess_format(lines[:400], Request()) == "lines"
+        return guess_format(lines[:1000], Request()) == "lines"
     except DataError:
         return False

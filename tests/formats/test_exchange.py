@@ -137,6 +137,7 @@ def test_a_damaged_run_is_refused_or_still_valid_at_every_step():
         ("x.dot", b"", "only exported"),
         ("x.pkl", b"", "shows no format"),
     ],
+    ids=lambda value: ascii(value)[:30],
 )
 def test_a_bad_import_names_its_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
@@ -164,6 +165,17 @@ def test_a_graph_from_elsewhere_needs_only_symbols_and_probabilities(tmp_path):
         machine = ps.import_file(tmp_path / name).machine
         assert machine == ps.Machine("01", sources.even().delta, sources.even().morph)
         assert machine.labels == ("A", "B")
+
+
+def test_csv_that_a_spreadsheet_saved_again(tmp_path):
+    machine = sources.example1()
+    _, edges, _ = ps.export(machine, tmp_path / "x.csv")
+    text = edges.read_text().replace('"', "").replace(",", ";").replace(".", ",")
+    edges.write_text(text.lower() + ";;\n")
+    assert ps.import_file(edges).machine == machine
+    edges.write_text("Edges\n" + text)
+    with pytest.raises(ps.PfsaError, match="first line of the edges"):
+        ps.import_file(edges)
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):

@@ -83,11 +83,15 @@ def test_one_trace_a_line(read, text, traces):
         ("ACGT\n", {"format": "fasta"}, "not FASTA"),
         (">a\nACGT\n", {"case": "a"}, "case= is for tables"),
         ('[{"a": 1}]', {"format": "json"}, "holds objects"),
-        ("[" * 100_000, {}, "JSON"),
+        ("[" * 100_000, {"format": "json"}, "JSON"),
         (b"caf\xe9", {}, "encoding="),
         (bytes(range(256)), {}, "not text"),
+        ('<?xml version="1.0"?>\n<log/>', {}, "XML"),
+        ("@r1\nACGT\n+\nIIII\n", {}, "FASTQ"),
+        ('{"a": 1}\n{"a": 2}\n', {}, "holds objects"),
         (" \n", {}, "empty"),
     ],
+    ids=lambda value: ascii(value)[:30],
 )
 def test_doubt_and_damage_are_named(read, text, options, cause):
     with pytest.raises(ps.PfsaError, match=cause):

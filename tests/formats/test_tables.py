@@ -59,6 +59,8 @@ SAVED = {
     "dotted date": CLEAN.replace("2024-01-13", "13.01.2024"),
     "month name": CLEAN.replace("2024-01-13", "13 Jan 2024"),
     "fractions": CLEAN.replace("11:00:00", "11:00:00.000"),
+    "comma in fractions": SEMICOLONS.replace(":00;", ":00,000;"),
+    "long comments": "# note\n" * 500 + CLEAN,
     "date and time apart": "date," + HEADER + ROWS.replace(" ", ","),
     "date saved as midnight": "date," + HEADER + ROWS.replace(" ", " 00:00:00,"),
 }
@@ -89,6 +91,7 @@ def test_a_table_as_people_save_it_reads_as_a_clean_one(read, text, name):
         ("t x\n0.0   1.5\n0.1   2.5\n", [1.5, 2.5]),
         ("Unit,Value\nC,1.5\nC,2.5\n", [1.5, 2.5]),
         ("code\n007\n010\n007\n", ["007", "010", "007"]),
+        (".\n-\n.\n", [".", "-", "."]),
         ("1.5,2.5,3.5\n", [1.5, 2.5, 3.5]),
         ('value\n1\n""\n\n2\nNA\n#DIV/0!\n3\n', [1, None, 2, None, None, 3]),
         ('state\nidle\nNA\n""\nidle\n', ["idle", "NA", None, "idle"]),
@@ -108,6 +111,8 @@ def test_the_only_column_of_data_needs_no_name(read, text, values):
         (CLEAN.replace("01-13 11", "13-45 11"), {"column": "value"}, "Row 3 .* among the times"),
         (CLEAN.replace("-2.25", "about 2"), {"column": "value"}, "Row 3 has 'about 2'"),
         ("value\nabout 1.5\n2.5\n3.5\n", {}, "Row 2 has 'about 1.5'"),
+        ("value\n1\n2\n1\nERR\n", {}, "Row 5 has 'ERR'"),
+        (("1," * 30_000 + "1\n") * 2, {}, "20,000 columns"),
         ("value\n1.5 °C\n2.5 °C\n", {}, "numbers with other characters"),
         ("t;x\n1;1,234\n2;5,678\n", {}, "comma could be a decimal mark"),
         ("t;x\n1;1.234\n2;5.678\n", {}, "point could be a decimal mark"),
@@ -125,6 +130,7 @@ def test_the_only_column_of_data_needs_no_name(read, text, values):
         (CLEAN, {"separator": ";;"}, "one character"),
         (CLEAN, {"encoding": "hex"}, "no encoding"),
     ],
+    ids=lambda value: ascii(value)[:30],
 )
 def test_doubt_and_damage_are_named(read, text, options, cause):
     with pytest.raises(ps.PfsaError, match=cause):
@@ -143,12 +149,19 @@ def test_options_settle_doubt(read):
     assert list(read("x\n1\n2\nstop\n", kind="symbols")) == ["1", "2", "stop"]
     assert read("x\n1.0\n2.0\n", kind="symbols").values.dtype.kind == "i"
     assert read("x\n1\n2\n", kind="signal").is_signal
+    assert len(read("a,b,c\na,c\nb\n", traces=True)) == 3
     for encoding in ("cp1252", "utf-16"):
         assert read(CLEAN.encode(encoding), column="state", encoding=encoding)[1] == "café"
 
 
 def test_a_stray_byte_in_the_title_does_no_harm(read):
     assert list(read(b"Limit 26 \xb0C\n\nt,x\n1,1.5\n2,2.5\n")) == [1.5, 2.5]
+
+
+def test_a_row_is_told_from_a_header_or_a_total(read):
+    assert list(read("0,1\n0.5,0.25\n1.5,2.5\n", column=1)) == [0.25, 2.5]
+    assert list(read("0,1\n1,2\n2,1\n", column=1)) == [1, 2, 1]
+    assert len(read("step,case\nopen,1\nclose,1\nSum,2\n", case="case")) == 2
 
 
 def test_a_fill_value_is_a_gap(read):
