@@ -54,3 +54,10 @@ def on_terminal() -> Iterator[None]:
             yield
     else:
         yield
+
+
+def restore_cursor() -> None:
+    """For an exit that gives a bar no time to end."""
+    from rich.console import Console
+
+    Console(stderr=True).show_cursor()

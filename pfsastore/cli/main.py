@@ -154,6 +154,7 @@ def main(args: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     if args is None:
         _spare_the_collector()
+        sys.unraisablehook = _heed_lost_interrupt
     args = list(sys.argv[1:] if args is None else args) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -178,6 +179,17 @@ def _spare_the_collector() -> None:
     takes a third of a short command's time."""
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+
+
+def _heed_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Ctrl-C in a callback of Numba's compiler cannot be raised, so the work would go on.
+
+    Leaving at once is safe: a change to the store is all or nothing.
+    """
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        bars.restore_cursor()
+        os._exit(INTERRUPTED)
+    sys.__unraisablehook__(lost)
 
 
 def _drop_unwritable_output() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -14,6 +15,7 @@ from pfsastore.cli.options import Json, StoreOptions, tags_of
 if TYPE_CHECKING:
     from pfsastore.lineage.run import Run
     from pfsastore.model.model import Model
+    from pfsastore.store.values import Version
 
 
 def _option(*flags: str, help: str, metavar: str) -> Any:
@@ -39,33 +41,36 @@ class SaveOptions(OptionGroup):
             return store.load(ref)
 
     def save(self, name: str, run: Run) -> None:
-        from pfsastore.lineage.diff import described
-
+        started = datetime.now(UTC)
         with self.store.open() as store:
             version = store.save(name, run, tags=tags_of(self.tags), note=self.note, key=self.key)
         if self.as_json:
             output.print_json({**vars(version), "stop_reason": run.stop_reason})
-            return
-        base, symbolizer = run.base and run.base.ref, run.model.symbolizer
-        if version.ref == base:
-            output.say(f"No step was taken from {base}, since {run.stop_reason}.")
-            return
-        ops = Counter(step.op for step in run.steps[1:])
-        output.facts(
-            {
-                "saved": version.ref,
-                "from": base,
-                "method": version.method,
-                "symbolizer": symbolizer and described(symbolizer),
-                "steps": [output.counted(n, op) for op, n in ops.items()],
-                "last step": base and version.reason,
-                "states": version.n_states,
-                "entropy rate": f"{version.entropy_rate:.4f} bits a symbol",
-                "distance": version.distance,
-                "skipped": run.provenance.details.get("skipped") or None,
-                "stopped": run.stop_reason,
-            }
-        )
+        elif len(run) == 1 and run.base and run.base.ref == version.ref:
+            output.say(f"No step was taken from {version.ref}, since {run.stop_reason}.")
+        elif self.key is not None and version.created < started:
+            output.say(f"Nothing was saved: this key was already saved as {version.ref}.")
+        else:
+            output.facts(_saved(version, run))
+
+
+def _saved(version: Version, run: Run) -> dict[str, Any]:
+    from pfsastore.lineage.diff import described
+
+    ops, symbolizer = Counter(step.op for step in run.steps[1:]), run.model.symbolizer
+    return {
+        "saved": version.ref,
+        "from": run.base and run.base.ref,
+        "method": version.method,
+        "symbolizer": symbolizer and described(symbolizer),
+        "steps": [output.counted(n, op) for op, n in ops.items()],
+        "last step": run.base and version.reason,
+        "states": version.n_states,
+        "entropy rate": f"{version.entropy_rate:.4f} bits a symbol",
+        "distance": version.against and f"{output.cell(version.distance)} to the {version.against}",
+        "skipped": run.provenance.details.get("skipped") or None,
+        "stopped": run.stop_reason,
+    }
 
 
 class ContinueOptions(SaveOptions):

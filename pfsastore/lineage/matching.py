@@ -13,6 +13,8 @@ from pfsastore.data.alphabet import Symbol
 
 _DIMENSIONS, _HORIZON, _DISCOUNT = 12, 32, 0.9
 _ROUNDS, _PARTNERS = 64, 4
+_CONTENDER = 0.01  # the share of a state's heaviest pair that another needs to stay
+_SLACK = 1.0  # a first partner may be twice as far as the nearest, which is far quicker to find
 _TRICKLE = 1e-9  # keeps a pair of states that no past leads to, without outweighing any other
 
 
@@ -38,7 +40,9 @@ def match(a: Machine, b: Machine, symbols: dict[Symbol, int]) -> Ints:
         flows = weights[pair] * np.sqrt(shared[pair, symbol])
         before = pairs
         pairs, weights = _summed(np.vstack([moved, steady]), np.append(flows, trickle), b.n_states)
-        kept = _heaviest(pairs, weights, _PARTNERS)
+        kept = _contenders(pairs, weights)
+        if len(kept) > _PARTNERS * (a.n_states + b.n_states):
+            kept = _heaviest(pairs, weights, _PARTNERS)
         pairs, weights = pairs[kept], weights[kept] / weights.sum()
         if np.array_equal(pairs, before) and len(pairs) <= max(a.n_states, b.n_states):
             break
@@ -64,7 +68,7 @@ def _alike(a: Floats, b: Floats) -> tuple[Ints, Ints]:
     """Each state with its nearest on the other side, and whether each is the other's nearest."""
     from scipy.spatial import KDTree
 
-    in_b, in_a = KDTree(b).query(a)[1], KDTree(a).query(b)[1]
+    in_b, in_a = KDTree(b).query(a, eps=_SLACK)[1], KDTree(a).query(b, eps=_SLACK)[1]
     rows_a, rows_b = np.append(np.arange(len(a)), in_a), np.append(in_b, np.arange(len(b)))
     return np.column_stack([rows_a, rows_b]), (in_b[rows_a] == rows_b) & (in_a[rows_b] == rows_a)
 
@@ -72,6 +76,15 @@ def _alike(a: Floats, b: Floats) -> tuple[Ints, Ints]:
 def _summed(pairs: Ints, weights: Floats, n_b: int) -> tuple[Ints, Floats]:
     keys, which = np.unique(pairs[:, 0] * n_b + pairs[:, 1], return_inverse=True)
     return np.column_stack(np.divmod(keys, n_b)), np.asarray(np.bincount(which, weights), float)
+
+
+def _contenders(pairs: Ints, weights: Floats) -> Ints:
+    kept = np.zeros(len(pairs), bool)
+    for rows in pairs.T:
+        most = np.zeros(rows.max(initial=0) + 1)
+        np.maximum.at(most, rows, weights)
+        kept |= weights >= _CONTENDER * most[rows]
+    return np.flatnonzero(kept)
 
 
 def _heaviest(pairs: Ints, weights: Floats, most: int) -> Ints:

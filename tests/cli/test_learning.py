@@ -42,8 +42,8 @@ def test_learn_stores_what_python_learns(cli, pump, store, method, options):
 
 def test_learn_says_what_it_read_and_why_it_stopped(cli, pump, store):
     command = "learn pump.txt pump.txt --name x --tag a=b=c --note hello --key once"
-    for _ in range(2):
-        result = cli(*command.split())
+    result = cli(*command.split())
+    assert "already saved" in cli(*command.split()).out
     (run,) = store.runs("x")
     assert "Read 10,000 values in 2 sequences from pump.txt" in result.err
     assert run.stop_reason in result.out

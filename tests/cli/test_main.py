@@ -176,3 +176,17 @@ def test_a_full_disk_is_one_message(pump):
     with Path("/dev/full").open("w") as full:
         done = subprocess.run([*PROGRAM, "list"], stdout=full, stderr=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (1, b"Error: No space left on device.\n")
+
+
+def test_ctrl_c_inside_a_callback_still_stops_the_command(cli):
+    script = """
+import ctypes, signal, sys
+import pfsastore
+from pfsastore.cli.main import main
+interrupted = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+pfsastore.open = lambda location: (interrupted(), print("went on"))
+sys.exit(main())
+"""
+    done = subprocess.run([sys.executable, "-c", script, "list"], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, b"", b"")

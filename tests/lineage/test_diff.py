@@ -172,3 +172,11 @@ def test_a_diff_is_a_frozen_value_that_reads_well(run):
     assert json.loads(json.dumps(jsonable(change)))["states"][0]["kind"] == "split"
     with pytest.raises(dataclasses.FrozenInstanceError):
         change.distance = 0
+
+
+def test_machines_that_share_symbols_but_no_long_word_still_match():
+    a = ps.Machine("abc", [[1, -1, -1], [-1, 2, -1], [-1, -1, 0]], np.eye(3))
+    b = ps.Machine("abcd", np.where(np.eye(4), [1, 2, 3, 0], -1), np.eye(4))
+    change = ps.diff(a, b)
+    assert (change.kept, change.states) == ((0, 1, 2), (("added", (), (3,)),))
+    assert [(t.kind, t.symbol) for t in change.transitions] == [("redirected", "c")]
