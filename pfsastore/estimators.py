@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
 from pfsastore import limits
@@ -103,7 +103,8 @@ class PfsaClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         dataset, labels = _sequences(X), column_or_1d(y, warn=True)
-        check_classification_targets(labels)
+        if type_of_target(labels) not in ("binary", "multiclass"):
+            raise DataError("The labels are no classes.", "Give text or whole numbers.")
         if len(labels) != len(dataset):
             raise DataError(
                 f"There are {len(labels):,} labels for {len(dataset):,} sequences.",

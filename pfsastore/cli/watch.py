@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import pfsastore as ps
-from pfsastore.cli import output
+from pfsastore.cli import inputs, output
 from pfsastore.cli.data_options import Files, ReadOptions
 from pfsastore.cli.options import Json, Ref, StoreAt
 from pfsastore.errors import OptionError
 from pfsastore.jsonable import jsonable
 
 if TYPE_CHECKING:
-    from pfsastore.data.dataset import Dataset
     from pfsastore.model.alarms import Anomaly
-    from pfsastore.model.model import Model
 
 _SHOWN = 20
 
@@ -51,7 +48,7 @@ def anomalies(
       pfsastore anomalies pump@prod today.csv --top 5 --explain
     """
     model = store.load(ref)
-    data = _read(reading, files, model)
+    data = inputs.read(files, reading, model)
     found = model.anomalies(data, top=top, threshold=threshold, kinds=only or None)
     if as_json:
         output.print_json(found)
@@ -61,8 +58,8 @@ def anomalies(
         _records(found, names)
     if explain and found:
         _explain(found)
-    flagged = sum(anomaly.score > threshold for anomaly in found)
-    output.tell(f"{model.ref} flags {flagged:,}{' of these' * (top is not None)}.")
+    if all(anomaly.score <= threshold for anomaly in found):
+        output.tell(f"{model.ref} flags nothing." + " --top lists the worst anyway." * (not top))
 
 
 def _explain(found: list[Anomaly]) -> None:
@@ -93,7 +90,7 @@ def drift(
       pfsastore drift pump year.csv --size 10000
     """
     model = store.load(ref)
-    found = model.drift([_read(reading, [file], model) for file in files], size=size)
+    found = model.drift([inputs.read([file], reading, model) for file in files], size=size)
     if as_json:
         output.print_json(found)
         return
@@ -110,7 +107,7 @@ def unusual(
     ] = None,
     top: Annotated[
         int | None,
-        Option(metavar="N", help=f"List N cases. A table has {_SHOWN} unless told; JSON has all."),
+        Option(metavar="N", min=1, help="List N cases. Unless told, a table has 20 and JSON all."),
     ] = None,
     folds: Annotated[int, Option(help="The parts that the cases are dealt into.")] = 5,
     seed: Annotated[int, Option(help="The seed of that deal.")] = 0,
@@ -126,10 +123,10 @@ def unusual(
       pfsastore unusual today.log --model tickets --top 50
     """
     stored = None if model is None else store.load(model)
-    data = _read(reading, files, stored, traces=True)
-    found = ps.unusual(data, stored, top=top, folds=folds, seed=seed)
+    data = inputs.read(files, reading, stored, traces=True)
+    found = ps.unusual(data, stored, folds=folds, seed=seed)
     if as_json:
-        output.print_json([jsonable(case) | {"flagged": case.flagged} for case in found])
+        output.print_json([jsonable(case) | {"flagged": case.flagged} for case in found[:top]])
         return
     names = "case", "score", "flagged", "event", "after", "position", "bits", "length"
     _records(found[: top or _SHOWN], names)
@@ -166,7 +163,7 @@ def classify(
     first, refs = comparable_models(models)[0], list(models)
     found: list[dict[str, Any]] = []
     for file in files:
-        data = _read(reading, [file], first)
+        data = inputs.read([file], reading, first)
         for i, losses in enumerate(log_losses(models, data, each=each)):
             row = {"file": str(file)} | ({"case": case_of(data, i)} if each else {})
             named = dict(zip(refs, losses.tolist(), strict=True))
@@ -177,15 +174,6 @@ def classify(
     names = list(found[0])[:-1]
     rows = ([*(row[name] for name in names), *row["log_loss"].values()] for row in found)
     output.table([*names, *refs], rows)
-
-
-def _read(
-    reading: ReadOptions, files: list[Path], model: Model | None, traces: bool = False
-) -> Dataset:
-    data = reading.read(files, model, traces)
-    for note in data.notes:
-        output.tell(note)
-    return data
 
 
 def _records(records: Sequence[Any], names: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pfsastore import limits
-from pfsastore.data.symbols import Symbols
+from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError
 from pfsastore.model.alarms import KINDS, Anomaly, chosen_kinds, in_order
 from pfsastore.model.cases import CaseJudge
@@ -41,9 +41,12 @@ def anomalies(
     top = None if top is None else limits.whole("top", top, 1)
     threshold, kinds = limits.real("threshold", threshold), chosen_kinds(kinds)
     dataset = dataset_for(model, data)
-    if not len(dataset.values) and not (model.mode == "traces" and len(dataset)):
-        raise DataError("The data is empty.", "Give at least one symbol or sample.")
     symbols = symbols_for(model, dataset)
+    if not len(dataset) or symbols.codes.max(initial=GAP) == GAP:
+        raise DataError(
+            "The data holds no symbol to judge.",
+            "It is empty, all missing, or shorter than the symbolizer's window.",
+        )
     if model.mode == "traces":
         return CaseJudge(model).anomalies(dataset, symbols, top, threshold, kinds)
     coded = symbols.recoded(model.machine.alphabet)
@@ -52,27 +55,37 @@ def anomalies(
     if top is not None:
         others = islice(scan.runners_up(groups), max(0, top - len(groups)))
         groups = groups[:top] + [[stretch] for stretch in others]
-    return [_anomaly(model, scan, symbols, group) for group in groups]
+    return _described(model, scan, symbols, groups)
 
 
-def _anomaly(model: Model, scan: Scan, symbols: Symbols, group: list[Stretch]) -> Anomaly:
-    start, stop = min(s.start for s in group), max(s.stop for s in group)
-    named = min(group, key=lambda stretch: (KINDS.index(stretch.rule.kind), -stretch.score))
-    sequence = int(np.searchsorted(scan.dataset.offsets, start, "right")) - 1
-    span = slice(*(_first_code(symbols, sequence, sample) for sample in (start, stop)))
-    return Anomaly(
-        start,
-        stop,
-        max(stretch.score for stretch in group),
-        named.rule.kind,
-        in_order(stretch.rule.kind for stretch in group),
-        _detail(scan, symbols, named),
-        **times_of(scan.dataset, start, stop),
-        case=case_of(scan.dataset, sequence),
-        transitions=costliest(model.machine, symbols, scan.bits, scan.rows, span),
-        ref=model.ref,
-        digest=model.digest,
-    )
+def _described(
+    model: Model, scan: Scan, symbols: Symbols, groups: list[list[Stretch]]
+) -> list[Anomaly]:
+    dataset = scan.dataset
+    extents = [(min(s.start for s in group), max(s.stop for s in group)) for group in groups]
+    sequences = np.searchsorted(dataset.offsets, [start for start, _ in extents], "right") - 1
+    codes = np.zeros((2, len(groups)), np.int64)
+    for i, extent in enumerate(extents):
+        codes[:, i] = [_first_code(symbols, sequences[i], sample) for sample in extent]
+    transitions = costliest(model.machine, symbols, scan.bits, scan.rows, *codes)
+    found = []
+    for i, (group, (start, stop)) in enumerate(zip(groups, extents, strict=True)):
+        named = min(group, key=lambda stretch: (KINDS.index(stretch.rule.kind), -stretch.score))
+        anomaly = Anomaly(
+            start,
+            stop,
+            max(stretch.score for stretch in group),
+            named.rule.kind,
+            in_order(stretch.rule.kind for stretch in group),
+            _detail(scan, symbols, named),
+            **times_of(dataset, start, stop),
+            case=case_of(dataset, int(sequences[i])),
+            transitions=transitions[i],
+            ref=model.ref,
+            digest=model.digest,
+        )
+        found.append(anomaly)
+    return found
 
 
 def _first_code(symbols: Symbols, sequence: int, sample: int) -> int:

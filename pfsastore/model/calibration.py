@@ -26,7 +26,7 @@ LONG = 4
 MAX_WINDOW = 256
 _MIN_WINDOW = 16
 _WINDOW_BITS = 32
-_BLOCK = 512
+_BLOCK = 256
 _SETTLING = 32  # symbols for which the join of two blocks may still surprise
 _LEVELS = 1024
 
@@ -107,7 +107,7 @@ def _longest(symbols: Symbols) -> int:
 
 def _bits(model: Model, codes: Array, window: int) -> Record:
     """How far the mean surprisal of a window strays down and up, for both windows."""
-    block = max(_BLOCK, 6 * window) * (1 if model.symbolizer is None else 4)
+    block = max(_BLOCK, 3 * window) * (1 if model.symbolizer is None else 4)
     sampled = len(codes) > usual.PARTS * block
     if sampled:
         starts = np.linspace(0, len(codes) - block, usual.PARTS).astype(int).tolist()
@@ -125,7 +125,9 @@ def _bits(model: Model, codes: Array, window: int) -> Record:
             totals = sums[length:] - sums[:-length]
             edges = usual.part_edges(len(totals))[:-1]
             lows, highs = np.minimum.reduceat(totals, edges), np.maximum.reduceat(totals, edges)
-            low, *_, high = usual.fences(totals[:: 1 + len(totals) // _LEVELS], lows, highs, 5)
+            low, *_, high = usual.fences(
+                totals[:: 1 + len(totals) // _LEVELS], lows, highs, means=True
+            )
         spreads.append([(mean - low / length) / deviation, (high / length - mean) / deviation])
     return {
         "spreads": spreads,
@@ -136,7 +138,7 @@ def _bits(model: Model, codes: Array, window: int) -> Record:
 
 def _persistence(codes: Array, length: int) -> float:
     """How many times more the symbols' counts vary between windows than if independent."""
-    n_windows = min(len(codes) // length, 2 * usual.PARTS)
+    n_windows = min(len(codes) // length, usual.PARTS)
     if n_windows < 2:
         return 1.0
     windows = codes[: len(codes) // length * length].reshape(-1, length)
@@ -160,7 +162,7 @@ def _channel(values: Array, window: int) -> Record | None:
     return {
         "samples": len(values),
         "range": _plain([lows.min(), highs.max()]),
-        "fences": _plain(usual.fences(sample if len(sample) else lows, lows, highs, 4)),
+        "fences": _plain(usual.fences(sample if len(sample) else lows, lows, highs, means=False)),
         "levels": [_levels(values, places, length) for length in (window, LONG * window)],
         "runs": usual.run_limits(values),
     }
@@ -208,7 +210,7 @@ def _levels(values: Array, extremes: Array, length: int) -> list[float] | None:
     np.minimum.at(lows, parts, means[kept])
     np.maximum.at(highs, parts, means[kept])
     filled = np.isfinite(lows)
-    return _plain(usual.fences(means[kept], lows[filled], highs[filled], 5))
+    return _plain(usual.fences(means[kept], lows[filled], highs[filled], means=True))
 
 
 def _outer(old: list[float] | None, new: list[float] | None) -> list[float] | None:

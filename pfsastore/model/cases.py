@@ -2,9 +2,9 @@
 
 An event's rarity is the mean of its bits given the state and given only the event before it. A
 step that is new to a deep state but common after that event, as when parallel tasks interleave,
-thus counts about half. Among n events one of log2(n) bits is to be expected, so only the bits beyond
-that count, and long traces do not rank high for their length. A trace has the sum of those excesses
-or, if it has none, its rarest event's shortfall.
+thus counts about half. Among n events one of log2(n) bits is to be expected, so only the bits
+beyond that count, and long traces do not rank high for their length. A trace has the sum of those
+excesses or, if it has none, its rarest event's shortfall.
 """
 
 from typing import NamedTuple
@@ -27,6 +27,8 @@ _PAST_LONGEST = 2.5
 _UNSEEN_PAIR = 0.05  # the count that a pair of events gets for never having been seen
 _UNCOUNTED = 2.0**30  # the counts that a machine without any is trusted with
 _LEAST_LIMIT = 1.0
+_FEW = 64
+_TRACES, _EVENTS = 50_000, 1 << 20  # the most that are drawn to find the limit
 
 
 class Verdicts(NamedTuple):
@@ -64,7 +66,8 @@ class CaseJudge:
         self.limit = self._limit()
 
     def _limit(self) -> float:
-        symbols = imagined(self._model.machine)
+        mean_length = self._totals.sum() / max(self._totals[-1], 1.0)
+        symbols = imagined(self._model.machine, int(min(_TRACES * mean_length, _EVENTS)))
         rows = Walker(self._model.tables).feed(symbols.codes)[1]
         bits = fresh_bits(self._model)[np.where(rows < 0, ~rows, rows), symbols.codes]
         totals = _totals(self._rarity(symbols, bits, left_out=1), symbols.starts)
@@ -81,7 +84,10 @@ class CaseJudge:
         k = len(self._totals)
         before = np.append(k - 1, codes[:-1]).astype(np.int64)
         known = (before >= 0) & (codes >= 0)
-        pairs, which = np.unique((before * k + codes)[known], return_inverse=True)
+        which = (before * k + codes)[known]
+        pairs = np.arange(min(k, _FEW) ** 2)
+        if k > _FEW:  # too many pairs to price them all
+            pairs, which = np.unique(which, return_inverse=True)
         counts = np.empty(len(pairs))
         for start, stop in spans(len(pairs), 1024):
             first, second = np.divmod(pairs[start:stop], k)
@@ -136,37 +142,35 @@ class CaseJudge:
         scores = verdicts.scores(kinds)
         order = np.argsort(-scores, kind="stable")
         order = order[: np.count_nonzero(scores > threshold) if top is None else top]
-        ends = np.append(symbols.starts[1:], len(symbols))
+        order = order[scores[order] > 0]
+        codes = symbols.starts[order], np.append(symbols.starts[1:], len(symbols))[order]
+        transitions = costliest(self._model.machine, symbols, verdicts.bits, verdicts.rows, *codes)
         found = []
-        for i in order[scores[order] > 0].tolist():
+        for i, steps in zip(order.tolist(), transitions, strict=True):
             start, stop = dataset.offsets[i : i + 2].tolist()
             own = {"surprise": verdicts.surprise[i], "long": verdicts.long[i]}
             raised = tuple(k for k in own if k in kinds and own[k] >= min(scores[i], threshold))
-            span = slice(int(symbols.starts[i]), int(ends[i]))
-            machine = self._model.machine
-            found.append(
-                Anomaly(
-                    start,
-                    stop,
-                    float(scores[i]),
-                    raised[0],
-                    raised,
-                    self._detail(raised[0], symbols, verdicts, span, int(verdicts.worst[i])),
-                    **times_of(dataset, start, stop),
-                    case=case_of(dataset, i),
-                    transitions=costliest(machine, symbols, verdicts.bits, verdicts.rows, span),
-                    ref=self._model.ref,
-                    digest=self._model.digest,
-                )
+            anomaly = Anomaly(
+                start,
+                stop,
+                float(scores[i]),
+                raised[0],
+                raised,
+                self._detail(raised[0], symbols, verdicts, i),
+                **times_of(dataset, start, stop),
+                case=case_of(dataset, i),
+                transitions=steps,
+                ref=self._model.ref,
+                digest=self._model.digest,
             )
+            found.append(anomaly)
         return found
 
-    def _detail(
-        self, kind: str, symbols: Symbols, verdicts: Verdicts, span: slice, worst: int
-    ) -> str:
+    def _detail(self, kind: str, symbols: Symbols, verdicts: Verdicts, trace: int) -> str:
         if kind == "long":
-            events, limit = span.stop - span.start - 1, int(self.longest) - 1
+            events, limit = round(verdicts.long[trace] * self.longest) - 1, int(self.longest) - 1
             return f"The trace has {events:,} events; the limit is {limit:,}."
+        worst = int(verdicts.worst[trace])
         event, before = event_at(symbols, worst), event_at(symbols, worst - 1)
         what = "The end" if event is END else repr(event)
         where = "at the start" if before is END else f"after {before!r}"

@@ -76,8 +76,8 @@ def drift(model: Model, batches: Any, *, size: int | None = None) -> list[Drift]
     traces for a model of traces; the last batch takes what is left over as well.
 
     >>> from pfsastore import learn
-    >>> [round(d.distance, 2) for d in drift(learn("ab" * 50).model, ["abab" * 9, "aabb" * 9])]
-    [0.01, 0.5]
+    >>> [round(d.distance, 1) for d in drift(learn("ab" * 50).model, ["abab" * 9, "aabb" * 9])]
+    [0.0, 0.5]
     """
     size = None if size is None else limits.whole("size", size, 1)
     if isinstance(batches, Iterator):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pfsastore.arrays import Array, Floats
+from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import Symbols
@@ -14,26 +14,29 @@ _LISTED = 5
 
 
 def costliest(
-    machine: Machine, symbols: Symbols, bits: Floats, rows: Array, span: slice
-) -> tuple[Transition, ...]:
-    """The transitions that cost most in a span of `symbols`, which are in the data's alphabet."""
-    places = span.start + np.flatnonzero(symbols.codes[span] >= 0)
-    states = np.where(rows[places] < 0, ~rows[places], rows[places]).astype(np.int64)
-    keys = states * len(symbols.alphabet) + symbols.codes[places]
+    machine: Machine, symbols: Symbols, bits: Floats, rows: Array, starts: Ints, stops: Ints
+) -> list[tuple[Transition, ...]]:
+    """The transitions that cost most in each span of `symbols`, in the data's own alphabet."""
+    lengths = stops - starts
+    spans = np.repeat(np.arange(len(starts)), lengths)
+    places = np.arange(len(spans)) + (stops - lengths.cumsum())[spans]
+    present = symbols.codes[places] >= 0
+    spans, places = spans[present], places[present]
+    states, codes = np.where(rows[places] < 0, ~rows[places], rows[places]), symbols.codes[places]
+    keys = (spans * machine.n_states + states) * len(symbols.alphabet) + codes
     _, first, which, times = np.unique(keys, True, True, True)
-    totals = np.bincount(which, bits[places])
-    listed = np.argsort(-totals, kind="stable")[:_LISTED]
-    return tuple(
-        Transition(
-            machine.state_ids[states[first[i]]],
-            machine.labels[states[first[i]]],
-            symbols.alphabet[symbols.codes[places[first[i]]]],
-            int(times[i]),
-            float(totals[i]),
-            position,
-        )
-        for i, position in zip(listed, symbols.samples(places[first[listed]]).tolist(), strict=True)
-    )
+    totals, owners = np.bincount(which, bits[places]), spans[first]
+    order = np.lexsort((-totals, owners))
+    listed = order[np.arange(len(order)) - np.searchsorted(owners, owners) < _LISTED]
+    at = first[listed]
+    columns = spans[at], states[at], codes[at], times[listed], totals[listed]
+    found: list[list[Transition]] = [[] for _ in starts]
+    for span, row, code, *rest in zip(
+        *(column.tolist() for column in (*columns, symbols.samples(places[at]))), strict=True
+    ):
+        state = machine.state_ids[row], machine.labels[row]
+        found[span].append(Transition(*state, symbols.alphabet[code], *rest))
+    return list(map(tuple, found))
 
 
 def case_of(dataset: Dataset, sequence: int) -> Any:

@@ -119,7 +119,7 @@ class Monitor:
         with progress.task("Scoring", len(codes)) as advance:
             for start, stop in spans(len(codes), PIECE):
                 at, new = samples[start:stop], within(breaks, start, stop)
-                bits[at], _, found = self._judge.symbols(codes[start:stop], new)
+                bits[at], *_, found = self._judge.symbols(codes[start:stop], new)
                 for _, _, reading in found:
                     by_kind[reading.kind][at] = np.fmax(by_kind[reading.kind][at], reading.scores)
                 advance(stop - start)

@@ -53,6 +53,7 @@ class Scan:
         self.dataset, self.symbols, self.thresholds = dataset, symbols, watcher.thresholds
         self.bits, self.rows = np.empty(len(symbols)), np.empty(len(symbols), np.int32)
         self.channels = list(channels_of(dataset)) if self.thresholds.channels else []
+        self._excused = np.empty(len(symbols), bool)
         self._threshold, self._near = threshold, near
         self._lead = int(symbols.origins[0])  # the samples that a symbol sees before its own
         self._pieces: dict[Rule, list[Hits]] = {}
@@ -68,8 +69,9 @@ class Scan:
         with progress.task("Scoring", len(codes) + n) as advance:
             for start, stop in spans(len(codes), PIECE):
                 breaks = within(self.symbols.starts[1:], start, stop)
-                self.bits[start:stop], self.rows[start:stop], found = watcher.symbols(
-                    codes[start:stop], breaks
+                at = slice(start, stop)
+                self.bits[at], self.rows[at], self._excused[at], found = watcher.symbols(
+                    codes[at], breaks
                 )
                 self._keep(found, start, self.symbols.starts)
                 advance(stop - start)
@@ -93,7 +95,7 @@ class Scan:
         """The values that a rule judged."""
         if rule.channel is not None:
             return np.asarray(self.channels[rule.channel][span], np.float64)
-        return self.thresholds.judged(self.bits[span], self.rows[span], self.symbols.codes[span])
+        return np.where(self._excused[span], np.nan, self.bits[span])
 
     def flagged(self) -> list[list[Stretch]]:
         """The stretches above the threshold, in groups of those less than a window apart."""
@@ -149,9 +151,11 @@ class Scan:
         """The first and last windows hold normal values too, which are trimmed off."""
         start, stop = opening.start, closing.stop
         if rule.band is not None and not _is_point(rule):
-            start += _normal_lead(self._pull(rule, opening))
-            stop -= _normal_lead(self._pull(rule, closing)[::-1])
-            start, stop = (start, stop) if start < stop else (opening.start, closing.stop)
+            first, last, slack = _core(self._pull(rule, peak))
+            before = slice(start, min(opening.stop - 1, peak.start + first))
+            after = slice(max(closing.start + 1, peak.start + last), stop)
+            start += _normal_lead(self._pull(rule, before), slack)
+            stop -= _normal_lead(self._pull(rule, after)[::-1], slack)
         samples = self._samples(rule, slice(start, stop))
         return Stretch(samples.start, samples.stop, float(score), rule, peak)
 
@@ -175,9 +179,20 @@ def _is_point(rule: Rule) -> bool:
     return rule.band is not None and rule.band.window == 1
 
 
-def _normal_lead(pull: Floats) -> int:
-    """How many values come before the change: those that pull less than the window's mean."""
-    return int(np.argmin(np.cumsum(np.append(0.0, pull[:-1] - max(pull.mean(), 0.0) / 2))))
+def _normal_lead(pull: Floats, slack: float) -> int:
+    """How many values come before a fault that follows these, by Page's cumulative sum."""
+    return int(np.argmin(np.append(0.0, np.cumsum(pull - slack))))
+
+
+def _core(pull: Floats) -> tuple[int, int, float]:
+    """The start and stop of the part of a window that pulls hardest, and half its mean pull."""
+    start, stop = 0, len(pull)
+    for _ in range(3):
+        slack = max(float(pull[start:stop].mean()), 0.0) / 2
+        sums = np.append(0.0, np.cumsum(pull - slack))
+        stop = int(np.argmax(sums[1:] - np.minimum.accumulate(sums[:-1]))) + 1
+        start = int(np.argmin(sums[:stop]))
+    return start, stop, slack
 
 
 def _local_peaks(scores: Floats) -> Array:

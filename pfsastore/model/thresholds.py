@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pfsastore.arrays import Array, Floats
+from pfsastore.arrays import Floats
 from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.sampling import Sampler
-from pfsastore.data.symbols import UNKNOWN, Symbols, code_type
+from pfsastore.data.symbols import Symbols, code_type
 from pfsastore.errors import DataError
 from pfsastore.model import calibration
 from pfsastore.model.calibration import LONG, Record
@@ -99,7 +99,9 @@ class Thresholds:
         machine = model.machine
         self._fresh = fresh_bits(model)
         self._costliest = float(self._fresh[machine.morph > 0].max()) + 0.5
-        self._doubt = -math.log2(machine.stationary[machine.stationary > 0].min())
+        rarest_state = machine.stationary[machine.stationary > 0].min()
+        self.finding = self._costliest - math.log2(rarest_state)
+        """The most that a normal symbol costs while the state is not known."""
         self.stride = 1 if model.symbolizer is None else model.symbolizer.stride
         with record_of(model) as record:
             self.window = int(record["window"])
@@ -110,11 +112,6 @@ class Thresholds:
             codes = {symbol: code for code, symbol in enumerate(machine.alphabet)}
             self.codes = _repeats(kind, record["runs"], codes.get(record["runs"]["rest"]))
             self.channels = [self._channel(channel) for channel in record["channels"]]
-
-    def judged(self, bits: Floats, rows: Array, codes: Array) -> Floats:
-        """The bits without those that only went to finding the state, as after a gap."""
-        finding = (rows < 0) & (codes != UNKNOWN) & (bits <= self._costliest + self._doubt)
-        return np.where(finding, np.nan, bits)
 
     def _surprisal(self, model: Model, measured: Mapping[str, Any]) -> Means:
         """Each fence is the further of what the training data showed and Chernoff's bound."""
@@ -146,6 +143,7 @@ class Thresholds:
         for windows, marks in zip((1, LONG), channel["levels"], strict=True):
             if marks is not None:
                 bands += _sides("level", windows * self.window * self.stride, marks, margin / 2)
+                centre = marks[2]  # a gap counts as the usual level, not the median value
         runs = channel["runs"]
         return [Means(bands, centre, bounds), _repeats("stuck", runs, runs["rest"])]
 

@@ -17,7 +17,8 @@ ROUTINE = 5
 _PAST_USUAL = 1.5
 _PAST_USUAL_RUN = (2.5, 4.0)
 _SHORTEST_RUN = 16
-_PROBES = 2048
+_PROBES = 1024
+_NORMAL = np.array([0.023, 0.159, 0.5, 0.841, 0.977])  # shares below -2 to 2 standard deviations
 
 
 def part_edges(n: int) -> Ints:
@@ -31,19 +32,22 @@ def routine(highs: Array) -> float:
     return float(np.sort(highs)[-min(ROUTINE, len(highs) // 8 + 1)])
 
 
-def fences(sample: Floats, lows: Floats, highs: Floats, deviations: float) -> list[float]:
+def fences(sample: Floats, lows: Floats, highs: Floats, means: bool) -> list[float]:
     """The lower fence, the usual low, the median, the usual high and the upper fence.
 
     `lows` and `highs` are the extremes of the parts. Each fence is half as far again from the
-    median as the usual extreme, and at least `deviations` standard deviations away, as the 16th
-    and 84th percentiles give them for each side.
+    median as the usual extreme. Short data has not shown its extremes, so a fence is also at least
+    four standard deviations away, or five for the `means` of windows, as percentiles give them for
+    each side. Single values may lie in clusters, whose distance is no measure of their tails.
     """
-    ordered = np.sort(sample)
-    below, median, above = (float(ordered[int(q * len(ordered))]) for q in (0.16, 0.5, 0.84))
-    low, high = min(-routine(-lows), median), max(routine(highs), median)
-    down = max(_PAST_USUAL * (median - low), deviations * (median - below))
-    up = max(_PAST_USUAL * (high - median), deviations * (above - median))
-    return [median - down, low, median, high, median + up]
+    marks = np.sort(sample)[(_NORMAL * len(sample)).astype(int)].tolist()
+    median, sides = marks[2], []
+    for sign, extremes, (near, far) in ((-1, lows, marks[1::-1]), (1, highs, marks[3:])):
+        usual = max(routine(sign * extremes) - sign * median, 0.0)
+        deviation, tail = abs(near - median), abs(far - near)
+        least = 5 * deviation if means else deviation + 3 * min(deviation, tail)
+        sides.append([median + sign * reach for reach in (usual, max(_PAST_USUAL * usual, least))])
+    return [*sides[0][::-1], median, *sides[1]]
 
 
 def run_limits(values: Array, symbols: bool = False) -> dict[str, Any]:
@@ -75,7 +79,7 @@ def _run_limit(lengths: Ints) -> int:
         return _SHORTEST_RUN
     ordered = np.sort(lengths)
     usual = ordered[-min(ROUTINE, len(ordered))]
-    if len(ordered) < _PROBES // 16:  # so each run was probed, and their lengths add up to the data
+    if len(ordered) < _PROBES // 8:  # so each run was probed, and their lengths add up to the data
         usual = max(usual, ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)])
     held = np.minimum(ordered, usual).astype(np.float64)
     n = max(held.sum() ** 2 / (held @ held), 2.0 * ROUTINE)

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.data.symbols import GAP, UNKNOWN
 from pfsastore.model.gauges import Gauge, Reading
 from pfsastore.model.model import Model
 from pfsastore.model.thresholds import Thresholds
 from pfsastore.model.walker import Walker
 
 PIECE = 1 << 15
+_PATIENCE = 1024  # symbols for which a state may stay unknown before their bits count
 
 
 class Found(NamedTuple):
@@ -22,6 +24,15 @@ class Found(NamedTuple):
     reading: Reading
 
 
+class Walked(NamedTuple):
+    bits: Floats
+    rows: Array
+    """As `Walker.feed` gives them."""
+    excused: Array
+    """Whether each code's bits only went to finding the state, and so were not judged."""
+    found: list[Found]
+
+
 class Watcher:
     """`breaks` are the places in a piece at which a new sequence begins."""
 
@@ -29,6 +40,7 @@ class Watcher:
         self.thresholds = Thresholds(model)
         self._walker = Walker(model.tables)
         self._kinds = kinds
+        self._lost_for = 0
 
     @property
     def kinds(self) -> list[str]:
@@ -38,16 +50,28 @@ class Watcher:
             own += ["stuck", "range", "level"]
         return [kind for kind in self._kinds if kind in own]
 
-    def symbols(self, codes: Array, breaks: Ints) -> tuple[Floats, Array, list[Found]]:
-        """The bits of each code, the row of the state that emitted it, and the readings."""
+    def symbols(self, codes: Array, breaks: Ints) -> Walked:
+        """The readings of a piece of the symbols, which are in the machine's alphabet."""
         bits, rows = self._walker.feed(codes)
+        excused = self._finding(codes, rows) & (bits <= self.thresholds.finding)
         found = [
-            *self._read(
-                None, self.thresholds.bits, self.thresholds.judged(bits, rows, codes), breaks
-            ),
+            *self._read(None, self.thresholds.bits, np.where(excused, np.nan, bits), breaks),
             *self._read(None, self.thresholds.codes, np.where(codes < 0, np.nan, codes), breaks),
         ]
-        return bits, rows, found
+        return Walked(bits, rows, excused, found)
+
+    def _finding(self, codes: Array, rows: Array) -> Array:
+        """Whether the state has stayed unknown since the start or a recent gap."""
+        gaps: Array = codes == GAP
+        if self._lost_for >= _PATIENCE and not gaps.any():
+            return gaps
+        places = np.arange(len(codes))
+        marks = np.where(gaps | (rows >= 0), places, -1)
+        last = np.maximum.accumulate(marks)  # the latest gap or known state, else -1
+        lost_for = np.where(gaps[last], places - last, _PATIENCE)
+        lost_for = np.where(last < 0, self._lost_for + places + 1, lost_for)
+        self._lost_for = int(lost_for[-1])
+        return np.asarray((lost_for < _PATIENCE) & (codes != UNKNOWN))
 
     def values(self, values: Array, breaks: Ints) -> Iterator[Found]:
         """The readings of a piece of the signal."""

@@ -1,0 +1,213 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pfsastore as ps
+from tests import labelled, planted, sources
+
+
+def learnt(data, **options):
+    return ps.learn(data, "tree", **options).model
+
+
+def spans(found):
+    return [(anomaly.start, anomaly.stop) for anomaly in found]
+
+
+@pytest.fixture(scope="module")
+def wave():
+    return learnt(planted.wave(20_000, 0))
+
+
+@pytest.mark.parametrize("same_data", [False, True])
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [("frozen", "stuck"), ("shifted", "range"), ("shuffled", "surprise"), ("faded", "predictable")],
+)
+def test_a_fault_is_found_where_it_is_with_its_kind(wave, fault, kind, same_data):
+    data = planted.planted(planted.wave(20_000, 1), fault, 7000, 7400)
+    (found,) = (learnt(data) if same_data else wave).anomalies(data)
+    assert kind in found.kinds
+    assert found.score > 1
+    assert (found.start, found.stop) == pytest.approx((7000, 7400), abs=20)
+
+
+@pytest.mark.parametrize("signal", planted.SIGNALS.values())
+def test_a_spike_and_a_frozen_sensor_are_found_in_the_training_data(signal):
+    data = planted.planted(signal(20_000, 3), "spike", 3000, 3001)
+    data = planted.planted(data, "frozen", 9000, 9200)
+    found = learnt(data).anomalies(data)
+    assert any(a.kind == "range" and a.start <= 3000 < a.stop for a in found)
+    assert found[0].kind == "stuck"
+    assert found[0].detail.startswith(f"The signal is {data[9000]:.6g} 200 times in a row")
+
+
+@pytest.mark.parametrize("signal", planted.SIGNALS.values())
+def test_fresh_signals_raise_few_alarms(signal):
+    assert len(learnt(signal(20_000, 0)).anomalies(signal(20_000, 1))) <= 4
+
+
+@pytest.mark.parametrize(
+    "source", [sources.even, sources.rrxor, sources.example1, sources.lag3, sources.order5]
+)
+def test_fresh_symbols_raise_no_alarm_learnt_or_not(source):
+    machine = source()
+    fresh = machine.sample(200_000, seed=1)
+    assert ps.Model(machine).anomalies(fresh) == []
+    assert learnt(machine.sample(200_000, seed=0)).anomalies(fresh) == []
+
+
+def test_a_forbidden_transition_is_named():
+    data = [0, 1, 1] * 100 + [0, 1, 0] + [0, 1, 1] * 5
+    machine = ps.Machine([0, 1], [[0, 1], [-1, 0]], [[0.5, 0.5], [0, 1]], labels="AB")
+    (found,) = ps.Model(machine, ref="even:3", digest="ab12").anomalies(data)
+    assert (found.start, found.stop, found.kind) == (302, 303, "surprise")
+    assert found.transitions == ((1, "B", 0, 1, 30.0, 302),)
+    assert (found.ref, found.digest) == ("even:3", "ab12")
+
+
+def test_a_longer_fault_ranks_higher():
+    data = sources.even().sample(9000)
+    data[2000:2003], data[6000:6100] = [0, 1, 0], [0, 1] * 50
+    first, second = ps.Model(sources.even()).anomalies(data)
+    assert first.start > 5900 > second.stop
+
+
+def test_an_unknown_symbol_is_flagged_even_at_the_start():
+    model = learnt("".join(np.random.default_rng(0).choice(list("abc"), 3000)))
+    (found,) = model.anomalies("zabcab")
+    assert (found.start, found.transitions[0].symbol) == (0, "z")
+
+
+def test_a_fair_coin_that_sticks_is_flagged_though_no_string_surprises_it():
+    coin = ps.Machine("HT", [[0, 0]], [[0.5, 0.5]])
+    (found,) = ps.Model(coin).anomalies("HT" * 50 + "H" * 80 + "TH" * 50)
+    assert (found.start, found.stop, found.kinds) == (100, 180, ("stuck",))
+
+
+def test_a_loop_in_a_random_source_is_too_predictable():
+    machine = sources.chain([[0.8, 0.1, 0.1][::-1], [0.3, 0.4, 0.3], [0.8, 0.1, 0.1]])
+    data = machine.sample(5000, seed=1)
+    data[1000:1600] = [0, 2] * 300
+    (found,) = learnt(machine.sample(50_000)).anomalies(data)
+    assert found.kinds == ("predictable",)
+
+
+def test_resting_at_zero_does_not_excuse_freezing_elsewhere():
+    def solar(seed):
+        return np.maximum(np.sin(np.arange(20_000) / 100), 0) * (3 + planted.wave(20_000, seed))
+
+    data = solar(1)
+    data[100:200] = 2.5
+    assert spans(learnt(solar(0)).anomalies(data, kinds="stuck")) == [(100, 200)]
+
+
+def test_gaps_and_starts_are_no_anomalies():
+    model, data = learnt("abcdefg" * 100), list("defg" + "abcdefg" * 100)
+    data[::5] = [None] * len(data[::5])
+    assert model.anomalies(data) == []
+
+
+def test_a_gap_in_a_skewed_signal_is_no_change_of_level():
+    data = planted.logistic(3000, 1)
+    data[1000:2000] = np.nan
+    assert learnt(planted.logistic(20_000, 0)).anomalies(data, kinds="level") == []
+
+
+def test_noise_in_which_the_state_stays_unknown_still_surprises(wave):
+    data = planted.planted(planted.wave(3000, 1), "shuffled", 1000, 1100)
+    (found,) = wave.anomalies(data)
+    assert found.score > 3
+
+
+def test_no_stretch_crosses_two_sequences(wave):
+    parts = [planted.wave(1000, seed) for seed in (1, 2, 3)]
+    parts[1][-50:] = parts[2][:30] = 0.25
+    found = wave.anomalies(parts, kinds=["stuck"])
+    assert [(a.case, a.start, a.stop) for a in found] == [(1, 1950, 2000), (2, 2000, 2030)]
+
+
+def test_times_and_channels_are_named():
+    def data(seed):
+        return np.column_stack([planted.wave(4000, seed), planted.autoregressive(4000, seed)])
+
+    values, times = data(1), np.datetime64("2026-01-01T00:00") + np.arange(4000)
+    values[60:120, 1] = 0.5
+    dataset = ps.Dataset(values, times=times, channels=("flow", "pressure"))
+    (found,) = learnt(data(0)).anomalies(dataset, kinds="stuck")
+    assert (str(found.start_time), str(found.stop_time)) == ("2026-01-01T01:00", "2026-01-01T01:59")
+    assert found.detail.startswith("pressure is 0.5 60 times")
+
+
+def test_top_lists_flagged_stretches_and_then_the_next_worst(wave):
+    data = planted.planted(planted.wave(20_000, 1), "frozen", 7000, 7400)
+    found = wave.anomalies(data, top=6)
+    scores = [anomaly.score for anomaly in found]
+    assert found[:1] == wave.anomalies(data)
+    assert len(found) == 6
+    assert scores == sorted(scores, reverse=True)
+    assert (np.diff(np.ravel(sorted(spans(found)))) > 0).all()
+    assert scores[0] == np.nanmax(wave.anomaly_scores(data).worst)
+    assert wave.anomalies(data, threshold=scores[0]) == []
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, 1e308])
+def test_an_enormous_value_is_out_of_range_and_harms_nothing_after(wave, value):
+    data = planted.wave(3000, 1)
+    data[500] = value
+    (found,) = wave.anomalies(data)
+    assert (found.kind, found.start, found.stop) == ("range", 500, 501)
+    assert np.isfinite(found.score)
+
+
+def test_a_constant_signal_is_normal_until_it_moves():
+    model = learnt(np.full(500, 20.0))
+    assert model.anomalies(np.full(500, 20.0)) == []
+    assert spans(model.anomalies([20.0] * 9 + [20.1] + [20.0] * 9)) == [(9, 10)]
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ([], {}, "no symbol"),
+        ([np.nan] * 9, {}, "no symbol"),
+        ("abc", {}, "text"),
+        ([0.5], {"top": 0}, "top is 0"),
+        ([0.5], {"threshold": -1}, "threshold"),
+        ([0.5], {"kinds": ["odd"]}, "Choose from stuck"),
+    ],
+)
+def test_bad_input_is_named(wave, data, options, message):
+    with pytest.raises(ps.PfsaError, match=message):
+        wave.anomalies(data, **options)
+
+
+@pytest.mark.parametrize("damage", [{"window": 10**12}, {"bits": None}, {"channels": [{}]}])
+def test_a_damaged_calibration_is_named(wave, damage):
+    model = replace(wave, calibration={"anomalies": wave.calibration["anomalies"] | damage})
+    with pytest.raises(ps.PfsaError, match="calibration cannot be read"):
+        model.anomalies([0.5])
+
+
+@pytest.fixture(scope="module")
+def series(public_data):
+    return labelled.series(public_data)
+
+
+@pytest.mark.parametrize("training", [slice(None), slice(2000), slice(5000, 15_000)])
+def test_the_temperature_plunge_and_a_frozen_sensor_are_flagged(series, training):
+    values = series["machine_temperature_system_failure"][0].copy()
+    values[20_500:20_600] = values[20_500]
+    found = ps.learn(values[training]).model.anomalies(values)
+    assert any(a.kind == "range" and a.start <= values.argmin() < a.stop for a in found)
+    assert any(a.kind == "stuck" and a.start <= 20_500 < a.stop for a in found)
+
+
+def test_labelled_anomalies_rank_first(series):
+    """STUMPY finds 9 with the best of six windows for each series: see benchmarks.anomalies."""
+    found = sum(
+        labelled.hits(spans(ps.learn(values).model.anomalies(values, top=len(labels))), labels)
+        for values, labels in series.values()
+    )
+    assert found >= 9
