@@ -12,14 +12,15 @@ from pfsastore.errors import StoreError
 
 DEFAULT_FILE = "pfsastore.db"
 _SECRET_OPTIONS = ("password", "sslpassword")
+_PLACE_OPTIONS = ("host", "port", "dbname", "service")
 _FORMS = "Give a file's path, or postgresql://user@host:port/database."
-_ESCAPES = "In a password write @ as %40, & as %26, ? as %3F and % as %25."
+ESCAPES = "In a password write @ as %40, & as %26, ? as %3F and % as %25."
 
 
 def redact(text: str) -> str:
     """An address, even a malformed one, without any password."""
     text = re.sub(r"(?is)(password\s*=).*", r"\1***", text)
-    return re.sub(r"(?s)^(\w[\w+]+:/*[^:/]*:).*@", r"\1***@", text)
+    return re.sub(r"(?s)^(\w[\w+]+:(?:/+[^:/]*:|(?!/))).*@", r"\1***@", text)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,9 @@ class Address:
     def __str__(self) -> str:
         if self.server is None:
             return str(self.path or ":memory:")
-        return self.server.set(drivername="postgresql").render_as_string()
+        # Any other option could be the rest of a password that has an unescaped &.
+        shown = {name: value for name, value in self.server.query.items() if name in _PLACE_OPTIONS}
+        return self.server.set(drivername="postgresql", query=shown).render_as_string()
 
 
 def _parsed(text: str) -> URL:
@@ -86,9 +89,9 @@ def _parsed(text: str) -> URL:
     try:
         url = make_url(text)
     except (ArgumentError, ValueError):
-        raise StoreError("The store's URL cannot be read.", f"{_FORMS} {_ESCAPES}") from None
+        raise StoreError("The store's URL cannot be read.", f"{_FORMS} {ESCAPES}") from None
     if url.password is not None:
         password, _, rest = text.split("://", 1)[1].split(":", 1)[1].partition("@")
         if "@" in rest or re.search(r"[?&]\w+=", password):
-            raise StoreError("It is unclear where the password in the URL ends.", _ESCAPES)
+            raise StoreError("It is unclear where the password in the URL ends.", ESCAPES)
     return url

@@ -68,7 +68,7 @@ def tags(given: object) -> dict[str, str | None]:
 def _tag_value(key: str, value: object) -> str | None:
     if value is None:
         return None
-    if isinstance(value, Real):
+    if isinstance(value, Real) or getattr(value, "dtype", None) == "bool":  # NumPy's is no Real
         value = str(value).lower()
     return text(f"The tag {key!r}", value, MAX_TAG_VALUE)
 
@@ -88,6 +88,14 @@ def _plain(value: Any) -> Any:
 
 
 encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+
+
+_read_json = json.JSONDecoder().raw_decode
+
+
+def decode(cell: str) -> Any:
+    """`json.loads` without its search for white space, which takes longer than a short cell."""
+    return _read_json(cell)[0]
 
 
 def as_json(what: str, value: Any) -> str:

@@ -4,9 +4,10 @@ import sqlite3
 from typing import Any
 
 from sqlalchemy import Engine, StaticPool, create_engine, event
+from sqlalchemy.exc import ArgumentError
 
 from pfsastore.errors import MissingExtraError, StoreError
-from pfsastore.store.address import Address
+from pfsastore.store.address import ESCAPES, Address
 
 _UNCHANGED = "Nothing was changed."
 _FULL = "has no room left on its disk", f"{_UNCHANGED} Free some space and try again."
@@ -31,7 +32,8 @@ _MEANINGS: dict[int | str, tuple[str, str]] = {
     "55P03": _BUSY,
     "42501": _DENIED,
     "25006": ("is read-only", _UNCHANGED),
-    "XX": _DAMAGED,
+    "XX001": _DAMAGED,
+    "XX002": _DAMAGED,
     "08": _LOST,
     "57": _LOST,
 }
@@ -67,6 +69,12 @@ def _sqlite(address: Address, read_only: bool, timeout: float) -> Engine:
 
 def _postgresql(address: Address, read_only: bool, timeout: float) -> Engine:
     assert address.server is not None
+    try:
+        from psycopg import pq
+    except ImportError:
+        raise MissingExtraError.of("A PostgreSQL store", "postgres") from None
+    if address.server.query.keys() - {o.keyword.decode() for o in pq.Conninfo.get_defaults()}:
+        raise StoreError("The URL has an option that PostgreSQL does not know.", ESCAPES)
     patience = {} if "connect_timeout" in address.server.query else {"connect_timeout": 15}
     try:
         engine = create_engine(
@@ -77,8 +85,8 @@ def _postgresql(address: Address, read_only: bool, timeout: float) -> Engine:
             max_overflow=10,
             pool_timeout=timeout,
         )
-    except ImportError:
-        raise MissingExtraError.of("A PostgreSQL store", "postgres") from None
+    except ArgumentError:
+        raise StoreError("The URL's hosts and ports cannot be read.", "Check them.") from None
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, record: Any) -> None:

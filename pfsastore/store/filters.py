@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from lark import Lark, Token, Tree, UnexpectedInput
+from lark import Lark, Token, UnexpectedInput
 from sqlalchemy import BigInteger, ColumnElement, Double, and_, exists, literal, or_, select, tuple_
 
 from pfsastore.errors import OptionError
@@ -105,10 +105,11 @@ class Source:
     def __init__(self, what: str, written: str) -> None:
         self.what, self.written = what, cells.text(f"The {what}", written, MAX_LENGTH)
         try:
-            self.tree: Tree[Any] = _parser().parse(written, what)
+            self.tree: Any = _parser().parse(written, what)
         except UnexpectedInput as error:
             ended = getattr(getattr(error, "token", None), "type", "") == "$END"
-            names = error.interactive_parser.accepts()
+            parser: Any = error.interactive_parser
+            names = parser.accepts()
             wanted = " or ".join(sorted(_EXPECTED.get(n, n.strip("_").lower()) for n in names))
             position = len(written) if ended else error.pos_in_stream or 0
             raise self.error(position, f"expected {wanted}") from None
@@ -148,7 +149,7 @@ class Filter(Source):
         self.all_versions = False
         self.condition = self._compile(self.tree, 0, False)
 
-    def _compile(self, tree: Tree[Any], depth: int, negated: bool) -> Condition:
+    def _compile(self, tree: Any, depth: int, negated: bool) -> Condition:
         if depth > MAX_NESTING:
             problem = f"it is nested more than {MAX_NESTING} deep, which is the limit"
             raise self.error(0, problem, "Simplify it.")
@@ -159,7 +160,7 @@ class Filter(Source):
             return join(*[self._compile(child, depth + 1, negated) for child in tree.children])
         return self._comparison(tree, negated)
 
-    def _comparison(self, tree: Tree[Any], negated: bool) -> Condition:
+    def _comparison(self, tree: Any, negated: bool) -> Condition:
         field, modifier, *values = tree.children
         self._comparisons += 1
         if self._comparisons > MAX_COMPARISONS:
@@ -184,7 +185,9 @@ class Filter(Source):
             return _attached(
                 column.table, test if key is None else (tags.c.tag == key) & test, negated
             )
-        return ~test if negated else test
+        if column.table is runs and not negated:  # SQLite then starts from the index on runs
+            return versions.c.run_id.in_(select(runs.c.id).where(test).correlate(None))
+        return and_(~test if negated else test)
 
     def _value(self, column: Any, token: Token) -> Any:
         if (token.type == "TEXT") != (column.type.python_type is str):

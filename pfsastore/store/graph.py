@@ -35,7 +35,8 @@ _BIRTH = text(f"""
 """)
 _LABELLED = text(f"""
     WITH RECURSIVE {refs.LINE}
-    SELECT s.state, line.number, CASE WHEN s.last_step < line.step THEN s.last_step ELSE line.step END
+    SELECT s.state, line.number,
+           CASE WHEN s.last_step < line.step THEN s.last_step ELSE line.step END
     FROM line CROSS JOIN pfsa_states s
     WHERE s.run_id = line.run_id AND s.label = :label AND s.first_step <= line.step
     ORDER BY 2 DESC, 3 DESC LIMIT 2

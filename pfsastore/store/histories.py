@@ -77,7 +77,7 @@ def _fit(column: Column[Any], values: Sequence[Any]) -> bool:
 def _text_fits(column: str, value: str) -> bool:
     if column in _JSON:
         parsed = json.loads(value, parse_constant=int, parse_float=_finite)
-        return isinstance(parsed, dict) and _depth(parsed) <= _DEEPEST_JSON
+        return value[0] == "{" and _depth(parsed) <= _DEEPEST_JSON
     if column in _TIMES:
         return cells.moment(value) == value
     if column in _LINES:

@@ -1,6 +1,5 @@
 """Versions and runs as values, with no machine built."""
 
-import json
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -78,15 +77,15 @@ def _version(row: Row) -> Version:
         step=step,
         op=op,
         reason=reason,
-        facts=json.loads(facts),
+        facts=cells.decode(facts),
         n_states=n_states,
         n_symbols=n_symbols,
         entropy_rate=entropy_rate,
         distance=distance,
         against=against,
         digest=digest,
-        tags={} if tags in (None, "{}") else dict(sorted(json.loads(tags).items())),
-        aliases=() if aliases in (None, "[]") else tuple(sorted(json.loads(aliases))),
+        tags={} if tags in (None, "{}") else dict(sorted(cells.decode(tags).items())),
+        aliases=() if aliases in (None, "[]") else tuple(sorted(cells.decode(aliases))),
         note=note,
         is_head=head == number,
         archived=bool(archived),

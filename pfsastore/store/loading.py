@@ -135,7 +135,7 @@ def as_model(header: Header, machine: Machine, ref: str | None, digest: str | No
         symbolizer,
         mode=header.mode,
         calibration=json.loads(header.calibration),
-        provenance=records.as_provenance(header[records.PROVENANCE]),
+        provenance=records.as_provenance(tuple(header)[records.PROVENANCE]),
         ref=ref,
         digest=digest,
     )

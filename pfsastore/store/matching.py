@@ -48,7 +48,7 @@ def explain(
             raise OptionError(
                 f"{first.ref} and {model.ref} differ in symbolizer or mode, so their losses "
                 "cannot be compared.",
-                "Name a model as like, to keep to those that read data as it does, or add a filter.",
+                "Add a filter, or keep to the models that read data as one does, with like=.",
             )
         matches.append(Match(version, loss))
     if refusal and not matches:

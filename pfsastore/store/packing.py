@@ -80,7 +80,7 @@ def _kind(symbol: Symbol) -> str:
 
 def _header(run: Run, key: str | None) -> Header:
     model, made = run.model, run.provenance
-    symbolizer = model.symbolizer and cells.as_json("The symbolizer", model.symbolizer.to_record())
+    symbolizer = None if model.symbolizer is None else model.symbolizer.to_record()
     # A file's name need not be valid Unicode, and is no reason to refuse a save.
     source = made.source and str(made.source).encode(errors="backslashreplace").decode()
     return Header(
@@ -102,7 +102,7 @@ def _header(run: Run, key: str | None) -> Header:
         source=source and cells.text("The source", source),
         details=cells.as_json("The run's details", made.details),
         stop_reason=cells.text("The stop reason", run.stop_reason),
-        symbolizer=symbolizer,
+        symbolizer=None if symbolizer is None else cells.as_json("The symbolizer", symbolizer),
         calibration=cells.as_json("The calibration", model.calibration),
     )
 

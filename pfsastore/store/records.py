@@ -3,13 +3,13 @@
 Rows have their table's columns without the surrogate keys, and are in the order of its key.
 """
 
-import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Select, Table, bindparam, delete, insert, select
 
 from pfsastore.model.provenance import Provenance
+from pfsastore.store import cells
 from pfsastore.store.schema import REGISTRY, RUN_PARTS, content, events, runs, versions
 from pfsastore.store.session import Row, Session
 
@@ -49,10 +49,10 @@ class Header(NamedTuple):
 PROVENANCE = slice(Header._fields.index("operation"), Header._fields.index("stop_reason"))
 
 
-def as_provenance(cells: Sequence[Any]) -> Provenance:
-    operation, method, options, seed, package, digest, length, source, details = cells
+def as_provenance(row: Sequence[Any]) -> Provenance:
+    operation, method, options, seed, package, digest, length, source, details = row
     seed = None if seed is None else int(seed)
-    options, details = json.loads(options), json.loads(details)
+    options, details = cells.decode(options), cells.decode(details)
     return Provenance(operation, method, options, seed, package, digest, length, source, details)
 
 

@@ -149,7 +149,7 @@ class Editor:
         if not force and self.session.first(_HAD_ALIAS, model=self.model):
             raise StoreError(
                 f"{self.entry.name!r} has had an alias, so something may have relied on it.",
-                "`archive` hides it and keeps it. To delete it all the same, add force.",
+                "`archive` hides it and keeps it. To delete it all the same, add force=True.",
             )
         count = self.session.rows(_N_VERSIONS, model=self.model)[0][0]
         self.log("purge", None, {"versions": count})

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, func, literal_column, select
 
+from pfsastore.store import cells
 from pfsastore.store.schema import models, runs, versions
 from pfsastore.store.session import Session
 
@@ -14,30 +15,37 @@ _ALL = select(versions.c.model_id, versions.c.number).select_from(
 )
 _IS_HEAD = versions.c.number == models.c.head
 _LISTED = ~models.c.archived
+# Ordered by the bare name, SQLite would walk the index of names and so visit every version.
+_NAME_UNINDEXED = models.c.name.concat(literal_column("''"))
 
 
-def matching(backend: str, written: str | None, all_versions: bool, archived: bool) -> Select[Any]:
-    """The query for the keys of the versions that pass a filter."""
-    conditions: list[Any] = [] if archived else [_LISTED]
-    if written is not None and str(written).strip():
-        from pfsastore.store.filters import Filter
+class Search:
+    """A filter, compiled before any transaction begins."""
 
-        compiled = Filter(written, backend)
-        conditions.append(compiled.condition)
-        all_versions = all_versions or compiled.all_versions
-    return _ALL.where(*conditions, *([] if all_versions else [_IS_HEAD]))
+    def __init__(
+        self, backend: str, written: str | None, all_versions: bool, archived: bool
+    ) -> None:
+        conditions: list[Any] = [] if archived else [_LISTED]
+        self._name: Any = models.c.name
+        if written is not None and cells.text("The filter", written).strip():
+            from pfsastore.store.filters import Filter
 
+            compiled = Filter(written, backend)
+            conditions.append(compiled.condition)
+            all_versions = all_versions or compiled.all_versions
+            if all_versions and backend == "sqlite":
+                self._name = _NAME_UNINDEXED
+        self._query = _ALL.where(*conditions, *([] if all_versions else [_IS_HEAD]))
 
-def page(query: Select[Any], order_by: str | None, limit: int | None, offset: int) -> Select[Any]:
-    """Ties are broken by name and number, so that pages neither overlap nor skip."""
-    terms = []
-    if order_by is not None:
-        from pfsastore.store.filters import ordering
+    def page(self, order_by: str | None, limit: int | None, offset: int) -> Select[Any]:
+        """The query for a page of keys. Name and number break ties, so pages never overlap."""
+        terms = []
+        if order_by is not None:
+            from pfsastore.store.filters import ordering
 
-        terms = ordering(order_by)
-    query = query.order_by(*terms, models.c.name, versions.c.number)
-    return query if limit is None and not offset else query.limit(limit).offset(offset)
+            terms = ordering(order_by)
+        query = self._query.order_by(*terms, self._name, versions.c.number)
+        return query if limit is None and not offset else query.limit(limit).offset(offset)
 
-
-def count(session: Session, query: Select[Any]) -> int:
-    return int(session.query(query.with_only_columns(func.count()))[0][0])
+    def count(self, session: Session) -> int:
+        return int(session.query(self._query.with_only_columns(func.count()))[0][0])

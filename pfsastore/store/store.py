@@ -14,11 +14,12 @@ from sqlalchemy import URL
 
 from pfsastore import limits
 from pfsastore.errors import StoreError
-from pfsastore.store import audit, cells, graph, listing, refs, search
+from pfsastore.store import audit, cells, graph, listing, refs
 from pfsastore.store.address import Address
 from pfsastore.store.database import Database
 from pfsastore.store.refs import Place, Ref
 from pfsastore.store.registry import Editor
+from pfsastore.store.search import Search
 from pfsastore.store.session import Session
 from pfsastore.store.values import Copied, Event, Match, Problem, Rollback, SavedRun, Trace, Version
 
@@ -212,8 +213,8 @@ class Store:
         A filter on `alias`, `version`, `op` or `digest` looks at all versions. `archived` adds the
         archived models. `order_by` is like `states desc, name`.
         """
-        query = search.matching(self._database.engine.name, filter, all_versions, archived)
-        query = search.page(query, order_by, *_page(limit, offset))
+        search = Search(self._database.engine.name, filter, all_versions, archived)
+        query = search.page(order_by, *_page(limit, offset))
         with self._database.reading() as session:
             return listing.describe(session, session.query(query))
 
@@ -221,9 +222,9 @@ class Store:
         self, filter: str | None = None, *, all_versions: bool = False, archived: bool = False
     ) -> int:
         """How many versions `search` would find."""
-        query = search.matching(self._database.engine.name, filter, all_versions, archived)
+        search = Search(self._database.engine.name, filter, all_versions, archived)
         with self._database.reading() as session:
-            return search.count(session, query)
+            return search.count(session)
 
     def nearest(
         self, model: Any, filter: str | None = None, *, limit: int = 10, all_versions: bool = False
@@ -312,7 +313,7 @@ class Store:
         if confirm != name:
             raise StoreError(
                 f"Purging deletes every version of {name!r} for good.",
-                "To go ahead, repeat the name as confirm. `archive` hides a model and keeps it.",
+                "To go ahead, repeat the name as confirm=. `archive` hides a model and keeps it.",
             )
         with self._changing(name) as (editor, _):
             editor.purge(force)

@@ -73,8 +73,8 @@ def absorb(editor: Editor, history: History, runs: list[Record], confirm_purge: 
     if own.head is not None and any(row[3] == "purge" for row in new_events):
         if not confirm_purge:
             raise StoreError(
-                f"{own.name!r} was purged at the source, so the copy would delete its versions here.",
-                "To go ahead, add confirm_purge.",
+                f"{own.name!r} was purged at the source, so copying would delete it here too.",
+                "To go ahead, add confirm_purge=True.",
             )
         records.delete_all(session, model)
     if new_events:

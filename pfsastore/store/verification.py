@@ -60,7 +60,7 @@ def _expected(expect: Any, name: str | None) -> dict[str, str | None]:
 def _structure(session: Session) -> Iterator[Problem]:
     """Rows that belong to no name, and so to no chain."""
     for table in schema.metadata.sorted_tables:
-        for key in sorted(table.foreign_key_constraints, key=lambda key: key.column_keys):
+        for key in sorted(table.foreign_key_constraints, key=lambda key: list(key.column_keys)):
             parent = exists().where(*[part.parent == part.column for part in key.elements])
             if count := session.query(select(func.count()).select_from(table).where(~parent))[0][0]:
                 missing = f"refer to a missing row of {key.referred_table.name}"

@@ -1,0 +1,144 @@
+"""The store beside MLflow's registry on SQLite, and its size and speed as it grows.
+
+Both keep their default durability. Times are CPU time, which leaves out the wait for the disk.
+"""
+
+import itertools
+import logging
+import os
+import sqlite3
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+import pfsastore as ps
+from benchmarks.timing import seconds, table, timed
+from tests import sources
+from tests.store.sizes import bytes_of, long_run
+
+TAGS = {"site": "north", "line": "4", "team": "pumps", "approved": "yes", "auc": "0.93"}
+VERSIONS, NAMES = 10_000, 100
+
+
+def cpu(work, repeats=200):
+    work()
+    return timed(work, repeats, clock=time.process_time)[0]
+
+
+class Mlflow:
+    """The least that MLflow needs: a machine's arrays in a .npz file, and a registered version."""
+
+    def __init__(self, folder):
+        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+        from mlflow import MlflowClient
+        from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
+
+        logging.disable(logging.INFO)
+        self.folder, self.files = folder, itertools.count()
+        self.client = MlflowClient(*[f"sqlite:///{folder}/mlflow.db"] * 2)
+        self.client.create_registered_model("pump")
+        # Its client's look-up slows down as a name gains versions. This layer below it does not.
+        self.registry = SqlAlchemyStore(f"sqlite:///{folder}/mlflow.db")
+
+    def save(self, machine, tags=None):
+        path = self.folder / f"{next(self.files)}.npz"
+        np.savez(path, delta=machine.delta, morph=machine.morph, counts=machine.counts)
+        return self.client.create_model_version("pump", str(path), tags=tags).version
+
+    def load(self, version):
+        with np.load(self.registry.get_model_version("pump", version).source) as arrays:
+            return dict(arrays)
+
+    def fill(self):
+        """The same versions as in `fill`, written in bulk, since its client would take minutes."""
+        for name in range(NAMES):
+            self.client.create_registered_model(f"model{name}")
+        rows = [(f"model{i % NAMES}", i // NAMES + 1, i) for i in range(VERSIONS)]
+        with closing(sqlite3.connect(self.folder / "mlflow.db")) as database, database:
+            database.executemany(
+                "INSERT INTO model_versions (name, version, creation_time, last_updated_time, "
+                "current_stage, source, status) VALUES (?, ?, ?3, ?3, 'None', 'file', 'READY')",
+                rows,
+            )
+            database.executemany(
+                "INSERT INTO model_version_tags (name, version, key, value) VALUES (?, ?, ?, ?)",
+                [(name, n, *tag) for name, n, i in rows for tag in tags_of(i).items()],
+            )
+
+
+def tags_of(i):
+    return {"site": f"s{i % 997}", "batch": f"b{i // 100}"}
+
+
+def fill(store, machine, numbers):
+    for i in numbers:
+        store.save(f"model{i % NAMES}", machine, tags=tags_of(i))
+
+
+def learnt_machine(n_states):
+    machine = sources.random_machine(np.random.default_rng(0), n_states, 4, absent=0)
+    return ps.Machine.from_counts(machine.alphabet, machine.delta, np.ceil(machine.morph * 1e4))
+
+
+def row(work, ours, theirs):
+    return work, seconds(ours), seconds(theirs), f"{theirs / ours:.1f}"
+
+
+def saving(store, peer, machine, run):
+    ours = cpu(lambda: store.save("pump", machine, tags=TAGS))
+    yield row("save 50 states with 5 tags", ours, cpu(lambda: peer.save(machine, TAGS)))
+    ours = cpu(lambda: store.load("pump:100"))
+    yield row("load a version", ours, cpu(lambda: peer.load(100)))
+    ours = cpu(lambda: store.save("long", run), 5) / len(run)
+    machines = itertools.cycle([run[k] for k in range(0, len(run), 20)])
+    yield row(f"save {len(run):,} steps, each", ours, cpu(lambda: peer.save(next(machines)), 50))
+
+
+def searching(store, peer):
+    peer.fill()
+    for key, prefix, found in ("site", "s", 10), ("batch", "b", 100):
+        # Each call has a new filter, so that neither side can answer from a cache.
+        filters = itertools.cycle(f"tags.{key} = '{prefix}{i}'" for i in range(30, 100))
+        searches = (
+            lambda filters=filters: store.search(next(filters), all_versions=True),
+            lambda filters=filters: peer.client.search_model_versions(next(filters)),
+        )
+        assert [len(search()) for search in searches] == [found, found]
+        times = [cpu(search, 60) for search in searches]
+        yield row(f"search {VERSIONS:,} versions by tag, {found} found", *times)
+
+
+def growing(store, machine):
+    for start, stop in itertools.pairwise([0, 100, 1_000, VERSIONS]):
+        fill(store, machine, range(start, stop))
+        yield f"{stop:,}", seconds(cpu(lambda: store.load("model7:1")))
+
+
+def long_history(folder, run):
+    whole, alone = bytes_of(folder / "whole.db", run), bytes_of(folder / "alone.db", run.machine)
+    yield "bytes: all steps, the last machine, ratio", f"{whole:,}, {alone:,}, {whole / alone:.2f}"
+    with ps.open(folder / "whole.db") as store:
+        for number in 1, len(run) // 2, len(run):
+            took = cpu(lambda number=number: store.load(f"pump:{number}"), 20)
+            yield f"load version {number:,}", seconds(took)
+        yield "log", seconds(cpu(lambda: store.log("pump"), 5))
+        yield "verify", seconds(cpu(store.verify, 3))
+
+
+def main():
+    machine, run = learnt_machine(50), long_run()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        table("The history of 1,024 states", ["", "measure"], long_history(folder, run))
+        with ps.open(folder / "small.db") as small, ps.open(folder / "large.db") as large:
+            table("A growing store", ["versions", "load"], growing(large, machine))
+            peer = Mlflow(folder)
+            rows = itertools.chain(saving(small, peer, machine, run), searching(large, peer))
+            table("Beside MLflow", ["work", "pfsastore", "MLflow", "times faster"], rows)
+
+
+if __name__ == "__main__":
+    main()
