@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError
 from pfsastore.learning import fixed

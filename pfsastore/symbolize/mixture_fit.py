@@ -1,7 +1,7 @@
 """Fit the mixture of `GmmWindows`, and choose its window length and number of classes."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,13 @@ MAX_WIDTH = 2_000
 _MOST_CHOSEN_CLASSES = 8
 _CHOSEN_LENGTHS = 4, 128
 _CHOSEN_WIDTH = 256
-_CHOICE_SAMPLE = 5_000
 _PERIODIC = 0.1  # the least rise of the autocorrelation that counts as a period
 _RIDGE = 1e-6
+_TOLERANCE = 1e-3  # nats for each number of a window
+_TRIAL_SAMPLE = 8_000
+_TRIAL_ROUNDS = 30
+_ROUNDS = 40
+_PARAMETERS = ("weights", "means", "precisions")
 
 
 def features(windows: Floats, normalize: bool) -> Floats:
@@ -43,17 +47,15 @@ def fit(
     windows -= centre
     windows /= scale
     rows = features(windows, normalize)
-    distinct = _count_distinct(rows, k or _MOST_CHOSEN_CLASSES)
-    if k is not None and distinct < k:
-        among = f" among the {len(rows):,} sampled" * (len(rows) < n)
-        raise DataError(
-            f"The signal has {distinct} distinct window(s){among}, too few for {k} classes.",
-            f"Ask for at most {distinct}, or leave k out.",
-        )
+    distinct = _enough_distinct(rows, k, n)
     if len(rows) == 1:  # scikit-learn wants two
         rows = np.repeat(rows, 2, axis=0)
+    longer = min(length + 1, stretches.longest)
+    others = (stretches.windows(longer, min(sample, _TRIAL_SAMPLE), seed + 1) - centre) / scale
+    pairs = features(others[:, :length], normalize), features(others[:, -length:], normalize)
     with progress.task("Fitting the mixture"):
-        mixture = _mixture(rows, k or _choose_k(rows, distinct, n / length, seed), seed)
+        trials = _Trials(rows, pairs, seed)
+        mixture = trials.finish(k or trials.choose_k(distinct, n / length))
     order = np.argsort(-mixture.weights_, kind="stable")
     return {
         "weights": mixture.weights_[order],
@@ -83,6 +85,17 @@ def _standard(windows: Floats, normalize: bool) -> tuple[Floats, Floats]:
     return values.mean(axis=0) * size, np.where(deviations > 0, deviations, 1.0) * size
 
 
+def _enough_distinct(rows: Floats, k: int | None, n_windows: int) -> int:
+    distinct = _count_distinct(rows, k or _MOST_CHOSEN_CLASSES)
+    if k is not None and distinct < k:
+        among = f" among the {len(rows):,} sampled" * (len(rows) < n_windows)
+        raise DataError(
+            f"The signal has {distinct} distinct window(s){among}, too few for {k} classes.",
+            f"Ask for at most {distinct}, or leave k out.",
+        )
+    return distinct
+
+
 def _count_distinct(rows: Floats, enough: int) -> int:
     """Rows that differ by rounding alone, such as the windows of a ramp, count as one."""
     found: list[Floats] = []
@@ -98,36 +111,94 @@ def _count_distinct(rows: Floats, enough: int) -> int:
     return len(found)
 
 
-def _mixture(rows: Floats, k: int, seed: int) -> Any:
+def _gaussians(rows: Floats, k: int, rounds: int, **start: Any) -> Any:
+    """Up to `rounds` of expectation maximisation."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
-    mixture = GaussianMixture(k, covariance_type="full", reg_covar=_RIDGE, random_state=seed)
+    tolerance = min(_TOLERANCE * rows.shape[1], 0.01)
+    mixture = GaussianMixture(
+        k, covariance_type="full", reg_covar=_RIDGE, tol=tolerance, max_iter=rounds, **start
+    )
     with warnings.catch_warnings():  # a mixture that is still improving is a sound partition too
         warnings.simplefilter("ignore", ConvergenceWarning)
         return mixture.fit(rows)
 
 
-def _choose_k(rows: Floats, most: int, n_apart: float, seed: int) -> int:
-    """Add classes, from two, while the Bayesian information criterion falls.
+def _shells(rows: Floats, k: int) -> dict[str, Any]:
+    """A start from equal groups by Mahalanobis distance, from plain windows to odd ones."""
 
-    Sliding windows repeat each other, so the evidence is that of the `n_apart` which do not
-    overlap. The likelihood is taken on windows that the fit did not see.
-    """
-    if most <= 2:
-        return most
-    width, chosen = rows.shape[1], np.random.default_rng(seed).permutation(len(rows))
-    half = min(len(rows) // 2, _CHOICE_SAMPLE)
-    seen, unseen = rows[chosen[:half]], rows[chosen[half : 2 * half]]
-    n_apart = min(max(n_apart, 2), len(rows))
-    price = (width * (width + 3) / 2 + 1) * np.log(n_apart) / 2 / n_apart
-    best, best_score = 2, -np.inf
-    for k in range(2, _count_distinct(seen, most) + 1):
-        score = _mixture(seen, k, seed).score(unseen) - k * price
-        if score <= best_score:
-            break
-        best, best_score = k, score
-    return best
+    def precision(part: Floats) -> Floats:
+        centred = part - part.mean(axis=0)
+        inverse = np.linalg.inv(centred.T @ centred / len(part) + _RIDGE * np.eye(part.shape[1]))
+        return np.asarray((inverse + inverse.T) / 2)
+
+    centred = rows - rows.mean(axis=0)
+    oddness = np.einsum("nd,nd->n", centred @ precision(rows), centred)
+    groups = [rows[part] for part in np.array_split(np.argsort(oddness, kind="stable"), k)]
+    return {
+        "weights_init": np.full(k, 1 / k),
+        "means_init": [group.mean(axis=0) for group in groups],
+        "precisions_init": [precision(group) for group in groups],
+    }
+
+
+class _Trial(NamedTuple):
+    mixture: Any
+    likelihood: float
+    flicker: float
+    """How often the class changes from one window to the next, as a share of what chance gives."""
+
+
+class _Trials:
+    """Short fits to some of the windows. `pairs` are other windows, and the one after each."""
+
+    def __init__(self, rows: Floats, pairs: tuple[Floats, Floats], seed: int) -> None:
+        self._rows, self._pairs, self._seed = rows, pairs, seed
+        self._some = rows[np.random.default_rng(seed).permutation(len(rows))[:_TRIAL_SAMPLE]]
+        self._best: dict[int, _Trial] = {}
+
+    def _judged(self, mixture: Any) -> _Trial:
+        now, then = map(mixture.predict, self._pairs)
+        by_chance = 1 - ((np.bincount(now) / len(now)) ** 2).sum()
+        flicker = float(np.mean(now != then) / by_chance) if by_chance > 0 else np.inf
+        return _Trial(mixture, float(mixture.score(self._pairs[0])), flicker)
+
+    def best(self, k: int) -> _Trial:
+        """A start from k-means finds classes that differ in their mean shape. Where they differ in
+        their spread, as beats and pauses do, it ends in a poor optimum. So a start from shells
+        replaces it if its classes are both likelier and longer-lasting."""
+        if k not in self._best:
+            rows = self._some if _count_distinct(self._some, k) == k else self._rows
+            means, shells = (
+                self._judged(_gaussians(rows, k, _TRIAL_ROUNDS, **start))
+                for start in ({"random_state": self._seed}, _shells(rows, k))
+            )
+            better = shells.likelihood > means.likelihood and shells.flicker < means.flicker
+            self._best[k] = shells if better else means
+        return self._best[k]
+
+    def choose_k(self, most: int, n_apart: float) -> int:
+        """Add classes, from two, while the Bayesian information criterion falls.
+
+        Sliding windows repeat each other, so the evidence is that of the `n_apart` which do not
+        overlap.
+        """
+        width, n = self._rows.shape[1], min(max(n_apart, 2), len(self._rows))
+        price = (width * (width + 3) / 2 + 1) * np.log(n) / 2 / n
+        best, best_score = min(most, 2), -np.inf
+        for k in range(2, most + 1 if most > 2 else 0):
+            score = self.best(k).likelihood - k * price
+            if score <= best_score:
+                break
+            best, best_score = k, score
+        return best
+
+    def finish(self, k: int) -> Any:
+        """The best trial, carried on with all the windows."""
+        trial = self.best(k).mixture
+        start = {f"{name}_init": getattr(trial, f"{name}_") for name in _PARAMETERS}
+        return _gaussians(self._rows, k, _ROUNDS, **start)
 
 
 def choose_length(stretches: Stretches) -> int:
