@@ -152,7 +152,9 @@ def _format_of_rows(lines: list[str], separator: str) -> str:
         return "text table"
     phrases = {tuple(row) for row in rows}
     words = Counter(word for phrase in phrases for word in phrase)
-    are_names = not kinds["number"] and min(map(len, words)) > 1 and max(map(len, rows)) <= 4
+    are_names = (
+        not kinds["number"] and min(map(len, words), default=0) > 1 and max(map(len, rows)) <= 4
+    )
     if separator == " " and are_names and words.total() < 1.5 * len(words) < len(rows):
         raise _doubt(" ".join(sorted(rows, key=len)[-1]), "words")
     return "lines"

@@ -1,6 +1,7 @@
 """`ps.read`: a file as `learn` takes it."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
@@ -15,8 +16,9 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import joined
 from pfsastore.errors import DataError, OptionError, PfsaError
 from pfsastore.formats import arrays, characters, lists, plain, recordings
-from pfsastore.formats.files import STANDARD_INPUT, File, opened
+from pfsastore.formats.files import STANDARD_INPUT, File, opened, undecoded
 from pfsastore.formats.request import Name, Request, counted, listed
+from pfsastore.formats.spelling import kind_of
 
 PathLike = str | os.PathLike[str]
 
@@ -34,11 +36,11 @@ _SUFFIXES = {
     "fasta": ".fa .fasta .fna .faa .ffn .fas",
 }
 _SIGNATURES = {
-    b"\x93NUMPY": "npy",
-    b"PAR1": "parquet",
-    b"RIFF": "wav",
-    b"MATLAB ": "mat",
-    b"PK\x03\x04": "xlsx",
+    rb"\x93NUMPY": "npy",
+    rb"PAR1[\x00-\x08\x15]": "parquet",
+    rb"RIFF(?s:....)WAVE": "wav",
+    rb"MATLAB \d\.\d MAT": "mat",
+    rb"PK\x03\x04": "xlsx",
 }
 _BINARY = {
     "npy": arrays.read_npy,
@@ -113,10 +115,11 @@ def _for_model(request: Request, like: Any) -> Request:
     model = as_model(like)
     request = replace(request, traces=request.traces or model.mode == "traces")
     if model.symbolizer is not None:
-        return replace(request, kind=request.kind or "signal")
-    return replace(
-        request, symbols=frozenset(str(s) for s in model.machine.alphabet if s is not END)
-    )
+        return replace(request, kind=request.kind or "signal", keep_whole=request.kind is None)
+    symbols = frozenset(str(s) for s in model.machine.alphabet if s is not END)
+    numerals = [kind_of(symbol) == "number" for symbol in symbols]
+    is_mixed = any(numerals) and not all(symbol.lstrip("-").isdecimal() for symbol in symbols)
+    return replace(request, symbols=symbols, kind=request.kind or ("symbols" if is_mixed else None))
 
 
 def _several(value: Any) -> list[Any]:
@@ -140,9 +143,7 @@ def _check(format: Any, kind: Any, separator: Any, decimal: Any, encoding: str) 
     ):
         if value is not None and value not in choices:
             raise OptionError(f"{option} is {value!r}.", f"The choices are {listed(choices)}.")
-    if separator is not None and (
-        len(ascii(separator).replace("\\t", " ")) != 3 or separator == '"'
-    ):
+    if separator is not None and not re.fullmatch(r"[\t !#-~]", str(separator)):
         raise OptionError(f"separator is {separator!r}.", "Give one character, such as ';'.")
     try:
         "".encode(encoding)
@@ -162,6 +163,8 @@ def _read_one(path: PathLike, format: str | None, request: Request, encoding: st
         return _described(_as_kind(_with_gaps(data, request), request), file.name)
     except PfsaError as error:
         raise type(error)(f"{name}: {error.message}", error.hint) from None
+    except UnicodeError:
+        raise undecoded(f"{name}: The text") from None
     except OSError as error:
         cause = error.strerror or str(error)
         raise DataError(f"{name} cannot be read: {cause}.", "Check the path of the file.") from None
@@ -174,7 +177,7 @@ def _format_of(file: File, request: Request) -> str:
     with file.path.open("rb") as stream:
         start = stream.read(16)
     for signature, format in _SIGNATURES.items():
-        if start.startswith(signature) and not (start.isascii() and start.isalnum()):
+        if re.match(signature, start):
             return format
     if recordings.is_annotation(file.path):
         return "annotations"
@@ -245,7 +248,7 @@ def _with_gaps(data: Dataset, request: Request) -> Dataset:
 
 def _as_kind(data: Dataset, request: Request) -> Dataset:
     old = data.values
-    if request.kind == "signal" and not data.is_signal:
+    if request.kind == "signal" and not data.is_signal and not request.keep_whole:
         if old.dtype.kind in "OU":
             raise DataError("The values are text, and no signal.", "Leave out kind=.")
         values = scratch(len(old), np.float64)
@@ -264,9 +267,8 @@ def _as_kind(data: Dataset, request: Request) -> Dataset:
 
 def _described(data: Dataset, name: str) -> Dataset:
     absent = 0 if data.missing is None else int(np.count_nonzero(data.missing))
-    if data.values.dtype.kind == "f" and (
-        data.values.flags.writeable or data.values.size < 1 << 24
-    ):
+    is_left_on_disk = not data.values.flags.writeable and data.values.size > 1 << 24
+    if data.values.dtype.kind == "f" and not is_left_on_disk:
         pieces = (data.values[start:stop] for start, stop in spans(len(data.values)))
         absent = sum(int(np.count_nonzero(np.isnan(piece))) for piece in pieces)
     if absent and absent == data.values.size:

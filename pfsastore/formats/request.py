@@ -21,6 +21,8 @@ class Request:
     """None to look for a time column, and empty to use none."""
     fill: tuple[str, ...] = ()
     kind: str | None = None
+    keep_whole: bool = False
+    """Whether an array of whole numbers will do as a signal, which spares a copy."""
     sheet: Name | None = None
     separator: str | None = None
     decimal: str | None = None

@@ -10,6 +10,8 @@ from itertools import chain
 import numpy as np
 
 from pfsastore.arrays import Array, Ints
+from pfsastore.automaton import checks
+from pfsastore.data.alphabet import END, Alphabet
 from pfsastore.errors import DataError
 from pfsastore.lineage.ledger import NO_COUNT, StateRows, TransitionRows
 from pfsastore.lineage.run import Run
@@ -33,7 +35,9 @@ def check_run(run: Run) -> None:
     _check_classes(run, states)
     _check_ends(states, edges, len(run.ledger.alphabet))
     _check_probabilities(states, edges, n)
-    run.ledger.machine_at(0)
+    _check_each_step(edges, run.ledger.alphabet, n)
+    checks.contexts_are_words(tuple(states.contexts), len(run.ledger.alphabet))
+    require(states.ids[0] >= 0 and states.ids[-1] < 2**31, "a state id is out of range")
     require(run.ledger.machine_at(n - 1).identical(run.machine), "the last step is not the model")
 
 
@@ -72,6 +76,26 @@ def _check_ends(states: StateRows, edges: TransitionRows, n_symbols: int) -> Non
     targets = np.searchsorted(nodes, edges.nodes)
     within = (first[targets] <= edges.first) & (edges.last <= last[targets])
     require(within.all(), "a transition outlives its target")
+
+
+def _check_each_step(edges: TransitionRows, alphabet: Alphabet, n_steps: int) -> None:
+    """A machine has all its counts or none, and its traces start in one state."""
+
+    def alive_sum(weights: Array) -> Ints:
+        change = np.zeros(n_steps + 1, np.int64)
+        np.add.at(change, edges.first, weights)
+        np.subtract.at(change, edges.last + 1, weights)
+        return np.cumsum(change)[:-1]
+
+    mixed = (alive_sum(edges.counts == NO_COUNT) > 0) & (alive_sum(edges.counts != NO_COUNT) > 0)
+    require(not mixed.any(), "a transition lacks its count")
+    if alphabet[-1] is END:
+        ends = edges.symbols == len(alphabet) - 1
+        nodes = np.unique(edges.nodes, return_inverse=True)[1]
+        n, total, squares = (alive_sum(ends * nodes**power) for power in range(3))
+        mean = total // np.maximum(n, 1)
+        no_spread = (n > 0) & (total == mean * n) & (squares == mean * total)
+        require(no_spread.all(), "traces do not start in one state")
 
 
 def _idle_between(keys: Ints, first: Ints, last: Ints) -> Array:

@@ -139,6 +139,8 @@ def read_table(table: Table, request: Request) -> Dataset:
         rate=table.rate,
         notes=(_choices(table.names, chosen, case, time), *table.notes, *data.notes),
     )
+    if cases.any_absent:
+        raise DataError("An event has a blank case id.", "Fill it in, or remove the row.")
     if case:
         return timeline.by_case(data, cases.spool.array(int), list(cases.codes))
     return timeline.as_series(data, named=bool(request.time))

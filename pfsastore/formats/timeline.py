@@ -14,7 +14,8 @@ _IRREGULAR = 0.1  # the share of odd steps past which a series has no regular st
 def _steps(times: Array) -> Floats:
     """The time from each row to the next: seconds for dates, and NaN beside a missing time."""
     if times.dtype.kind != "M":
-        return np.asarray(np.diff(times), float)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.diff(times), float)
     steps, absent = np.asarray(np.diff(times.view(np.int64)) / 1e6, float), np.isnat(times)
     steps[absent[1:] | absent[:-1]] = np.nan
     return steps

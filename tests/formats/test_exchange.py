@@ -101,9 +101,11 @@ def places(value, path=()):
             yield from places(value[key], (*path, key))
 
 
-def test_a_damaged_run_is_refused_or_still_valid_at_every_step():
+@pytest.mark.parametrize("traces", [False, True])
+def test_a_damaged_run_is_refused_or_still_valid_at_every_step(traces):
     signal = sources.logistic_signal(2000)
-    run = ps.learn(signal, "dmarkov", symbolizer=ps.Quantile(2), max_depth=3, max_states=2)
+    options = {"symbolizer": ps.Quantile(2), "max_depth": 3, "max_states": 2, "traces": traces}
+    run = ps.learn(np.split(signal, 100), "dmarkov", **options)
     document = json.loads(documents.to_text(documents.to_document(run)))
     rng, refused = np.random.default_rng(0), 0
     wrong = [None, -1, 0, 1, 2, 0.5, 10**30, "x", [], [[0]], {}, True]

@@ -33,6 +33,7 @@ def plain(data):
         ("idle\nrun\nidle\n", ["idle", "run", "idle"]),
         ("E1\nE22\nE3\n", ["E1", "E22", "E3"]),
         ("3\n10\n3\n", [3, 10, 3]),
+        ("RIFF PAR1\n", ["RIFF", "PAR1"]),
         ("idle run  idle\n", ["idle", "run", "idle"]),
         ("1, 2, 10\n", [1, 2, 10]),
         ("0.5 1e-3 2\n", [0.5, 0.001, 2.0]),
@@ -113,6 +114,7 @@ def test_a_format_or_a_model_settles_doubt(read):
     assert plain(read(text, "x", like=ps.learn(text.split()))) == text.split()
     assert plain(read("5\n22\n", "x", like=ps.learn([[5, 22]], traces=True))) == [[5], [22]]
     assert plain(read("a b a\n", "x", like=ps.learn("a b a"))) == list("a b a")
+    assert plain(read("1\n1\nx\n", "x", like=ps.learn("1x"))) == list("11x")
     assert read("950\n939\n", "x", like=ps.learn([1.0, 2.0, 3.0] * 9)).is_signal
 
 
@@ -149,6 +151,22 @@ def test_several_files_keep_their_own_sequences(tmp_path):
     for absent in (tmp_path / "d", tmp_path):
         with pytest.raises(ps.PfsaError, match="cannot be read"):
             ps.read(absent)
+
+
+def test_any_small_text_is_read_or_gets_a_message(read):
+    parts = [*'\n\n\n\n,,;\t "#>[-.:', "1", "0", "2.5", "1,5", "a", "t", "NA", "é", "2024-01-02"]
+    options = [{}, {}, {"column": 0}, {"case": 0}, {"time": 0}, {"traces": True}, {"fill": "a"}]
+    rng, outcomes = np.random.default_rng(0), []
+    for _ in range(300):
+        text = "".join(rng.choice(parts, rng.integers(30)))
+        try:
+            data = read(text, rng.choice(["x.csv", "x"]), **rng.choice(options))
+        except ps.PfsaError:
+            outcomes.append(False)
+        else:
+            outcomes.append(True)
+            assert data.offsets[-1] == len(data.values)
+    assert 0.1 < np.mean(outcomes) < 0.9
 
 
 ALPHABETS = ["01", "ab", [0, 1], [5, -22], [True, False], ["idle", "run"], ["a b", "c,d"], [1, "1"]]
