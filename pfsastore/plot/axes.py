@@ -15,7 +15,7 @@ from pfsastore.plot.figures import whole_ticks
 from pfsastore.plot.style import PALETTE, shortened
 
 _COLUMNS = 2000
-_TICKS = 16
+_TICKS = 32
 
 
 def time_axis(axes: Axes, dataset: Dataset, samples: Ints) -> Floats:

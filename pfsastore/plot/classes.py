@@ -15,12 +15,13 @@ from pfsastore.model.encoding import dataset_for, encode, own_symbols
 from pfsastore.model.model import Model, as_model
 from pfsastore.plot.axes import first_channel, symbol_colours
 from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
-from pfsastore.plot.style import DASHES, INK, LINE, percent, shortened
+from pfsastore.plot.style import INK, LINE, colour, percent, shortened
 
 _PANELS = 8
 _EXAMPLES = 30
 _AVERAGED = 2000
 _BINS = 40
+_DASHES, _MARKERS = ("-", "--", "-.", ":"), "os^vDPX<*"
 
 
 @styled
@@ -70,15 +71,20 @@ def transitions(model: Any, horizon: int | None = None) -> Figure:
     shown, figure, axes = _grid("Probability of a change", model)
     alphabet = model.machine.alphabet
     targets = [*shown, *[len(alphabet) - 1] * (model.mode == "traces")]
-    colours = symbol_colours(len(alphabet))
     for code, panel in zip(shown, axes, strict=False):
         curve = model.transition_curve(alphabet[code], horizon)
-        elapsed, marker = np.arange(1, len(curve) + 1), "o" if len(curve) < 15 else ""
+        elapsed = np.arange(1, len(curve) + 1)
         for index, target in enumerate(targets):
-            style: Any = {"color": colours[target], "linestyle": DASHES[index % len(DASHES)]}
-            points: Any = ([], []) if target == code else (elapsed, curve[:, target])
-            label = f"to {shortened(alphabet[target], 20)}"
-            panel.plot(*points, marker=marker, markersize=4, linewidth=1.2, label=label, **style)
+            panel.plot(
+                elapsed,
+                curve[:, target] * (np.nan if target == code else 1),
+                color=INK if alphabet[target] is END else colour(index),
+                linestyle=_DASHES[index % len(_DASHES)],
+                marker=_MARKERS[index] * (len(curve) < 15),
+                markersize=4,
+                linewidth=1.2,
+                label=f"to {shortened(alphabet[target], 20)}",
+            )
         panel.set(title=_named(model, code), xlabel="Time elapsed (symbols)")
         panel.set_ylim(bottom=0)
         whole_ticks(panel.xaxis)

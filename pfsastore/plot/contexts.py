@@ -30,7 +30,7 @@ def tree_drawing(machine: Machine, most: int) -> Drawing:
     place = {node: index for index, node in enumerate(shown)}
 
     def box(node: Context, label: str) -> Box:
-        name, weight = name_lines(label, keep_end=True), percent(share[node])
+        name, weight = name_lines(label), percent(share[node])
         if node in rows:
             return Box((*name, f"#{machine.state_ids[rows[node]]} {weight}"), group=0)
         if all(child in place for child in children[node]):

@@ -33,7 +33,7 @@ def steps(run: Run) -> Figure:
     }
     if against := next((step.against for step in history if step.distance is not None), None):
         series[f"Distance d\nfrom the {against}"] = [step.distance for step in history]
-    title = f"{counted(len(run) - 1, 'step')} to {counted(run.machine.n_states, 'state')}"
+    title = f"{counted(len(run), 'step')} to {counted(run.machine.n_states, 'state')}"
     figure, axes = panels(title, len(series), size=(8, 1 + 1.7 * len(series)), sharex=True)
     for panel, (name, values) in zip(axes, series.items(), strict=True):
         _by_operation(panel, run, range(len(run)), values)

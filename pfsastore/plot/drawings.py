@@ -80,8 +80,11 @@ def step_drawings(
     )
 
 
-def name_lines(label: str, keep_end: bool) -> list[str]:
-    """A label on at most two lines. Of a long context the end stays, since it is the newest."""
+def name_lines(label: str) -> list[str]:
+    """A label on at most two lines.
+
+    Of one long word the end stays, which is the newest; of merged labels the first, the likeliest.
+    """
     text = visible(label)
     if len(text) <= _LINE:
         return [text]
@@ -89,7 +92,7 @@ def name_lines(label: str, keep_end: bool) -> list[str]:
     lines = [line.replace("| ", "|") for line in lines]
     if len(lines) <= 2:
         return lines
-    return ["…" + lines[-2], lines[-1]] if keep_end else [lines[0], lines[1].rstrip("…") + "…"]
+    return [lines[0], lines[1].rstrip("…") + "…"] if "|" in text else ["…" + lines[-2], lines[-1]]
 
 
 def _exchange(machine: Machine, rows: list[int]) -> Array:
@@ -149,14 +152,14 @@ def _links(
 def _box(machine: Machine, row: int, groups: Groups, partial: bool) -> Box:
     state, label = machine.state_ids[row], machine.labels[row]
     share = percent(machine.stationary[row])
+    mark = f"[{letter(groups[state])}] " if state in groups and any(groups.values()) else ""
     return Box(
-        (*name_lines(label, machine.contexts[row] is not None), f"#{state} {share}"),
+        (*name_lines(label), f"{mark}#{state} {share}"),
         state,
         f"State {state}: {visible(label)}",
         groups.get(state),
         bool(partial),
         row == machine.start,
-        letter(groups[state]) if state in groups and any(groups.values()) else "",
     )
 
 

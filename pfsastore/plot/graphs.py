@@ -71,7 +71,7 @@ def step(run: Run, k: int = -1, max_states: int = drawings.STEP_STATES) -> Figur
 
 
 @styled
-def reduction(run: Run, max_states: int | None = None) -> Figure:
+def reduction(run: Run, max_states: int = drawings.STATES) -> Figure:
     """The machine before a run's last stretch of merges, and the result.
 
     Each state of the result has one colour, and so have the states that were merged into it.
@@ -86,11 +86,10 @@ def reduction(run: Run, max_states: int | None = None) -> Figure:
     groups = {state: group for group, state in enumerate(made)}
     for done in reversed(run.steps[start + 1 : merges[-1] + 1]):
         groups |= {s: groups[c] for c, fine in done.classes.items() if c is not None for s in fine}
-    most = None if max_states is None else _checked(max_states)
     sides = [
         (
             _heading(name, machine),
-            drawings.machine_drawing(machine, groups, most, (600, 640)),
+            drawings.machine_drawing(machine, groups, _checked(max_states), (600, 640)),
         )
         for name, machine in (("Before", before), ("After", after))
     ]
@@ -141,10 +140,12 @@ def _paragraph(
     return y + 1.35 * size * len(lines)
 
 
-def _write(axes: Axes, lines: Sequence[str], x: float, y: float, colours: Sequence[str]) -> None:
+def _write(
+    axes: Axes, lines: Sequence[str], x: float, y: float, colours: Sequence[str], **style: Any
+) -> None:
     for index, (line, shade) in enumerate(zip(lines, colours, strict=True)):
         at = y + LEADING * (index - (len(lines) - 1) / 2) + 0.35 * FONT
-        axes.text(x, at, line, size=FONT, family="monospace", color=shade, ha="center")
+        axes.text(x, at, line, size=FONT, family="monospace", color=shade, ha="center", **style)
 
 
 def _draw_box(axes: Axes, box: Box, origin: tuple[float, float]) -> None:
@@ -161,10 +162,6 @@ def _draw_box(axes: Axes, box: Box, origin: tuple[float, float]) -> None:
     )
     axes.add_artist(patch)
     _write(axes, box.lines, x, y, [INK] * (len(box.lines) - 1) + [MUTED])
-    if box.badge and box.group is not None:
-        disc = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": colour(box.group)}
-        corner = x - width / 2, y - height / 2
-        axes.text(*corner, box.badge, size=9, weight="bold", ha="center", va="center", bbox=disc)
 
 
 def _draw_arrow(axes: Axes, arrow: Arrow, origin: tuple[float, float]) -> None:
@@ -176,4 +173,5 @@ def _draw_arrow(axes: Axes, arrow: Arrow, origin: tuple[float, float]) -> None:
     axes.add_artist(PathPatch(path, fill=False, edgecolor=shade, linewidth=arrow.thickness))
     axes.add_artist(Polygon(moved(arrow.head), facecolor=shade, linewidth=0))
     ink = INK if arrow.likeliest else MUTED
-    _write(axes, arrow.lines, *moved([arrow.label_at])[0], [ink] * len(arrow.lines))
+    backing = {"fc": "white", "lw": 0, "pad": 0, "alpha": 0.85}  # another arrow may pass behind
+    _write(axes, arrow.lines, *moved([arrow.label_at])[0], [ink] * len(arrow.lines), bbox=backing)

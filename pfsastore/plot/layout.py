@@ -13,7 +13,7 @@ FONT = 11.0
 """The size of all text, in points. It is monospaced, so its width is known without the font."""
 LEADING = 13.0
 _ADVANCE = 0.61 * FONT
-_MARGIN = 9.0
+_MARGIN = 6.0
 _SPACER = (
     '<<table border="0" cellpadding="0" cellspacing="0" fixedsize="true" width="{:.0f}" '
     'height="{:.0f}"><tr><td></td></tr></table>>'
@@ -33,8 +33,6 @@ class Box(NamedTuple):
     partial: bool = False
     """Whether some of its transitions are not drawn."""
     start: bool = False
-    badge: str = ""
-    """A letter on its corner."""
     x: float = 0.0
     y: float = 0.0
 
@@ -83,7 +81,7 @@ def lay_out(boxes: Sequence[Box], arrows: Sequence[Arrow], across: bool) -> Draw
 
     def point(text: str) -> Point:
         x, y = map(float, text.split(",")[-2:])
-        return round(x - left + _MARGIN, 1), round(top - y + _MARGIN, 1)
+        return round(x - left + _MARGIN), round(top - y + _MARGIN)
 
     centres = [point(node["pos"]) for node in graph["objects"]]
     routed = list(arrows)
@@ -121,7 +119,7 @@ def _source(boxes: Sequence[Box], arrows: Sequence[Arrow], across: bool) -> str:
         options = f"id={index}, weight={1 + 2 * arrow.likeliest}"
         if arrow.lines:
             width, height = _extent(arrow.lines)
-            options += f", label={_SPACER.format(width + 8, height + 2)}"
+            options += f", label={_SPACER.format(width + 8, height + 5)}"
         lines.append(f"{arrow.source} -> {arrow.target} [{options}]")
     return "digraph {" + "\n".join(lines) + "}"
 

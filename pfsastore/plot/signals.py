@@ -15,7 +15,7 @@ from pfsastore.model.encoding import dataset_for, own_symbols
 from pfsastore.model.model import as_model
 from pfsastore.plot import axes as ax
 from pfsastore.plot.figures import Figure, legend, panels, styled
-from pfsastore.plot.style import DASHES, INK, LINE, MUTED, RED, colour, counted
+from pfsastore.plot.style import BLUE, INK, LINE, MUTED, RED, counted
 
 MAX_SAMPLES = 100_000
 _SAMPLES = 5000
@@ -97,17 +97,15 @@ def anomalies(model: Any, data: Any) -> Figure:
     scores, found = model.anomaly_scores(dataset), model.anomalies(dataset)
     n, count = len(dataset.values), f"{len(found):,} anomal{'y' if len(found) == 1 else 'ies'}"
     rows = 1 + (model.symbolizer is not None)
-    title = f"{count} in {counted(n, 'sample')}"
-    figure, axes = panels(title, rows, size=(9, 1.4 + 1.9 * rows), sharex=True)
+    kinds = ", ".join(f"{rank} {one.kind}" for rank, one in enumerate(found[:_RANKED], 1))
+    title = f"{count} in {counted(n, 'sample')}" + f". Worst: {kinds}" * bool(found)
+    figure, axes = panels(title, rows, size=(10, 1.4 + 1.9 * rows), sharex=True)
     starts = ax.bins(n)
     x = ax.time_axis(axes[-1], dataset, starts)
     if model.symbolizer is not None:
         _draw_whole(axes[0], x, dataset)
-    for index, (kind, score) in enumerate(scores.by_kind.items()):
-        worst = np.minimum(np.fmax.reduceat(score, starts), 0.98 * _HIGHEST)
-        axes[-1].plot(
-            x, worst, linestyle=DASHES[index % 4], color=colour(index), lw=0.9, label=kind
-        )
+    worst = np.minimum(np.fmax.reduceat(scores.worst, starts), 0.98 * _HIGHEST)
+    axes[-1].plot(x, worst, color=BLUE, linewidth=0.9, label="highest score of any kind")
     axes[-1].axhline(1.0, color=INK, linestyle="--", linewidth=1, label="threshold")
     axes[-1].set_ylabel(f"Score (in thresholds,\ncut off at {_HIGHEST:g})")
     axes[-1].set_ylim(0, min(axes[-1].get_ylim()[1], _HIGHEST))

@@ -9,7 +9,6 @@ FILL = "#f4f6f8"
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933")
 """Six colours of Okabe and Ito and two of Paul Tol, all chosen for colour-blind readers."""
 BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE[:6]
-DASHES = ("-", "--", "-.", ":")
 OP_COLOURS = {"init": MUTED, "split": BLUE, "merge": ORANGE, "prune": PINK, "recount": GREEN}
 
 

@@ -38,6 +38,7 @@ def create_app(store: Store) -> Flask:
         app.add_url_rule(f"/api/{name}", f"api_{name}", partial(_json, store, view))
     app.register_error_handler(PfsaError, _refused)
     app.register_error_handler(HTTPException, _failed)
+    app.before_request(_refuse_nul)
     app.after_request(_guarded)
     return app
 
@@ -67,6 +68,11 @@ def server(store: Store, port: int) -> BaseWSGIServer:
         return make_server(
             LOOPBACK, listener.getsockname()[1], app, True, request_handler=_Quiet, fd=descriptor
         )
+
+
+def _refuse_nul() -> None:
+    if any("\0" in value for value in request.args.values()):
+        raise OptionError("The address has a NUL character.", "Remove it.")
 
 
 def _shown(template: str, **values: Any) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from pfsastore.plot.layout import Point
 
 LEFT, RIGHT, TOP, BOTTOM = 54, 332, 10, 130
+_STATES, _RATE = "States", "Entropy rate (bits per symbol)"
 
 
 class Measured(Protocol):
@@ -37,8 +38,8 @@ class Chart(NamedTuple):
 def charts(steps: Sequence[Measured], numbers: Sequence[int]) -> list[Chart]:
     """States, entropy rate and d over consecutive steps, which the axis calls by `numbers`."""
     series: dict[str, list[float | None]] = {
-        "States": [step.n_states for step in steps],
-        "Entropy rate (bits per symbol)": [step.entropy_rate for step in steps],
+        _STATES: [step.n_states for step in steps],
+        _RATE: [step.entropy_rate for step in steps],
         "Distance d after each merge": [step.distance for step in steps],
     }
     last = len(steps) - 1
@@ -48,7 +49,7 @@ def charts(steps: Sequence[Measured], numbers: Sequence[int]) -> list[Chart]:
     places = sorted({round(last * part / 4) for part in range(5)})
     x_ticks = [(xs[k], str(numbers[k])) for k in places]
     return [
-        _chart(title, [step.op for step in steps], xs, values, x_ticks, whole=title == "States")
+        _chart(title, [step.op for step in steps], xs, values, x_ticks)
         for title, values in series.items()
         if any(value is not None for value in values)
     ]
@@ -60,10 +61,10 @@ def _chart(
     xs: list[float],
     values: list[float | None],
     x_ticks: list[tuple[float, str]],
-    whole: bool,
 ) -> Chart:
     known = [value for value in values if value is not None]
-    ticks, digits = _ticks(min(known), max(known), 1 if whole else 1e-6)
+    low = min(known) if title == _RATE else 0.0
+    ticks, digits = _ticks(low, max(known), 1 if title == _STATES else 1e-4)
 
     def y(value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 1)
@@ -79,7 +80,7 @@ def _chart(
 
 def _ticks(low: float, high: float, finest: float) -> tuple[list[float], int]:
     """Round values that span the range, and the decimals that tell them apart."""
-    rough = max((high - low) / 4, finest)
+    rough = max((high - low) / 5, finest)
     power = math.floor(math.log10(rough))
     size = next(m * 10.0**power for m in (1, 2, 5, 10) if m * 10.0**power >= rough)
     first = math.floor(low / size)

@@ -37,7 +37,8 @@ def _model(thing: Machine | Model) -> str:
 def _run(run: Run) -> str:
     return _cell(
         f"Run of {counted(len(run), 'step')}",
-        named=model_facts(run.model) | {"Method": run.provenance.method, "Stop": run.stop_reason},
+        named=model_facts(run.model)
+        | {"Method": run.provenance.method, "Stopped": run.stop_reason},
         charts=charts(run.steps, range(len(run))),
         rows=list(enumerate(run.steps)),
         heading="Number",

@@ -72,7 +72,7 @@ def plain(value: Any) -> str:
     if isinstance(value, datetime):
         return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
     if isinstance(value, Mapping):
-        return ", ".join(f"{key} = {_exact(item)}" for key, item in value.items())
+        return ", ".join(f"{key}={_exact(item)}" for key, item in value.items() if item is not None)
     return "" if value is None else str(value)
 
 

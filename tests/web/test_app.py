@@ -1,0 +1,177 @@
+import html
+import re
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect
+
+import pfsastore as ps
+from pfsastore.store import listing
+from pfsastore.web.app import create_app, server
+from tests.store.sizes import long_run
+from tests.web import histories
+
+
+def addresses(name):
+    return {
+        "search": "all",
+        "model": urlencode({"name": name}),
+        "verify": urlencode({"name": name}),
+        "log": urlencode({"ref": name}),
+        "version": urlencode({"ref": name}),
+        "diff": urlencode({"a": f"{name}:1", "b": name}),
+        "state": urlencode({"ref": name, "id": 1}),
+    }
+
+
+def path(view, query):
+    return f"/{'' if view == 'search' else view}?{query}"
+
+
+def test_search_step_diff_and_trace(page, site, store):
+    prod = store.version("pump@prod")
+    page.goto(site)
+    expect(page.locator(".results tbody tr")).to_have_count(3)
+    page.keyboard.press("/")
+    page.keyboard.type("alias = 'prod' and tags.site = 'north'\n")
+    expect(page.locator(".results tbody tr")).to_have_count(1)
+    page.get_by_role("link", name=prod.ref).click()
+    for key, number in ("ArrowLeft", prod.parent), ("ArrowRight", prod.number):
+        page.wait_for_load_state()
+        page.keyboard.press(key)
+        expect(page.locator("h1")).to_contain_text(f"pump:{number}")
+    expect(page.locator(".reason")).to_contain_text(prod.reason)
+
+    page.fill("[name=a]", "pump:2")
+    page.get_by_role("button", name="Diff").click()
+    expect(page.locator("h1")).to_have_text(f"pump:2 → {prod.ref}")
+    changes = store.diff("pump:2", prod).states
+    expect(page.locator(".state-changes tbody tr")).to_contain_text([c.kind for c in changes])
+
+    state, members = next(iter(store.classes(prod).items()))
+    page.click(f".after [data-state='{state}']")
+    expect(page.locator("h1")).to_have_text(f"State #{state} of {prod.ref}")
+    page.locator("#ancestors").get_by_role("link", name=f"#{members[0]}", exact=True).first.click()
+    expect(page.locator("#descendants")).to_contain_text(f"#{state}")
+
+
+def test_a_click_on_a_chart_opens_that_version(page, site):
+    page.goto(f"{site}/version?ref=pump")
+    page.locator(".charts svg").first.click(position={"x": 5, "y": 60})
+    expect(page.locator("h1")).to_have_text("pump:1")
+
+
+def test_markup_stays_text_on_every_page(page, site):
+    for view, query in addresses(histories.NAME).items():
+        assert page.goto(site + path(view, query)).status == 200
+        expect(page.locator("main")).to_contain_text(histories.NAME)
+        assert page.locator("img").count() == 0
+    for symbol in histories.SYMBOLS:
+        expect(page.locator("svg")).to_contain_text(f"{symbol}: ")
+
+
+@pytest.mark.parametrize("name", ["pump", histories.NAME, "even"])
+def test_every_link_leads_to_a_page_and_every_page_has_its_json(client, name):
+    links = set()
+    for view, query in addresses(name).items():
+        text = client.get(path(view, query)).text
+        assert f'href="/api/{view}?' in text
+        links |= set(map(html.unescape, re.findall(r'<a [^>]*href="([^"]+)"', text)))
+    assert {link: client.get(link).status_code for link in links} == dict.fromkeys(links, 200)
+
+
+def test_json_holds_the_stored_values(client, store):
+    machine, data = store.load("pump:3").machine, client.get("/api/version?ref=pump:3").json
+    assert (data["version"]["digest"], data["next"]) == (store.version("pump:3").digest, 4)
+    graph = machine.to_networkx()
+    served = {
+        (state["id"], t["target"], t["symbol"], t["probability"])
+        for state in data["states"]
+        for t in state["transitions"]
+    }
+    assert served == set(graph.edges(keys=True, data="probability"))
+    found = client.get("/api/search?q=states < 3").json["versions"]
+    assert [version["ref"] for version in found] == [v.ref for v in store.search("states < 3")]
+
+
+def test_next_goes_towards_the_head_at_a_fork(client, store):
+    head = store.version("pump")
+    assert client.get(f"/api/version?ref=pump:{head.parent}").json["next"] == head.number
+    assert client.get("/api/version?ref=pump").json["next"] is None
+
+
+@pytest.mark.parametrize(
+    ("address", "status", "words"),
+    [
+        ("/version?ref=pumq", 404, "Did you mean 'pump'?"),
+        ("/version?ref=pump:999", 404, "no version 999"),
+        ("/version", 400, "No ref was given"),
+        ("/version?ref=%00", 400, "NUL"),
+        ("/search?q=states <", 400, "filter"),
+        ("/search?page=9", 404, "The last is 1"),
+        ("/log?ref=pump&page=x", 400, "whole number"),
+        ("/state?ref=pump&id=999", 404, "state 999"),
+        ("/state?ref=pump&id=" + "9" * 5000, 400, "whole number"),
+        ("/diff?a=pump", 400, "No b was given"),
+        ("/static/app.py", 404, "no page at this address"),
+        ("/models.db", 404, "no page at this address"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_bad_addresses_get_a_reason(client, address, status, words):
+    shown, served = client.get(address.replace("/search", "/")), client.get("/api" + address)
+    assert (shown.status_code, served.status_code) == (status, status)
+    assert words in html.unescape(shown.text)
+    assert words in served.json["error"] + served.json["hint"]
+
+
+def test_empty_pages_say_what_to_do(client, tmp_path):
+    assert "No version passes this filter" in client.get("/?q=states > 999").text
+    with ps.open(tmp_path / "empty.db") as empty:
+        empty.upgrade()
+        assert "pfsastore demo" in create_app(empty).test_client().get("/").text
+
+
+@pytest.mark.parametrize("address", ["/", "/api/search", "/nowhere"])
+def test_other_host_names_are_refused(client, address):
+    for host in "example.test", "localhost.example.test", "127.0.0.1.example.test:8765":
+        response = client.get(address, headers={"Host": host})
+        assert response.status_code == 400
+        assert "host name is not served" in response.text
+        assert "pump:" not in response.text
+    assert client.get("/", headers={"Host": "localhost:8765"}).status_code == 200
+
+
+def test_it_only_reads(client):
+    for method in "POST", "PUT", "DELETE":
+        assert client.open("/api/version?ref=pump", method=method).status_code == 405
+
+
+def test_it_listens_on_loopback_and_names_a_port_in_use(store):
+    with server(store, 0) as first:
+        assert first.socket.getsockname()[0] == "127.0.0.1"
+        with pytest.raises(ps.PfsaError, match=f"Port {first.port} cannot be used"):
+            server(store, first.port)
+
+
+def test_pages_read_only_their_own_versions(tmp_path, monkeypatch):
+    read, describe = [], listing.describe
+
+    def counting(session, keys):
+        read.append(len(keys))
+        return describe(session, keys)
+
+    with ps.open(tmp_path / "many.db") as store:
+        run = long_run()
+        for _ in range(3):
+            store.save("long", run)
+        monkeypatch.setattr(listing, "describe", counting)
+        client = create_app(store).test_client()
+        last = client.get("/api/search?all").json["pages"]
+        assert client.get(f"/api/search?all&page={last}").json["versions"][-1]["is_head"]
+        second = client.get("/api/log?ref=long&page=2").json["versions"]
+        assert [3 * len(run) - version["number"] for version in second] == list(range(50, 100))
+        for view, query in addresses("long").items():
+            read.clear()
+            assert client.get(path(view, query)).status_code == 200
+            assert sum(read) < len(run)
