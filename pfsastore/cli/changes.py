@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pfsastore.lineage.diff import Diff
     from pfsastore.store.store import Store
 
-_NAMED = 6
+_LABELLED, _LISTED = 4, 12
 
 
 def diff(
@@ -58,9 +58,9 @@ def print_diff(store: Store, change: Diff, everything: bool = False) -> None:
 
 
 def _named(states: tuple[int, ...], labels: dict[int, str], everything: bool) -> list[str]:
-    shown = states if everything else states[:_NAMED]
-    rest = len(states) - len(shown)
-    return [f"{state} ({labels[state]})" for state in shown] + [f"{rest:,} more"] * bool(rest)
+    if everything or len(states) <= _LABELLED:
+        return [f"{state} ({labels[state]})" for state in states]
+    return output.first_items(states, _LISTED)
 
 
 def _arrow(before: float | None, after: float | None) -> str:

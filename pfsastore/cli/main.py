@@ -9,7 +9,6 @@ import re
 import sys
 from collections.abc import Callable, Collection, Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -86,8 +85,6 @@ def program(names: Collection[str] = COMMANDS) -> TyperGroup:
     app.callback()(_program)
     for name in names:
         heading, module = COMMANDS[name]
-        if not find_spec(f"pfsastore.cli.{module}"):
-            continue
         functions = vars(import_module(f"pfsastore.cli.{module}"))
         command = functions.get(f"{name}_") or functions[name.replace("-", "_")]
         app.command(name, help=_help(command), rich_help_panel=heading)(flattened(command))

@@ -46,6 +46,10 @@ def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
+def first_items(items: Sequence[Any], most: int) -> list[Any]:
+    return [*items[:most], *[f"{len(items) - most:,} more"] * (len(items) > most)]
+
+
 def _width(stream: TextIO) -> int | None:
     """The terminal's width. In a pipe or a file, lines are never broken."""
     return shutil.get_terminal_size().columns if stream.isatty() else None

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pfsastore.model.model import Model
     from pfsastore.store.values import SavedRun, Version
 
-_SYMBOLS_SHOWN = 20
+_SYMBOLS_SHOWN, _MOVES_SHOWN = 20, 4
 
 
 def list_(
@@ -66,7 +66,7 @@ def _listed(version: Version) -> dict[str, Any]:
 def show(ref: Ref, store: StoreAt, everything: Everything = False, as_json: Json = False) -> None:
     """Show a version: its measures, its origin and its states.
 
-    The most used states come first. Each transition is its symbol, its probability and its target.
+    The most used states come first, each with its likeliest transitions.
 
     Example:
       pfsastore show pump
@@ -84,7 +84,7 @@ def show(ref: Ref, store: StoreAt, everything: Everything = False, as_json: Json
         return
     output.facts(_facts(version, model))
     rows = [
-        (state["id"], state["label"], state["share"], _moves(state["transitions"]))
+        (state["id"], state["label"], state["share"], _moves(state["transitions"], everything))
         for state in sorted(states, key=lambda state: -state["share"])
     ]
     output.first_rows(["state", "label", "share", "symbol:probability>target"], rows, everything)
@@ -94,14 +94,13 @@ def _facts(version: Version, model: Model) -> dict[str, Any]:
     from pfsastore.lineage.diff import described
 
     machine, origin = model.machine, version.provenance
-    alphabet = machine.alphabet
     data = origin.data_length and f"{origin.data_length:,} values"
     return {
         "version": version.ref + " (head)" * version.is_head + " (archived)" * version.archived,
         "parent": version.parent,
         "step": f"{version.op}: {version.reason}",
         "states": version.n_states,
-        "symbols": [*alphabet[:_SYMBOLS_SHOWN], *["..."] * (len(alphabet) > _SYMBOLS_SHOWN)],
+        "symbols": output.first_items(machine.alphabet, _SYMBOLS_SHOWN),
         "entropy rate": f"{version.entropy_rate:.4f} bits a symbol",
         "complexity": f"{machine.complexity:.4f} bits",
         "distance": version.against and f"{output.cell(version.distance)} to the {version.against}",
@@ -135,8 +134,10 @@ def _states(machine: Machine) -> list[dict[str, Any]]:
     return states
 
 
-def _moves(transitions: list[dict[str, Any]]) -> list[str]:
-    return [f"{t['symbol']}:{t['probability']:.3f}>{t['target']}" for t in transitions]
+def _moves(transitions: list[dict[str, Any]], everything: bool) -> list[str]:
+    likeliest = sorted(transitions, key=lambda t: -t["probability"])
+    moves = [f"{t['symbol']}:{t['probability']:.3g}>{t['target']}" for t in likeliest]
+    return moves if everything else output.first_items(moves, _MOVES_SHOWN)
 
 
 def log(
