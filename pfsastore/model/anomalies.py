@@ -105,10 +105,11 @@ def _detail(scan: Scan, symbols: Symbols, stretch: Stretch) -> str:
         subject = scan.dataset.channels[channel] if scan.dataset.channels else f"Channel {channel}"
     if isinstance(gauge, Repeats):
         value = (scan.symbols.codes if channel is None else scan.channels[channel])[peak.start]
-        ending = f"{peak.stop - peak.start:,} times in a row; the limit is {gauge.limit(value):,}."
+        length, ending = f"{peak.stop - peak.start:,}", f"the limit is {gauge.limit(value):,}."
         if channel is None:
-            return f"The symbol is {symbols.alphabet[symbols.codes[peak.start]]!r} {ending}"
-        return f"{subject} is {value:.6g} {ending}"
+            symbol = symbols.alphabet[symbols.codes[peak.start]]
+            return f"Symbol {symbol!r} comes {length} times in a row; {ending}"
+        return f"{subject} stays at {value:.6g} for {length} samples; {ending}"
     assert band is not None
     values = scan.series(stretch.rule, peak)
     mean = (

@@ -172,7 +172,7 @@ class CaseJudge:
             return f"The trace has {events:,} events; the limit is {limit:,}."
         worst = int(verdicts.worst[trace])
         event, before = event_at(symbols, worst), event_at(symbols, worst - 1)
-        what = "The end" if event is END else repr(event)
+        what = "The end" if event is END else f"Event {event!r}"
         where = "at the start" if before is END else f"after {before!r}"
         return f"{what} {where} costs {verdicts.bits[worst]:.3g} bits."
 

@@ -36,7 +36,7 @@ def test_anomalies_gives_times_and_the_version_that_raised_them(pump):
     assert sum(step["times"] for step in found["transitions"]) == 60
     shown = pump("anomalies", "pump", "frozen.csv", "--explain").out
     assert "2026-01-01 01:00:00" in shown
-    assert "60 times in a row" in shown
+    assert "for 60 samples" in shown
     assert "first at" in shown
 
 

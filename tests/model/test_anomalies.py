@@ -40,7 +40,7 @@ def test_a_spike_and_a_frozen_sensor_are_found_in_the_training_data(signal):
     found = learnt(data).anomalies(data)
     assert any(a.kind == "range" and a.start <= 3000 < a.stop for a in found)
     assert found[0].kind == "stuck"
-    assert found[0].detail.startswith(f"The signal is {data[9000]:.6g} 200 times in a row")
+    assert found[0].detail.startswith(f"The signal stays at {data[9000]:.6g} for 200 samples")
 
 
 @pytest.mark.parametrize("signal", planted.SIGNALS.values())
@@ -137,7 +137,7 @@ def test_times_and_channels_are_named():
     dataset = ps.Dataset(values, times=times, channels=("flow", "pressure"))
     (found,) = learnt(data(0)).anomalies(dataset, kinds="stuck")
     assert (str(found.start_time), str(found.stop_time)) == ("2026-01-01T01:00", "2026-01-01T01:59")
-    assert found.detail.startswith("pressure is 0.5 60 times")
+    assert found.detail.startswith("pressure stays at 0.5 for 60 samples")
 
 
 def test_top_lists_flagged_stretches_and_then_the_next_worst(wave):
@@ -211,3 +211,24 @@ def test_labelled_anomalies_rank_first(series):
         for values, labels in series.values()
     )
     assert found >= 9
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_stretches_of_any_data_lie_in_one_sequence_and_hold_their_transitions(seed):
+    rng = np.random.default_rng(seed)
+
+    def sequences(scale):
+        lengths = [*rng.choice([0, 1, 3, 40, 300], rng.integers(4)), 600]
+        parts = [rng.normal(size=n).cumsum().round() * scale for n in rng.permutation(lengths)]
+        return [np.where(rng.random(len(part)) < 0.03, np.nan, part) for part in parts]
+
+    symbolizer = [ps.Quantile(3), ps.Sax(3, segment=4), ps.Wavelet(2)][seed % 3]
+    method, traces = [("fixed", False), ("jump", False), ("fixed", True)][seed // 3 % 3]
+    model = ps.learn(sequences(1), method, symbolizer=symbolizer, traces=traces).model
+    data = sequences(2)
+    bounds = np.cumsum([0, *map(len, data)])
+    for found in model.anomalies(data, top=20, threshold=rng.choice([0, 0.5, 1])):
+        assert bounds[found.case] <= found.start <= found.stop <= bounds[found.case + 1]
+        assert traces or all(found.start <= t.position < found.stop for t in found.transitions)
+    assert len(model.anomaly_scores(data)) == bounds[-1]
+    assert model.drift(data, size=100)[-1].stop == bounds[-1]
