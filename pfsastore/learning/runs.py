@@ -2,6 +2,7 @@
 
 from pfsastore import limits
 from pfsastore.data.symbols import Symbols
+from pfsastore.learning.stay_contexts import LEAST_COUNT
 from pfsastore.learning.stay_machine import learn_stays
 from pfsastore.lineage.recorder import Recorder
 
@@ -13,4 +14,5 @@ def learn(
 ) -> Recorder:
     """Remember up to `memory` earlier stays, where that occurs `min_count` times and helps."""
     memory = limits.whole("memory", memory, 0, MAX_MEMORY)
-    return learn_stays(symbols, max_stay, memory, limits.whole("min_count", min_count, 3))
+    min_count = limits.whole("min_count", min_count, LEAST_COUNT)
+    return learn_stays(symbols, max_stay, memory, min_count)

@@ -15,7 +15,10 @@ from pfsastore.data.symbols import Symbols
 from pfsastore.learning.stays import Stays, ranked
 
 OCTAVES = 32
-P = dict(strength=4.0, price=4.0, back=2, res=2)
+LEAST_COUNT = 3
+"""A context's chain goes as far as this many of its stays did."""
+_STRENGTH = 4.0  # how many stays the parent's frequencies are worth to a child
+_PRICE = 8.0  # the bits that a context must save
 
 
 def octave(lengths: Ints) -> Ints:
@@ -75,13 +78,13 @@ def choose(
 ) -> Contexts:
     """The contexts that foretell a stay's length and end better than their parents do."""
     n_symbols = len(symbols.alphabet)
-    lengths = np.minimum(stays.lengths, reach[stays.codes])
-    tokens = stays.codes * OCTAVES + octave(lengths)
+    stays = stays._replace(lengths=np.minimum(stays.lengths, reach[stays.codes]))
+    tokens = stays.codes * OCTAVES + octave(stays.lengths)
     usable = timed & stays.closed
     if symbols.traces:  # every trace starts in the same state, so END remembers nothing
         usable &= stays.codes != n_symbols - 1
     linked = usable & stays.opened & np.roll(timed, 1)
-    levels = list(_levels(stays, lengths, tokens, usable, linked, n_symbols, memory, min_count))
+    levels = list(_levels(stays, tokens, usable, linked, n_symbols, memory, min_count))
     parts = [Contexts.roots(reach, memory)]
     numbers, n = np.arange(n_symbols), n_symbols
     for depth, (level, kept) in enumerate(zip(levels, _worth_keeping(levels), strict=True), 1):
@@ -96,7 +99,6 @@ def choose(
 
 def _levels(
     stays: Stays,
-    lengths: Ints,
     tokens: Ints,
     usable: Array,
     linked: Array,
@@ -104,7 +106,7 @@ def _levels(
     memory: int,
     min_count: int,
 ) -> Iterator[_Level]:
-    outcomes = (np.log2(lengths) * P["res"] + 1e-9).astype(np.int64) * n_symbols + stays.following
+    outcomes = octave(stays.lengths**2) * n_symbols + stays.following  # lengths in half octaves
     contexts = stays.codes
     for depth in range(1, memory + 1):
         deeper = np.flatnonzero(linked & (contexts >= 0) & (np.roll(contexts, 1) >= 0))
@@ -120,7 +122,7 @@ def _levels(
         gains = _gains(
             (groups, outcomes[members]), (contexts[above], outcomes[above]), contexts[examples]
         )
-        reach = ranked(groups, lengths[members], np.full(len(examples), P["back"] - 1))
+        reach = ranked(groups, stays.lengths[members], np.full(len(examples), LEAST_COUNT - 1))
         yield _Level(contexts[examples], contexts[examples - 1], examples, reach, gains)
         contexts = np.full(len(contexts), -1)
         contexts[members] = groups
@@ -131,16 +133,18 @@ def _gains(own: tuple[Ints, Ints], above: tuple[Ints, Ints], parents: Ints) -> F
     parent's frequencies, against those frequencies. Both sides list (context, outcome) pairs."""
     from scipy.special import gammaln
 
-    scale, strength = int(above[1].max()) + 1, P["strength"]
+    scale = int(above[1].max()) + 1
     cells, counts = np.unique(own[0] * scale + own[1], return_counts=True)
     cells_above, counts_above = np.unique(above[0] * scale + above[1], return_counts=True)
     context, outcome = np.divmod(cells, scale)
-    shares = counts_above[np.searchsorted(cells_above, parents[context] * scale + outcome)]
-    shares = shares / np.bincount(above[0])[parents[context]]
-    each = gammaln(counts + strength * shares) - gammaln(strength * shares)
+    in_parent = counts_above[np.searchsorted(cells_above, parents[context] * scale + outcome)]
+    shares = in_parent / np.bincount(above[0])[parents[context]]
+    each = gammaln(counts + _STRENGTH * shares) - gammaln(_STRENGTH * shares)
     each -= counts * np.log(shares)
-    nats = np.bincount(context, each) + gammaln(strength) - gammaln(np.bincount(own[0]) + strength)
-    return np.asarray(nats / np.log(2) - P["price"])
+    nats = (
+        np.bincount(context, each) + gammaln(_STRENGTH) - gammaln(np.bincount(own[0]) + _STRENGTH)
+    )
+    return np.asarray(nats / np.log(2) - _PRICE)
 
 
 def _worth_keeping(levels: list[_Level]) -> list[Array]:

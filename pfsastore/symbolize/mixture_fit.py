@@ -204,8 +204,9 @@ class _Trials:
 def choose_length(stretches: Stretches) -> int:
     """A third of the signal's period, so that a window shows one phase of it.
 
-    The period is the first peak of the autocorrelation that rises nearly as far as any. A signal
-    without one gets the time in which its autocorrelation falls to 1/e.
+    The period is the first peak of the autocorrelation that rises nearly as far as any, above zero
+    and above the trough before it. A signal without one gets the time in which its autocorrelation
+    falls to 1/e.
     """
     shortest, longest = _CHOSEN_LENGTHS
     stretches.require(shortest)
@@ -214,7 +215,7 @@ def choose_length(stretches: Stretches) -> int:
         return shortest
     noise = 6 / np.sqrt(len(correlation) / 2)
     correlation = correlation[: len(correlation) // 4] / correlation[0]
-    rise = correlation - np.minimum.accumulate(correlation)
+    rise = correlation - np.maximum(np.minimum.accumulate(correlation), 0)
     length = int((correlation < 1 / np.e).argmax()) or longest
     if rise.max() > max(_PERIODIC, min(noise, 0.5)):
         first = int((rise > 0.7 * rise.max()).argmax())

@@ -63,7 +63,11 @@ def _check(symbolizer: Symbolizer, arrays: Mapping[str, Floats]) -> None:
     if isinstance(symbolizer, GmmWindows):
         limits.check_alphabet_size(k)
         diagonal = np.cumsum([0, *range(width, 1, -1)])
-        positive: list[Array] = [arrays["weights"], arrays["scale"], arrays["whiteners"][:, diagonal]]
+        positive: list[Array] = [
+            arrays["weights"],
+            arrays["scale"],
+            arrays["whiteners"][:, diagonal],
+        ]
     else:
         limits.check_alphabet_size(len(arrays["edges"]) + 1)
         positive = [arrays["edges"][1:] > arrays["edges"][:-1]]
