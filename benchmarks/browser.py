@@ -65,14 +65,15 @@ def page_rows(store):
 
 def main():
     splits = long_run()
-    data = sources.chain(np.random.default_rng(0).dirichlet([1] * 4, 1024)).sample(1_000_000)
-    merged = ps.learn(data, "dmarkov", max_depth=5, min_gain=0, max_states=20)
+    names = np.array(["register", "triage", "blood test", "antibiotics", "admission", "release"])
+    data = names[sources.chain(np.random.default_rng(0).dirichlet([1] * 6, 36)).sample(300_000)]
+    wordy = ps.learn(data, "dmarkov", max_depth=5, min_gain=0, split_states=5000)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         table(
             "The audit report",
             ["history", "steps", "size", "to write", "to open", "longest task"],
-            report_rows(folder, {"splits of 2 symbols": splits, "splits and merges of 4": merged}),
+            report_rows(folder, {"splits of 2 symbols": splits, "splits of 6 long symbols": wordy}),
         )
         with ps.open(folder / "many.db") as store:
             for _ in range(-(-100_000 // len(splits))):

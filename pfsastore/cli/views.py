@@ -54,7 +54,7 @@ class PlotOptions(OptionGroup):
 
 
 def plot(
-    kind: Annotated[Kind, Argument(metavar="KIND", help=f"One of {', '.join(Kind)}.")],
+    kind: Annotated[Kind, Argument(metavar="KIND", help="What to draw.")],
     ref: Ref,
     target: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
@@ -63,7 +63,7 @@ def plot(
     reading: ReadOptions,
     store: StoreAt,
     files: Annotated[
-        list[Path] | None, Argument(metavar="[FILE]...", help="Data, for the plots that show it.")
+        list[Path] | None, Argument(metavar="FILE...", help="Data, for the plots that show it.")
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:

@@ -97,9 +97,9 @@ def anomalies(model: Any, data: Any) -> Figure:
     scores, found = model.anomaly_scores(dataset), model.anomalies(dataset)
     n, count = len(dataset.values), f"{len(found):,} anomal{'y' if len(found) == 1 else 'ies'}"
     rows = 1 + (model.symbolizer is not None)
-    kinds = ", ".join(f"{rank} {one.kind}" for rank, one in enumerate(found[:_RANKED], 1))
+    kinds = ", ".join(f"({rank}) {one.kind}" for rank, one in enumerate(found[:_RANKED], 1))
     title = f"{count} in {counted(n, 'sample')}" + f". Worst: {kinds}" * bool(found)
-    figure, axes = panels(title, rows, size=(10, 1.4 + 1.9 * rows), sharex=True)
+    figure, axes = panels(title, rows, size=(11, 1.4 + 1.9 * rows), sharex=True)
     starts = ax.bins(n)
     x = ax.time_axis(axes[-1], dataset, starts)
     if model.symbolizer is not None:

@@ -1,6 +1,6 @@
 """What each page of the browser holds. The same values are its JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pfsastore.errors import OptionError
@@ -22,7 +22,7 @@ Query = Mapping[str, str]
 
 class View(NamedTuple):
     data: dict[str, Any]
-    pictures: Any = dict
+    pictures: Callable[[], dict[str, Any]] = dict
     """A function that gives what only the page needs, so that JSON pays for no layout."""
 
 
