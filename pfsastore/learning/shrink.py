@@ -26,6 +26,7 @@ from pfsastore.model.model import Model
 _ENTROPY = 0.1  # the share by which the entropy rate may rise, beyond _STATE_BITS a state removed
 _STATE_BITS = 4.0
 _PARTNERS = 32
+_FOLDS = 2_000  # tried in one scan, since each may run the length of a chain
 _REFUSALS = 200
 
 Offer = tuple[float, int, int]
@@ -91,7 +92,8 @@ class _Search:
         """The bits lost for each state removed; infinite if that is more than may be lost."""
         merger, n = self._merger, len(self._merger.state_of)
         most = self._spare_bits + self._state_bits * n
-        unions, loss = closure.close(*merger.arrays, a, b, most, 1, -1)
+        flows, delta, links, pending = merger.arrays
+        unions, loss = closure.close(flows, delta, links, pending, a, b, most, 1, -1)
         merger.unions = unions
         merger.undo()
         affordable = unions and loss <= self._spare_bits + self._state_bits * unions
@@ -104,6 +106,7 @@ class _Search:
         rows = rows[np.argsort(-merger.flows[rows, -1], kind="stable")]
         following = merger.start.delta[rows, self._symbol[rows]]
         pairs = [(a, b) for a, b in zip(rows.tolist(), following.tolist(), strict=True) if b >= 0]
+        pairs = pairs[:: -1 - len(pairs) // _FOLDS]
         twins: dict[tuple[int, int], list[int]] = {}
         for row in rows[self._elapsed[rows] & (self._elapsed[rows] - 1) == 0].tolist():
             others = twins.setdefault((self._symbol[row], self._elapsed[row]), [])

@@ -19,6 +19,9 @@ _CHANGED = 0.01
 """Without data, the share of guesses that may change, which bounds the loss whatever comes. A
 machine that forgets the past sees near ties where the data has a clear answer, so its own account
 of a change can be far too low."""
+_FORGOTTEN = 0.05
+"""A forecast this near the symbols' plain frequencies breaks its ties by noise. There the machine's
+own account alone counts."""
 
 
 class Accuracy:
@@ -34,14 +37,15 @@ class Accuracy:
                 f"the limit of {limits.MAX_CELLS // HORIZON:,}.",
                 "Reduce with method='auto', or learn with a smaller max_stay or memory.",
             )
-        own = _forecasts(machine.delta, machine.morph)
-        sources = [np.array([machine.stationary[:, None] * table for table in own])]
+        own = np.array(list(_forecasts(machine.delta, machine.morph)))
         if symbols is None:
-            likeliest = sources[0].argmax(axis=2)[..., None] == np.arange(len(machine.alphabet))
-            sources.append(likeliest * machine.stationary[:, None] * ALLOWED / _CHANGED)
+            likeliest = own.argmax(axis=2)[..., None] == np.arange(len(machine.alphabet))
+            other = likeliest * machine.stationary[:, None] * (ALLOWED / _CHANGED)
         else:
-            sources.append(_observed(model, symbols))
-        self._shares = np.stack(sources, axis=1).reshape(HORIZON, len(sources), -1)
+            other = _observed(model, symbols)
+        other[np.abs(own - machine.stationary @ machine.morph).max(axis=2) < _FORGOTTEN] = 0
+        own *= machine.stationary[:, None]
+        self._shares = np.stack([own, other], axis=1).reshape(HORIZON, 2, -1)
         self._rows = np.arange(machine.n_states) * len(machine.alphabet)
         self._start = list(self._each(machine.delta, machine.morph, np.arange(machine.n_states)))
 

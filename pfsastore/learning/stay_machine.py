@@ -19,7 +19,7 @@ from pfsastore.learning.stay_contexts import OCTAVES, Contexts, choose, octave
 from pfsastore.learning.stays import Stays, ranked
 from pfsastore.lineage.recorder import Recorder
 
-_ENOUGH_TO_LEND = 8
+_ENOUGH = 8  # stays or visits that say something of their kind
 
 
 def learn_stays(symbols: Symbols, max_stay: int, memory: int, min_count: int) -> Recorder:
@@ -29,6 +29,7 @@ def learn_stays(symbols: Symbols, max_stay: int, memory: int, min_count: int) ->
     reach = _pool_starts(stays, timed, n_symbols, max_stay)
     if symbols.traces:
         reach[-1] = 1
+        timed |= stays.codes == n_symbols - 1
     contexts = Contexts.roots(reach)
     if memory:
         contexts = choose(stays, timed, symbols, reach, memory, min_count)
@@ -75,7 +76,7 @@ def _lent(stays: Stays, timed: Array, pool_starts: Ints) -> Array:
     top = lengths == longest[codes]
     example[codes[top]] = seen[top]
     varied = np.bincount(codes[~top], minlength=n) > 0
-    needy = varied & (longest <= pool_starts) & (np.bincount(codes, minlength=n) >= _ENOUGH_TO_LEND)
+    needy = varied & (longest <= pool_starts) & (np.bincount(codes, minlength=n) >= _ENOUGH)
     lent = np.zeros(len(timed), bool)
     lent[example[needy]] = True
     return lent
@@ -106,8 +107,8 @@ class _Chains:
         return delta
 
     def _stand_ins(self, weights: Ints) -> Ints:
-        """Each visited state itself; for any other, the most visited one with the same symbol and
-        time that shares most of its context."""
+        """For each state that is seldom or never visited, the most visited one with the same symbol
+        and time that shares most of its context; for any other, itself."""
         n, depths = len(weights), self._contexts.depths[self._owner]
         above = self.first[self._contexts.parents[self._owner]] + self._elapsed - 1
         levels = [np.flatnonzero(depths == depth) for depth in range(1, depths.max() + 1)]
@@ -120,13 +121,16 @@ class _Chains:
         best[roots] = np.where(self._owner[last] == self._owner[roots], best[last], -1)
         for states in levels:
             best[states] = np.where(best[states] >= 0, best[states], best[above[states]])
-        return np.where(weights > 0, np.arange(n), np.where(best >= 0, best % n, -1))
+        return np.where(weights >= _ENOUGH, np.arange(n), np.where(best >= 0, best % n, -1))
 
     def machine(self, delta: Ints, counts: Ints) -> tuple[Machine, int]:
         """The machine on the visited states, and how many contexts those have."""
         weights = counts.sum(axis=1)
         visited = np.flatnonzero(weights)
-        delta, counts = self._stand_ins(weights)[delta[visited]], counts[visited]
+        delta, counts = delta[visited], counts[visited]
+        delta = np.where(
+            (counts > 0) & (weights[delta] > 0), delta, self._stand_ins(weights)[delta]
+        )
         delta[(delta < 0) & (counts > 0)] = weights.argmax()  # a symbol that only ends the data
         rows = np.where(delta >= 0, np.searchsorted(visited, delta), -1)
         machine = Machine.from_counts(self._alphabet, rows, counts, labels=self._labels(visited))

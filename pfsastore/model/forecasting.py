@@ -99,7 +99,7 @@ class Present(NamedTuple):
 
 
 def durations(model: Model, symbol: Any, horizon: int | None) -> Stay:
-    """A stay starts with the flow of its symbol out of all states, less the flow that repeats."""
+    """A stay starts wherever its symbol follows another, as often as the machine's flows say."""
     machine = model.machine
     if symbol not in machine.alphabet[: len(machine.alphabet) - (model.mode == "traces")]:
         listed = ", ".join(map(repr, machine.alphabet[:12])) + ", ..." * (
@@ -110,12 +110,12 @@ def durations(model: Model, symbol: Any, horizon: int | None) -> Stay:
     by_others = np.where(np.arange(len(machine.alphabet)) == code, 0.0, machine.flows)
     before = np.bincount(np.maximum(machine.delta, 0).ravel(), by_others.ravel(), n)
     entering = before * machine.morph[:, code]
-    if not entering.any():  # the symbol only opens the data, or nothing else occurs
-        entering = machine.flows[:, code]
-    if not entering.any():
-        raise OptionError(f"The model never emits {symbol!r}.", "Ask for another symbol.")
-    belief = np.bincount(np.maximum(machine.delta[:, code], 0), entering / entering.sum(), n)
-    return _stay(model, belief.astype(np.float64), code, horizon)
+    belief = np.bincount(np.maximum(machine.delta[:, code], 0), entering, n).astype(np.float64)
+    if not belief.any():  # no other symbol leads to it, so its stays start where the data did
+        belief = model.dynamics.restart[:n] * (machine.morph[:, code] > 0)
+    if not belief.any():
+        raise OptionError(f"No stay in {symbol!r} ever starts in this model.", "Ask for another.")
+    return _stay(model, belief / belief.sum(), code, horizon)
 
 
 def transition_curve(model: Model, symbol: Any, horizon: int | None) -> Floats:

@@ -51,8 +51,8 @@ def _places(n: int, size: int) -> Ints:
 
 def _sample(dataset: Dataset, segment: int) -> Array:
     """Finite values in order; with `segment` above one, means of that many samples."""
-    places = _places(max(len(dataset.values) - segment + 1, 0), max(_SAMPLE // segment, 512))
-    places = places[:, None] + np.arange(segment)
+    places = _places(len(dataset.values) // segment, max(_SAMPLE // segment, 512))
+    places = places[:, None] * segment + np.arange(segment)
     values = np.asarray(dataset.values[places], np.float64)
     if dataset.missing is not None:
         values[dataset.missing[places]] = np.nan

@@ -36,7 +36,7 @@ class Sfnn(Cells):
     def _fit(self, signal: Dataset) -> dict[str, Array]:
         one_channel(signal.values, self)
         k, dimension = self.params["k"], self.params["dimension"]
-        reach = max(int(_KEY_BITS / np.log2(k)) // 2, dimension)
+        reach = max(int(_KEY_BITS / np.log2(k)) // 2 + 1, dimension)
         windows = Stretches.of(signal).windows(2 * reach, _SAMPLE)[..., 0]
         candidates = equal_frequency_edges(windows.ravel(), _CANDIDATES)
         if len(candidates) < k:
@@ -65,9 +65,9 @@ class _Neighbours:
         return (self._ranks > edge) @ self._digits
 
     def falseness(self, keys: Floats) -> float:
-        """The mean squared distance between points that are next to each other by their keys."""
+        """The mean distance between points that are next to each other by their keys."""
         steps = np.diff(self._points[np.argsort(keys, kind="stable")], axis=0)
-        return float((steps**2).sum() / max(len(steps), 1))
+        return float(np.linalg.norm(steps, axis=1).sum() / max(len(steps), 1))
 
 
 def _descend(neighbours: _Neighbours, n_candidates: int, k: int) -> Ints:

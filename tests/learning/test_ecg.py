@@ -14,7 +14,7 @@ def test_from_a_record_to_forecasts(public_data):
     windows = ps.GmmWindows(3, length=100).fit(signal[:HALF])
     train, test = windows.transform(signal[:HALF]), windows.transform(signal[HALF:])
 
-    notes = wfdb.rdann(str(public_data / "ecg" / "100"), "atr")
+    notes = wfdb.read_annotations(public_data / "ecg" / "100", annotator="atr")
     beats = notes.sample[np.isin(notes.symbol, list("NAV"))] - HALF - windows.offset
     beats = beats[(beats > 100) & (beats < len(test) - 100)]
     assert np.mean(test[beats + 50] != 0) > 0.99  # the window holds the beat

@@ -6,7 +6,8 @@ from tests.signals import echoing_stays, independent_stays
 
 
 def memoryless(seed):
-    return independent_stays(4000, seed, lambda rng, n: rng.geometric(0.05, n))
+    """The test sequence is longer, or noise alone would move one of 100 steps by a point."""
+    return independent_stays(30_000 if seed else 4000, seed, lambda rng, n: rng.geometric(0.05, n))
 
 
 def cycles(seed):
@@ -23,7 +24,7 @@ def cycles(seed):
     ("source", "method", "share"),
     [
         (memoryless, "dwell", 0.6),
-        (cycles, "runs", 0.8),
+        (cycles, "runs", 0.85),
         (lambda s: echoing_stays(900, s), "runs", 1),
     ],
 )

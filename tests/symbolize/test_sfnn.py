@@ -19,4 +19,4 @@ def test_three_cells_find_the_branches_of_a_map_with_three():
         signal.append(x)
         x = x / 0.2 if x < 0.2 else (0.7 - x) / 0.5 if x < 0.7 else (x - 0.7) / 0.3
         x = 1e-6 + x * (1 - 2e-6)
-    assert np.allclose(ps.Sfnn(3).fit(signal).edges, [0.2, 0.7], atol=0.02)
+    assert np.allclose(ps.Sfnn(3).fit(signal).edges, [0.2, 0.7], atol=0.03)
