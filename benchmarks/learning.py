@@ -4,7 +4,7 @@ import numpy as np
 
 import pfsastore as ps
 from benchmarks import peers
-from benchmarks.timing import public_data, seconds, table, timed
+from benchmarks.timing import public_data, seconds, table, timed, warm
 from tests import sources
 
 N = 1_000_000
@@ -25,11 +25,6 @@ def samples(n, seed=100):
     }
     for name, machine in machines.items():
         yield name, machine, machine.sample(n, seed + 1), machine.sample(N, seed + 2)
-
-
-def warm(work, **options):
-    work()
-    return timed(work, **options)
 
 
 def default_learner(sizes, times):

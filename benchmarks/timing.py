@@ -16,6 +16,12 @@ def timed(work, repeats=5, budget=3.0, clock=time.perf_counter):
     return statistics.median(times), result
 
 
+def warm(work, **options):
+    """`timed`, after one call that loads the kernels."""
+    work()
+    return timed(work, **options)
+
+
 def seconds(value):
     if value >= 1:
         return f"{value:.3g} s"

@@ -39,10 +39,10 @@ def distance(machine, other, length):
 
 def depth(delta):
     sets, seen = frozenset([frozenset(range(len(delta)))]), set()
-    for length in itertools.count():
+    while True:
         sets = frozenset(states for states in sets if len(states) > 1)
         if not sets:
-            return length
+            return len(seen)
         if sets in seen:
             return None
         seen.add(sets)

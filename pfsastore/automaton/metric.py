@@ -96,11 +96,7 @@ class WordTree(NamedTuple):
         table = np.array([place.get(symbol, -1) for symbol in self.alphabet])
         return self._replace(symbols=table[self.symbols], alphabet=alphabet)
 
-    def shortened(self, most: int) -> WordTree:
-        """The words up to the greatest length at which there are no more than `most`."""
-        length = max(
-            1, int(np.searchsorted(np.cumsum(np.bincount(self.lengths)), most, "right")) - 1
-        )
+    def shortened(self, length: int) -> WordTree:
         kept = self.lengths <= length
         columns = self.symbols[kept], self.lengths[kept], self.probabilities[kept]
         return WordTree(*columns, length, self.alphabet)

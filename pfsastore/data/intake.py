@@ -71,18 +71,21 @@ def _from_array(data: Any, traces: bool) -> Dataset:
         if data.dtype.kind == "f" or data.ndim > 1:
             return _from_array(data.astype(np.float64).filled(np.nan), traces)
         return Dataset(np.asarray(data), missing=np.ma.getmaskarray(data))
+    columns = list(getattr(data, "columns", ()))
+    if len(columns) == 1:
+        return _from_array(data[columns[0]], traces)
     values = np.asarray(data)
     if values.ndim == 2 and traces:
         return _from_items(list(values), traces)
     if values.ndim > 2:
         raise DataError(f"The data has {values.ndim} dimensions.", "Give samples by channels.")
     if values.ndim == 2 and values.shape[1] != 1:
-        return Dataset(_channels(values))
+        return Dataset(_channels(values), channels=tuple(map(str, columns)) or None)
     values = values.reshape(-1)
-    if values.dtype.kind == "f" and "int" in str(getattr(data, "dtype", "")).lower():
-        # pandas and Polars hand over whole numbers with missing values as floats.
-        missing = np.isnan(values)
-        return Dataset(np.where(missing, 0, values).astype(np.int64), missing=missing)
+    declared = str(getattr(data, "dtype", "")).lower()
+    if values.dtype.kind in "fO" and hasattr(data, "to_list") and "float" not in declared:
+        # As arrays, pandas and Polars hand over whole numbers with missing values as floats.
+        return _from_items(data.to_list(), traces)
     if values.dtype.kind in "OT":
         return _from_items(values.tolist(), traces)
     if values.dtype.kind not in "biufUS":

@@ -68,16 +68,15 @@ def _causal(
     symbols: Symbols, contexts: ContextTree, quick: Machine, yardstick: Yardstick
 ) -> Recorder | None:
     """The causal run, unless the tree is tiny or a probe finds nothing of half its size."""
-    if symbols.traces:
-        return causal.of_traces(symbols, yardstick) if contexts.max_depth else None
-    if quick.n_states <= 2:
+    if quick.n_states <= 2 and not (symbols.traces and contexts.max_depth):
         return None
     probed = futures.head(symbols, _PROBED)
-    found = futures.search(probed, quick, min(2 * quick.n_states, _PROBED_STATES), tries=2)
-    if found is not None and len(probed) < len(symbols):
+    most = max(min(2 * quick.n_states, _PROBED_STATES), quick.n_states // 8)
+    found = futures.find(symbols, quick) if symbols.traces else futures.find(probed, quick, most)
+    if found is not None and len(probed) < len(symbols) and not symbols.traces:
         if 2 * found.machine.n_states > quick.n_states:
             return None
-        found = causal.of_stream(symbols, found.machine, tries=1)
+        found = futures.find(symbols, found.machine)
     if found is None or found.bits > description_length(quick, len(symbols)):
         return None
     if found.machine.flows.sum() < (1 - FEW) * len(symbols):

@@ -22,7 +22,7 @@ def merge_closest_rows(
     machine, so such a merge is turned down.
     """
     machine = recorder.machine
-    merger = Merger(recorder, yardstick.noting() if eta is None else yardstick)
+    merger = Merger(recorder, yardstick)
     deepest = None if (machine.delta >= 0).all() else machine.depth
     pairs, refusal = _Pairs(machine), ""
     with progress.task("Merging") as advance:
@@ -30,12 +30,10 @@ def merge_closest_rows(
             refusal = ""
             for row_distance, a, b in pairs.closest_first():
                 merger.attempt(a, b)
-                distance = merger.distance(eta if eta is not None and refusal else 2.0)
-                if eta is not None and distance >= eta:
-                    fault = "" if refusal else f"would give d = {distance:.3g}, and eta is {eta:g}"
-                elif deepest is not None and depth(merger.tables()[0], deepest) is None:
+                distance, fault = merger.check(eta, quickly=bool(refusal))
+                if not fault and deepest is not None and depth(merger.tables()[0], deepest) is None:
                     fault = f"would need a memory longer than {deepest} symbols"
-                else:
+                if not fault:
                     why = f"have the closest rows that may merge, {row_distance:.3g} apart"
                     pairs.replace(
                         merger.keep(why, distance, row_distance=row_distance), merger.flows

@@ -7,9 +7,10 @@ import numpy as np
 from pfsastore import limits
 from pfsastore.arrays import Array, Ints
 from pfsastore.automaton.machine import Context, Machine
+from pfsastore.data.alphabet import END
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import Words, end_code
-from pfsastore.errors import LimitError
+from pfsastore.errors import DataError, LimitError
 from pfsastore.learning import context_kernels as kernels
 from pfsastore.learning.context_kernels import CHILDREN, DEPTH, FIRST, OWN, START, STOP, SYMBOL
 from pfsastore.learning.description import prices, row_bits
@@ -108,6 +109,8 @@ class ContextTree:
         counts = self._tally(self.nodes[leaves, START], self.nodes[leaves, STOP])
         if counts.sum() < (1 - FEW) * self.total:
             self._pad(counts, leaves, inner)
+        if self.alphabet[-1] is END and not counts[:, -1].any():
+            self._place_ends(counts)
         row_of = np.full(self.size, -1)
         row_of[leaves] = np.arange(len(leaves))
         delta = np.where(counts > 0, 0, -1)
@@ -133,6 +136,16 @@ class ContextTree:
                     slice(*np.searchsorted(places, self.nodes[inner[i], [START, STOP]]))
                 ]
                 counts[below] += apportion(short[i], counts[below])
+
+    def _place_ends(self, counts: Ints) -> None:
+        """Where a gap hides the state before every end, let the heaviest state end the traces."""
+        ends = self.words.counts[self.words.rows[:, 0] == len(self.alphabet) - 1].sum()
+        if not ends:
+            raise DataError(
+                "Every trace has a missing value too near its end for this depth.",
+                "Use a smaller depth, or drop the missing values.",
+            )
+        counts[counts.sum(axis=1).argmax(), -1] = ends
 
     def _contexts(self, leaves: Ints) -> list[Context]:
         depths = self.nodes[leaves, DEPTH]

@@ -17,6 +17,7 @@ from pfsastore.data.words import end_code
 SYMBOL, COUNT, TARGET, SIBLING, CHILD, TOTAL, RED = range(7)
 _COMPARED = 256  # pairs of nodes that one test looks at, nearest first
 _NOVELTY = 0.02  # how much a red node that a symbol has never entered counts as if it had
+_HOPELESS = 16.0
 _DOUBT = 4.0  # bits of evidence against a pair of nodes that forbid a merge
 
 
@@ -149,6 +150,8 @@ def _evidence(tree: Array, red: int, blue: int, pairs: Array, edges: Ints, end: 
         if bits < -_DOUBT - math.log2((depth + 1) * tree[blue, TOTAL] / tree[y, TOTAL]):
             return -np.inf
         total += bits
+        if total < -_HOPELESS:
+            return -np.inf
     return total
 
 

@@ -20,6 +20,10 @@ from pfsastore.learning.least_loss import merge_least_loss
 from pfsastore.learning.recounting import count_on, living, restricted, walk
 from pfsastore.lineage.recorder import Recorder
 
+SEARCHED = 2_000_000
+MOST_STATES = 1024
+_TRIES = 4
+_FAILURES = 2
 _STRETCH = 24  # a stream is cut no more often than this
 
 
@@ -37,23 +41,43 @@ def head(symbols: Symbols, n: int) -> Symbols:
     return replace(symbols, codes=symbols.codes[:n], starts=symbols.starts[:kept])
 
 
-def search(symbols: Symbols, guide: Machine, most: int, tries: int) -> Found | None:
-    """The best machine of at most `most` states that a few ways to cut the data give.
+def find(
+    symbols: Symbols, guide: Machine, most: int = MOST_STATES, searched: int = SEARCHED
+) -> Found | None:
+    """The machine of at most `most` states that the first `searched` symbols show, counted on all.
 
-    A stream is cut where `guide` is in one of its heaviest states, which may be a mixture of true
+    `guide` is any machine of the same data.
+    """
+    part, most = head(symbols, searched), min(most, MOST_STATES)
+    found = _tried(part, part.starts, most) if symbols.traces else _search(part, guide, most)
+    if found is None or len(part) == len(symbols):
+        return found
+    return _settled(found.machine, symbols)
+
+
+def _search(symbols: Symbols, guide: Machine, most: int) -> Found | None:
+    """The best of a few ways to cut a stream.
+
+    It is cut where the guide is in one of its heaviest states, which may be a mixture of true
     states. A better machine makes purer cuts, so each improvement guides the next try.
     """
     best: Found | None = None
-    rows = _rows(guide, symbols)
-    queue = [(rows, row) for row in _heaviest(guide, tries)]
-    for _ in range(tries):
-        if not queue:
+    rows, size, failures = _rows(guide, symbols), guide.n_states, 0
+    queue = [(rows, row) for row in _heaviest(guide, _TRIES)]
+    for _ in range(_TRIES):
+        if not queue or failures == _FAILURES:
             break
-        rows, row = queue.pop(0)
-        found = _tried(symbols, _cuts(rows, row), most)
-        if found is not None and (best is None or found.bits < best.bits - 1):
-            best, rows = found, _rows(found.machine, symbols)
-            queue[:0] = [(rows, row) for row in _heaviest(found.machine, 1)]
+        found = _tried(symbols, _cuts(*queue.pop(0)), most)
+        failures += found is None
+        if found is None:
+            continue
+        better = best is None or found.bits < best.bits - 1
+        best = found if better else best
+        if found.machine.n_states == size:  # the guide, or the best so far, is confirmed
+            break
+        if better:
+            size = found.machine.n_states
+            queue.insert(0, (_rows(found.machine, symbols), _heaviest(found.machine, 1)[0]))
     return best
 
 
@@ -71,24 +95,18 @@ def _cuts(rows: Array, row: int) -> Ints:
     return places[np.diff(places // _STRETCH, prepend=-1) > 0]
 
 
-def folded(symbols: Symbols, starts: Ints, most: int) -> Machine | None:
-    """The machine that the stretches from each start to the next fold into."""
-    tables = (
-        fold(symbols, starts, np.append(starts[1:], len(symbols)), most) if len(starts) else None
-    )
-    if tables is None:
-        return None
-    return _plain(symbols, *tables)
-
-
 def _tried(symbols: Symbols, starts: Ints, most: int) -> Found | None:
-    machine = folded(symbols, starts, most)
-    return None if machine is None else settled(recurrent(_merged(machine), 1.0), symbols)
+    """The machine that the stretches from each start to the next fold into."""
+    stops = np.append(starts[1:], len(symbols))
+    tables = fold(symbols, starts, stops, most) if len(starts) else None
+    machine = None if tables is None else _plain(symbols, *tables)
+    return None if machine is None else _settled(recurrent(_merged(machine), 1.0), symbols)
 
 
-def settled(machine: Machine, symbols: Symbols) -> Found | None:
-    """The least machine on this structure that the symbols ask for."""
-    recounted = counted(machine, symbols)
+def _settled(machine: Machine, symbols: Symbols) -> Found | None:
+    """The least machine on this structure that the symbols ask for, if they settle in it."""
+    delta, counts = count_on(machine, symbols)
+    recounted = _plain(symbols, delta, counts) if 2 * counts.sum() >= len(symbols) else None
     if recounted is None:
         return None
     machine = recurrent(_merged(recounted))
@@ -101,12 +119,6 @@ def _plain(symbols: Symbols, delta: Ints, counts: Ints) -> Machine | None:
         return None
     rows = np.where(counts > 0, np.cumsum(alive)[delta] - 1, -1)
     return Machine.from_counts(symbols.alphabet, rows[alive], counts[alive])
-
-
-def counted(machine: Machine, symbols: Symbols) -> Machine | None:
-    """The machine's structure with the counts of these symbols; None if they never settle in it."""
-    delta, counts = count_on(machine, symbols)
-    return _plain(symbols, delta, counts) if 2 * counts.sum() >= len(symbols) else None
 
 
 def _merged(machine: Machine) -> Machine:

@@ -30,8 +30,6 @@ def merge_least_loss(
 
     A machine without counts has no description length: there the merges that lose nothing are free.
     """
-    if yardstick is not None and eta is None:
-        yardstick = yardstick.noting()
     merger = Merger(recorder, yardstick)
     with progress.task("Merging") as advance:
         search = _Search(merger, eta, advance)
@@ -132,14 +130,9 @@ class _Search:
         """Merge unless d forbids it. Returns the rows of the new states."""
         merger = self._merger
         merger.attempt(a, b)
-        distance = (
-            None if self._eta is None else merger.distance(self._eta if self.refusal else 2.0)
-        )
-        if distance is not None and self._eta is not None and distance >= self._eta:
-            self.refusal = self.refusal or (
-                f"the best merge, of {merger.pair()}, would give d = {distance:.3g}, "
-                f"and eta is {self._eta:g}"
-            )
+        distance, fault = merger.check(self._eta, quickly=bool(self.refusal))
+        if fault:
+            self.refusal = self.refusal or f"the best merge, of {merger.pair()}, {fault}"
             merger.undo()
             return []
         loss = merger.loss / self._total

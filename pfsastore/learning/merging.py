@@ -16,7 +16,7 @@ from pfsastore.errors import OptionError
 from pfsastore.learning import closure
 from pfsastore.lineage.recorder import Move, Recorder
 
-_NOTED_WORDS = 100_000
+_NOTING = 10_000_000  # about the most steps of work that noting d may take over a run, times a log
 
 
 class Yardstick:
@@ -36,10 +36,6 @@ class Yardstick:
     @cached_property
     def words(self) -> WordTree:
         return self._words()
-
-    def noting(self) -> Yardstick:
-        """For merges that only note d: if there are very many words, the shorter ones alone."""
-        return Yardstick(self.against, lambda: self.words.shortened(_NOTED_WORDS))
 
 
 class Merger:
@@ -66,6 +62,7 @@ class Merger:
         self._pair = 0, 0
         self._moves: list[Move] = []
         self._next_id = recorder.next_id
+        self._shortened: dict[int, WordTree] = {}
         self._row_of = np.empty(n, np.int64)
         self._merged = np.empty((n, n_symbols), np.int64), np.empty((n, n_symbols)), np.empty(n)
 
@@ -97,6 +94,40 @@ class Merger:
         """d with the trial. It stops adding up at `most`."""
         return self._words.excess(*self.tables(), most)
 
+    def check(self, eta: float | None, quickly: bool) -> tuple[float | None, str]:
+        """d with the trial if there is an `eta`, and what is wrong if d reaches it.
+
+        With `quickly`, a d that is too large is not added up to its end.
+        """
+        if eta is None:
+            return None, ""
+        distance = self.distance(eta if quickly else 2.0)
+        return distance, f"would give d = {distance:.3g}, and eta is {eta:g}" * (distance >= eta)
+
+    def _note(self) -> tuple[float, int]:
+        """d where it decides nothing, and the word length that it reached.
+
+        In the middle of a long run on a large machine, d would cost far more than the merging, so
+        it takes shorter words there. No merge changes the frequencies of single symbols.
+        """
+        length, cells = self._words.length, len(self.state_of) * len(self.start.alphabet)
+        allowed = _NOTING / min(len(self.state_of), len(self._moves) + 1)
+        while length > 1 and self._n_words[length] + length * cells > allowed:
+            length -= 1
+        if length == 1:
+            return self._of_symbols, 1
+        if length not in self._shortened:
+            self._shortened[length] = self._words.shortened(length)
+        return self._shortened[length].excess(*self.tables()), length
+
+    @cached_property
+    def _n_words(self) -> list[int]:
+        return list(np.cumsum(np.bincount(self._words.lengths)).tolist())
+
+    @cached_property
+    def _of_symbols(self) -> float:
+        return float(self._words.shortened(1).distance(self.start))
+
     def pair(self) -> str:
         """The trial's two states, for a reason."""
         return "states {} and {}".format(*sorted(self.state_of[row] for row in self._pair))
@@ -118,14 +149,11 @@ class Merger:
         if facts["row_distance"] is None:
             facts["row_distance"] = float(np.abs(a / (a.sum() or 1) - b / (b.sum() or 1)).sum())
         reason = f"{self.pair()} {why}" + f"; forces {self.unions - 1} more" * (self.unions > 1)
-        against = None
-        if self.yardstick is not None:
-            distance, against = (
-                self.distance() if distance is None else distance,
-                self.yardstick.against,
-            )
-            if self._words.length < LENGTH:
-                facts["word_length"] = self._words.length
+        against = None if self.yardstick is None else self.yardstick.against
+        if against is not None:
+            distance, length = self._note() if distance is None else (distance, self._words.length)
+            if length < LENGTH:
+                facts["word_length"] = length
         fine = {
             root: sorted(self.state_of.pop(row) for row in rows) for root, rows in groups.items()
         }
@@ -140,6 +168,12 @@ class Merger:
         return {root: groups[root] for root in roots}
 
     def finish(self, stop_reason: str | None = None) -> None:
+        """Record the kept merges. The last always has d in full."""
+        if self._moves and "word_length" in (facts := dict(self._moves[-1].facts)):
+            facts["word_length"] = self._words.length
+            if self._words.length == LENGTH:
+                del facts["word_length"]
+            self._moves[-1] = self._moves[-1]._replace(facts=facts, distance=self.distance())
         self.recorder.merge(self._moves)
         if stop_reason is not None:
             self.recorder.stop_reason = stop_reason
@@ -148,7 +182,7 @@ class Merger:
         """Refuse to end above `max_states`."""
         if max_states is not None and len(self.state_of) > max_states:
             raise OptionError(
-                f"max_states {max_states} cannot be met: at {len(self.state_of)} states, {obstacle}.",
+                f"max_states {max_states} cannot be met: at {len(self.state_of)}, {obstacle}.",
                 "Raise max_states or eta, or leave one of them out.",
             )
 
@@ -157,7 +191,7 @@ def merge_pairs(
     recorder: Recorder, yardstick: Yardstick, pairs: Iterable[tuple[int, int]], why: str
 ) -> None:
     """Merge pairs of rows of the recorder's machine, one step for each that is still apart."""
-    merger = Merger(recorder, yardstick.noting())
+    merger = Merger(recorder, yardstick)
     for a, b in pairs:
         a, b = merger.find(a), merger.find(b)
         if a != b:

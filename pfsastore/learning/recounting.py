@@ -15,7 +15,7 @@ _ROUNDS = 8
 
 
 def walk(machine: Machine, symbols: Symbols) -> Iterator[tuple[Array, Array, Walker]]:
-    """The codes in pieces, each with its emitting rows (negative if unsure) and the walker after."""
+    """The codes in pieces, each with its emitting rows (negative if unsure) and the walker."""
     walker = Walker(Tables.of(machine))
     with progress.task("Counting", len(symbols)) as advance:
         for start, stop in spans(len(symbols), max(_PIECE, machine.delta.size)):
@@ -72,11 +72,15 @@ def living(delta: Ints, counts: Ints) -> tuple[Array, Ints]:
 
 
 def restricted(machine: Machine, keep: Array, delta: Ints, counts: Ints) -> Machine:
-    """These transitions and counts on the states to `keep`, with their names."""
+    """These transitions and counts on the states to `keep`, with their names.
+
+    A transition without counts goes, unless the machine held it without any, as a way to back off.
+    """
     rows = np.flatnonzero(keep).tolist()
+    held = (machine.delta >= 0) & (machine.morph == 0) & keep[delta]
     return Machine.from_counts(
         machine.alphabet,
-        np.where(counts > 0, np.cumsum(keep)[delta] - 1, -1)[rows],
+        np.where((counts > 0) | held, np.cumsum(keep)[delta] - 1, -1)[rows],
         counts[rows],
         state_ids=[machine.state_ids[row] for row in rows],
         labels=[machine.labels[row] for row in rows],

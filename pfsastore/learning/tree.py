@@ -4,15 +4,18 @@ import math
 from collections import deque
 
 from pfsastore.data.symbols import Symbols
-from pfsastore.data.words import TooManyWordsError, count_words
+from pfsastore.data.words import count_words
+from pfsastore.errors import LimitError
 from pfsastore.learning.contexts import ContextTree
 from pfsastore.learning.splitting import Splitter
+from pfsastore.limits import MAX_CELLS
 from pfsastore.lineage.recorder import Recorder
 
 _FIRST_WORDS = 1 << 16  # the first depth tried has at most about this many possible contexts
 _SPARSE = 1 << 11  # with so few words, a much deeper look costs little
 _AHEAD = 16  # how deep to look when it costs little, even if nothing shallower gains
 _DEEPEST = 32
+_LARGE = 1_250_000  # contexts times symbols; a tree of this size goes no deeper unless asked to
 
 
 def learn(symbols: Symbols, *, max_depth: int | None = None) -> Recorder:
@@ -30,23 +33,31 @@ def first_tree(symbols: Symbols, max_depth: int | None) -> ContextTree:
         return _pruned(symbols, max_depth)
     try:
         depth = int(math.log(_FIRST_WORDS, max(len(symbols.alphabet), 2)) + 1e-9)
-        return _pruned(symbols, max(depth, 2))
-    except TooManyWordsError:
+        tree = _pruned(symbols, max(depth, 2))
+    except LimitError:
         return _pruned(symbols, 1)
+    return tree if _cells(tree) <= MAX_CELLS // 4 else _pruned(symbols, 1)
 
 
 def deepened(tree: ContextTree, symbols: Symbols) -> ContextTree:
     """Search deeper while the best tree comes near the depth searched."""
-    while (depth := tree.max_depth) < _DEEPEST:
+    while (depth := tree.max_depth) < _DEEPEST and _cells(tree) < _LARGE:
         sparse = len(tree.words.counts) <= _SPARSE
         cheap = depth < _AHEAD and (sparse or len(symbols) <= _FIRST_WORDS)
         if tree.depth() < depth - depth // 8 and not cheap:
             break
         try:
-            tree = _pruned(symbols, min(depth * (4 if sparse else 2), _DEEPEST))
-        except TooManyWordsError:
+            deeper = _pruned(symbols, min(depth * (4 if sparse else 2), _DEEPEST))
+        except LimitError:
             break
+        if _cells(deeper) > 4 * _LARGE:
+            break
+        tree = deeper
     return tree
+
+
+def _cells(tree: ContextTree) -> int:
+    return tree.size * len(tree.alphabet)
 
 
 def _pruned(symbols: Symbols, depth: int) -> ContextTree:

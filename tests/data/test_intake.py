@@ -33,7 +33,11 @@ def test_every_container_gives_one_model_and_one_digest(make):
         [np.zeros(3, int), np.ones(3, np.uint8)],
         np.ma.masked_equal([0, 0, 0, 9, 1, 1, 1], 9),
         pd.Series([0, 0, 0, None, 1, 1, 1], dtype="Int64"),
+        pd.Series([0, 0, 0, None, 1, 1, 1], dtype="category"),
+        pd.DataFrame({"a": [0, 0, 0, None, 1, 1, 1]}, dtype="Int64"),
         pl.Series([0, 0, 0, None, 1, 1, 1]),
+        pl.DataFrame({"a": [0, 0, 0, None, 1, 1, 1]}),
+        pl.Series([[0, 0, 0, None], [1, 1, 1]]),
     ],
 )
 def test_nothing_is_counted_across_a_break(data):

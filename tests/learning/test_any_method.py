@@ -55,6 +55,14 @@ def test_a_symbol_that_only_ends_the_data_keeps_its_count():
     assert machine.delta[1, 2] == 0
 
 
+@pytest.mark.parametrize("trace", [["a", "b", "a", None], [None, "a", "b"], [None]])
+def test_traces_with_gaps_at_their_edges(trace):
+    for method in METHODS[:-1]:
+        run = ps.learn([trace] * 50, method, traces=True)
+        assert run.machine.counts[:, -1].sum() == 50
+        assert_sound(run)
+
+
 def test_fixed_has_every_observed_word():
     data = sources.example1().sample(3000).tolist()
     machine = ps.learn(data, "fixed", depth=3).machine

@@ -1,0 +1,105 @@
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+
+import pfsastore as ps
+from pfsastore.data import words
+from tests import sources
+from tests.postgres import PASSWORD, postgres_server, postgres_url  # noqa: F401
+
+SERIES = {f"pump-{seed}": sources.lag3().sample(3000, seed) for seed in range(6)}
+OPTIONS = {"method": "tree", "max_depth": 4}
+
+
+def assert_as_if_alone(outcomes):
+    for name, data in SERIES.items():
+        alone = ps.learn(data, **OPTIONS)
+        assert outcomes[name].error is None
+        assert outcomes[name].run.model == alone.model
+        assert outcomes[name].run.steps == alone.steps
+
+
+def test_one_bad_series_does_not_stop_the_rest(tmp_path):
+    np.save(tmp_path / "one.npy", SERIES["pump-0"])
+    series = {"empty": [], **SERIES, "lost": tmp_path / "lost.npy"}
+    series |= {"pump-0": tmp_path / "one.npy", "pump-1": lambda: SERIES["pump-1"]}
+    outcomes = ps.learn_many(series, **OPTIONS)
+    assert list(outcomes) == list(series)
+    assert "empty" in str(outcomes["empty"].error)
+    assert "lost.npy" in str(outcomes["lost"].error)
+    assert_as_if_alone(outcomes)
+
+
+def test_processes_save_once_and_count_shards(tmp_path, monkeypatch):
+    path, long = tmp_path / "fleet.db", sources.example1().sample(50_000)
+    whole = ps.learn(long, "dmarkov")
+    monkeypatch.setattr(words, "_SHARD", 3001)
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        first, again = (
+            ps.learn_many(SERIES, pool, store=path, key="week 1", **OPTIONS) for _ in range(2)
+        )
+        sharded = ps.learn(long, "dmarkov", executor=pool)
+    assert (sharded.model, sharded.steps) == (whole.model, whole.steps)
+    assert_as_if_alone(first)
+    assert [outcome.ref for outcome in first.values()] == [o.ref for o in again.values()]
+    with ps.open(path) as store:
+        assert [len(store.runs(name)) for name in SERIES] == [1] * len(SERIES)
+
+
+@pytest.mark.parametrize(
+    ("series", "options", "message"),
+    [
+        (["abab"], {}, "no names"),
+        ([("a", "abab"), ("a", "baba")], {}, "Two series"),
+        ({}, {"method": "best"}, "no method"),
+        ({}, {"store": 3}, "path or URL"),
+    ],
+)
+def test_a_wrong_call_is_refused_as_a_whole(series, options, message):
+    with pytest.raises(ps.PfsaError, match=message):
+        ps.learn_many(series, **options)
+
+
+def test_a_dask_cluster_survives_a_worker_that_dies_after_saving(
+    postgres_url, tmp_path, monkeypatch
+):
+    distributed = pytest.importorskip("distributed")
+
+    def die_after_saving(marker):
+        """The worst moment: the save is committed, and the scheduler never hears of it."""
+        save = ps.Store.save
+
+        def fatal(store, name, *arguments, **options):
+            version = save(store, name, *arguments, **options)
+            if name == "pump-2" and not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), 9)
+            return version
+
+        ps.Store.save = fatal
+
+    long = sources.example1().sample(50_000)
+    whole = ps.learn(long, "dmarkov")
+    monkeypatch.setattr(words, "_SHARD", 9001)
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        client.run(partial(die_after_saving, tmp_path / "died"))
+        outcomes = ps.learn_many(SERIES | {"empty": []}, client, store=postgres_url, **OPTIONS)
+        sharded = ps.learn(long, "dmarkov", executor=client)
+        logs = str([client.get_scheduler_logs(), client.get_worker_logs()])
+    assert (tmp_path / "died").exists()
+    assert PASSWORD not in logs
+    assert isinstance(outcomes["empty"].error, ps.PfsaError)
+    assert_as_if_alone(outcomes)
+    assert (sharded.model, sharded.steps) == (whole.model, whole.steps)
+    with ps.open(postgres_url) as store:
+        assert [len(store.runs(name)) for name in SERIES] == [1] * len(SERIES)
+        assert store.load("pump-2") == outcomes["pump-2"].run.model
+        assert not store.verify()
