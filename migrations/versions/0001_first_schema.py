@@ -26,6 +26,7 @@ INDEXES = [
     ("versions", "distance", "distance?", False),
     ("states", "state", "run_id state", True),
     ("states", "node", "run_id node last_step", True),
+    ("transitions", "source", "run_id source code last_step", True),
     ("aliases", "alias", "alias", False),
     ("aliases", "version", "model_id number", False),
     ("tags", "value", "tag value", False),

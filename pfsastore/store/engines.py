@@ -34,6 +34,7 @@ _MEANINGS: dict[int | str, tuple[str, str]] = {
     "25006": ("is read-only", _UNCHANGED),
     "XX001": _DAMAGED,
     "XX002": _DAMAGED,
+    "57014": ("cancelled the request", f"{_UNCHANGED} Check the server's statement_timeout."),
     "08": _LOST,
     "57": _LOST,
 }

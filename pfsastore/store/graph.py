@@ -98,31 +98,36 @@ _ALIVE = "run_id = :run AND last_step >= :step AND first_step <= :step"
 _STATES = text(
     f"SELECT state FROM pfsa_states WHERE {_ALIVE} AND (state = :state OR label = :label)"
 )
-_EDGES = f"""
-    edges(source, code, target) AS MATERIALIZED (
-        SELECT source, code,
-               (SELECT s.state FROM pfsa_states s
-                WHERE s.run_id = :run AND s.node = t.target_node AND s.last_step >= :step
-                ORDER BY s.last_step LIMIT 1)
-        FROM pfsa_transitions t WHERE {_ALIVE}
-    )
-"""
-_REACHABLE = text(f"""
-    WITH RECURSIVE {_EDGES}, reached(state) AS (
+_TARGET = """(
+    SELECT s.state FROM pfsa_states s
+    WHERE s.run_id = :run AND s.node = t.target_node AND s.last_step >= :step
+    ORDER BY s.last_step LIMIT 1
+)"""
+
+
+def _walking(sql: str) -> dict[str, TextClause]:
+    """A walk for each backend. Unless told, SQLite would read the whole run for each move."""
+    hinted = sql.replace("transitions t", "transitions t INDEXED BY pfsa_transitions_source")
+    return {"sqlite": text(hinted), "postgresql": text(sql)}
+
+
+_REACHABLE = _walking(f"""
+    WITH RECURSIVE reached(state) AS (
         SELECT CAST(:state AS INTEGER)
         UNION
-        SELECT edges.target FROM reached JOIN edges ON edges.source = reached.state
+        SELECT {_TARGET} FROM reached CROSS JOIN pfsa_transitions t
+        WHERE t.source = reached.state AND {_ALIVE}
     )
     SELECT state FROM reached ORDER BY state
 """)
 # The word is one parameter: the codes of its symbols, each with the same number of digits.
-_FOLLOW = text(f"""
-    WITH RECURSIVE {_EDGES}, walk(done, state) AS (
+_FOLLOW = _walking(f"""
+    WITH RECURSIVE walk(done, state) AS (
         SELECT 0, state FROM pfsa_states
         WHERE {_ALIVE} AND state = COALESCE(CAST(:state AS INTEGER), state)
         UNION
-        SELECT walk.done + 1, edges.target FROM walk JOIN edges ON edges.source = walk.state
-        WHERE walk.done < :length AND edges.code =
+        SELECT walk.done + 1, {_TARGET} FROM walk CROSS JOIN pfsa_transitions t
+        WHERE walk.done < :length AND t.source = walk.state AND {_ALIVE} AND t.code =
             CAST(SUBSTR(:word || '{"0" * _WIDTH}', walk.done * {_WIDTH} + 1, {_WIDTH}) AS INTEGER)
     )
     SELECT state FROM walk WHERE done = :length ORDER BY state
@@ -159,7 +164,7 @@ def joined(session: Session, place: Place, a: int | str, b: int | str) -> int | 
 
 def reachable(session: Session, place: Place, state: int | str) -> list[int]:
     start = _alive(session, place, state)
-    rows = session.rows(_REACHABLE, run=place.run_id, step=place.step, state=start)
+    rows = session.rows(_REACHABLE[session.backend], run=place.run_id, step=place.step, state=start)
     return [row[0] for row in rows]
 
 
@@ -185,10 +190,9 @@ def follow(
     if None in codes:
         return []
     spelt = "".join(f"{code:0{_WIDTH}}" for code in codes)
-    at = {"run": place.run_id, "step": place.step}
-    return [
-        row[0] for row in session.rows(_FOLLOW, state=state, word=spelt, length=len(codes), **at)
-    ]
+    at = {"run": place.run_id, "step": place.step, "state": state}
+    rows = session.rows(_FOLLOW[session.backend], word=spelt, length=len(codes), **at)
+    return [row[0] for row in rows]
 
 
 def lineage(versions: list[Version]) -> nx.DiGraph[int]:

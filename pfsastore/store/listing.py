@@ -27,29 +27,27 @@ _DESCRIBE = """
            m.head, m.archived, r.mode, r.author, r.created,
            r.operation, r.method, r.options, r.seed, r.package_version, r.data_digest,
            r.data_length, r.source, r.details
-    FROM {keys} k CROSS JOIN pfsa_versions v CROSS JOIN pfsa_runs r CROSS JOIN pfsa_models m
-    WHERE v.model_id = CAST({model} AS INTEGER) AND v.number = CAST({number} AS INTEGER)
+    FROM {tables}
+"""
+# Each form makes its planner look up one key at a time, whatever its statistics say.
+_SQLITE_TABLES = """
+    json_each(:keys) k CROSS JOIN pfsa_versions v CROSS JOIN pfsa_runs r CROSS JOIN pfsa_models m
+    WHERE v.model_id = json_extract(k.value, '$[0]') AND v.number = json_extract(k.value, '$[1]')
       AND r.id = v.run_id AND m.id = v.model_id
 """
+_POSTGRESQL_TABLES = """
+    jsonb_array_elements(CAST(:keys AS JSONB)) k,
+    LATERAL (SELECT * FROM pfsa_versions WHERE model_id = CAST(k.value ->> 0 AS INTEGER)
+             AND number = CAST(k.value ->> 1 AS INTEGER) LIMIT 1) v,
+    LATERAL (SELECT * FROM pfsa_runs WHERE id = v.run_id LIMIT 1) r,
+    LATERAL (SELECT * FROM pfsa_models WHERE id = v.model_id LIMIT 1) m
+"""
 _STATEMENTS = {
-    "sqlite": text(
-        _DESCRIBE.format(
-            object="json_group_object",
-            array="json_group_array",
-            keys="json_each(:keys)",
-            model="json_extract(k.value, '$[0]')",
-            number="json_extract(k.value, '$[1]')",
-        )
-    ),
-    "postgresql": text(
-        _DESCRIBE.format(
-            object="jsonb_object_agg",
-            array="jsonb_agg",
-            keys="jsonb_array_elements(CAST(:keys AS JSONB))",
-            model="k.value ->> 0",
-            number="k.value ->> 1",
-        )
-    ),
+    backend: text(_DESCRIBE.format(object=object_of, array=array_of, tables=tables))
+    for backend, object_of, array_of, tables in (
+        ("sqlite", "json_group_object", "json_group_array", _SQLITE_TABLES),
+        ("postgresql", "jsonb_object_agg", "jsonb_agg", _POSTGRESQL_TABLES),
+    )
 }
 
 

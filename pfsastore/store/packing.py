@@ -21,7 +21,7 @@ def pack(run: Run, key: str | None) -> Record:
     This is the slow part of a save and the part that can be refused, so it needs no lock.
     """
     ledger = run.ledger
-    symbols = [(code, _kind(symbol), str(symbol)) for code, symbol in enumerate(ledger.alphabet)]
+    symbols = [(code, *_spelt(symbol)) for code, symbol in enumerate(ledger.alphabet)]
     cells.text("A symbol", "".join(row[2] for row in symbols))
     cells.text("A state's label", "".join(ledger.states.labels))
     classes = sorted(
@@ -70,12 +70,13 @@ def sealed(
     return record
 
 
-def _kind(symbol: Symbol) -> str:
-    if symbol is END:
-        return "end"
-    return (
-        "boolean" if isinstance(symbol, bool) else "integer" if isinstance(symbol, int) else "text"
-    )
+def _spelt(symbol: Symbol) -> tuple[str, str]:
+    """A symbol's kind and text. A subclass, such as an enum, is stored by its value."""
+    if isinstance(symbol, str):
+        return "text", str.__str__(symbol)
+    if isinstance(symbol, bool) or symbol is END:
+        return "end" if symbol is END else "boolean", str(symbol)
+    return "integer", str(int(symbol))
 
 
 def _header(run: Run, key: str | None) -> Header:

@@ -137,6 +137,7 @@ transitions = _clustered(
     *_required(Integer, "first_step", "target_node"),
     Column("count", BigInteger),
     *_required(Double, "probability"),
+    Index("pfsa_transitions_source", "run_id", "source", "code", "last_step", unique=True),
 )
 
 classes = _clustered(

@@ -1,42 +1,30 @@
-"""`ps.open`, and everything that a store does."""
+"""`ps.open`, and everything that changes a store."""
 
 from __future__ import annotations
 
 import getpass
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from sqlalchemy import URL
 
 from pfsastore import limits
 from pfsastore.errors import StoreError
-from pfsastore.store import audit, cells, graph, listing, refs
+from pfsastore.store import cells, listing, refs
 from pfsastore.store.address import Address
 from pfsastore.store.database import Database
-from pfsastore.store.refs import Place, Ref
+from pfsastore.store.reader import Reader, When, stamp_of
+from pfsastore.store.refs import Ref
 from pfsastore.store.registry import Editor
-from pfsastore.store.search import Search
-from pfsastore.store.session import Session
-from pfsastore.store.values import Copied, Event, Match, Problem, Rollback, SavedRun, Trace, Version
-
-if TYPE_CHECKING:
-    import networkx as nx
-
-    from pfsastore.lineage.diff import Diff
-    from pfsastore.lineage.run import Run
-    from pfsastore.lineage.step import Classes
-    from pfsastore.model.model import Model
+from pfsastore.store.values import Copied, Event, Rollback, Version
 
 Where = str | os.PathLike[str] | URL | None
-When = datetime | str | None
-_MOST_ROWS = 2**31 - 1
 
 
-class Store:
+class Store(Reader):
     """Models with their whole history, in SQLite or PostgreSQL.
 
     Threads and forked workers can share one, and it can be pickled for other processes. A `ref` is
@@ -84,182 +72,6 @@ class Store:
         with self._editing(name, create=True) as editor:
             number = saving.save(editor, run, record, changes, note)
             return _finished(editor, number)
-
-    def load(self, ref: Any, at: When = None) -> Model:
-        """A version's model, which knows its `ref` and `digest`."""
-        from pfsastore.store import loading
-
-        with self._at(ref, at) as (session, place):
-            return loading.load(session, place)
-
-    def load_run(self, ref: Any, at: When = None) -> Run:
-        """The whole run that holds a version."""
-        from pfsastore.store import loading
-
-        with self._at(ref, at) as (session, place):
-            return loading.load_run(session, place)
-
-    def version(self, ref: Any, at: When = None) -> Version:
-        """A version's facts, without its machine. Its tags and aliases are those of today."""
-        with self._at(ref, at) as (session, place):
-            return listing.one(session, place.model_id, place.number)
-
-    def classes(self, ref: Any, at: When = None) -> Classes:
-        """The equivalence classes of a version's step, as in `Step.classes`."""
-        from pfsastore.store import loading
-
-        with self._at(ref, at) as (session, place):
-            return loading.load_classes(session, place)
-
-    def log(
-        self,
-        ref: Any,
-        at: When = None,
-        *,
-        limit: int | None = None,
-        offset: int = 0,
-        newest_first: bool = False,
-    ) -> list[Version]:
-        """The versions from the root to this one."""
-        limit, offset = _page(limit, offset)
-        with self._at(ref, at) as (session, place):
-            numbers = refs.line(session, place.model_id, place.number)[:: -1 if newest_first else 1]
-            return listing.describe(
-                session, [(place.model_id, n) for n in numbers[offset:][:limit]]
-            )
-
-    def log_length(self, ref: Any, at: When = None) -> int:
-        with self._at(ref, at) as (session, place):
-            return len(refs.line(session, place.model_id, place.number))
-
-    def versions(
-        self, name: str, *, limit: int | None = None, offset: int = 0, newest_first: bool = False
-    ) -> list[Version]:
-        """All the versions of a name, on every branch."""
-        with self._of(name) as (session, model):
-            return listing.of_name(session, model, *_page(limit, offset), newest_first)
-
-    def children(self, ref: Any) -> list[Version]:
-        """The versions whose parent this is."""
-        with self._at(ref, None) as (session, place):
-            return listing.children(session, place.model_id, place.number)
-
-    def runs(
-        self, name: str, *, limit: int | None = None, offset: int = 0, newest_first: bool = False
-    ) -> list[SavedRun]:
-        """One entry for each save."""
-        with self._of(name) as (session, model):
-            return listing.saved_runs(session, model, *_page(limit, offset), newest_first)
-
-    def names(self, archived: bool = False) -> list[str]:
-        """The names that have versions; with `archived`, the archived ones too."""
-        with self._database.reading() as session:
-            return listing.names(session, archived)
-
-    def lineage(self, name: str) -> nx.DiGraph[int]:
-        """A graph on the numbers of all a name's versions, with edges from parent to child."""
-        return graph.lineage(self.versions(name))
-
-    def diff(self, a: Any, b: Any, at: When = None) -> Diff:
-        """What changed from version `a` to version `b`."""
-        from pfsastore.lineage.diff import diff
-        from pfsastore.store import loading
-
-        with self._at(a, at) as (session, start):
-            end = refs.resolve(session, Ref.of(b), _stamp(at))
-            models = loading.load(session, start), loading.load(session, end)
-            path = loading.load_path(session, start, end)
-        return diff(*models, path=path)
-
-    def trace(self, ref: Any, state: int | str, at: When = None) -> Trace:
-        """Where a state came from and what became of it.
-
-        `state` is an id or a label, in this version or in an earlier one of its log.
-        """
-        with self._at(ref, at) as (session, place):
-            return graph.trace(session, place, state)
-
-    def joined(self, ref: Any, a: int | str, b: int | str, at: When = None) -> Version | None:
-        """The merge that first joined two states, or their descendants, before or after `ref`."""
-        with self._at(ref, at) as (session, place):
-            number = graph.joined(session, place, a, b)
-            return None if number is None else listing.one(session, place.model_id, number)
-
-    def reachable(self, ref: Any, state: int | str, at: When = None) -> list[int]:
-        """The ids of a state and of all the states that transitions lead to from it."""
-        with self._at(ref, at) as (session, place):
-            return graph.reachable(session, place, state)
-
-    def follow(
-        self, ref: Any, word: Iterable[Any], start: int | str | None = None, at: When = None
-    ) -> list[int]:
-        """The states that a word can lead to: one if it determines the state, none if it is
-        impossible. Without `start` it may begin in any state, or for traces in the start state."""
-        with self._at(ref, at) as (session, place):
-            return graph.follow(session, place, word, start)
-
-    def search(
-        self,
-        filter: str | None = None,
-        *,
-        all_versions: bool = False,
-        archived: bool = False,
-        order_by: str | None = None,
-        limit: int | None = None,
-        offset: int = 0,
-    ) -> list[Version]:
-        """The heads that pass a filter such as `states < 10 and tags.site = 'north'`.
-
-        A filter on `alias`, `version`, `op` or `digest` looks at all versions. `archived` adds the
-        archived models. `order_by` is like `states desc, name`.
-        """
-        search = Search(self._database.engine.name, filter, all_versions, archived)
-        query = search.page(order_by, *_page(limit, offset))
-        with self._database.reading() as session:
-            return listing.describe(session, session.query(query))
-
-    def count(
-        self, filter: str | None = None, *, all_versions: bool = False, archived: bool = False
-    ) -> int:
-        """How many versions `search` would find."""
-        search = Search(self._database.engine.name, filter, all_versions, archived)
-        with self._database.reading() as session:
-            return search.count(session)
-
-    def nearest(
-        self, model: Any, filter: str | None = None, *, limit: int = 10, all_versions: bool = False
-    ) -> list[Match]:
-        """The versions closest by d to a model or ref, among those with its symbolizer and mode."""
-        from pfsastore.store import matching
-
-        return matching.nearest(
-            self.load, self.search(filter, all_versions=all_versions), model, limit
-        )
-
-    def explain(
-        self,
-        data: Any,
-        filter: str | None = None,
-        *,
-        like: Any = None,
-        limit: int = 10,
-        all_versions: bool = False,
-    ) -> list[Match]:
-        """The versions with the least log loss on data.
-
-        Those that can score it must share a symbolizer and mode, or `like`, a model or ref, says
-        which to keep to.
-        """
-        from pfsastore.store import matching
-
-        versions = self.search(filter, all_versions=all_versions)
-        return matching.explain(self.load, versions, data, like, limit)
-
-    def check_data(self, ref: Any, data: Any, at: When = None) -> bool:
-        """Whether this is the data that a version's run was given, by its digest."""
-        from pfsastore.store import matching
-
-        return matching.is_own_data(self.load(ref, at), data)
 
     def rollback(self, ref: Any, at: When = None) -> Rollback:
         """Move the head to a version. Nothing is deleted, and no alias moves."""
@@ -320,43 +132,6 @@ class Store:
             editor.finish()
             return editor.last_event()
 
-    def history(
-        self,
-        name: str | None = None,
-        *,
-        limit: int | None = None,
-        offset: int = 0,
-        newest_first: bool = False,
-    ) -> list[Event]:
-        """Who changed what and when, for one name or for the whole store."""
-        with self._database.reading() as session:
-            model = None if name is None else refs.model_of(session, Ref.of(name).name)[0]
-            return audit.history(session, model, *_page(limit, offset), newest_first)
-
-    def checkpoint(self) -> dict[str, str]:
-        """For each name, a digest of all its history so far. Keep it elsewhere, for `verify`."""
-        with self._database.reading() as session:
-            return listing.last_digests(session)
-
-    def verify(
-        self, name: str | None = None, expect: str | Iterable[str] | Mapping[str, str] = ()
-    ) -> list[Problem]:
-        """Recompute the digests and the mathematics. The list is empty if all is sound.
-
-        `expect` holds digests that were kept elsewhere, of versions or from `checkpoint`. Each
-        must still be part of the history.
-        """
-        from pfsastore.store import verification
-
-        return verification.verify(self._database, name and Ref.of(name).name, expect)
-
-    def dump(self, name: str) -> dict[str, Any]:
-        """A name's whole history as JSON values, for `absorb`."""
-        from pfsastore.store import transfer
-
-        with self._of(cells.name("The name", name)) as (session, _):
-            return transfer.dump(session, name)
-
     def absorb(self, dump: Any, *, confirm_purge: bool = False) -> Copied:
         """Verify a dump, and add what this store lacks of it. A diverged history is refused.
 
@@ -404,24 +179,13 @@ class Store:
             return _finished(editor, head)
 
     @contextmanager
-    def _at(self, ref: Any, at: When) -> Iterator[tuple[Session, Place]]:
-        parsed, stamp = Ref.of(ref), _stamp(at)
-        with self._database.reading() as session:
-            yield session, refs.resolve(session, parsed, stamp)
-
-    @contextmanager
-    def _of(self, name: str) -> Iterator[tuple[Session, int]]:
-        with self._database.reading() as session:
-            yield session, refs.model_of(session, Ref.of(name).name)[0]
-
-    @contextmanager
     def _editing(self, name: str, create: bool = False) -> Iterator[Editor]:
         with self._database.writing(create) as session:
             yield Editor(session, name, self.author, create)
 
     @contextmanager
     def _changing(self, ref: Any, at: When = None) -> Iterator[tuple[Editor, int]]:
-        parsed, stamp = Ref.of(ref), _stamp(at)
+        parsed, stamp = Ref.of(ref), stamp_of(at)
         with self._editing(parsed.name) as editor:
             yield editor, refs.resolve(editor.session, parsed, stamp).number
 
@@ -454,14 +218,5 @@ def _finished(editor: Editor, number: int) -> Version:
     return listing.one(editor.session, editor.model, number)
 
 
-def _stamp(at: When) -> str | None:
-    return None if at is None else cells.moment(at)
-
-
 def _note(note: str | None) -> str | None:
     return None if note is None else cells.text("The note", note, cells.MAX_NOTE)
-
-
-def _page(limit: int | None, offset: int) -> tuple[int | None, int]:
-    limit = None if limit is None else limits.whole("limit", limit, 0, _MOST_ROWS)
-    return limit, limits.whole("offset", offset, 0, _MOST_ROWS)

@@ -6,7 +6,9 @@ from contextlib import closing
 
 def connect(url):
     if "://" not in url:
-        return closing(sqlite3.connect(url, isolation_level=None))
+        connection = sqlite3.connect(url, isolation_level=None)
+        connection.execute("PRAGMA synchronous = OFF")
+        return closing(connection)
     import psycopg
 
     connection = psycopg.connect(url, autocommit=True)

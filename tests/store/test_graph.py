@@ -84,3 +84,17 @@ def test_a_word_of_a_trace_begins_in_the_start_state(store):
         "m", ps.Machine(["a", ps.END], [[1, -1], [2, 0], [2, 0]], [[1, 0], [0.5, 0.5], [0.5, 0.5]])
     )
     assert [store.follow("m", "a" * n) for n in range(4)] == [[0], [1], [2], [2]]
+
+
+def test_the_work_of_a_walk_grows_with_its_length_alone():
+    def work(n):
+        with ps.open(":memory:") as store:
+            store.save("m", ps.Machine("a", (np.arange(n)[:, None] + 1) % n, np.ones((n, 1))))
+            ticks = []
+            with store._database.reading() as session:
+                session.cursor.connection.set_progress_handler(lambda: ticks.append(1), 100)
+            assert len(store.reachable("m", 0)) == n
+            assert store.follow("m", "a" * n, 0) == [0]
+            return len(ticks)
+
+    assert work(1_000) < 12 * work(100)

@@ -1,0 +1,51 @@
+"""Write the populated store of the current format, and what it holds."""
+
+import json
+from pathlib import Path
+
+import pfsastore as ps
+from pfsastore.store import schema
+from tests.store.histories import populate
+
+FOLDER = Path(__file__).parent / "formats"
+
+
+def contents(store):
+    """What a user gets from each version, as JSON values."""
+    return {v.ref: _seen(v, store.load(v)) for v in store.search("version > 0", archived=True)}
+
+
+def _seen(version, model):
+    machine = model.machine
+    return {
+        "digest": version.digest,
+        "op": version.op,
+        "parent": version.parent,
+        "registry": [
+            version.tags,
+            list(version.aliases),
+            version.note,
+            version.is_head,
+            version.archived,
+        ],
+        "mode": model.mode,
+        "alphabet": repr(machine.alphabet),
+        "states": repr([machine.state_ids, machine.labels, machine.contexts]),
+        "delta": machine.delta.tolist(),
+        "morph": machine.morph.tolist(),
+        "counts": None if machine.counts is None else machine.counts.tolist(),
+        "symbols": model.symbolizer and model.symbolizer.transform([0.1, 0.7, 0.9]).tolist(),
+    }
+
+
+def main():
+    path = FOLDER / f"{schema.REVISION}.sqlite"
+    path.unlink(missing_ok=True)
+    with ps.open(path, author="fixture") as store:
+        populate(store)
+        held = {"checkpoint": store.checkpoint(), "versions": contents(store)}
+    path.with_suffix(".json").write_text(json.dumps(held) + "\n")
+
+
+if __name__ == "__main__":
+    main()
