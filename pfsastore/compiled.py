@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+ZERO = cast(int, np.int64(0))
+"""For a variable that goes to another kernel. A plain 0 would compile that one twice."""
 
 
 def kernel(function: F) -> F:

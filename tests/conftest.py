@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.postgres import postgres_server, postgres_url  # noqa: F401
+
 
 @pytest.fixture(scope="session")
 def public_data():

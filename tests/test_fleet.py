@@ -9,7 +9,7 @@ import pytest
 import pfsastore as ps
 from pfsastore.data import words
 from tests import sources
-from tests.postgres import PASSWORD, postgres_server, postgres_url  # noqa: F401
+from tests.postgres import PASSWORD
 
 SERIES = {f"pump-{seed}": sources.lag3().sample(3000, seed) for seed in range(6)}
 OPTIONS = {"method": "tree", "max_depth": 4}

@@ -14,7 +14,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints, readonly, scratch, spans
 from pfsastore.automaton.machine import Machine
-from pfsastore.compiled import kernel
+from pfsastore.compiled import ZERO, kernel
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import TooManyWordsError, count_words
@@ -73,9 +73,9 @@ class WordTree(NamedTuple):
             first = np.flatnonzero(opens[:, column])
             counts = np.diff(below[first], append=below[-1]) * (rows[first, column] >= 0)
             shares[first, column] = counts / max(counts.sum(), 1)
-        row, column = np.nonzero(shares)
-        last = rows[row, column].astype(np.int64)
-        return cls(last, column + 1, shares[row, column], int(column.max()) + 1, symbols.alphabet)
+        found = np.nonzero(shares)
+        lengths, last = found[1] + 1, rows[found].astype(np.int64)
+        return cls(last, lengths, shares[found], int(lengths.max()), symbols.alphabet)
 
     @classmethod
     def of_machine(cls, machine: Machine, length: int = LENGTH) -> WordTree:
@@ -195,7 +195,7 @@ def _list_words(
     """Write a machine's words and return their number, or -1 if they do not fit."""
     states, weights, sizes, slots = _begin(stationary, length)
     tried = np.zeros(length + 2, np.int64)
-    level, size = 1, 0
+    level, size = ZERO + 1, 0
     while level > 0:
         symbol = tried[level]
         if level > length or symbol == delta.shape[1]:

@@ -69,7 +69,7 @@ def _characters(text: str) -> Array:
 def _from_array(data: Any, traces: bool) -> Dataset:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         if data.dtype.kind == "f" or data.ndim > 1:
-            return _from_array(data.astype(np.float64).filled(np.nan), traces)
+            return _from_array(np.ma.filled(data.astype(np.float64), np.nan), traces)
         return Dataset(np.asarray(data), missing=np.ma.getmaskarray(data))
     columns = list(getattr(data, "columns", ()))
     if len(columns) == 1:

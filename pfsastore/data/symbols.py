@@ -68,6 +68,11 @@ class Symbols:
         """How many codes are symbols of the alphabet."""
         return sum(int(np.count_nonzero(self.codes[a:b] >= 0)) for a, b in spans(len(self)))
 
+    def shards(self, past: int, size: int) -> list[tuple[Array, int]]:
+        """The codes in pieces of `size`, each after up to `past` earlier codes, and how many."""
+        pieces = list(spans(len(self), size)) or [(0, 0)]
+        return [(self.codes[max(a - past, 0) : b], min(a, past)) for a, b in pieces]
+
     def samples(self, positions: Ints | None = None) -> Ints:
         """The sample in the dataset to which each code (or each of `positions`) belongs.
 

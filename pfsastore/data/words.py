@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from pfsastore import progress
-from pfsastore.arrays import Array, Ints, readonly, spans
-from pfsastore.compiled import kernel
+from pfsastore.arrays import Array, Ints, readonly
+from pfsastore.compiled import ZERO, kernel
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import LimitError
 from pfsastore.threads import spread
@@ -37,8 +37,8 @@ class Words:
 
 def count_words(symbols: Symbols, length: int) -> Words:
     """Count the words of `length` symbols, in shards. Every position but a gap has one."""
-    pieces = list(spans(len(symbols), _SHARD)) or [(0, 0)]
-    shards = [(symbols.codes[max(a - length, 0) : b], min(a, length)) for a, b in pieces]
+    # Adding two shards' tables costs more than counting, so long data takes longer shards.
+    shards = symbols.shards(length, min(max(_SHARD, len(symbols) // 32), 8 * _SHARD))
     count = partial(_count_shard, length, len(symbols.alphabet), end_code(symbols))
     with progress.task("Counting", len(shards)) as advance:
         held: list[Words] = []
@@ -64,8 +64,18 @@ def _count_shard(length: int, n_symbols: int, end: int, shard: tuple[Array, int]
     base = n_symbols + 1 if (n_symbols + 1) ** length < 2**64 else int(_MIX)
     oldest = np.uint64(pow(base, length, 2**64))
     codes = readonly(codes)
-    keys, counts, places = _count(codes, past, length, end, np.uint64(base), oldest)
+    keys, counts, places = _count(codes, past, length, end, np.uint64(base), oldest, MAX_WORDS)
+    _check(len(keys), length)
     return Words(_spell(codes, places, length, end), counts, keys)
+
+
+def _check(n_words: int, length: int) -> None:
+    if n_words > MAX_WORDS:
+        raise TooManyWordsError(
+            f"The data has more than {MAX_WORDS:,} different words of {length} symbols, "
+            "which is the limit.",
+            "Use a smaller depth.",
+        )
 
 
 def _sum(parts: list[Words]) -> Words:
@@ -74,12 +84,7 @@ def _sum(parts: list[Words]) -> Words:
     keys = np.concatenate([part.keys for part in parts])
     order = np.argsort(keys)
     first = np.flatnonzero(np.diff(keys[order], prepend=~keys[order[:1]]))
-    if len(first) > MAX_WORDS:
-        raise TooManyWordsError(
-            f"The data has more than {MAX_WORDS:,} different words of "
-            f"{parts[0].rows.shape[1]} symbols, which is the limit.",
-            "Use a smaller depth.",
-        )
+    _check(len(first), parts[0].rows.shape[1])
     counts = np.concatenate([part.counts for part in parts])[order]
     rows = np.concatenate([part.rows for part in parts])[order[first]]
     return Words(rows, np.add.reduceat(counts, first), keys[order[first]])
@@ -87,18 +92,22 @@ def _sum(parts: list[Words]) -> Words:
 
 @kernel
 def _count(
-    codes: Array, past: int, length: int, end: int, base: np.uint64, oldest: np.uint64
+    codes: Array, past: int, length: int, end: int, base: np.uint64, oldest: np.uint64, most: int
 ) -> tuple[Array, Ints, Ints]:
-    """Key, count and one position of each word, by a rolling key and an open hash table."""
-    bits = 12
+    """Key, count and one position of each word, by a rolling key and an open hash table.
+
+    It stops early once there are more than `most` words.
+    """
+    bits = ZERO + 12
     table = np.zeros((1 << bits, 2), np.uint64)  # key, then position << 32 | count
-    key, run, size, t = np.uint64(0), 0, 0, 0
-    while t < len(codes):
+    key = np.uint64(0)
+    run = size = t = ZERO
+    while t < len(codes) and size <= most:
         t, key, run, size = _fill(
             codes, t, past, length, end, base, oldest, table, bits, key, run, size
         )
-        if t < len(codes):
-            bits += 2
+        if t < len(codes) and size <= most:
+            bits += 2 if bits < 22 else 1
             table = _grown(table, bits)
     keys, counts = np.empty(size, np.uint64), np.empty(size, np.int64)
     places = np.empty(size, np.int64)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pfsastore.errors import OptionError
 from pfsastore.model.comparison import comparable, distance
 from pfsastore.model.encoding import dataset_for
-from pfsastore.model.model import as_model
+from pfsastore.model.model import Model, as_model
 
 
 class Row(NamedTuple):
@@ -44,7 +44,7 @@ def compare(runs_or_models: Iterable[Any] | Mapping[Any, Any], data: Any) -> Com
     items = (
         runs_or_models.items() if isinstance(runs_or_models, Mapping) else enumerate(runs_or_models)
     )
-    rows, kinds = Comparison(), []
+    rows, kinds = Comparison(), list[Model]()
     for key, thing in items:
         model = as_model(thing)
         dataset, machine = dataset_for(model, data), model.machine

@@ -1,7 +1,5 @@
 """The tree of contexts in some data, whose leaves are the states of a machine."""
 
-from typing import Any
-
 import numpy as np
 
 from pfsastore import limits
@@ -31,7 +29,7 @@ def with_whole_past(words: Words, symbols: Symbols) -> Words:
 def apportion(amounts: Ints, weights: Ints) -> Ints:
     """Share each column's amount among the rows, in whole numbers that follow the weights."""
     running = np.cumsum(weights, axis=0)
-    shares = np.rint(running / np.maximum(running[-1], 1) * amounts).astype(np.int64)
+    shares: Ints = np.rint(running / np.maximum(running[-1], 1) * amounts).astype(np.int64)
     return np.diff(shares, axis=0, prepend=0)
 
 
@@ -49,8 +47,8 @@ class ContextTree:
         """The nodes that `grow` split."""
         self._order = np.empty((2, n_words), np.int64)
         self._order[0] = np.arange(n_words)
-        self._shared: Any = words.rows, words.counts, self._order, self.nodes, self.bits
-        self._tools: Any = (
+        self._shared = words.rows, words.counts, self._order, self.nodes, self.bits
+        self._tools = (
             end_code(symbols),
             np.zeros((n_symbols + 2, n_symbols + 1)),
             prices(n_symbols),

@@ -17,8 +17,9 @@ from pfsastore.learning.contexts import FEW
 from pfsastore.learning.description import description_length
 from pfsastore.learning.folding import fold
 from pfsastore.learning.least_loss import merge_least_loss
-from pfsastore.learning.recounting import count_on, living, restricted, walk
+from pfsastore.learning.recounting import count_on, living, restricted
 from pfsastore.lineage.recorder import Recorder
+from pfsastore.model.walker import Tables, Walker
 
 SEARCHED = 2_000_000
 MOST_STATES = 1024
@@ -82,7 +83,7 @@ def _search(symbols: Symbols, guide: Machine, most: int) -> Found | None:
 
 
 def _rows(machine: Machine, symbols: Symbols) -> Array:
-    return np.concatenate([rows for _, rows, _ in walk(machine, symbols)])
+    return Walker(Tables.of(machine)).feed(symbols.codes)[1]
 
 
 def _heaviest(machine: Machine, n: int) -> list[int]:

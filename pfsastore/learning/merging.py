@@ -54,7 +54,7 @@ class Merger:
         self.links[:n, 0] = np.arange(n)
         self._delta = np.concatenate([machine.delta, machine.delta])
         pending = np.empty((np.count_nonzero(machine.delta >= 0) + 1, 2), np.int64)
-        self.arrays: tuple[Any, ...] = self.flows, self._delta, self.links, pending
+        self.arrays = self.flows, self._delta, self.links, pending
         self.state_of = dict(enumerate(machine.state_ids))
         """The id of each current state, by its row."""
         self.unions, self.loss = 0, 0.0

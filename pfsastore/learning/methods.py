@@ -7,6 +7,7 @@ from typing import Any
 
 from pfsastore import limits
 from pfsastore.errors import OptionError
+from pfsastore.lineage.recorder import Recorder
 
 METHODS = ("auto", "dmarkov", "tree", "fixed", "causal", "jump", "dwell", "runs")
 
@@ -20,11 +21,11 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
 }
 
 
-def learner(method: str) -> Callable[..., Any]:
+def learner(method: str) -> Callable[..., Recorder]:
     """The function `learn(symbols, *, options) -> Recorder` in the module of that name."""
     if method not in METHODS:
         raise OptionError(f"There is no method {method!r}.", f"Use one of {', '.join(METHODS)}.")
-    function: Callable[..., Any] = import_module(f"pfsastore.learning.{method}").learn
+    function: Callable[..., Recorder] = import_module(f"pfsastore.learning.{method}").learn
     return function
 
 

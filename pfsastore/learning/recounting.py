@@ -1,27 +1,21 @@
 """Count data on the states of an existing machine."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from pfsastore import progress
-from pfsastore.arrays import Array, Ints, spans
+from pfsastore.arrays import Array, Ints, readonly, spans
 from pfsastore.automaton.machine import Machine
-from pfsastore.data.symbols import Symbols
+from pfsastore.compiled import kernel
+from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.model.walker import Tables, Walker
+from pfsastore.threads import spread
 
-_PIECE = 1 << 17
+_PIECE = 1 << 15
+_SHARD = 1 << 23
+_LEAD_IN = 1 << 14
 _ROUNDS = 8
-
-
-def walk(machine: Machine, symbols: Symbols) -> Iterator[tuple[Array, Array, Walker]]:
-    """The codes in pieces, each with its emitting rows (negative if unsure) and the walker."""
-    walker = Walker(Tables.of(machine))
-    with progress.task("Counting", len(symbols)) as advance:
-        for start, stop in spans(len(symbols), max(_PIECE, machine.delta.size)):
-            codes = symbols.codes[start:stop]
-            yield codes, walker.feed(codes)[1], walker
-            advance(stop - start)
 
 
 def count_on(machine: Machine, symbols: Symbols) -> tuple[Ints, Ints]:
@@ -45,26 +39,46 @@ def count_on(machine: Machine, symbols: Symbols) -> tuple[Ints, Ints]:
 
 
 def _count(machine: Machine, symbols: Symbols) -> tuple[Ints, Ints]:
-    n, n_symbols = machine.delta.shape
-    counts, targets = np.zeros(n * n_symbols, np.int64), np.full(n * n_symbols, -1)
-    absent = machine.delta.ravel() < 0
-    for codes, rows, walker in walk(machine, symbols):
-        sure = np.flatnonzero((rows >= 0) & (codes >= 0))
-        cells = rows[sure] * n_symbols + codes[sure]
-        found = np.bincount(cells, minlength=len(counts))
-        counts += found
-        if found[absent].any():
-            after = np.append(np.maximum(rows[1:], ~rows[1:]), walker.belief.argmax())
-            new = absent[cells] & (targets[cells] < 0)
-            first, places = np.unique(cells[new], return_index=True)
-            targets[first] = after[sure[new][places]]
-    return counts.reshape(n, n_symbols), targets.reshape(n, n_symbols)
+    """The count of each transition, and the likeliest state after its first use."""
+    count = partial(_count_shard, Tables.of(machine), machine.delta.shape)
+    shards = symbols.shards(_LEAD_IN, _SHARD)
+    counts, targets = np.zeros_like(machine.delta), np.full_like(machine.delta, -1)
+    with progress.task("Counting", len(shards)) as advance:
+        for found, after in spread(count, shards, symbols.executor):
+            counts, targets = counts + found, np.where(targets < 0, after, targets)
+            advance(1)
+    return counts, targets
+
+
+def _count_shard(
+    tables: Tables, shape: tuple[int, ...], shard: tuple[Array, int]
+) -> tuple[Ints, Ints]:
+    codes, past = shard
+    walker = Walker(tables)
+    if past:  # a shard begins in no known state, and finds it from the symbols before
+        walker.feed(np.append(np.array(GAP, codes.dtype), codes[:past]))
+    counts, targets = np.zeros(shape, np.int64), np.full(shape, -1)
+    for start, stop in spans(len(codes) - past, _PIECE):
+        piece = readonly(codes[past + start : past + stop])
+        rows = walker.feed(piece)[1]
+        _tally(piece, rows, int(walker.belief.argmax()), counts, targets)
+    return counts, targets
+
+
+@kernel
+def _tally(codes: Array, rows: Array, last: int, counts: Ints, targets: Ints) -> None:
+    for t in range(len(codes)):
+        if rows[t] >= 0 and codes[t] >= 0:
+            if not counts[rows[t], codes[t]]:
+                after = rows[t + 1] if t + 1 < len(codes) else last
+                targets[rows[t], codes[t]] = max(after, ~after)
+            counts[rows[t], codes[t]] += 1
 
 
 def living(delta: Ints, counts: Ints) -> tuple[Array, Ints]:
     """Which states still emit a symbol that leads to such a state, and the counts among those."""
     while True:
-        alive = counts.any(axis=1)
+        alive = counts.sum(axis=1) > 0
         kept = np.where(alive[delta] & (delta >= 0), counts, 0)
         if (kept == counts).all():
             return alive, counts

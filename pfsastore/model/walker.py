@@ -137,7 +137,7 @@ def _walk(
                 size = len(tables.stationary)
                 for state in range(size):
                     states[0, state], weights[0, state] = state, tables.stationary[state]
-            bits[t], rows[t], size = _filter(tables, np.int64(codes[t]), states, weights, size)
+            bits[t], rows[t], size = _filter(tables, codes[t], states, weights, size)
             if size == 0:
                 size = _find_again(tables, codes, t, states, weights)
         t += 1

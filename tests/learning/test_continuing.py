@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
+from pfsastore.learning import recounting
 from tests import naive, sources
 from tests.rules import assert_sound
 
@@ -82,7 +83,9 @@ def test_what_cannot_be_split_or_merged_is_named():
             call()
 
 
-def test_update_equals_learning_from_both():
+@pytest.mark.parametrize("shard", [101, 1 << 23])
+def test_update_equals_learning_from_both(shard, monkeypatch):
+    monkeypatch.setattr(recounting, "_SHARD", shard)
     a, b = sources.lag3().sample(3000, 1), sources.lag3().sample(2000, 2)
     run = ps.update(ps.learn(a, "fixed", depth=2).model, b)
     assert [step.op for step in run.steps] == ["init", "recount"]
