@@ -1,8 +1,8 @@
 """From ECG records to forecasts.
 
-`python -m benchmarks.signals accuracy` gives the tables of docs/ecg.md. `speed` sets learning beside
-scikit-learn's mixture fitted to every window, which takes minutes and about 3 GB. With no argument
-it runs both.
+`python -m benchmarks.signals accuracy` gives the tables of docs/ecg.md. `speed` sets learning
+beside scikit-learn's mixture fitted to every window, which takes several minutes and gigabytes.
+With no argument it runs both.
 """
 
 import resource
@@ -29,17 +29,11 @@ def halves(signal):
     return signal[: len(signal) // 2], signal[len(signal) // 2 :]
 
 
-def accuracy_rows(signal, symbolizer):
-    train, test = halves(signal)
-    fitted = symbolizer.fit(train)
-    train, test = fitted.transform(train), fitted.transform(test)
-    yield f"(k = {fitted.n_symbols}, length = {fitted.length})", *[""] * (len(STEPS) + 2)
-    for method in ("auto", "dwell", "runs"):
+def accuracy_rows(signal, fitted):
+    train, test = map(fitted.transform, halves(signal))
+    for method in ("dwell", "runs"):
         model = ps.learn(train, method).model
-        models = {f"`{method}`": model}
-        if method != "auto":
-            models[f"`{method}`, reduced"] = ps.reduce(model).model
-        for name, one in models.items():
+        for name, one in {f"`{method}`": model, "reduced": ps.reduce(model).model}.items():
             result = one.backtest(test, HORIZON)
             means = [f"{result.mean_accuracy[m - 1]:.3f}" for m in STEPS]
             yield name, one.machine.n_states, *means, f"{result.observed_every[49]:.3f}"
@@ -51,7 +45,9 @@ def accuracy():
     header = ["forecaster", "states", *(f"M = {m}" for m in STEPS), "observing every 50"]
     for title, signal in (("100, first lead", record("100", 0)), ("a03", record("a03", "*"))):
         for symbolizer in (ps.GmmWindows(K, LENGTH), ps.GmmWindows()):
-            timing.table(f"Record {title}", header, accuracy_rows(signal, symbolizer))
+            fitted = symbolizer.fit(halves(signal)[0])
+            setting = f"k = {fitted.n_symbols}, length = {fitted.length}"
+            timing.table(f"Record {title}: {setting}", header, accuracy_rows(signal, fitted))
 
 
 def every_window(signal):
@@ -75,7 +71,7 @@ def fit_peer(signal):
 def cost(fit):
     """Seconds, CPU seconds and peak megabytes on the whole record, in a process of its own."""
     signal = record("100", 0)
-    fit(signal[:3000])  # imports and compiled kernels
+    ps.learn(signal[:3000], "runs", symbolizer=ps.GmmWindows(2, 10))  # imports and kernels
     wall, cpu = time.perf_counter(), time.process_time()
     fit(signal)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu

@@ -2,6 +2,8 @@
 
 The forecast from a state is worked out once for each step ahead, and then looked up. Where the past
 leaves several states possible they are weighed, so each guess is the one that `forecast` makes.
+A stay of unknown age leaves thousands possible for thousands of steps, so once `_EXACT` have been
+weighed, a wide belief is stood for by evenly spaced draws from it.
 """
 
 from __future__ import annotations
@@ -26,6 +28,9 @@ if TYPE_CHECKING:
 MAX_HORIZON = 100_000
 _PIECE = 1 << 20
 _BELIEFS = 1 << 22  # probabilities of states held at a time
+_OVERHEAD = 64  # what holding a belief costs, in such probabilities
+_EXACT = 1 << 22
+_DRAWS = (np.arange(32) + 0.5) / 32
 
 
 class Origins(NamedTuple):
@@ -57,7 +62,7 @@ def states_after(tables: Tables, codes: Array) -> Iterator[tuple[int, Array]]:
 
 def _origins(tables: Tables, codes: Array) -> Iterator[Origins]:
     """A second walker follows the first, and stops at each position in doubt for its belief."""
-    follower, fed, n = Walker(tables), 0, len(tables.stationary)
+    follower, fed, weighed, n = Walker(tables), 0, 0, len(tables.stationary)
 
     def gathered(begin: int, rows: Array, held: list[tuple[int, Ints, Floats]]) -> Origins:
         if not held:
@@ -78,9 +83,13 @@ def _origins(tables: Tables, codes: Array) -> Iterator[Origins]:
             for first, stop in spans(place + 1 - fed, _PIECE):
                 follower.feed(codes[fed + first : fed + stop])
             fed, belief = place + 1, follower.belief
-            states = np.flatnonzero(belief)
-            held.append((place, states, belief[states]))
-            size += len(states) + 64
+            states = np.flatnonzero(belief > 0)
+            weights, weighed = belief[states], weighed + len(states)
+            if weighed > _EXACT and len(states) > len(_DRAWS):
+                states = states[np.searchsorted(np.cumsum(weights), _DRAWS)]
+                weights = np.ones(len(_DRAWS))
+            held.append((place, states, weights))
+            size += len(states) + _OVERHEAD
         yield gathered(begin, rows[begin - start :], held)
 
 

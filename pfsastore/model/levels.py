@@ -11,6 +11,7 @@ from pfsastore.arrays import Array, Floats, Ints, frozen
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import OptionError
 from pfsastore.symbolize.cells import Cells
+from pfsastore.symbolize.windows import finite
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model
@@ -52,12 +53,12 @@ def _places(n: int, size: int) -> Ints:
 def _sample(dataset: Dataset, segment: int) -> Array:
     """Finite values in order; with `segment` above one, means of that many samples."""
     places = _places(len(dataset.values) // segment, max(_SAMPLE // segment, 512))
-    places = places[:, None] * segment + np.arange(segment)
+    places = places * segment + np.arange(segment)[:, None]
     values = np.asarray(dataset.values[places], np.float64)
     if dataset.missing is not None:
         values[dataset.missing[places]] = np.nan
-    values = values[np.isfinite(values).all(axis=1)]
-    return np.sort((values / segment).sum(axis=1))
+    means = (finite(values) / segment).sum(axis=0)
+    return np.sort(means[~np.isnan(means)])
 
 
 class Levels(NamedTuple):

@@ -17,6 +17,7 @@ _MOST_CHOSEN_CLASSES = 8
 _CHOSEN_LENGTHS = 4, 128
 _CHOSEN_WIDTH = 256
 _PERIODIC = 0.1  # the least rise of the autocorrelation that counts as a period
+_HUM = 64  # the longest period that may be mere interference
 _RIDGE = 1e-6
 _TOLERANCE = 1e-3  # nats for each number of a window
 _TRIAL_SAMPLE = 8_000
@@ -204,22 +205,39 @@ class _Trials:
 def choose_length(stretches: Stretches) -> int:
     """A third of the signal's period, so that a window shows one phase of it.
 
-    The period is the first peak of the autocorrelation that rises nearly as far as any, above zero
-    and above the trough before it. A signal without one gets the time in which its autocorrelation
-    falls to 1/e.
+    A signal without a period gets the time in which its autocorrelation falls to 1/e. A short
+    period on top of something slower, such as mains hum, is averaged away first.
     """
     shortest, longest = _CHOSEN_LENGTHS
     stretches.require(shortest)
-    correlation = np.fft.irfft(stretches.spectrum())
-    if correlation[0] <= 0:
+    power = stretches.spectrum()
+    if not power.any():
         return shortest
-    noise = 6 / np.sqrt(len(correlation) / 2)
-    correlation = correlation[: len(correlation) // 4] / correlation[0]
-    rise = correlation - np.maximum(np.minimum.accumulate(correlation), 0)
-    length = int((correlation < 1 / np.e).argmax()) or longest
-    if rise.max() > max(_PERIODIC, min(noise, 0.5)):
-        first = int((rise > 0.7 * rise.max()).argmax())
-        length = round((first + int(rise[first : first * 3 // 2 + 1].argmax())) / 3)
-    channels = stretches.values.shape[1]
-    longest = min(longest, _CHOSEN_WIDTH // channels, stretches.longest // 20)
+    correlation = _autocorrelation(power)
+    period = _period(correlation)
+    if 0 < period <= _HUM:
+        slower = power * np.sinc(np.linspace(0, period / 2, len(power))) ** 2
+        if slower.sum() > power.sum() / 4:
+            correlation = _autocorrelation(slower)
+            period = _period(correlation)
+    length = round(period / 3) if period else int((correlation < 1 / np.e).argmax()) or longest
+    longest = min(longest, _CHOSEN_WIDTH // stretches.values.shape[1], stretches.longest // 20)
     return max(min(length, longest), shortest)
+
+
+def _autocorrelation(power: Floats) -> Floats:
+    """Up to half the signal's length."""
+    products = np.fft.irfft(power)
+    return np.asarray(products[: len(products) // 4] / products[0])
+
+
+def _period(correlation: Floats) -> int:
+    """The first peak that rises nearly as far as any, above zero and above the trough before it.
+
+    It is 0 if none rises further than noise would.
+    """
+    rise = correlation - np.maximum(np.minimum.accumulate(correlation), 0)
+    if rise.max() <= np.clip(6 / np.sqrt(2 * len(correlation)), _PERIODIC, 0.5):
+        return 0
+    first = int((rise > 0.7 * rise.max()).argmax())
+    return first + int(rise[first : first * 3 // 2 + 1].argmax())

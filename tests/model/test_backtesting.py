@@ -62,3 +62,11 @@ def test_a_cycle_is_always_right_and_persistence_is_not():
 def test_data_too_short_for_the_horizon(data):
     with pytest.raises(ps.PfsaError, match="too few"):
         ps.Model(even()).backtest(data, 3)
+
+
+def test_draws_stand_for_a_wide_belief(monkeypatch):
+    model = ps.learn(("a" * 200 + "b" * 100) * 5, "dwell").model
+    data = [list("a" * 200 + "b" * 100 + "a" * 50)] * 3
+    exact = model.backtest(data, 60).accuracy
+    monkeypatch.setattr(backtesting, "_EXACT", 0)
+    assert np.allclose(model.backtest(data, 60).accuracy, exact, atol=0.02)
