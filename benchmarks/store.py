@@ -40,7 +40,7 @@ class Mlflow:
         self.folder, self.files = folder, itertools.count()
         self.client = MlflowClient(*[f"sqlite:///{folder}/mlflow.db"] * 2)
         self.client.create_registered_model("pump")
-        # Its client's look-up slows down as a name gains versions. This layer below it does not.
+        # For a look-up, this layer below the client is MLflow's fastest route.
         self.registry = SqlAlchemyStore(f"sqlite:///{folder}/mlflow.db")
 
     def save(self, machine, tags=None):
@@ -112,6 +112,9 @@ def searching(store, peer):
 
 
 def growing(store, machine):
+    store.upgrade()
+    # Only reads are timed in this store, so filling it need not wait for the disk.
+    store._database.engine.raw_connection().execute("PRAGMA synchronous = OFF")
     for start, stop in itertools.pairwise([0, 100, 1_000, VERSIONS]):
         fill(store, machine, range(start, stop))
         yield f"{stop:,}", seconds(cpu(lambda: store.load("model7:1")))

@@ -87,7 +87,9 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} is no JSON value")
 
 
-encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+encode = json.JSONEncoder(
+    separators=(",", ":"), allow_nan=False, check_circular=False, default=_plain
+).encode
 
 
 _read_json = json.JSONDecoder().raw_decode

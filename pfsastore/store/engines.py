@@ -53,7 +53,12 @@ def _sqlite(address: Address, read_only: bool, timeout: float) -> Engine:
 
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(
-            uri, timeout, isolation_level=None, check_same_thread=False, uri=True
+            uri,
+            timeout,
+            isolation_level=None,
+            check_same_thread=False,
+            uri=True,
+            cached_statements=512,
         )
         try:
             connection.executescript(

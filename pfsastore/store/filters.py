@@ -121,7 +121,7 @@ class Source:
         shown = re.sub(r"[\s\0-\x1f]", " ", self.written[start : position + 30])
         error = FilterError(
             f"The {self.what} is wrong at character {position + 1}: {problem}.\n"
-            f"  {shown}\n  {' ' * (position - start)}^\n",
+            f"  {shown}\n  {' ' * (position - start)}^",
             hint,
         )
         error.position = position

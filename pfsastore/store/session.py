@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain, islice
 from typing import Any
 
 from sqlalchemy import ClauseElement, Connection, Dialect, Executable, Table
 
 Row = tuple[Any, ...]
+_BATCH = 50  # rows in one INSERT, which is faster than a statement for each
 _compiled: dict[tuple[ClauseElement, str], tuple[str, dict[str, Any]]] = {}
 
 
@@ -45,11 +47,12 @@ class Session:
 
     def insert(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:
         """The one bulk insert. Each row has all the table's columns, in order."""
-        sql = _bulk_insert(table, self.backend)
         if self.backend == "sqlite":
-            self.cursor.executemany(sql, rows)
+            remaining = iter(rows)
+            while batch := list(islice(remaining, _BATCH)):
+                self.cursor.execute(_insert(table, len(batch)), list(chain.from_iterable(batch)))
             return
-        with self.cursor.copy(sql) as copy:
+        with self.cursor.copy(f"COPY {_with_columns(table)} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
 
@@ -60,8 +63,11 @@ def _compile(statement: ClauseElement, dialect: Dialect) -> tuple[str, dict[str,
 
 
 @cache
-def _bulk_insert(table: Table, backend: str) -> str:
-    columns = ", ".join(table.c.keys())
-    if backend == "sqlite":
-        return f"INSERT INTO {table.name} ({columns}) VALUES ({', '.join('?' * len(table.c))})"
-    return f"COPY {table.name} ({columns}) FROM STDIN"
+def _with_columns(table: Table) -> str:
+    return f"{table.name} ({', '.join(table.c.keys())})"
+
+
+@cache
+def _insert(table: Table, n_rows: int) -> str:
+    row = f"({','.join('?' * len(table.c))})"
+    return f"INSERT INTO {_with_columns(table)} VALUES {','.join([row] * n_rows)}"
