@@ -11,6 +11,7 @@ ALL = [
     "kernels",
     "store",
     "startup",
+    "install",
     "signals",
     "anomalies",
     "reading",

@@ -27,6 +27,7 @@ from .model.comparison import distance as distance
 from .model.model import Model as Model
 from .store.store import Store as Store
 from .store.store import open as open
+from .store.values import Version as Version
 from .symbolize.cells import Edges as Edges
 from .symbolize.cells import Quantile as Quantile
 from .symbolize.cells import Uniform as Uniform

@@ -88,6 +88,8 @@ def _causal(
 
 
 def _plainly_better(machine: Machine, quick: Machine, symbols: Symbols) -> bool:
+    if len(symbols) <= _PROBED and quick.n_states <= _PROBED_STATES:
+        return False  # finishing the tree costs next to nothing
     likelihood = quick.entropy_rate * len(symbols)
     hope = likelihood + _KEPT_BY_MERGING * (description_length(quick, len(symbols)) - likelihood)
     return description_length(machine, len(symbols)) + _MARGIN < hope
@@ -127,4 +129,4 @@ def _choose(runs: dict[str, Recorder], symbols: Symbols, by_size: bool) -> tuple
         return "causal", f"its description is {lead:,.0f} bits shorter"
     if lead > 0:
         return "tree", f"the causal machine's description is only {lead:,.0f} bits shorter"
-    return "tree", f"its description is {-lead:,.0f} bits shorter"
+    return "tree", f"its description is {f'{-lead:,.0f} bits shorter' if lead < -1 else 'as short'}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.compiled import kernel
-from pfsastore.learning.description import certain_bits, row_bits, x_log_x
+from pfsastore.learning.description import certain_bits, count_log_count, row_bits
 
 # Columns of `nodes`. FIRST is -1 until a node's children are found; they lie side by side.
 START, STOP, DEPTH, SYMBOL, FIRST, CHILDREN, TOTAL = range(7)
@@ -55,30 +55,34 @@ def expand(
             for symbol in range(n_symbols):
                 total += work[older, symbol]
                 work[n_symbols + 1, symbol] += work[older, symbol]
-                gain += x_log_x(work[older, symbol])
-            gain -= x_log_x(total)
+                gain += count_log_count(work[older, symbol], table)
+            gain -= count_log_count(total, table)
             nodes[size, START], nodes[size, STOP], nodes[size, DEPTH] = place, place + words, column
             nodes[size, SYMBOL], nodes[size, FIRST], nodes[size, TOTAL] = older - 1, -1, total
             nodes[size, CHILDREN] = 0
             bits[size, OWN] = bits[size, BEST] = row_bits(work[:, :n_symbols], older, table)
             size, place = size + 1, place + words
-    for i in range(start, stop):
+    sorted_already = size == first + 1 and nodes[first, START] == start
+    for i in range(stop if sorted_already else start, stop):
         older = rows[order[1, i], column] + 1
         order[0, int(work[older, n_symbols])] = order[1, i]
         work[older, n_symbols] += 1
-    long, short, likelihood = 0.0, 0.0, x_log_x(float(nodes[node, TOTAL]))
+    long, short, likelihood = 0.0, 0.0, count_log_count(float(nodes[node, TOTAL]), table)
     for symbol in range(n_symbols):
         both = work[0, symbol] + work[n_symbols + 1, symbol]
-        long, gain = long + work[n_symbols + 1, symbol], gain - x_log_x(work[n_symbols + 1, symbol])
+        long, gain = (
+            long + work[n_symbols + 1, symbol],
+            gain - count_log_count(work[n_symbols + 1, symbol], table),
+        )
         if both > 0 and nodes[first, START] != start:
-            likelihood -= x_log_x(both)
+            likelihood -= count_log_count(both, table)
             short -= work[0, symbol] * np.log2(both / nodes[node, TOTAL])
         work[0, symbol] = work[n_symbols + 1, symbol] = 0
     work[0, n_symbols] = 0
     for child in range(first, size):
         for symbol in range(n_symbols + 1):
             work[nodes[child, SYMBOL] + 1, symbol] = 0
-    nodes[node, CHILDREN], bits[node, GAIN] = size - first, gain + x_log_x(long)
+    nodes[node, CHILDREN], bits[node, GAIN] = size - first, gain + count_log_count(long, table)
     bits[node, SHORT] = short + (bits[node, OWN] - likelihood) * (1 - long / nodes[node, TOTAL])
     return size
 

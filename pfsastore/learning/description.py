@@ -22,7 +22,8 @@ _LOG2E = 1 / math.log(2)
 
 @cache
 def prices(n_symbols: int) -> Floats:
-    """Tables for `row_bits`: log2 of Gamma(i / 2), then the fixed cost of a row of i symbols."""
+    """Three tables, end to end: log2 of Gamma(i / 2), i log2 i, and what a row of i symbols costs
+    whatever its counts."""
     log_gamma = np.array([0.0, *(math.lgamma(i / 2) * _LOG2E for i in range(1, _TABLED))])
     sizes = np.arange(1, n_symbols + 1)
     chance = 1 / sizes**2.0
@@ -30,7 +31,8 @@ def prices(n_symbols: int) -> Floats:
     choice = np.cumsum(np.log2((n_symbols - sizes + 1) / sizes))
     prior = np.array([m * math.lgamma(0.5) - math.lgamma(m / 2) for m in sizes]) * _LOG2E
     fixed = _STATE_BITS + choice + prior - np.log2(chance / chance.sum())
-    return np.concatenate([log_gamma, [0.0], fixed])
+    small = np.arange(1.0, _TABLED)
+    return np.concatenate([log_gamma, [0.0], small * np.log2(small), [0.0], fixed])
 
 
 @kernel
@@ -49,18 +51,24 @@ def row_bits(rows: Floats, row: int, table: Floats) -> float:
         if rows[row, symbol] > 0:
             bits -= _log_gamma_half(2 * rows[row, symbol] + 1, table)
             total, size = total + rows[row, symbol], size + 1
-    return float(bits + _log_gamma_half(2 * total + size, table) + table[_TABLED + size])
+    return float(bits + _log_gamma_half(2 * total + size, table) + table[2 * _TABLED + size])
 
 
 @kernel
 def certain_bits(table: Floats) -> float:
     """The description length of a row with one symbol, whatever its count. No row costs less."""
-    return float(table[_TABLED + 1])
+    return float(table[2 * _TABLED + 1])
 
 
 @kernel
 def x_log_x(x: float) -> float:
     return x * math.log(x) * _LOG2E if x > 0 else 0.0
+
+
+@kernel
+def count_log_count(count: float, table: Floats) -> float:
+    """`x_log_x` of a whole number. Most counts are small, and a look-up beats a logarithm."""
+    return float(table[_TABLED + int(count)]) if count < _TABLED else x_log_x(count)
 
 
 def description_length(machine: Machine, n_symbols: int) -> float:
