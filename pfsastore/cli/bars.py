@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pfsastore import progress
-from pfsastore.cli.output import printable
+from pfsastore.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -7,8 +7,9 @@ from typer import Argument, Option
 
 import pfsastore as ps
 from pfsastore.cli.options import Json, Overwrite, Ref, StoreAt, StoreOptions
-from pfsastore.cli.output import counted, print_json, say, tell
+from pfsastore.cli.output import print_json, say, tell
 from pfsastore.errors import OptionError
+from pfsastore.text import counted
 
 Format = Annotated[
     str | None,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from pfsastore.cli import output
 from pfsastore.cli.data_options import ReadOptions
 from pfsastore.errors import OptionError
+from pfsastore.text import counted
 
 if TYPE_CHECKING:
     from pfsastore.data.dataset import Dataset
@@ -19,9 +20,9 @@ def read(
 ) -> Dataset:
     """The files' data. What was read, and what the reader chose, goes to standard error."""
     data = reading.read(files, model, traces)
-    size = output.counted(len(data.values), "value")
+    size = counted(len(data.values), "value")
     if data.bounds is not None:
-        size += f" in {output.counted(len(data), 'trace' if data.traces else 'sequence')}"
+        size += f" in {counted(len(data), 'trace' if data.traces else 'sequence')}"
     for line in f"Read {size} from {data.source or 'the input'}.", *data.notes:
         output.tell(line)
     return data

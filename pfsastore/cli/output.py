@@ -12,16 +12,10 @@ from typing import Any, TextIO
 from rich.cells import cell_len
 
 from pfsastore.jsonable import jsonable
+from pfsastore.text import printable
 
 _GAP = "  "
 _FIRST_ROWS = 15
-
-
-def printable(text: str) -> str:
-    r"""Text with its control characters spelt out, as in `\x1b`."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def cell(value: Any) -> str:
@@ -40,10 +34,6 @@ def cell(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(cell, value))
     return printable(str(value))
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 def first_items(items: Sequence[Any], most: int) -> list[Any]:

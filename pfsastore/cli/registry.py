@@ -9,6 +9,7 @@ from typer import Argument, Option
 from pfsastore.cli import output
 from pfsastore.cli.options import Json, Name, Ref, StoreAt, StoreOptions, tags_of
 from pfsastore.errors import OptionError
+from pfsastore.text import counted
 
 if TYPE_CHECKING:
     from pfsastore.store.values import Rollback
@@ -32,7 +33,7 @@ def rollback(ref: Ref, store: StoreAt, as_json: Json = False) -> None:
 
 
 def rolled_back(done: Rollback) -> list[str]:
-    head, size = done.head, output.counted(done.head.n_states, "state")
+    head, size = done.head, counted(done.head.n_states, "state")
     if head.number == done.previous:
         moved = f"The head was already {head.ref} ({size})."
     else:
@@ -141,7 +142,7 @@ def purge(
     """
     with store.open() as opened:
         event = opened.purge(name, confirm=confirm, force=force)
-    deleted = output.counted(event.detail["versions"], "version")
+    deleted = counted(event.detail["versions"], "version")
     output.result(event, as_json, f"Deleted {deleted} of {name}.")
 
 
@@ -163,7 +164,7 @@ def copy(
     """
     with store.open() as opened:
         done = opened.copy(name, target, confirm_purge=confirm_purge)
-    added = f"{output.counted(done.versions, 'version')} and {output.counted(done.events, 'event')}"
+    added = f"{counted(done.versions, 'version')} and {counted(done.events, 'event')}"
     line = f"Copied {added} of {name}." if done.events else f"The target has all of {name} already."
     output.result(done, as_json, line)
 

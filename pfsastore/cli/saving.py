@@ -11,6 +11,7 @@ from typer import Option
 from pfsastore.cli import output
 from pfsastore.cli.groups import OptionGroup
 from pfsastore.cli.options import Json, StoreOptions, tags_of
+from pfsastore.text import counted
 
 if TYPE_CHECKING:
     from pfsastore.lineage.run import Run
@@ -63,7 +64,7 @@ def _saved(version: Version, run: Run) -> dict[str, Any]:
         "from": run.base and run.base.ref,
         "method": version.method,
         "symbolizer": symbolizer and described(symbolizer),
-        "steps": [output.counted(n, op) for op, n in ops.items()],
+        "steps": [counted(n, op) for op, n in ops.items()],
         "last step": run.base and version.reason,
         "states": version.n_states,
         "entropy rate": f"{version.entropy_rate:.4f} bits a symbol",

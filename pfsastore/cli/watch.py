@@ -13,6 +13,7 @@ from pfsastore.cli.data_options import Files, ReadOptions
 from pfsastore.cli.options import Json, Ref, StoreAt
 from pfsastore.errors import OptionError
 from pfsastore.jsonable import jsonable
+from pfsastore.text import counted
 
 if TYPE_CHECKING:
     from pfsastore.model.alarms import Anomaly
@@ -131,7 +132,7 @@ def unusual(
     names = "case", "score", "flagged", "event", "after", "position", "bits", "length"
     _records(found[: top or _SHOWN], names)
     flagged = sum(case.flagged for case in found)
-    output.tell(f"Flagged: {flagged:,} of {output.counted(len(found), 'case')}.")
+    output.tell(f"Flagged: {flagged:,} of {counted(len(found), 'case')}.")
 
 
 def classify(

@@ -10,8 +10,8 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError
 from pfsastore.formats.files import UNDECODED, File, undecoded
 from pfsastore.formats.layout import SPACED_COMMENT
-from pfsastore.formats.request import counted
 from pfsastore.formats.spool import Spool
+from pfsastore.text import counted
 
 
 def _points(text: str) -> Array:

@@ -17,8 +17,9 @@ from pfsastore.data.intake import joined
 from pfsastore.errors import DataError, OptionError, PfsaError
 from pfsastore.formats import arrays, characters, lists, plain, recordings
 from pfsastore.formats.files import STANDARD_INPUT, File, opened, undecoded
-from pfsastore.formats.request import Name, Request, counted, listed
+from pfsastore.formats.request import Name, Request, listed
 from pfsastore.formats.spelling import kind_of
+from pfsastore.text import counted
 
 PathLike = str | os.PathLike[str]
 

@@ -66,10 +66,6 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(shown, names[:_LISTED])) + more
 
 
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
 def find(wanted: Name, names: Sequence[str], what: str = "column") -> int:
     """The position of a name: as written, else in any letter case, else as a position from 0."""
     if isinstance(wanted, str):

@@ -18,8 +18,9 @@ from pfsastore.arrays import spans
 from pfsastore.errors import DataError
 from pfsastore.formats.files import File, damaged_if_failing
 from pfsastore.formats.layout import Layout, find_layout
-from pfsastore.formats.request import Request, counted, find, folded, listed, shown
+from pfsastore.formats.request import Request, find, folded, listed, shown
 from pfsastore.formats.spelling import kind_of
+from pfsastore.text import counted
 
 ROW = "row"
 """The column of a batch that numbers its rows as a spreadsheet does. The rest are "0", "1"..."""

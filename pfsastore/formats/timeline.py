@@ -6,7 +6,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints, scratch, spans
 from pfsastore.data.dataset import Dataset
-from pfsastore.formats.request import counted
+from pfsastore.text import counted
 
 _IRREGULAR = 0.1  # the share of odd steps past which a series has no regular step
 

@@ -12,7 +12,8 @@ from pfsastore.errors import DataError
 from pfsastore.formats.cells import Column, column_for
 from pfsastore.formats.files import File
 from pfsastore.formats.layout import SPACED_COMMENT
-from pfsastore.formats.request import Request, counted, listed, shown
+from pfsastore.formats.request import Request, listed, shown
+from pfsastore.text import counted
 
 
 def _lines(file: File, separator: str) -> Iterator[pl.DataFrame]:

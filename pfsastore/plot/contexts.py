@@ -7,7 +7,8 @@ from pfsastore.automaton.machine import Context, Machine
 from pfsastore.data.alphabet import spell
 from pfsastore.plot.drawings import name_lines
 from pfsastore.plot.layout import Arrow, Box, Drawing, fitted
-from pfsastore.plot.style import counted, percent
+from pfsastore.plot.style import percent
+from pfsastore.text import counted
 
 
 def tree_drawing(machine: Machine, most: int) -> Drawing:

@@ -9,7 +9,8 @@ from pfsastore.errors import OptionError
 from pfsastore.learning import tradeoff as tradeoffs
 from pfsastore.lineage.run import Run
 from pfsastore.plot.figures import Figure, legend, panels, plain_log_ticks, styled, whole_ticks
-from pfsastore.plot.style import INK, LINE, OP_COLOURS, counted
+from pfsastore.plot.style import INK, LINE, OP_COLOURS
+from pfsastore.text import counted
 
 _MARKERS = {"init": "s", "split": "o", "merge": "v", "prune": "X", "recount": "D"}
 

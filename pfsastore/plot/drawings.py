@@ -10,7 +10,8 @@ from pfsastore.arrays import Array
 from pfsastore.automaton.machine import Machine
 from pfsastore.lineage.step import Step
 from pfsastore.plot.layout import Arrow, Box, Drawing, Point, fitted, lay_out
-from pfsastore.plot.style import chance, counted, letter, percent, shortened, visible
+from pfsastore.plot.style import chance, letter, percent, shortened, visible
+from pfsastore.text import counted
 
 STATES = 16
 MAX_STATES = 60  # beyond this a layout takes many seconds, and cannot be read

@@ -15,7 +15,8 @@ from pfsastore.model.model import Model, as_model
 from pfsastore.model.walker import Walker
 from pfsastore.plot.axes import first_channel, symbol_axis, symbol_height
 from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
-from pfsastore.plot.style import BLUE, INK, LINE, MUTED, RED, SKY, counted
+from pfsastore.plot.style import BLUE, INK, LINE, MUTED, RED, SKY
+from pfsastore.text import counted
 
 MAX_STEPS = 10_000
 _MAX_CELLS = 2_000_000

@@ -17,7 +17,8 @@ from pfsastore.plot.contexts import tree_drawing
 from pfsastore.plot.curves import as_run
 from pfsastore.plot.figures import Figure, styled
 from pfsastore.plot.layout import FONT, LEADING, Arrow, Box, Drawing
-from pfsastore.plot.style import FILL, INK, LINE, MUTED, colour, counted, tint, visible
+from pfsastore.plot.style import FILL, INK, LINE, MUTED, colour, tint, visible
+from pfsastore.text import counted
 
 _KEY = "A box is a state, with its id and share of visits. An arrow is symbol: probability."
 _GAP = 40.0

@@ -15,7 +15,8 @@ from pfsastore.model.encoding import dataset_for, own_symbols
 from pfsastore.model.model import as_model
 from pfsastore.plot import axes as ax
 from pfsastore.plot.figures import Figure, legend, panels, styled
-from pfsastore.plot.style import BLUE, INK, LINE, MUTED, RED, counted
+from pfsastore.plot.style import BLUE, INK, LINE, MUTED, RED
+from pfsastore.text import counted
 
 MAX_SAMPLES = 100_000
 _SAMPLES = 5000

@@ -1,5 +1,7 @@
 """Colours and wording that figures and pages share."""
 
+from pfsastore.text import printable
+
 INK = "#1f2933"
 MUTED = "#5c6773"
 LINE = "#8d98a5"
@@ -30,13 +32,7 @@ def letter(index: int) -> str:
 def visible(value: object) -> str:
     """A symbol or a label as text that shows: blank text and control characters are escaped."""
     text = str(value)
-    if not text.strip():
-        return repr(text)
-    return text if text.isprintable() else "".join(map(_escaped, text))
-
-
-def _escaped(character: str) -> str:
-    return character if character.isprintable() else repr(character)[1:-1]
+    return printable(text) if text.strip() else repr(text)
 
 
 def shortened(value: object, most: int) -> str:
@@ -55,7 +51,3 @@ def chance(probability: float) -> str:
 
 def percent(share: float) -> str:
     return "<0.01%" if 0 < share < 0.0001 else f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"

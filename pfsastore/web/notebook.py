@@ -8,7 +8,7 @@ from pfsastore.lineage.diff import Diff
 from pfsastore.lineage.run import Run
 from pfsastore.model.model import Model, as_model
 from pfsastore.plot.drawings import machine_drawing
-from pfsastore.plot.style import counted
+from pfsastore.text import counted
 from pfsastore.web.charts import charts
 from pfsastore.web.rendering import render
 from pfsastore.web.summaries import model_facts

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pfsastore.jsonable import jsonable
 from pfsastore.plot import layout, style
+from pfsastore.text import counted
 from pfsastore.version import VERSION
 
 
@@ -54,7 +55,7 @@ def environment() -> Environment:
     env.globals.update(asset=asset, script=script, policy=policy)
     env.filters.update(
         chance=style.chance,
-        counted=style.counted,
+        counted=counted,
         percent=style.percent,
         visible=style.visible,
         plain=plain,
