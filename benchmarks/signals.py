@@ -1,8 +1,8 @@
 """From ECG records to forecasts.
 
-`python -m benchmarks.signals accuracy` gives the tables of docs/ecg.md. `speed` sets learning
-beside scikit-learn's mixture fitted to every window, which takes several minutes and gigabytes.
-With no argument it runs both.
+`python -m benchmarks.signals accuracy` gives the tables of docs/ecg.md, and `speed` the cost of
+learning. With no argument it runs both. `speed peer` adds scikit-learn's mixture fitted to every
+window, which takes over ten minutes and some gigabytes.
 """
 
 import resource
@@ -93,7 +93,9 @@ def quality(fit):
 
 
 def speed_rows():
-    names = {fit_ours: "pfsastore: mixture, symbols and `runs`", fit_peer: "scikit-learn: mixture"}
+    names = {fit_ours: "pfsastore: mixture, symbols and `runs`"}
+    if "peer" in sys.argv[1:]:
+        names[fit_peer] = "scikit-learn: mixture of every window"
     for fit, name in names.items():
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             wall, cpu, peak = pool.submit(cost, fit).result()
