@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
@@ -25,7 +25,13 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 def sample_of(cells: pl.Series) -> list[str]:
     """Cells from all over a batch, as text."""
     present = cells.drop_nulls()
-    return [str(cell).strip() for cell in present.gather_every(len(present) // SAMPLE + 1)]
+    return [str(cell).strip() for cell in present[:: len(present) // SAMPLE + 1].to_list()]
+
+
+def are_missing(cells: pl.Series, words: Collection[str]) -> pl.Series:
+    """Which trimmed cells are one of these words, in any letter case."""
+    short = (cells.str.len_chars() <= max(map(len, words))).fill_null(False)
+    return short & cells.str.to_lowercase().is_in(list(words)) if short.any() else short
 
 
 class Numbers:
@@ -57,7 +63,7 @@ class Numbers:
             return numbers
         cells = cells.str.strip_chars(" \t\0\u00a0")
         words = [*spelling.MISSING, *(text.lower() for text in self.request.fill)]
-        cells = cells.set(cells.str.to_lowercase().is_in(words).fill_null(False), None)
+        cells = cells.set(are_missing(cells, words), None)
         numbers = self._cast(cells, plain=True)
         if numbers is not None:
             return numbers
@@ -245,6 +251,7 @@ def column_for(
         codes = (
             padded and len(set(sample)) <= MAX_PLAIN_INTEGERS and all(map(str.isdecimal, sample))
         )
+        codes |= any(len(cell) >= 20 and cell.isdecimal() for cell in sample)  # floats would round
         kind = spelling.usual_kind(sample)
         marks = kind == "missing" and len(set(sample) - {""}) > 1  # as in Morse code
         is_text = codes or marks or kind in ("text", "time")

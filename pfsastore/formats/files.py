@@ -18,7 +18,7 @@ from pfsastore.errors import DataError, LimitError
 
 STANDARD_INPUT = "-"
 UNDECODED = "\ufffd"
-BLOCK = 1 << 23  # characters handled at a time
+BLOCK = 1 << 22  # characters handled at a time
 MAX_LINE = 1 << 28
 _HEAD = 1 << 18
 

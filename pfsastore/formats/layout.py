@@ -51,7 +51,7 @@ def split(lines: Iterable[str], separator: str) -> list[Row]:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         else:
             cells = line.split(None if separator == " " else separator)
-        row = [cell.strip() for cell in cells]
+        row = list(map(str.strip, cells))
         while row and (not row[-1] or (row[-2:-1] == [""] and not row[-1].strip(",;"))):
             row.pop()
         rows.append(row)

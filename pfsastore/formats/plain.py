@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import islice
+from itertools import chain, islice
 
 from pfsastore.errors import DataError
 from pfsastore.formats.files import File
@@ -63,7 +63,8 @@ def guess_format(lines: list[str], request: Request) -> str:
     if counted := _counted_format([line.split() for line in lines[:50]]):
         return counted
     if request.names or request.columns or request.header is not None:
-        return "text table"
+        are_strings = len(lines[0]) >= _LONG and all(map(str.isdecimal, lines))
+        return _format_by_shape(lines, request) if are_strings else "text table"
     if request.traces:
         return "traces"
     if request.symbols and 2 * sum(line in request.symbols for line in lines) > len(lines):
@@ -141,17 +142,18 @@ def _format_of_rows(lines: list[str], separator: str) -> str:
     """A table, or one trace a line."""
     rows = split(lines, separator)
     body = rows[len(rows) // 2 :]
-    kinds = Counter(kind_of(cell) for row in body for cell in row[:50])
+    cells = [cell for row in body for cell in row[:50]]
+    kinds = Counter(map(kind_of, cells))
     width, even = Counter(map(len, body)).most_common(1)[0]
-    decimals = any(re.search(r"\d[.,]\d", cell) for row in body for cell in row[:50])
-    later = {cell for row in rows[1:] for cell in row}
+    decimals = re.search(r"\d[.,]\d", " ".join(cells))
+    later = set().union(*rows[1:])
     has_header = len(rows) > 3 and usual_kind(rows[0]) == "text" and later.isdisjoint(rows[0])
     if kinds["time"] >= len(body) / 2:
         return "text table"
     if even >= 0.8 * len(body) and (decimals or has_header or (separator != " " and width > 1)):
         return "text table"
     phrases = {tuple(row) for row in rows}
-    words = Counter(word for phrase in phrases for word in phrase)
+    words = Counter(chain.from_iterable(phrases))
     are_names = (
         not kinds["number"] and min(map(len, words), default=0) > 1 and max(map(len, rows)) <= 4
     )

@@ -19,6 +19,7 @@ from pfsastore.formats import arrays, characters, lists, plain, recordings
 from pfsastore.formats.files import STANDARD_INPUT, File, opened, undecoded
 from pfsastore.formats.request import Name, Request, listed
 from pfsastore.formats.spelling import kind_of
+from pfsastore.formats.spool import as_whole
 from pfsastore.text import counted
 
 PathLike = str | os.PathLike[str]
@@ -258,11 +259,9 @@ def _as_kind(data: Dataset, request: Request) -> Dataset:
             values[data.missing] = np.nan
         return replace(data, values=values, missing=None)
     if request.kind == "symbols" and data.is_signal:
-        missing = np.isnan(old)
-        filled = np.where(missing, 0, old)
-        if old.ndim == 2 or not (np.abs(filled) < 2**53).all() or (filled % 1).any():
+        if (symbols := as_whole(data)) is None:
             raise DataError("The values are not one series of whole numbers.", "Leave out kind=.")
-        return replace(data, values=filled.astype(int), missing=missing if missing.any() else None)
+        return symbols
     return data
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from pfsastore import progress
@@ -50,11 +51,11 @@ def text_table(file: File, request: Request, plain: bool = False) -> Table:
     table = Table(layout.names, iter(()), separator=layout.separator, rate=layout.rate)
     if layout.passed_over:
         table.notes.append(f"Skipped {counted(layout.passed_over, 'line')} above the data.")
-    table.batches = _without_footer(_text_batches(file, layout, table.notes), layout, table.notes)
+    table.batches = _without_footer(_text_batches(file, layout, table), layout, table.notes)
     return table
 
 
-def _text_batches(file: File, layout: Layout, notes: list[str]) -> Iterator[pl.DataFrame]:
+def _text_batches(file: File, layout: Layout, table: Table) -> Iterator[pl.DataFrame]:
     to_skip, row, empty, filled_to = layout.start, layout.start + 1, 0, layout.start
     for block in file.blocks(quoted=True):
         if to_skip:
@@ -62,20 +63,39 @@ def _text_batches(file: File, layout: Layout, notes: list[str]) -> Iterator[pl.D
             block, to_skip = block * (len(above) == to_skip), to_skip - len(above)
         if "#" in block or "`" in block:
             block = layout.comment.sub("", block)
-        cells = _cells(block, layout, row)
-        batch = _data_rows(cells.with_row_index(ROW).cast({ROW: pl.Int64}), layout)
-        batch = batch.with_columns(pl.col(ROW) + row)
-        row += len(cells)
+        # Only whole rows can show a footer, an empty row or a header that comes again.
+        wanted = table.wanted if _ends_in_data(block, layout) else None
+        batch = _cells(block, layout, row, wanted)
+        if doubtful := _may_have_no_data(batch["0"], layout):
+            batch = batch if wanted is None else _cells(block, layout, row, None)
+        batch.insert_column(0, pl.Series(ROW, np.arange(row, row + len(batch))))
+        row += len(batch)
+        batch = _data_rows(batch, layout) if doubtful else batch
         if len(batch):
             empty += batch[ROW][-1] - filled_to - len(batch)
             filled_to = batch[ROW][-1]
             yield batch
     if empty:
-        notes.append(f"Skipped {counted(empty, 'line')} without data between the rows.")
+        table.notes.append(f"Skipped {counted(empty, 'line')} without data between the rows.")
 
 
-def _cells(block: str, layout: Layout, row: int) -> pl.DataFrame:
-    """One row a record, with a last column for whatever lies beyond the header's."""
+def _ends_in_data(block: str, layout: Layout) -> bool:
+    """Whether the last line starts with a number or a time, as no footer does."""
+    last = block[block.rfind("\n", 0, -1) + 1 :]
+    first = last.partition(layout.separator)[0].strip()
+    return '"' not in last and kind_of(first) in ("number", "time")
+
+
+def _may_have_no_data(first: pl.Series, layout: Layout) -> bool:
+    """Whether any row starts as an empty row or the header does."""
+    return first.has_nulls() or (first < "!").any() or (first == layout.names[0]).any()
+
+
+def _cells(block: str, layout: Layout, row: int, wanted: list[int] | None) -> pl.DataFrame:
+    """One row a record, with a last column for whatever lies beyond the header's.
+
+    The inner columns that are not `wanted` may be left empty.
+    """
     width, separator = len(layout.names) + 1, layout.separator
     schema = dict.fromkeys(map(str, range(width)), pl.String)
     if separator == " ":
@@ -85,13 +105,18 @@ def _cells(block: str, layout: Layout, row: int) -> pl.DataFrame:
         return pl.DataFrame(list(_records(block, separator, width, row)), schema, orient="row")
     # A first row of the full width lets every other row be short.
     text = separator.join(schema) + "\n" + block
-    return pl.read_csv(
+    cells = pl.read_csv(
         text.encode(),
+        columns=None if wanted is None else sorted({0, *wanted, width - 1}),
         separator=separator,
         quote_char='"' if '"' in block else None,
         schema=schema,
         truncate_ragged_lines=True,
     )
+    if wanted is None:
+        return cells
+    empty = cells["0"].clear(len(cells))
+    return pl.DataFrame({key: cells.get_column(key, default=empty) for key in schema})
 
 
 def _plainly_quoted(block: str, separator: str) -> bool:
@@ -118,17 +143,15 @@ def _data_rows(batch: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """Without empty rows and repeats of the header."""
     width = len(layout.names)
     cells = [pl.col(str(i)) for i in range(width + 1)]
-    first = batch["0"]
-    if first.null_count() or (first < "!").any():
-        if width > 1:
-            blank = [cell.str.strip_chars(" \t,;").fill_null("") == "" for cell in cells]
-        else:  # "" is how a missing value is told from an empty line
-            blank = [cell.str.contains(r"^\s+$").fill_null(True) for cell in cells]
-        batch = batch.filter(~pl.all_horizontal(blank))
+    if width > 1:
+        blank = [cell.str.strip_chars(" \t,;").fill_null("") == "" for cell in cells]
+    else:  # "" is how a missing value is told from an empty line
+        blank = [cell.str.contains(r"^\s+$").fill_null(True) for cell in cells]
+    batch = batch.filter(~pl.all_horizontal(blank))
     is_telling = layout.has_header and (
         width > 1 or (layout.kinds[0] != "text" and layout.names[0][1:])
     )
-    if is_telling and (first == layout.names[0]).any():
+    if is_telling:
         same = (cells[i].fill_null("") == name for i, name in enumerate(layout.names))
         batch = batch.filter(~pl.all_horizontal(same))
     return batch

@@ -31,6 +31,8 @@ _DATES = [
 ]
 _MONTHS = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
 _DATE_FORMS = [(re.compile(p.replace("{months}", _MONTHS)), form) for p, form in _DATES]
+COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
+"""As 20240131 or 202401311800. It is a number, except in a time column."""
 _CLOCK = re.compile(
     r"(?P<lead>T|,? +|_|)\d\d?(?P<s>[:.])\d\d(?P<seconds>(?P=s)\d\d(?P<fraction>[.,]\d+)?)?"
     r"(?P<half> ?[AaPp][Mm])?(?P<zone> ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?))?"
@@ -55,6 +57,8 @@ def is_clock(cell: str) -> bool:
 
 def time_format(cell: str, day_first: bool = True) -> str | None:
     """The strftime format of a date, a date and time, or a time of day; None for anything else."""
+    if COMPACT_DATE.fullmatch(cell):
+        return "%Y%m%d%H%M%S"[: len(cell) - 2]
     for pattern, form in _DATE_FORMS:
         if match := pattern.match(cell):
             parts = match.groupdict()

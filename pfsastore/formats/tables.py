@@ -10,13 +10,24 @@ from pfsastore.arrays import Array
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError
 from pfsastore.formats import spelling, timeline
-from pfsastore.formats.cells import Column, Flags, Numbers, Words, as_floats, column_for
+from pfsastore.formats.cells import (
+    Column,
+    Flags,
+    Numbers,
+    Words,
+    are_missing,
+    as_floats,
+    column_for,
+    sample_of,
+)
 from pfsastore.formats.request import EVERY, Request, choose, find, folded, listed, shown
 from pfsastore.formats.rows import ROW, Table
-from pfsastore.formats.spool import stacked
+from pfsastore.formats.spool import as_whole, stacked
 from pfsastore.formats.times import Times
+from pfsastore.limits import MAX_PLAIN_INTEGERS
 
-_TIME_NAME = re.compile(r"(t|time|time ?stamp|date|datetime|seconds|epoch)( ?[(\[].*| m?s)?")
+_TIME_NAME = re.compile(r"(t|ts|time|.*time ?stamp|date|datetime|seconds|epoch)( ?[(\[].*| m?s)?")
+_DURATION_NAME = re.compile(r"(?i)duration|elapsed|wait|length|spent|delay")
 _MIDNIGHT = r"[ T]00:00:00(\.0+)?$"  # how a date alone is often saved
 _EVENT_NAMES = ("activity", "concept:name", "activity name", "event", "event name", "event type")
 _INDEX_NAMES = ("", "index", "unnamed: 0", "index level 0")
@@ -50,11 +61,9 @@ class _Columns:
     def times(self, taken: list[int], events: bool) -> list[int]:
         """The time column, or a date column and a column of times of day."""
         free = [i for i in range(len(self.names)) if i not in taken and len(self.names) > 1]
-        found = [i for i in free if self.kinds[i] == "time"]
-        clocks = [i for i in found if self._is_clock(i) and "dat" not in folded(self.names[i])]
-        dates = [i for i in found if i not in clocks]
-        if dates and clocks and self._is_day(dates[0]):
-            return [dates[0], clocks[0]]
+        dates, clocks = self._dates_and_clocks(free)
+        if pair := self._day_and_clock(dates, clocks):
+            return pair
         found = dates or clocks or [i for i in free if self._counts_time(i, events)]
         if events and len(found) > 1:
             raise DataError(
@@ -62,6 +71,23 @@ class _Columns:
                 f"Choose with time= from {listed([self.names[i] for i in found])}.",
             )
         return found[:1]
+
+    def completed(self, time: list[int], taken: list[int]) -> list[int]:
+        """A date column goes with its column of times of day, whichever of them was named."""
+        free = [i for i in range(len(self.names)) if i not in taken and len(time) == 1]
+        dates, clocks = self._dates_and_clocks(free)
+        clocks = [i for i in clocks if i in time or _TIME_NAME.fullmatch(folded(self.names[i]))]
+        pair = self._day_and_clock(dates, clocks)
+        return pair if set(time) < set(pair) else time
+
+    def _dates_and_clocks(self, free: list[int]) -> tuple[list[int], list[int]]:
+        found = [i for i in free if self.kinds[i] == "time"]
+        clocks = [i for i in found if self._is_clock(i) and "dat" not in folded(self.names[i])]
+        return [i for i in found if i not in clocks], clocks
+
+    def _day_and_clock(self, dates: list[int], clocks: list[int]) -> list[int]:
+        clocks = [i for i in clocks if not _DURATION_NAME.search(self.names[i])]
+        return [dates[0], clocks[0]] if dates and clocks and self._is_day(dates[0]) else []
 
     def _is_clock(self, i: int) -> bool:
         return self.cells[i].dtype == pl.Time or spelling.is_clock("".join(self.samples[i][:1]))
@@ -121,7 +147,7 @@ def read_table(table: Table, request: Request) -> Dataset:
         request = replace(request, kind=request.kind or "signal")
     readers = [(str(i), columns.reader(i, request)) for i in chosen]
     clock = _clock(columns, time, request)
-    cases = Words(columns.title(*case), most=None)
+    cases: list[pl.DataFrame] = []
     table.wanted = sorted({*case, *time, *chosen})
     for batch in chain([first], table.batches):
         for key, reader in readers:
@@ -130,8 +156,10 @@ def read_table(table: Table, request: Request) -> Dataset:
             clock.add(_time_cells(batch, time), batch[ROW])
         if case:
             _refuse_absent(batch, case + time, table.names)
-            cases.add(batch[str(case[0])], batch[ROW])
+            cases.append(batch[[str(case[0]), ROW]])
     data = _together([reader.finish() for _, reader in readers])
+    if table.is_text and request.kind is None and data.is_signal:
+        data = _as_codes(data)
     data = replace(
         data,
         times=_finished(clock) if clock else None,
@@ -139,11 +167,14 @@ def read_table(table: Table, request: Request) -> Dataset:
         rate=table.rate,
         notes=(_choices(table.names, chosen, case, time), *table.notes, *data.notes),
     )
-    if cases.any_absent:
+    if not case:
+        daily = isinstance(clock, Times) and clock.is_clock
+        return timeline.as_series(data, named=bool(request.time), daily=daily)
+    ids = Words(columns.title(*case), most=None)
+    ids.add(*pl.concat(cases).get_columns())  # all at once, since cases recur from batch to batch
+    if ids.any_absent:
         raise DataError("An event has a blank case id.", "Fill it in, or remove the row.")
-    if case:
-        return timeline.by_case(data, cases.spool.array(int), list(cases.codes))
-    return timeline.as_series(data, named=bool(request.time))
+    return timeline.by_case(data, ids.spool.array(int), list(ids.codes))
 
 
 def _roles(columns: _Columns, request: Request) -> tuple[list[int], list[int], list[int]]:
@@ -154,7 +185,7 @@ def _roles(columns: _Columns, request: Request) -> tuple[list[int], list[int], l
     if request.time is None:
         time = columns.times(case + asked, events=bool(case))
     else:
-        time = [find(name, names) for name in request.time]
+        time = columns.completed([find(name, names) for name in request.time], case + asked)
     likely = columns.likely(case + time, events=bool(case))
     if request.columns == (EVERY,):
         likely = [i for i in likely if columns.kinds[i] == "number"] or likely
@@ -170,7 +201,9 @@ def _clock(columns: _Columns, time: list[int], request: Request) -> Times | Numb
     if not time:
         return None
     if len(time) == 1 and columns.kinds[time[0]] == "number":
-        return Numbers(columns.title(*time), Request(decimal=request.decimal))
+        sample = sample_of(columns.cells[time[0]])
+        if not sample or not all(map(spelling.COMPACT_DATE.fullmatch, sample)):
+            return Numbers(columns.title(*time), Request(decimal=request.decimal))
     return Times(columns.title(*time), request.day_first)
 
 
@@ -193,8 +226,8 @@ def _refuse_absent(batch: pl.DataFrame, needed: list[int], names: tuple[str, ...
         cells = batch[str(i)]
         absent = cells.is_null()
         if cells.dtype == pl.String:
-            words = list(spelling.MISSING) if place else [""]
-            absent |= cells.str.strip_chars().str.to_lowercase().is_in(words)
+            cells = cells.str.strip_chars()
+            absent |= are_missing(cells, spelling.MISSING if place else [""])
         if absent.any():
             raise DataError(
                 f"The event in row {batch[ROW][absent.arg_true()[0]]:,} has no {shown(names[i])}.",
@@ -209,6 +242,13 @@ def _together(columns: list[Dataset]) -> Dataset:
     if any(column.values.dtype.kind in "OU" for column in columns):
         raise DataError("Several columns must all hold numbers.", "Choose one column of symbols.")
     return Dataset(stacked([as_floats(column) for column in columns]))
+
+
+def _as_codes(signal: Dataset) -> Dataset:
+    """pandas saves codes as 2.0 once one is missing, and NumPy always does."""
+    codes = as_whole(signal, most=MAX_PLAIN_INTEGERS)
+    note = "The values are all whole, so took them as symbols; for a signal give kind='signal'."
+    return signal if codes is None else replace(codes, notes=(note,))
 
 
 def _choices(names: tuple[str, ...], chosen: list[int], case: list[int], time: list[int]) -> str:

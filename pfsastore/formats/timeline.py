@@ -9,6 +9,7 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.text import counted
 
 _IRREGULAR = 0.1  # the share of odd steps past which a series has no regular step
+_CACHED = 1 << 15  # steps that fit the processor's cache
 
 
 def _steps(times: Array) -> Floats:
@@ -33,40 +34,46 @@ def _noted(data: Dataset, *notes: str) -> Dataset:
 
 def by_case(data: Dataset, cases: Ints, ids: list[str]) -> Dataset:
     """Traces, in the order in which their cases first appear. Ties keep the file's order."""
-    order = np.argsort(cases, kind="stable")
+    n = len(cases)
+    order = np.sort(cases * n + np.arange(n)) % n  # a stable argsort, several times faster
     notes = []
     if data.times is not None:
-        same_case = np.diff(cases[order]) == 0
-        if late := int((same_case & (_steps(data.times[order]) < 0)).sum()):
+        same_case, steps = np.diff(cases[order]) == 0, _steps(data.times[order])
+        if late := int((same_case & (steps < 0)).sum()):
             order = np.lexsort((data.times, cases))
+            steps = _steps(data.times[order])
             notes.append(
                 f"Put events in order of time: the clock ran back {counted(late, 'time')}."
             )
-        if ties := int((same_case & (_steps(data.times[order]) == 0)).sum()):
+        if ties := int((same_case & (steps == 0)).sum()):
             notes.append(f"Kept the file's order for {counted(ties, 'event')} tied in time.")
     bounds = np.concatenate([[0], np.cumsum(np.bincount(cases, minlength=len(ids)))])
     grouped = replace(_taken(data, order), bounds=bounds, case_ids=tuple(ids), traces=True)
     return _noted(grouped, *notes)
 
 
-def as_series(data: Dataset, named: bool) -> Dataset:
-    """One series with its times examined. A time column that was `named` may add gaps."""
+def as_series(data: Dataset, named: bool, daily: bool = False) -> Dataset:
+    """One series with its times examined. A time column that was `named` may add gaps.
+
+    `daily` times start again at midnight, so sorting by them would mix the days.
+    """
     times = data.times
     if times is None or len(times) < 2:
         return data
     probe = _steps(times[: 1 << 16])
     step = float(np.median(probe[probe > 0])) if (probe > 0).any() else np.inf
     ties = back = forward = usual = 0
-    for start, stop in spans(len(times) - 1):
+    for start, stop in spans(len(times) - 1, _CACHED):
         steps = _steps(times[start : stop + 1])
-        ties, back = ties + int((steps == 0).sum()), back + int((steps < 0).sum())
-        forward += int((steps > 0).sum())
-        usual += int(((steps > 0.5 * step) & (steps < 1.5 * step)).sum())
+        ties += int(np.count_nonzero(steps == 0))
+        back += int(np.count_nonzero(steps < 0))
+        forward += int(np.count_nonzero(steps > 0))
+        usual += int(np.count_nonzero((steps > 0.5 * step) & (steps < 1.5 * step)))
     allowed = max(2, _IRREGULAR * len(times))
     if back > ties and not forward:
         turned = _taken(data, slice(None, None, -1))
         return as_series(_noted(turned, "Reversed the rows, which had the newest first."), named)
-    if named and back > allowed:
+    if named and back > allowed and not daily:
         ordered = _taken(data, np.argsort(times, kind="stable"))
         return as_series(_noted(ordered, "Put the rows in order of time."), named)
     if ties:

@@ -6,6 +6,7 @@ import polars as pl
 from pfsastore.arrays import Array, spans
 from pfsastore.errors import DataError
 from pfsastore.formats import spelling
+from pfsastore.formats.cells import are_missing
 from pfsastore.formats.request import shown
 from pfsastore.formats.spool import Spool
 
@@ -25,6 +26,7 @@ class Times:
         self.is_clock = self.assumed = False
 
     def add(self, cells: pl.Series, rows: pl.Series) -> None:
+        cells = cells.cast(pl.String) if cells.dtype.is_integer() else cells
         if cells.dtype != pl.String:
             self.is_clock = cells.dtype in (pl.Time, pl.Duration)
             typed = cells.cast(pl.Duration("us") if self.is_clock else pl.Datetime("us"))
@@ -57,25 +59,25 @@ class Times:
 
     def _parsed(self, cells: pl.Series, day_first: bool) -> tuple[Array, int | None]:
         """The times, and the position of the first cell that is none. Formats may be mixed."""
-        stamps = np.full(len(cells), "NaT", "M8[us]")
-        left = cells.is_not_null().arg_true().to_numpy()
-        for attempt in range(_MOST_FORMATS):
-            rest = cells if len(left) == len(cells) else cells.gather(left)
-            if attempt:
-                rest = rest.str.strip_chars()
-                present = ~rest.str.to_lowercase().is_in([*spelling.MISSING, "nat"])
-                rest, left = rest.filter(present), left[present.to_numpy()]
+        stamps = self._in_format_of_first(cells, day_first)
+        left = np.flatnonzero(np.isnat(stamps))
+        if not len(left):
+            return stamps, None
+        stamps, cells = stamps.copy(), cells.fill_null("")
+        for _ in range(_MOST_FORMATS):
+            rest = cells.gather(left).str.strip_chars()
+            present = ~are_missing(rest, [*spelling.MISSING, "nat"])
+            rest, left = rest.filter(present), left[present.to_numpy()]
             if not len(left):
-                return stamps, None
-            found = self._in_format_of_first(rest, day_first)
-            stamps[left] = found
-            if attempt and np.isnat(found[0]):
                 break
+            stamps[left] = found = self._in_format_of_first(rest, day_first)
             left = left[np.isnat(found)]
+            if np.isnat(found[0]):
+                break
         return stamps, int(left[0]) if len(left) else None
 
     def _in_format_of_first(self, cells: pl.Series, day_first: bool) -> Array:
-        form = spelling.time_format(cells[0], day_first)
+        form = spelling.time_format(cells[0] or "", day_first)
         if form is None:
             return np.full(len(cells), "NaT", "M8[us]")
         if form != spelling.time_format(cells[0], not day_first):

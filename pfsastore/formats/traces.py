@@ -26,8 +26,8 @@ def _lines(file: File, separator: str) -> Iterator[pl.DataFrame]:
         )
         row += len(lines)
         line = pl.col("line").str.strip_chars_end(separator + " \t").str.strip_chars_start()
-        if separator == " " and ("  " in text or "\t" in text):
-            line = line.str.replace_all(r"[ \t]+", " ")
+        if separator == " " and any(blank in text for blank in ("  ", "\t", "\u00a0")):
+            line = line.str.replace_all(r"\s+", " ").str.strip_chars()
         lines = lines.with_columns(line).filter(pl.col("line") != "")
         if len(lines):
             yield lines.select("row", words=pl.col("line").str.split(separator))

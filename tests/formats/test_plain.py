@@ -85,6 +85,7 @@ def test_one_trace_a_line(read, text, traces):
         (">a\nACGT\n", {"case": "a"}, "case= is for tables"),
         ('[{"a": 1}]', {"format": "json"}, "holds objects"),
         ("[" * 100_000, {"format": "json"}, "JSON"),
+        ("0112" * 100, {"column": 0}, "column= is for tables"),
         (b"caf\xe9", {}, "encoding="),
         (bytes(range(256)), {}, "not text"),
         ('<?xml version="1.0"?>\n<log/>', {}, "XML"),
@@ -116,6 +117,10 @@ def test_a_format_or_a_model_settles_doubt(read):
     assert plain(read("a b a\n", "x", like=ps.learn("a b a"))) == list("a b a")
     assert plain(read("1\n1\nx\n", "x", like=ps.learn("1x"))) == list("11x")
     assert read("950\n939\n", "x", like=ps.learn([1.0, 2.0, 3.0] * 9)).is_signal
+
+
+def test_a_no_break_space_separates_words(read):
+    assert plain(read("a\u00a0b c\nb a\n", "x.txt", traces=True)) == [[*"abc"], [*"ba"]]
 
 
 def test_fasta_records_are_sequences_and_n_is_unknown(read):

@@ -91,6 +91,7 @@ def test_a_table_as_people_save_it_reads_as_a_clean_one(read, text, name):
         ("t x\n0.0   1.5\n0.1   2.5\n", [1.5, 2.5]),
         ("Unit,Value\nC,1.5\nC,2.5\n", [1.5, 2.5]),
         ("code\n007\n010\n007\n", ["007", "010", "007"]),
+        (f"id\n{10**22}\n{10**22 + 1}\n", [str(10**22), str(10**22 + 1)]),
         (".\n-\n.\n", [".", "-", "."]),
         ("1.5,2.5,3.5\n", [1.5, 2.5, 3.5]),
         ('value\n1\n""\n\n2\nNA\n#DIV/0!\n3\n', [1, None, 2, None, None, 3]),
@@ -164,6 +165,40 @@ def test_a_row_is_told_from_a_header_or_a_total(read):
     assert len(read("step,case\nopen,1\nclose,1\nSum,2\n", case="case")) == 2
 
 
+def test_codes_saved_with_a_decimal_point_stay_symbols(read):
+    for text in ("t,x\n0,1.0\n1,\n2,6.0\n", "t;x\n0;1,00\n1;\n2;6,00\n", "1e+00\nnan\n6e+00\n"):
+        assert repr(np.asarray(read(text)).tolist()) == "[1, None, 6]"
+        assert read(text, kind="signal").is_signal
+    assert read("x\n" + "1.0\n" * 20_000 + "1.5\n").is_signal
+    assert read("x\n" + "".join(f"{i}.0\n" for i in range(65))).is_signal
+
+
+@pytest.mark.parametrize("time", [None, "date", "time"])
+def test_a_date_goes_with_its_time_of_day_whichever_is_named(read, time):
+    text = (
+        "case,event,date,time\n1,c,2024-01-14,08:00\n1,b,2024-01-13,17:00\n1,a,2024-01-13,09:00\n"
+    )
+    assert list(read(text, case="case", time=time)[0]) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("time", [None, "date"])
+def test_a_duration_is_no_time_of_day(read, time):
+    text = "case,event,date,duration\n1,a,2024-01-13,02:00\n1,b,2024-01-13,01:00\n"
+    assert list(read(text, case="case", time=time)[0]) == ["a", "b"]
+
+
+@pytest.mark.parametrize("size", range(200, 260, 7))
+def test_columns_left_unread_hide_no_odd_row(read, monkeypatch, size):
+    monkeypatch.setattr(files, "BLOCK", size * 4)
+    rows = [f"{i},on,{i}.5,x\n" for i in range(900)]
+    rows[500:500] = [",,,\n", "n,state,value,note\n", ",,,only a note\n"]
+    text = "n,state,value,note\n" + "".join(rows)
+    data = read(text + "Total,,9.5,\n", column="value", time=False)
+    assert_array_equal(data, np.insert(np.arange(900) + 0.5, 500, np.nan))
+    with pytest.raises(ps.PfsaError, match="Row 705 has more cells"):
+        read(text.replace("700.5", "700,5"), column="value", time=False)
+
+
 def test_a_fill_value_is_a_gap(read):
     assert_array_equal(read("x\n1.5\n-200\n-200.0\n2\n", fill=-200), [1.5, np.nan, np.nan, 2])
     assert list(read("x\n1\n-200\nerr\n2\n3\n", fill=[-200, "err"])) == [1, None, None, 2, 3]
@@ -191,6 +226,20 @@ def test_a_hole_in_a_named_time_column_is_a_gap(read):
     assert len(read(text)) == 8
     assert "1 hole" in " ".join(read(text).notes)
     assert np.isnan(read(series([0, 1, 2, 9, 10], [0.5] * 5), time="t")[3])
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S"])
+def test_dates_written_as_numbers_leave_no_hole_between_months(read, tmp_path, form):
+    days = np.datetime64("2024-01-29T00:00") + np.arange(6) * 1440
+    stamps = [int(day.strftime(form)) for day in days.tolist()]
+    assert_array_equal(read(series(stamps, [0.5] * 6), time="t").times, days)
+    pl.DataFrame({"t": stamps, "x": 0.5}).write_parquet(path := tmp_path / "x.parquet")
+    assert_array_equal(ps.read(path, time="t").times, days)
+
+
+def test_times_of_day_do_not_mix_the_days(read):
+    hours = range(0, 96, 6)
+    assert list(read(series([f"{h % 24}:00" for h in hours], hours), time="t")) == list(hours)
 
 
 def test_irregular_times_make_no_gaps(read):
