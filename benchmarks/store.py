@@ -17,7 +17,7 @@ import numpy as np
 import pfsastore as ps
 from benchmarks.timing import seconds, table, timed
 from tests import sources
-from tests.store.sizes import bytes_of, long_run
+from tests.store.sizes import bytes_of, deep_run, long_run
 
 TAGS = {"site": "north", "line": "4", "team": "pumps", "approved": "yes", "auc": "0.93"}
 VERSIONS, NAMES = 10_000, 100
@@ -120,10 +120,24 @@ def growing(store, machine):
         yield f"{stop:,}", seconds(cpu(lambda: store.load("model7:1")))
 
 
+def sizes(folder):
+    learners = {
+        "dmarkov": {"method": "dmarkov", "min_gain": 0, "split_states": 1024},
+        "tree": {"method": "tree"},
+        "auto, merged to at most 5 states": {"max_states": 5},
+    }
+    for (n_symbols, depth), name in itertools.product([(2, 10), (4, 5)], learners):
+        run = deep_run(n_symbols, depth, **learners[name])
+        largest = run[max(range(len(run)), key=lambda k: run.steps[k].n_states)]
+        whole = bytes_of(folder / f"{n_symbols} {name} whole.db", run)
+        alone = bytes_of(folder / f"{n_symbols} {name} alone.db", largest)
+        counts = n_symbols, len(run), largest.n_states, whole, alone
+        yield name, *(f"{count:,}" for count in counts), f"{whole / alone:.2f}"
+
+
 def long_history(folder, run):
-    whole, alone = bytes_of(folder / "whole.db", run), bytes_of(folder / "alone.db", run.machine)
-    yield "bytes: all steps, the last machine, ratio", f"{whole:,}, {alone:,}, {whole / alone:.2f}"
     with ps.open(folder / "whole.db") as store:
+        store.save("pump", run)
         for number in 1, len(run) // 2, len(run):
             took = cpu(lambda number=number: store.load(f"pump:{number}"), 20)
             yield f"load version {number:,}", seconds(took)
@@ -135,6 +149,8 @@ def main():
     machine, run = learnt_machine(50), long_run()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        columns = ["run", "symbols", "versions", "most states", "all", "largest alone", "ratio"]
+        table("Bytes", columns, sizes(folder))
         table("The history of 1,024 states", ["", "measure"], long_history(folder, run))
         with ps.open(folder / "small.db") as small, ps.open(folder / "large.db") as large:
             table("A growing store", ["versions", "load"], growing(large, machine))

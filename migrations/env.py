@@ -2,6 +2,7 @@
 
 from alembic import context
 
+from pfsastore.errors import PfsaError
 from pfsastore.store import schema
 from pfsastore.store.address import Address
 from pfsastore.store.database import Database
@@ -30,9 +31,12 @@ def main():
     if context.is_offline_mode():
         raise SystemExit("The migrations need a database: leave out --sql.")
     given = context.get_x_argument(as_dictionary=True).get("url")
-    database = Database(Address.of(given or context.config.get_main_option("sqlalchemy.url")))
-    with database.migrating() as session:
-        migrate(session.connection)
+    try:
+        database = Database(Address.of(given or context.config.get_main_option("sqlalchemy.url")))
+        with database.migrating() as session:
+            migrate(session.connection)
+    except PfsaError as error:
+        raise SystemExit(str(error)) from None
     database.close()
 
 

@@ -4,12 +4,24 @@ import difflib
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Lark, Token, UnexpectedInput
-from sqlalchemy import BigInteger, ColumnElement, Double, and_, exists, literal, or_, select, tuple_
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Double,
+    Select,
+    and_,
+    exists,
+    literal,
+    or_,
+    select,
+    tuple_,
+    union_all,
+)
 
 from pfsastore.errors import OptionError
 from pfsastore.store import cells
@@ -19,9 +31,9 @@ from pfsastore.store.values import FilterError
 MAX_LENGTH = 10_000
 MAX_NESTING = 10
 MAX_COMPARISONS = 200
+_MOST_BRANCHES = 6  # each may read every version, so beyond a few, one pass over them is safer
 
 Condition = ColumnElement[bool]
-Test = Callable[[Any], Condition]
 
 FIELDS: dict[str, Any] = {
     "name": models.c.name,
@@ -61,7 +73,7 @@ _GRAMMAR = rf"""
          | FIELD [NOT] _IN "(" _value ("," _value)* ")" -> among
          | FIELD [NOT] _LIKE TEXT [_ESCAPE TEXT] -> like
          | FIELD _IS [NOT] _NULL -> null
-    _value: TEXT | NUMBER
+    _value: TEXT | NUMBER | TRUTH
     order: key ("," key)*
     key: FIELD [DIRECTION]
 
@@ -70,6 +82,7 @@ _GRAMMAR = rf"""
     NUMBER: /{cells.NUMBER}/
     OPERATOR: /<=|>=|<>|!=|==|<|>|=/
     DIRECTION.2: /(?:asc|desc)\b/i
+    TRUTH.2: /(?:true|false)\b/i
     NOT.2: /not\b/i
     _OR.2: /or\b/i
     _AND.2: /and\b/i
@@ -84,6 +97,7 @@ _EXPECTED = {
     "FIELD": "a field",
     "TEXT": "text in 'single quotes'",
     "NUMBER": "a number",
+    "TRUTH": "true or false",
     "OPERATOR": "a comparison such as = or <",
     "DIRECTION": "asc or desc",
     "LPAR": "(",
@@ -140,6 +154,22 @@ class Source:
         return token.lower(), None
 
 
+class Part(NamedTuple):
+    """A filter, or a piece of one, compiled."""
+
+    condition: Condition
+    keys: Sequence[Select[Any]] = ()
+    """Queries on tags or aliases alone that together find the same versions, if there are any."""
+    branches: Sequence[Condition] = ()
+    """The sides of any other `or`."""
+
+
+def _among(keys: Sequence[Select[Any]]) -> Condition:
+    """Whether any query finds a version. A union uses each one's index, where OR reads all rows."""
+    found = union_all(*keys).subquery()
+    return tuple_(versions.c.model_id, versions.c.number).in_(select(found))
+
+
 class Filter(Source):
     """A comparison with an absent value is false, so `not` gives exactly the other versions."""
 
@@ -147,20 +177,33 @@ class Filter(Source):
         super().__init__("filter", written)
         self._backend, self._comparisons = backend, 0
         self.all_versions = False
-        self.condition = self._compile(self.tree, 0, False)
+        self._whole = self._compile(self.tree, 0, False)
 
-    def _compile(self, tree: Any, depth: int, negated: bool) -> Condition:
+    def narrow(self, scope: Select[Any]) -> Select[Any]:
+        """A query for the keys of versions, kept to those that pass."""
+        branches = self._whole.branches
+        if 0 < len(branches) <= _MOST_BRANCHES:
+            return scope.where(_among([scope.where(branch) for branch in branches]))
+        return scope.where(self._whole.condition)
+
+    def _compile(self, tree: Any, depth: int, negated: bool) -> Part:
         if depth > MAX_NESTING:
             problem = f"it is nested more than {MAX_NESTING} deep, which is the limit"
             raise self.error(0, problem, "Simplify it.")
         if tree.data == "negation":
             return self._compile(tree.children[1], depth + 1, not negated)
-        if tree.data in ("any", "all"):
-            join = or_ if (tree.data == "any") != negated else and_
-            return join(*[self._compile(child, depth + 1, negated) for child in tree.children])
-        return self._comparison(tree, negated)
+        if tree.data not in ("any", "all"):
+            return self._comparison(tree, negated)
+        parts = [self._compile(child, depth + 1, negated) for child in tree.children]
+        if (tree.data == "any") == negated:
+            return Part(and_(*[part.condition for part in parts]))
+        if all(part.keys for part in parts):
+            keys = [query for part in parts for query in part.keys]
+            return Part(_among(keys), keys)
+        branches = [branch for part in parts for branch in part.branches or [part.condition]]
+        return Part(or_(*branches), branches=branches)
 
-    def _comparison(self, tree: Any, negated: bool) -> Condition:
+    def _comparison(self, tree: Any, negated: bool) -> Part:
         field, modifier, *values = tree.children
         self._comparisons += 1
         if self._comparisons > MAX_COMPARISONS:
@@ -186,12 +229,15 @@ class Filter(Source):
                 column.table, test if key is None else (tags.c.tag == key) & test, negated
             )
         if column.table is runs and not negated:  # SQLite then starts from the index on runs
-            return versions.c.run_id.in_(select(runs.c.id).where(test).correlate(None))
-        return and_(~test if negated else test)
+            return Part(versions.c.run_id.in_(select(runs.c.id).where(test).correlate(None)))
+        if name == "version" and modifier in ("=", "==") and not negated:
+            # The number is second in the key, so SQLite must be led to look it up for each name.
+            test &= versions.c.model_id.in_(select(models.c.id).correlate(None))
+        return Part(~test if negated else test)
 
     def _value(self, column: Any, token: Token) -> Any:
-        if (token.type == "TEXT") != (column.type.python_type is str):
-            wanted = _EXPECTED["NUMBER" if token.type == "TEXT" else "TEXT"]
+        if (token.type == "NUMBER") == (column.type.python_type is str):
+            wanted = _EXPECTED["TEXT" if token.type == "NUMBER" else "NUMBER"]
             raise self.error(token, f"expected {wanted}")
         if token.type == "NUMBER":
             number = float(token)
@@ -199,7 +245,7 @@ class Filter(Source):
                 raise self.error(token, "the number is too large")
             whole = column.type.python_type is int and number.is_integer() and abs(number) < 2**53
             return literal(int(number), BigInteger) if whole else literal(number, Double)
-        value = token[1:-1].replace("''", "'")
+        value = token.lower() if token.type == "TRUTH" else token[1:-1].replace("''", "'")
         try:
             return cells.moment(value) if column is runs.c.created else value
         except OptionError as error:
@@ -228,13 +274,13 @@ class Filter(Source):
         return column.like("".join(like), escape="/")
 
 
-def _attached(table: Any, test: Condition, negated: bool) -> Condition:
+def _attached(table: Any, test: Condition, negated: bool) -> Part:
     """Whether a version has a tag or alias that passes a test, in the form that uses an index."""
     if negated:
         own = table.c.model_id == versions.c.model_id, table.c.number == versions.c.number
-        return ~exists().where(*own, test)
+        return Part(~exists().where(*own, test))
     keys = select(table.c.model_id, table.c.number).where(test)
-    return tuple_(versions.c.model_id, versions.c.number).in_(keys)
+    return Part(tuple_(versions.c.model_id, versions.c.number).in_(keys), [keys])
 
 
 def ordering(written: str) -> list[Any]:

@@ -25,17 +25,16 @@ class Search:
     def __init__(
         self, backend: str, written: str | None, all_versions: bool, archived: bool
     ) -> None:
-        conditions: list[Any] = [] if archived else [_LISTED]
-        self._name: Any = models.c.name
+        compiled = None
         if written is not None and cells.text("The filter", written).strip():
             from pfsastore.store.filters import Filter
 
             compiled = Filter(written, backend)
-            conditions.append(compiled.condition)
             all_versions = all_versions or compiled.all_versions
-            if all_versions and backend == "sqlite":
-                self._name = _NAME_UNINDEXED
-        self._query = _ALL.where(*conditions, *([] if all_versions else [_IS_HEAD]))
+        scope = _ALL.where(*([] if archived else [_LISTED]), *([] if all_versions else [_IS_HEAD]))
+        self._query = scope if compiled is None else compiled.narrow(scope)
+        unindexed = compiled is not None and all_versions and backend == "sqlite"
+        self._name: Any = _NAME_UNINDEXED if unindexed else models.c.name
 
     def page(self, order_by: str | None, limit: int | None, offset: int) -> Select[Any]:
         """The query for a page of keys. Name and number break ties, so pages never overlap."""

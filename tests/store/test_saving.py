@@ -12,7 +12,7 @@ from pfsastore.store.values import UnknownRefError
 from tests import sources
 from tests.store.histories import random_history
 from tests.store.plain_sql import everything, sql
-from tests.store.sizes import bytes_of, long_run
+from tests.store.sizes import bytes_of, deep_run, long_run
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -199,6 +199,13 @@ def test_a_whole_history_is_at_most_five_times_its_last_machine(tmp_path):
         sql(str(path), f"DELETE FROM pfsa_versions WHERE step <> {k}")
         with ps.open(path) as store:
             assert store.load(f"pump:{k + 1}").machine.identical(run[k])
+
+
+@pytest.mark.parametrize(("n_symbols", "depth"), [(2, 10), (4, 5)])
+def test_the_history_of_a_tree_is_small(tmp_path, n_symbols, depth):
+    run = deep_run(n_symbols, depth, method="tree")
+    assert run.machine.n_states == 1024
+    assert bytes_of(tmp_path / "all.db", run) <= 5 * bytes_of(tmp_path / "last.db", run.machine)
 
 
 def test_reading_imports_nothing_heavy(tmp_path):

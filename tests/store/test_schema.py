@@ -64,6 +64,16 @@ def test_the_alembic_command_makes_a_store(url, tmp_path, coin):
         assert store.save("m", coin).number == 1
 
 
+def test_the_alembic_command_fails_plainly(tmp_path):
+    where = f"url={tmp_path / 'absent' / 'models.db'}"
+    alembic = [sys.executable, "-m", "alembic", "-c", ROOT / "alembic.ini", "-x", where]
+    done = subprocess.run(
+        [*alembic, "upgrade", "head"], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 1
+    assert done.stderr.startswith("The folder")
+
+
 def test_only_a_save_creates_a_store(tmp_path):
     store = ps.open(tmp_path / "models.db")
     for use in store.search, store.verify, lambda: store.load("m"), lambda: store.rollback("m"):

@@ -19,6 +19,7 @@ COMPARISONS = {
     "entropy_rate > 8e-1": lambda v: v.entropy_rate > 0.8,
     "distance < 0.05": lambda v: v.distance is not None and v.distance < 0.05,
     "distance is null": lambda v: v.distance is None,
+    "version = 3": lambda v: v.number == 3,
     "version <> 2": lambda v: v.number != 2,
     "name like '_u%'": lambda v: v.name[1] == "u",
     "name like 'PUMP'": lambda v: False,
@@ -34,6 +35,9 @@ COMPARISONS = {
     "tags.site != 'north'": lambda v: v.tags.get("site", "north") != "north",
     "tags.site not in ('north')": lambda v: v.tags.get("site", "north") != "north",
     "tags.auc > 9": lambda v: v.tags.get("auc") == "10",
+    "tags.ok = True": lambda v: v.ref == "pump:2",
+    "tags.ok in (false, 'no')": lambda v: v.name == "signal" and v.is_head,
+    "(alias = 'prod' or tags.ok = true)": lambda v: "prod" in v.aliases or v.ref == "pump:2",
     "tags.auc is null": lambda v: "auc" not in v.tags,
 }
 
@@ -53,15 +57,18 @@ def random_filter(rng, depth):
 
 def test_filters_and_orderings_agree_with_python(store):
     populate(store)
-    store.tag("pump:2", {"site": "south", "auc": 10})
-    store.tag("signal", {"auc": "unknown"})
+    store.tag("pump:2", {"site": "south", "auc": 10, "ok": True})
+    store.tag("signal", {"auc": "unknown", "ok": False})
     versions = [v for name in store.names() for v in store.versions(name)]
     rng = random.Random(0)
     for written, test in [
         *COMPARISONS.items(),
         *(random_filter(rng, 1 + i % 2) for i in range(40)),
     ]:
-        assert store.search(written, all_versions=True) == list(filter(test, versions)), written
+        found = list(filter(test, versions))
+        assert store.search(written, all_versions=True) == found, written
+        if not re.search("alias|version|op ", written):
+            assert store.search(written) == [v for v in found if v.is_head], written
     heads = [v for v in versions if v.is_head]
     assert store.search() == store.search(" ") == store.search("states > 0") == heads
     assert store.search("version > 0") == store.search("op != 'x'") == versions
@@ -91,6 +98,7 @@ def test_filters_and_orderings_agree_with_python(store):
         ("name = 'pump", "'pump", "single quotes"),
         ("name = 3", "3", "single quotes"),
         ("states = '3'", "'3'", "expected a number"),
+        ("states = true", "true", "expected a number"),
         ("(states = 3", "", r"expected \)"),
         ("states = 3; drop table x", "; drop", "the end"),
         ("states like '3'", "'3'", "for text"),
@@ -110,10 +118,13 @@ def test_limits_on_filters(store, coin):
     deepest = "tags.a = 'b'"
     for i in range(filters.MAX_NESTING):
         deepest = f"tags.a is null {'and' if i % 2 else 'or'} ({deepest})"
+    tagged = " or ".join(f"tags.a = {i}" for i in range(filters.MAX_COMPARISONS))
+    assert store.count(tagged) == store.count(tagged.replace("tags.a = ", "version = -")) == 0
     widest = " or ".join(["tags.a is null"] * filters.MAX_COMPARISONS)
     assert (
         store.count(deepest)
         == store.count(widest)
+        == store.count(widest, all_versions=True)
         == store.count(f"states in ({'1,' * 4_000}1)")
         == 1
     )
@@ -173,6 +184,13 @@ def test_a_search_among_100000_versions_uses_indexes_and_builds_no_machine(
             "author = 'a8'": 20,
             "symbols > 5000": 20,
             "op = 'init'": 1,
+            "version = 21": 0,
+            "tags.site = 's7' or tags.site = 's9'": 2,
+            "alias = 'a7' or alias = 'a9'": 2,
+            "(alias = 'a7' or tags.site = 's9') and states > 3": 2,
+            "not (not alias = 'a7' and not tags.site = 's9')": 2,
+            "tags.site = 's7' or states < 5": 5,
+            "name = 'm7' and (op = 'split' or tags.site = 's9')": 20,
             "created < '2020-01-01T00:00Z'": 0,
         }.items(),
         [True, False],
@@ -181,6 +199,10 @@ def test_a_search_among_100000_versions_uses_indexes_and_builds_no_machine(
         plan = plan_of(store, written, all_versions)
         scanned = re.findall(r"(?:SCAN|Seq Scan on) pfsa_(\w+)", plan)
         assert set(scanned) <= (set() if all_versions else {"models"}), f"{written}\n{plan}"
+    # For 40 results PostgreSQL may prefer to read the 5,000 names and runs, but not the versions.
+    written = "name = 'm7' or (method = 'way7' or author = 'a9')"
+    assert store.count(written, all_versions=True) == 40
+    assert not re.search("(SCAN|Seq Scan on) pfsa_versions", plan_of(store, written, True))
 
 
 def plan_of(store, written, all_versions):
