@@ -39,7 +39,7 @@ def demo(folder, **environment):
     options = {"cwd": folder, "env": os.environ | environment}
     assert "rollback" in run(folder / "bin/pfsastore", "demo", **options)
     run(folder / "bin/pfsastore", "verify", **options)
-    run(folder / "bin/pfsastore", "report", "demo", "-o", "audit.html", "--force", **options)
+    run(folder / "bin/pfsastore", "report", "demo", "-o", "audit.html", **options)
     assert "<svg" in (folder / "audit.html").read_text()
 
 

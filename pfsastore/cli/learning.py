@@ -35,7 +35,7 @@ class MethodOptions(OptionGroup):
         None
     )
     min_gain: Annotated[float | None, _option(help="dmarkov: the bits a split must gain.")] = None
-    max_stay: Annotated[int | None, _option(help="dwell, runs: the longest stay to count.")] = None
+    max_stay: Annotated[int | None, _option(help="dwell, runs: pool longer stays.")] = None
     memory: Annotated[int | None, _option(help="runs: how many earlier stays to recall.")] = None
     min_count: Annotated[int | None, _option(help="runs: how often a past must occur.")] = None
 

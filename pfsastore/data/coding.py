@@ -70,7 +70,7 @@ def _factorize(dataset: Dataset) -> tuple[Array, Alphabet]:
         return codes, tuple(map(bool, numbers))
     if values.dtype == "<U1":
         codes, numbers = _integers(values.view(np.uint32))
-        return codes, tuple(chr(number) for number in numbers)
+        return codes, tuple(chr(number) if number else "" for number in numbers)
     if values.dtype.kind in "iu":
         codes, numbers = _integers(values)
         return codes, tuple(numbers)

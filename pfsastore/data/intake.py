@@ -39,6 +39,8 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         raise DataError("The sequences have different numbers of channels.", "Give all the same.")
     lengths = np.concatenate([np.diff(part.offsets) for part in parts])
     kinds = {part.values.dtype.kind.replace("u", "i") for part in filled}
+    if kinds == {"i"}:  # uint64 beside int64 would become floats
+        kinds.add(np.result_type(*{part.values.dtype for part in filled}).kind.replace("u", "i"))
     if len(kinds) == 1 and all(part.missing is None for part in filled):
         flat = Dataset(np.concatenate([part.values for part in filled]))
     elif filled[0].values.ndim == 2:
@@ -75,6 +77,10 @@ def _from_array(data: Any, traces: bool) -> Dataset:
     if len(columns) == 1:
         return _from_array(data[columns[0]], traces)
     values = np.asarray(data)
+    if values.dtype == np.longdouble:
+        values = values.astype(np.float64)
+    if values.dtype.kind == "S":
+        values = np.strings.decode(values, "latin-1")
     if values.ndim == 2 and traces:
         return _from_items(list(values), traces)
     if values.ndim > 2:
@@ -88,11 +94,11 @@ def _from_array(data: Any, traces: bool) -> Dataset:
         return _from_items(data.to_list(), traces)
     if values.dtype.kind in "OT":
         return _from_items(values.tolist(), traces)
-    if values.dtype.kind not in "biufUS":
+    if values.dtype.kind not in "biufU":
         raise DataError(f"Values of type {values.dtype} are no symbols or signal.", _KINDS)
-    if values.dtype.kind in "US" and traces:
-        return _from_items(values.astype(str).tolist(), traces)
-    return Dataset(values.astype(str) if values.dtype.kind == "S" else values)
+    if values.dtype.kind == "U" and traces:
+        return _from_items(values.tolist(), traces)
+    return Dataset(values)
 
 
 def _channels(values: Array) -> Array:
@@ -114,6 +120,8 @@ def _is_sequence(kind: type) -> bool:
 
 def _from_items(items: list[Any], traces: bool) -> Dataset:
     types = set(map(type, items))
+    if np.ndarray in types and all(getattr(item, "ndim", 1) == 0 for item in items):
+        return _flat([item.item() for item in items])
     if traces and types and all(issubclass(kind, str) for kind in types):
         return Dataset(_characters("".join(items)), _bounds(items))
     nested = {kind for kind in types if _is_sequence(kind)}

@@ -2,16 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+
 from pfsastore.automaton.depth import depth
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
 from pfsastore.learning import causal, futures, tree
 from pfsastore.learning.contexts import FEW, ContextTree
-from pfsastore.learning.description import description_length, expected_loss
+from pfsastore.learning.description import description_length, expected_loss, rows_bits
 from pfsastore.learning.least_loss import merge_least_loss
 from pfsastore.learning.merging import Yardstick
 from pfsastore.learning.retracing import retrace
+from pfsastore.learning.splitting import Splitter
 from pfsastore.lineage.recorder import Recorder
 from pfsastore.model.scoring import log_loss
 from pfsastore.model.walker import Tables
@@ -48,7 +51,8 @@ def learn(
     ):
         chosen, why = "causal", "it is shorter than merging could make the tree"
     else:
-        runs = {"tree": causal.deepest_run(quick, contexts, symbols, max_depth), **runs}
+        grown = causal.deepest_run(quick, contexts, symbols, max_depth)
+        runs = {"tree": _or_pooled(grown, contexts, symbols, yardstick), **runs}
         runs = _within_limits(runs, yardstick, eta, max_states)
         chosen, why = _choose(runs, symbols, by_size=eta is not None and max_states is None)
         why = "no causal machine much smaller than it is in sight" if rival is None else why
@@ -72,7 +76,10 @@ def _causal(
         return None
     probed = futures.head(symbols, _PROBED)
     most = max(min(2 * quick.n_states, _PROBED_STATES), quick.n_states // 8)
-    found = futures.find(symbols, quick) if symbols.traces else futures.find(probed, quick, most)
+    if symbols.traces:
+        found = futures.find(symbols, quick, max(2 * quick.n_states, _PROBED_STATES))
+    else:
+        found = futures.find(probed, quick, most)
     if found is not None and len(probed) < len(symbols) and not symbols.traces:
         if 2 * found.machine.n_states > quick.n_states:
             return None
@@ -85,6 +92,27 @@ def _causal(
         if losses[0] > losses[1] * (1 + FEW):
             return None
     return retrace(found.machine, contexts, symbols, yardstick)
+
+
+def _or_pooled(
+    grown: Recorder, contexts: ContextTree, symbols: Symbols, yardstick: Yardstick
+) -> Recorder:
+    """The tree, or if it has one state, the merged chain of order 1 where that is shorter.
+
+    A split gives every symbol a state. With many symbols the rare ones cost more than the common
+    ones gain, although merging would pool them.
+    """
+    if grown.machine.n_states > 1 or not contexts.children(0):
+        return grown
+    splitter = Splitter(contexts, split_root=False)
+    splitter.split(0, "pays once the rare symbols' states are pooled", {"gain": contexts.gain(0)})
+    chain = splitter.recorder("one state, with no memory", contexts.total)
+    plain = -np.log2(np.maximum(grown.machine.morph[0], 1e-300))
+    own = rows_bits(chain.machine)
+    if np.maximum(chain.machine.flows @ plain - own, 0).sum() < _MARGIN:
+        return grown
+    merge_least_loss(chain, yardstick)
+    return min(grown, chain, key=lambda run: rows_bits(run.machine).sum() + len(run.steps))
 
 
 def _plainly_better(machine: Machine, quick: Machine, symbols: Symbols) -> bool:
@@ -111,12 +139,18 @@ def _within_limits(
         raise refusal
     if eta is None:
         return met
-    return {name: r for name, r in met.items() if yardstick.words.distance(r.machine) < eta} or met
+    distances = {name: yardstick.words.distance(run.machine) for name, run in met.items()}
+    nearest = min(distances, key=distances.__getitem__)
+    if distances[nearest] >= eta:
+        met[
+            nearest
+        ].stop_reason = f"d is {distances[nearest]:.3g} before any merge, and eta is {eta:g}"
+    return {name: run for name, run in met.items() if distances[name] < eta or name == nearest}
 
 
 def _choose(runs: dict[str, Recorder], symbols: Symbols, by_size: bool) -> tuple[str, str]:
     if len(runs) == 1:
-        return next(iter(runs)), "it alone meets the limits"
+        return next(iter(runs)), "it does best by the limits"
     merged, rival = runs["tree"].machine, runs["causal"].machine
     if by_size and merged.n_states != rival.n_states:
         return "tree" if merged.n_states < rival.n_states else "causal", "it has fewer states"

@@ -22,7 +22,7 @@ def learn(symbols: Symbols, *, max_depth: int | None = None) -> Recorder:
         return retrace(found.machine, contexts, symbols, yardstick)
     recorder = deepest_run(recorder, contexts, symbols, max_depth)
     merge_least_loss(recorder, yardstick)
-    lasting = futures.recurrent(recorder.machine)
+    lasting = futures.recurrent(recorder.machine, symbols)
     if lasting.n_states < recorder.machine.n_states:
         recorder.prune(lasting, "transient: the process never returns to these states")
         recorder.details["skipped"] = symbols.n_present() - int(lasting.flows.sum())

@@ -44,6 +44,10 @@ def finish(
     **options: Any,
 ) -> Run:
     """The run. It keeps the model's method, and names the data last brought to the model."""
+    if model.ref is None and (origin := model.provenance.details.get("origin")):
+        recorder.details["origin"] = origin
+    elif base := Base.of(model):
+        recorder.details["origin"] = base._asdict()
     provenance = replace(
         model.provenance,
         operation=operation,

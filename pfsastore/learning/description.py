@@ -71,12 +71,16 @@ def count_log_count(count: float, table: Floats) -> float:
     return float(table[_TABLED + int(count)]) if count < _TABLED else x_log_x(count)
 
 
+def rows_bits(machine: Machine) -> Floats:
+    """`row_bits` of each state of a learnt machine."""
+    table, flows = prices(len(machine.alphabet)), machine.flows.copy()
+    return np.array([row_bits(flows, row, table) for row in range(machine.n_states)])
+
+
 def description_length(machine: Machine, n_symbols: int) -> float:
     """The bits of a learnt machine, its transitions included, and of `n_symbols` of its data."""
-    table, flows = prices(len(machine.alphabet)), machine.flows.copy()
-    rows = sum(row_bits(flows, row, table) for row in range(machine.n_states))
-    uncounted = (n_symbols - flows.sum()) * machine.entropy_rate
-    return float(rows + uncounted + _target_bits(machine))
+    uncounted = (n_symbols - machine.flows.sum()) * machine.entropy_rate
+    return float(rows_bits(machine).sum() + uncounted + _target_bits(machine))
 
 
 def expected_loss(machine: Machine) -> float:

@@ -25,6 +25,7 @@ SEARCHED = 2_000_000
 MOST_STATES = 1024
 _TRIES = 4
 _FAILURES = 2
+_SETTLING = 32
 _STRETCH = 24  # a stream is cut no more often than this
 
 
@@ -101,7 +102,7 @@ def _tried(symbols: Symbols, starts: Ints, most: int) -> Found | None:
     stops = np.append(starts[1:], len(symbols))
     tables = fold(symbols, starts, stops, most) if len(starts) else None
     machine = None if tables is None else _plain(symbols, *tables)
-    return None if machine is None else _settled(recurrent(_merged(machine), 1.0), symbols)
+    return None if machine is None else _settled(recurrent(_merged(machine), None), symbols)
 
 
 def _settled(machine: Machine, symbols: Symbols) -> Found | None:
@@ -110,7 +111,7 @@ def _settled(machine: Machine, symbols: Symbols) -> Found | None:
     recounted = _plain(symbols, delta, counts) if 2 * counts.sum() >= len(symbols) else None
     if recounted is None:
         return None
-    machine = recurrent(_merged(recounted))
+    machine = recurrent(_merged(recounted), symbols)
     return Found(description_length(machine, len(symbols)), machine)
 
 
@@ -128,14 +129,18 @@ def _merged(machine: Machine) -> Machine:
     return recorder.machine
 
 
-def recurrent(machine: Machine, most: float = FEW) -> Machine:
-    """The heaviest part of a learnt machine whose states all reach each other, unless that drops
-    more than the share `most` of its counts."""
+def recurrent(machine: Machine, symbols: Symbols | None) -> Machine:
+    """The heaviest part of a learnt machine whose states all reach each other.
+
+    Given its data, only if that drops no more than the first few symbols of each sequence would:
+    a longer stretch is behaviour to keep, though it never came back.
+    """
+    most = np.inf if symbols is None else min(_SETTLING * len(symbols.starts), FEW * len(symbols))
     assert machine.counts is not None
     part, _ = closed_parts(transition_matrix(machine))
     keep = part == np.bincount(part, machine.stationary).argmax()
     alive, counts = living(machine.delta, machine.counts * keep[:, None])
     ends = machine.start is None or counts[:, -1].any()
-    if alive.any() and ends and counts.sum() >= (1 - most) * machine.counts.sum():
+    if alive.any() and ends and machine.counts.sum() - counts.sum() <= most:
         return restricted(machine, alive, machine.delta, counts)
     return machine

@@ -137,7 +137,9 @@ class _Search:
             return []
         loss = merger.loss / self._total
         self._advance(1)
-        return list(merger.keep(f"lose least: {loss:.3g} bits a symbol", distance, loss=loss))
+        return list(
+            merger.keep(f"lose least: {loss:.3g} bits a symbol", distance, loss=round(loss, 10))
+        )
 
     def next_best(self) -> str:
         """The best merge that was not taken, for the stop reason."""

@@ -147,7 +147,9 @@ class Merger:
             **facts,
         }
         if facts["row_distance"] is None:
-            facts["row_distance"] = float(np.abs(a / (a.sum() or 1) - b / (b.sum() or 1)).sum())
+            facts["row_distance"] = round(
+                float(np.abs(a / (a.sum() or 1) - b / (b.sum() or 1)).sum()), 12
+            )
         reason = f"{self.pair()} {why}" + f"; forces {self.unions - 1} more" * (self.unions > 1)
         against = None if self.yardstick is None else self.yardstick.against
         if against is not None:

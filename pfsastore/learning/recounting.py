@@ -9,6 +9,7 @@ from pfsastore.arrays import Array, Ints, readonly, spans
 from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP, Symbols
+from pfsastore.learning.contexts import FEW, apportion
 from pfsastore.model.walker import Tables, Walker
 from pfsastore.threads import spread
 
@@ -18,31 +19,40 @@ _LEAD_IN = 1 << 14
 _ROUNDS = 8
 
 
-def count_on(machine: Machine, symbols: Symbols) -> tuple[Ints, Ints]:
+def count_on(machine: Machine, symbols: Symbols, pad: bool = False) -> tuple[Ints, Ints]:
     """The machine's transitions with those that the data adds, and the data's counts on them.
 
     A symbol counts where the symbols before it leave no doubt of the state. A new transition leads
-    to the state that the longest accepted suffix makes likeliest.
+    to the state that the longest accepted suffix makes likeliest. With `pad`, if more than a few
+    symbols are in doubt, they are shared among the states that emit them.
     """
-    delta, weights = machine.delta, np.where(machine.delta >= 0, np.maximum(machine.flows, 1e-9), 0)
+    delta = machine.delta
+    weights = np.where(delta >= 0, np.maximum(machine.flows, 1e-9), 0)
     for _ in range(_ROUNDS):
         counts, targets = _count(machine, symbols)
+        counts, doubtful = counts[:-1], counts[-1]
         new = (counts > 0) & (delta < 0)
         if not new.any():
             break
-        delta, weights = np.where(new, targets, delta), np.where(new, counts, weights)
+        delta, weights = np.where(new, targets[:-1], delta), np.where(new, counts, weights)
         if machine.start is not None:
             delta[new[:, -1], -1] = machine.start
         # Symbols after a new transition were in doubt, so count again on the completed machine.
         machine = Machine.from_counts(machine.alphabet, delta, np.ceil(weights))
+    if pad and doubtful.sum() > FEW * counts.sum():
+        counts = counts + apportion(doubtful, np.rint(weights).astype(np.int64) + counts)
     return delta, counts
 
 
 def _count(machine: Machine, symbols: Symbols) -> tuple[Ints, Ints]:
-    """The count of each transition, and the likeliest state after its first use."""
-    count = partial(_count_shard, Tables.of(machine), machine.delta.shape)
+    """The count of each transition, and the likeliest state after its first use.
+
+    A last row counts the symbols whose state was in doubt.
+    """
+    shape = machine.n_states + 1, len(machine.alphabet)
+    count = partial(_count_shard, Tables.of(machine), machine.delta.max(axis=0) >= 0, shape)
     shards = symbols.shards(_LEAD_IN, _SHARD)
-    counts, targets = np.zeros_like(machine.delta), np.full_like(machine.delta, -1)
+    counts, targets = np.zeros(shape, np.int64), np.full(shape, -1)
     with progress.task("Counting", len(shards)) as advance:
         for found, after in spread(count, shards, symbols.executor):
             counts, targets = counts + found, np.where(targets < 0, after, targets)
@@ -51,7 +61,7 @@ def _count(machine: Machine, symbols: Symbols) -> tuple[Ints, Ints]:
 
 
 def _count_shard(
-    tables: Tables, shape: tuple[int, ...], shard: tuple[Array, int]
+    tables: Tables, emitted: Array, shape: tuple[int, ...], shard: tuple[Array, int]
 ) -> tuple[Ints, Ints]:
     codes, past = shard
     walker = Walker(tables)
@@ -61,18 +71,22 @@ def _count_shard(
     for start, stop in spans(len(codes) - past, _PIECE):
         piece = readonly(codes[past + start : past + stop])
         rows = walker.feed(piece)[1]
-        _tally(piece, rows, int(walker.belief.argmax()), counts, targets)
+        _tally(piece, rows, emitted, int(walker.belief.argmax()), counts, targets)
     return counts, targets
 
 
 @kernel
-def _tally(codes: Array, rows: Array, last: int, counts: Ints, targets: Ints) -> None:
+def _tally(
+    codes: Array, rows: Array, emitted: Array, last: int, counts: Ints, targets: Ints
+) -> None:
     for t in range(len(codes)):
-        if rows[t] >= 0 and codes[t] >= 0:
-            if not counts[rows[t], codes[t]]:
+        if codes[t] >= 0:
+            # No state emits a new symbol yet, so the likeliest takes it even in doubt.
+            row = rows[t] if rows[t] >= 0 else len(counts) - 1 if emitted[codes[t]] else ~rows[t]
+            if not counts[row, codes[t]]:
                 after = rows[t + 1] if t + 1 < len(codes) else last
-                targets[rows[t], codes[t]] = max(after, ~after)
-            counts[rows[t], codes[t]] += 1
+                targets[row, codes[t]] = max(after, ~after)
+            counts[row, codes[t]] += 1
 
 
 def living(delta: Ints, counts: Ints) -> tuple[Array, Ints]:

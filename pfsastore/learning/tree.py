@@ -74,8 +74,8 @@ def record(tree: ContextTree) -> Recorder:
     while waiting:  # shorter contexts first, so that only splits that do not pay are forced
         node = waiting.popleft()
         gain, saving = tree.gain(node), tree.saving(node)
-        reason = f"gains {gain:.3g} bits a symbol, and with those below saves {saving:,.0f} bits"
-        splitter.split(node, reason, {"gain": gain, "saving": saving})
+        reason = f"gains {gain:.3g} bits a symbol; its subtree saves {saving:,.0f} bits"
+        splitter.split(node, reason, {"gain": round(gain, 10), "saving": round(saving, 1)})
         waiting.extend(child for child in tree.children(node) if child in kept)
     recorder = splitter.recorder("one state, with no memory", tree.total)
     recorder.details["searched_depth"] = tree.max_depth

@@ -29,7 +29,7 @@ def update(model: Any, data: Any) -> Run:
             "Learn it from data, or build it with Machine.from_counts.",
         )
     symbols = evidence.symbols.recoded(machine.alphabet)
-    delta, counts = count_on(machine, symbols)
+    delta, counts = count_on(machine, symbols, pad=True)
     added, new = int(counts.sum()), int(np.count_nonzero(delta != machine.delta))
     recorder = begin(model, machine)
     recorder.recount(

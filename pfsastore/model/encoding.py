@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pfsastore.data import coding
-from pfsastore.data.alphabet import Alphabet
+from pfsastore.data.alphabet import END, Alphabet
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import Symbols
+from pfsastore.errors import DataError
 from pfsastore.symbolize.base import Symbolizer
 
 if TYPE_CHECKING:
@@ -24,7 +25,10 @@ def dataset_for(model: Model, data: Any, sequences: bool = False) -> Dataset:
     """
     characters = all(len(s) == 1 for s in model.machine.alphabet if isinstance(s, str))
     several = (sequences or model.mode == "traces") and characters and model.symbolizer is None
-    return as_dataset(data, traces=several)
+    dataset = as_dataset(data, traces=several)
+    if model.mode == "traces" and isinstance(data, list | tuple) and not data:
+        raise DataError("The data holds no traces.", "One empty trace is [[]].")
+    return dataset
 
 
 def own_symbols(dataset: Dataset, symbolizer: Symbolizer | None, traces: bool) -> Symbols:
@@ -36,11 +40,20 @@ def own_symbols(dataset: Dataset, symbolizer: Symbolizer | None, traces: bool) -
 
 def respelled(symbols: Symbols, dataset: Dataset, alphabet: Alphabet) -> Symbols:
     """A file does not say whether 1 is a number or text, so its symbols match by spelling."""
-    if dataset.source is None:
-        return symbols
     known, by_spelling = set(alphabet), {str(symbol): symbol for symbol in alphabet}
     matched = tuple(s if s in known else by_spelling.get(str(s), s) for s in symbols.alphabet)
-    return replace(symbols, alphabet=matched)
+    if dataset.source is not None:
+        return replace(symbols, alphabet=matched)
+    if (
+        known.issuperset(matched)
+        and known & set(symbols.alphabet) <= {END}
+        and matched != symbols.alphabet
+    ):
+        raise DataError(
+            f"The data has the symbol {symbols.alphabet[0]!r} where the model has {matched[0]!r}.",
+            "Symbols keep their type: convert the data.",
+        )
+    return symbols
 
 
 def as_seen_by(model: Model, dataset: Dataset, symbols: Symbols) -> Symbols:

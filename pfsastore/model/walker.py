@@ -3,6 +3,10 @@
 A stream does not say in which state it starts, so the walker holds a probability for each state
 until the symbols leave only one. After a transition that the machine lacks, it finds its state
 again from the longest recent suffix that the machine accepts.
+
+A learnt machine whose states are not words can be left in a wrong state for good by one dropped
+symbol. So the walker also keeps a running total of how much worse it predicts than the symbols'
+plain frequencies do, and when that passes a bound it forgets its state and starts afresh.
 """
 
 from typing import NamedTuple
@@ -17,6 +21,8 @@ from pfsastore.limits import MAX_DEPTH
 from pfsastore.model.smoothing import smoothed
 
 _NEGLIGIBLE = 1e-18
+_UNIT = 256  # doubt is kept in whole parts of a bit, which add up faster than floats
+_LOST = 24 * _UNIT  # in the right state, this is reached about once in 2^24 symbols
 
 
 class Tables(NamedTuple):
@@ -35,6 +41,10 @@ class Tables(NamedTuple):
     first_incoming: Ints
     """Where those on symbol s into row q begin in `incoming`, at `s * n_states + q`."""
     start: int
+    plain_bits: Floats
+    """What each symbol costs by its frequency alone; infinite where the state is never doubted."""
+    doubt: Array
+    """What each transition adds to the doubt."""
 
     @classmethod
     def of(cls, machine: Machine) -> "Tables":
@@ -49,16 +59,22 @@ class Tables(NamedTuple):
 
         rows, symbols = np.nonzero(machine.delta >= 0)
         keys = symbols * n + machine.delta[rows, symbols]
+        bits = 0.0 - np.log2(probabilities)
+        plain = 0.0 - np.log2(machine.stationary @ probabilities)
+        if machine.counts is None or machine.start is not None or None not in machine.contexts:
+            plain[:] = np.inf
         return cls(
             shift,
             wide(np.where(machine.delta < 0, -1, machine.delta << shift), np.int32),
-            wide(0.0 - np.log2(probabilities), np.float64),
+            wide(bits, np.float64),
             wide(machine.morph, np.float64),
             machine.stationary.copy(),
             float(-np.log2(unknown)),
             ((rows << shift) + symbols)[np.argsort(keys, kind="stable")],
             np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=n * n_symbols))]),
             -1 if machine.start is None else machine.start,
+            plain,
+            wide(np.maximum((bits - plain) * _UNIT, -_LOST), np.int32),
         )
 
 
@@ -71,6 +87,7 @@ class Walker:
         self._states, self._weights = np.zeros((5, n), np.int64), np.zeros((3, n))
         self._recent: Array = np.empty(0, np.int8)
         self._size = 0  # how many states are possible; 0 stands for the stationary vector
+        self._doubt = 0
         if tables.start >= 0:
             self._states[0, 0], self._weights[0, 0], self._size = tables.start, 1.0, 1
 
@@ -83,9 +100,8 @@ class Walker:
         past = len(self._recent)
         joined = readonly(np.concatenate([self._recent, codes]))
         bits, rows = np.empty(len(joined)), np.empty(len(joined), np.int32)
-        self._size = _walk(
-            self._tables, joined, past, self._states, self._weights, self._size, bits, rows
-        )
+        belief = self._states, self._weights, self._size, self._doubt
+        self._size, self._doubt = _walk(self._tables, joined, past, *belief, bits, rows)
         self._recent = joined[-MAX_DEPTH:].copy()
         return bits[past:], rows[past:]
 
@@ -106,12 +122,13 @@ def _walk(
     states: Ints,
     weights: Floats,
     size: int,
+    doubt: int,
     bits: Floats,
     rows: Array,
-) -> int:
+) -> tuple[int, int]:
     """`states[0, :size]` are the possible states and `weights[0]` their probabilities; the other
     rows are room to work in."""
-    following, cost, shift = tables.following, tables.bits, tables.shift
+    following, cost, shift, unrest = tables.following, tables.bits, tables.shift, tables.doubt
     usual = tables.stationary.argmax()
     while t < len(codes):
         if size == 1:
@@ -121,8 +138,9 @@ def _walk(
                 if codes[here] < 0:
                     break
                 edge = np.uint64(at + codes[here])
-                if following[edge] < 0:
+                if following[edge] < 0 or doubt + unrest[edge] > _LOST:
                     break
+                doubt = max(doubt + unrest[edge], 0)
                 bits[here], rows[here] = cost[edge], at >> shift
                 at, t = following[edge], t + 1
             states[0, 0] = at >> shift
@@ -131,17 +149,22 @@ def _walk(
         if codes[t] < 0:
             bits[t] = np.nan if codes[t] == GAP else tables.unknown_bits
             rows[t] = states[0, 0] if size == 1 else ~usual
-            size = 0
+            size = doubt = 0
         else:
             if size == 0:
                 size = len(tables.stationary)
                 for state in range(size):
                     states[0, state], weights[0, state] = state, tables.stationary[state]
             bits[t], rows[t], size = _filter(tables, codes[t], states, weights, size)
-            if size == 0:
+            doubt = max(
+                doubt + int(max((bits[t] - tables.plain_bits[codes[t]]) * _UNIT, -_LOST)), 0
+            )
+            if doubt > _LOST:
+                size = doubt = 0
+            elif size == 0:
                 size = _find_again(tables, codes, t, states, weights)
         t += 1
-    return size
+    return size, doubt
 
 
 @kernel

@@ -46,6 +46,14 @@ def test_nothing_is_counted_across_a_break(data):
     assert machine.counts.tolist() == [[2, 0], [0, 2]]
 
 
+def test_unusual_arrays_keep_their_meaning():
+    assert counted([np.ones(3, np.uint64), -np.ones(3, np.int64)]).machine.alphabet == (-1, 1)
+    assert counted([np.array(1), np.array(2)] * 3).machine.alphabet == (1, 2)
+    assert counted(np.array([b"a", b"\xff"] * 3)).machine.alphabet == ("a", "ÿ")
+    assert counted(np.array(["a", ""] * 3)).machine.alphabet == ("", "a")
+    assert counted(np.arange(50, dtype=np.longdouble)).machine.n_states == 4
+
+
 def test_symbols_keep_their_type_and_are_sorted():
     assert counted(["b", 1, "1", "a"] * 5).machine.alphabet == (1, "1", "a", "b")
     assert repr(counted([True, False] * 5).machine.alphabet) == "(False, True)"

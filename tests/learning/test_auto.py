@@ -119,6 +119,30 @@ def test_each_merge_loses_least_for_each_state_removed(seed):
         )
 
 
+def test_an_early_regime_that_never_returns_is_kept():
+    data = np.append(np.random.default_rng(0).integers(2, 4, 300), sources.even().sample(20_000))
+    assert ps.learn(data).model.log_loss(data) < 0.68
+
+
+def test_memory_is_found_among_many_rare_symbols():
+    def zipf(n, seed):
+        rng = np.random.default_rng(seed)
+        data, echo = np.minimum(rng.zipf(1.4, n), 60), np.flatnonzero(rng.random(n - 1) < 0.5)
+        data[echo + 1] = data[echo] * 7 % 60
+        return data
+
+    run, plain = ps.learn(zipf(3000, 0)), ps.learn(zipf(3000, 0), "fixed", depth=0)
+    assert run.model.log_loss(zipf(20_000, 1)) < plain.model.log_loss(zipf(20_000, 1)) - 0.3
+    assert_sound(run)
+
+
+def test_an_eta_out_of_reach_gives_the_nearest_machine():
+    data = sources.rrxor().sample(3000)
+    run = ps.learn(data, eta=1e-9)
+    assert ps.distance(run, data) <= ps.distance(ps.learn(data, "tree"), data)
+    assert "before any merge" in run.stop_reason
+
+
 def test_eta_trades_loss_for_size():
     data = ps.Quantile(3).fit(x := sources.logistic_signal(100_000)).transform(x)
     free, bound = ps.learn(data), ps.learn(data, eta=0.01)

@@ -101,9 +101,24 @@ def test_update_takes_new_transitions_and_symbols(traces):
     assert run.machine.alphabet[:4] == ("a", "b", "c", "d")
     assert run.machine.labels == before.machine.labels
     added = run.machine.counts.sum() - before.machine.counts.sum()
-    assert added == (560 if traces else 480)
+    assert added == (560 if traces else 520)
     assert run.model.log_loss(new) < before.log_loss(new)
     assert_sound(run)
+
+
+def test_update_loses_neither_short_sequences_nor_strangers():
+    pieces = [list("abcab" * 3)[i % 5 :][:4] for i in range(1000)]
+    model = ps.learn(pieces).model
+    assert ps.update(model, pieces).steps[-1].facts["added"] == 4000
+    assert ps.update(model, "xyz" * 1000).steps[-1].facts["added"] >= 2990
+
+
+def test_a_chain_of_runs_in_memory_names_the_version_that_it_began_from():
+    with ps.open(":memory:") as store:
+        first = store.save("pump", ps.learn(sources.lag3().sample(2000), "fixed", depth=4))
+        twice = ps.reduce(ps.reduce(store.load("pump")), max_states=2)
+        origin = store.save("pump", twice).provenance.details["origin"]
+    assert origin == {"ref": first.ref, "digest": first.digest}
 
 
 def test_like_keeps_the_symbols_and_the_options():

@@ -47,6 +47,25 @@ def test_the_unseen_costs_much_but_finitely_and_the_state_is_found_again():
     assert (bits[[6, 7, 8, 11, 12]] < 0.05).all()
 
 
+def test_a_dropped_symbol_does_not_leave_a_cycle_out_of_phase():
+    def noisy(seed):
+        rng, cycle = np.random.default_rng(seed), np.resize([0, 0, 1, 2, 1, 3, 2], 20_000)
+        return np.where(rng.random(20_000) < 0.02, rng.integers(4, size=20_000), cycle)
+
+    model, slipped = ps.learn(noisy(0), "causal").model, np.delete(noisy(1), [100, 9000])
+    assert model.machine.depth is None
+    assert model.log_loss(slipped) < model.log_loss(noisy(1)) + 0.01
+    walker = Walker(model.tables)
+    pieces = [walker.feed(piece)[0] for piece in np.array_split(slipped.astype(np.int8), 999)]
+    assert (np.concatenate(pieces) == model.surprisal(slipped)).all()
+
+
+def test_symbols_of_another_type_are_not_scored_as_strangers():
+    with pytest.raises(ps.PfsaError, match="'0' where the model has 0"):
+        ps.Model(sources.even()).log_loss("0110")
+    assert ps.Model(sources.even()).log_loss("xy") == 30
+
+
 def test_gaps_keep_their_place_and_breaks_do_not():
     model = ps.Model(sources.independent())
     assert np.isnan(model.surprisal([0, None, 0])).tolist() == [False, True, False]
