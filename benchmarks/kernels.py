@@ -20,12 +20,10 @@ def naive_merges(machine, data, eta):
 def merging():
     """Both sides count the data's words, and try the same candidates."""
     rng = np.random.default_rng(5)
-    order8 = sources.chain(rng.dirichlet([2, 2], 256))
     for name, source, eta in (
         ("lag-3", sources.lag3(), 0.001),
         ("random, 6 states", sources.random_minimal(rng, 6, 2), 0.003),
-        ("random, order 8", order8, 0.003),
-        ("random, order 8", order8, 0.0002),
+        ("random, order 8", sources.chain(rng.dirichlet([2, 2], 256)), 0.003),
     ):
         data = source.sample(N, 7)
         machine = ps.learn(data, "fixed", depth=8).machine

@@ -140,8 +140,9 @@ def _fill(
     size: int,
 ) -> tuple[int, np.uint64, int, int]:
     """Count from `start` until the data ends or the table is too full to stay fast."""
-    shift, mask, one = np.uint64(64 - bits), np.uint64(len(table) - 1), np.uint64(1)
-    room = len(table) // (16 if bits <= 14 else 2)
+    # Unsigned, flat indices spare the checks for negative ones and the strides.
+    shift, mask, one = np.uint64(64 - bits), np.uint64(table.size - 1), np.uint64(1)
+    cells, room = table.reshape(-1), len(table) // (16 if bits <= 14 else 2)
     for t in range(start, len(codes)):
         code = codes[np.uint64(t)]
         if code < 0:
@@ -150,21 +151,20 @@ def _fill(
         change = np.uint64(code + 1)
         if run >= length:
             change -= np.uint64(codes[np.uint64(t - length)] + 1) * oldest
-        key = key * base + change
-        run += 1
-        full = False
-        if t >= past:
-            slot = (key * _MIX) >> shift
-            while table[slot, 0] != key and table[slot, 1]:
-                slot = (slot + one) & mask
-            if not table[slot, 1]:
-                table[slot, 0], table[slot, 1] = key, np.uint64(t << 32)
-                size += 1
-                full = size > room
-            table[slot, 1] += one
+        key, run = key * base + change, run + 1
+        word = key
         if code == end:
             key, run = np.uint64(code + 1), 1
-        if full:
+        if t < past:
+            continue
+        slot = (word * _MIX) >> shift << one
+        while cells[slot] != word and cells[slot + one]:
+            slot = (slot + one + one) & mask
+        if cells[slot + one]:
+            cells[slot + one] += one
+            continue
+        cells[slot], cells[slot + one], size = word, np.uint64((t << 32) + 1), size + 1
+        if size > room:
             return t + 1, key, run, size
     return len(codes), key, run, size
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pfsastore.automaton.depth import depth
-from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
 from pfsastore.learning import causal, futures, tree
@@ -71,7 +71,7 @@ def _entry(name: str, machine: Machine, symbols: Symbols) -> dict[str, Any]:
 def _causal(
     symbols: Symbols, contexts: ContextTree, quick: Machine, yardstick: Yardstick
 ) -> Recorder | None:
-    """The causal run, unless the tree is tiny or a probe finds nothing of half its size."""
+    """The causal run, unless the tree is tiny or a probe of the start finds nothing promising."""
     if quick.n_states <= 2 and not (symbols.traces and contexts.max_depth):
         return None
     probed = futures.head(symbols, _PROBED)
@@ -81,7 +81,7 @@ def _causal(
     else:
         found = futures.find(probed, quick, most)
     if found is not None and len(probed) < len(symbols) and not symbols.traces:
-        if 2 * found.machine.n_states > quick.n_states:
+        if not _promising(found.machine, quick):
             return None
         found = futures.find(symbols, found.machine)
     if found is None or found.bits > description_length(quick, len(symbols)):
@@ -92,6 +92,14 @@ def _causal(
         if losses[0] > losses[1] * (1 + FEW):
             return None
     return retrace(found.machine, contexts, symbols, yardstick)
+
+
+def _promising(probe: Machine, quick: Machine) -> bool:
+    """Whether a machine has at most half the tree's states, and most of what its memory gains."""
+    plain = row_entropies(quick.flows.sum(axis=0)[None])[0] / quick.flows.sum()
+    behind = probe.entropy_rate - quick.entropy_rate
+    close = behind <= (plain - quick.entropy_rate) / 4 + _CLEARLY * plain
+    return bool(close) and 2 * probe.n_states <= quick.n_states
 
 
 def _or_pooled(

@@ -107,6 +107,7 @@ def grow(
     path = np.zeros((rows.shape[1] + 1, 2), np.int64)  # a node, and its next child
     size, top = 1, 0
     least = _SPLIT_BITS + 2 * certain_bits(table)  # no split costs less
+    least += min(nodes[0, TOTAL] >> 16, 16)  # and long data is not searched for so few bits
     while top >= 0:
         node, child = path[top, 0], path[top, 1]
         if child == 0 and not (prune and bits[node, OWN] <= least):

@@ -74,9 +74,11 @@ class ContextTree:
         first = self.nodes.item(node, FIRST)
         return range(first, first + self.nodes.item(node, CHILDREN))
 
-    def symbol(self, node: int) -> int:
-        """The oldest symbol of a node's context."""
-        return int(self.nodes.item(node, SYMBOL))
+    def by_symbol(self, node: int) -> dict[int, int]:
+        """A node's children, by the older symbol that each adds to its context."""
+        children = self.children(node)
+        symbols = self.nodes[children.start : children.stop, SYMBOL].tolist()
+        return dict(zip(symbols, children, strict=True))
 
     def leaves(self) -> Ints:
         return np.flatnonzero(self.nodes[: self.size, CHILDREN] == 0)

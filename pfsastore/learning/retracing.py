@@ -77,8 +77,8 @@ def _contexts(target: Machine, tree: ContextTree) -> Iterator[_Start]:
         for node in vague:
             for each in [*splitter.forced_by(node), node] if node in splitter.state_of else []:
                 splitter.split(each, "", {})
-                for child in tree.children(each):
-                    ends[child] = ends[each][delta[:, tree.symbol(child)]]
+                for symbol, child in tree.by_symbol(each).items():
+                    ends[child] = ends[each][delta[:, symbol]]
 
 
 def _unfolded(target: Machine, symbols: Symbols) -> Iterator[_Start]:

@@ -47,7 +47,7 @@ class Splitter:
         self._split(node, reason, facts)
 
     def _split(self, node: int, reason: str, facts: dict[str, Any]) -> None:
-        children = {self.tree.symbol(child): child for child in self.tree.children(node)}
+        children = self.tree.by_symbol(node)
         shorter = self._inner.get(self._before[node], {})
         ids = tuple(range(self._next_id, self._next_id + len(children)))
         self._moves.append(Move({self.state_of.pop(node): ids}, reason, facts))
