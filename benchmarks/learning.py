@@ -101,13 +101,18 @@ def real_sequences(folder):
             yield path.name, f"{len(train):,}", *sizes, f"{ours / theirs - 1:+.2%}"
 
 
-def event_log(folder):
+def event_log(folder, splits=10):
     cases = ps.read(folder / "eventlog/sepsis.csv", column="Activity", case="Case ID")
-    order = np.random.default_rng(0).permutation(len(cases))
-    test, train = cases[order[: len(cases) // 5]], cases[order[len(cases) // 5 :]]
-    for options in ({}, *({"method": "fixed", "depth": depth} for depth in (1, 2, 3, 4))):
-        model = ps.learn(train, **options).model
-        yield f"`{options}`", model.machine.n_states, f"{model.log_loss(test):.4f}"
+    orders = [np.random.default_rng(seed).permutation(len(cases)) for seed in range(splits)]
+    parts = [np.split(order, [4 * len(cases) // 5]) for order in orders]
+    default = None
+    for options in ({}, *({"method": "fixed", "depth": depth} for depth in range(1, 6))):
+        models = [(ps.learn(cases[train], **options).model, cases[test]) for train, test in parts]
+        losses = np.array([model.log_loss(test) for model, test in models])
+        wins = "" if default is None else f"{(default < losses).sum()} of {splits}"
+        default = losses if default is None else default
+        states = np.mean([model.machine.n_states for model, _ in models])
+        yield f"`{options}`", f"{states:,.0f}", f"{losses.mean():.4f}", wins
 
 
 def main():
@@ -123,7 +128,7 @@ def main():
     if folder := public_data():
         header = ["file", "learnt on", "auto", "vlmc", "loss beside vlmc"]
         table("Real sequences", header, real_sequences(folder))
-        table("Sepsis log", ["options", "states", "held-out bits"], event_log(folder))
+        table("Sepsis log", ["options", "states", "held-out bits", "auto wins"], event_log(folder))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from pfsastore.model.walker import Tables
 
 _PROBED = 150_000
 _PROBED_STATES = 64
+_SMALL_TREE = 400
 _KEPT_BY_MERGING = 1 / 8  # a hopeful guess at how much of a tree's own cost outlasts merging
 _CLEARLY = 0.01
 _SHORT_MEMORY = 2
@@ -124,8 +125,8 @@ def _or_pooled(
 
 
 def _plainly_better(machine: Machine, quick: Machine, symbols: Symbols) -> bool:
-    if len(symbols) <= _PROBED and quick.n_states <= _PROBED_STATES:
-        return False  # finishing the tree costs next to nothing
+    if len(symbols) <= _PROBED and quick.n_states <= _SMALL_TREE:
+        return False  # finishing the tree costs little, and a deeper one may yet win
     likelihood = quick.entropy_rate * len(symbols)
     hope = likelihood + _KEPT_BY_MERGING * (description_length(quick, len(symbols)) - likelihood)
     return description_length(machine, len(symbols)) + _MARGIN < hope
