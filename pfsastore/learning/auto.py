@@ -76,15 +76,14 @@ def _causal(
     if quick.n_states <= 2 and not (symbols.traces and contexts.max_depth):
         return None
     probed = futures.head(symbols, _PROBED)
-    most = max(min(2 * quick.n_states, _PROBED_STATES), quick.n_states // 8)
     if symbols.traces:
         found = futures.find(symbols, quick, max(2 * quick.n_states, _PROBED_STATES))
     else:
+        most = max(min(2 * quick.n_states, _PROBED_STATES), quick.n_states // 8)
         found = futures.find(probed, quick, most)
-    if found is not None and len(probed) < len(symbols) and not symbols.traces:
-        if not _promising(found.machine, quick):
-            return None
-        found = futures.find(symbols, found.machine)
+        if found is not None and len(probed) < len(symbols):
+            promising = _promising(found.machine, quick)
+            found = futures.find(symbols, found.machine) if promising else None
     if found is None or found.bits > description_length(quick, len(symbols)):
         return None
     if found.machine.flows.sum() < (1 - FEW) * len(symbols):
@@ -151,9 +150,8 @@ def _within_limits(
     distances = {name: yardstick.words.distance(run.machine) for name, run in met.items()}
     nearest = min(distances, key=distances.__getitem__)
     if distances[nearest] >= eta:
-        met[
-            nearest
-        ].stop_reason = f"d is {distances[nearest]:.3g} before any merge, and eta is {eta:g}"
+        missed = f"d is {distances[nearest]:.3g} before any merge, and eta is {eta:g}"
+        met[nearest].stop_reason = missed
     return {name: run for name, run in met.items() if distances[name] < eta or name == nearest}
 
 

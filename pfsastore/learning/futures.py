@@ -22,7 +22,7 @@ from pfsastore.lineage.recorder import Recorder
 from pfsastore.model.walker import Tables, Walker
 
 SEARCHED = 2_000_000
-MOST_STATES = 1024
+_MOST_STATES = 1024
 _TRIES = 4
 _FAILURES = 2
 _SETTLING = 32
@@ -43,14 +43,12 @@ def head(symbols: Symbols, n: int) -> Symbols:
     return replace(symbols, codes=symbols.codes[:n], starts=symbols.starts[:kept])
 
 
-def find(
-    symbols: Symbols, guide: Machine, most: int = MOST_STATES, searched: int = SEARCHED
-) -> Found | None:
-    """The machine of at most `most` states that the first `searched` symbols show, counted on all.
+def find(symbols: Symbols, guide: Machine, most: int = _MOST_STATES) -> Found | None:
+    """The machine of at most `most` states that the start of the data shows, counted on all.
 
     `guide` is any machine of the same data.
     """
-    part, most = head(symbols, searched), min(most, MOST_STATES)
+    part, most = head(symbols, SEARCHED), min(most, _MOST_STATES)
     found = _tried(part, part.starts, most) if symbols.traces else _search(part, guide, most)
     if found is None or len(part) == len(symbols):
         return found

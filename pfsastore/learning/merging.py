@@ -132,24 +132,28 @@ class Merger:
         """The trial's two states, for a reason."""
         return "states {} and {}".format(*sorted(self.state_of[row] for row in self._pair))
 
-    def keep(self, why: str, distance: float | None = None, **facts: Any) -> dict[int, list[int]]:
+    def keep(
+        self,
+        why: str,
+        distance: float | None = None,
+        row_distance: float | None = None,
+        **facts: Any,
+    ) -> dict[int, list[int]]:
         """Make the trial a step. Returns the rows of each new state, by the row that it takes."""
         n = self.start.n_states
         groups: dict[int, list[int]] = {}
         log = self.links[n : n + self.unions].tolist()
         for kept, gone in log:
             groups.setdefault(kept, [kept]).extend(groups.pop(gone, [gone]))
-        a, b = self.flows[n, :-1], self.flows[log[0][1], :-1]  # the pair's rows before the trial
+        if row_distance is None:
+            a, b = self.flows[n, :-1], self.flows[log[0][1], :-1]  # the pair before the trial
+            row_distance = round(float(np.abs(a / (a.sum() or 1) - b / (b.sum() or 1)).sum()), 12)
         facts = {
             "pair": sorted(self.state_of[row] for row in self._pair),
-            "row_distance": facts.pop("row_distance", None),
+            "row_distance": row_distance,
             "forced": self.unions - 1,
             **facts,
         }
-        if facts["row_distance"] is None:
-            facts["row_distance"] = round(
-                float(np.abs(a / (a.sum() or 1) - b / (b.sum() or 1)).sum()), 12
-            )
         reason = f"{self.pair()} {why}" + f"; forces {self.unions - 1} more" * (self.unions > 1)
         against = None if self.yardstick is None else self.yardstick.against
         if against is not None:

@@ -22,12 +22,13 @@ def update(model: Any, data: Any) -> Run:
     """
     model = as_model(model)
     evidence = Evidence.of(model, data)
-    machine = _widened(model.machine, evidence.symbols.alphabet)
-    if machine.counts is None:
+    if model.machine.counts is None:
         raise OptionError(
             "The model has probabilities but no counts, so data cannot be added to it.",
             "Learn it from data, or build it with Machine.from_counts.",
         )
+    machine = _widened(model.machine, evidence.symbols.alphabet)
+    assert machine.counts is not None
     symbols = evidence.symbols.recoded(machine.alphabet)
     delta, counts = count_on(machine, symbols, pad=True)
     added, new = int(counts.sum()), int(np.count_nonzero(delta != machine.delta))
@@ -47,7 +48,7 @@ def update(model: Any, data: Any) -> Run:
 
 def _widened(machine: Machine, symbols: Alphabet) -> Machine:
     others = set(symbols) - set(machine.alphabet)
-    if not others or machine.counts is None:
+    if not others:
         return machine
     alphabet = in_order([*machine.alphabet, *others])
     place = {symbol: code for code, symbol in enumerate(alphabet)}
