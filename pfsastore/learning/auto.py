@@ -53,7 +53,7 @@ def learn(
         chosen, why = "causal", "it is shorter than merging could make the tree"
     else:
         grown = causal.deepest_run(quick, contexts, symbols, max_depth)
-        runs = {"tree": _or_pooled(grown, contexts, symbols, yardstick), **runs}
+        runs = {"tree": _or_pooled(grown, contexts), **runs}
         runs = _within_limits(runs, yardstick, eta, max_states)
         chosen, why = _choose(runs, symbols, by_size=eta is not None and max_states is None)
         why = "no causal machine much smaller than it is in sight" if rival is None else why
@@ -102,10 +102,8 @@ def _promising(probe: Machine, quick: Machine) -> bool:
     return bool(close) and 2 * probe.n_states <= quick.n_states
 
 
-def _or_pooled(
-    grown: Recorder, contexts: ContextTree, symbols: Symbols, yardstick: Yardstick
-) -> Recorder:
-    """The tree, or if it has one state, the merged chain of order 1 where that is shorter.
+def _or_pooled(grown: Recorder, contexts: ContextTree) -> Recorder:
+    """The tree, or if it has one state, the chain of order 1 where merging makes that shorter.
 
     A split gives every symbol a state. With many symbols the rare ones cost more than the common
     ones gain, although merging would pool them.
@@ -119,8 +117,10 @@ def _or_pooled(
     own = rows_bits(chain.machine)
     if np.maximum(chain.machine.flows @ plain - own, 0).sum() < _MARGIN:
         return grown
-    merge_least_loss(chain, yardstick)
-    return min(grown, chain, key=lambda run: rows_bits(run.machine).sum() + len(run.steps))
+    pooled = Recorder(chain.machine, "")  # only a trial: the run's own merges must obey its limits
+    merge_least_loss(pooled, None)
+    bits = rows_bits(pooled.machine).sum() + len(pooled.steps)
+    return chain if bits < rows_bits(grown.machine).sum() else grown
 
 
 def _plainly_better(machine: Machine, quick: Machine, symbols: Symbols) -> bool:
