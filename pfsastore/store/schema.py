@@ -187,7 +187,27 @@ events = _clustered(
 RUN_PARTS = {"symbols": symbols, "states": states, "transitions": transitions, "classes": classes}
 REGISTRY = {"aliases": aliases, "tags": tags, "notes": notes}
 
+# Digests hash a row by position, and users keep digests. So these lists never change: a column
+# that is added to a table stays out of them. Surrogate keys differ from store to store.
+_CONTENT = {
+    "pfsa_models": "name head last_number last_event archived changed digest",
+    "pfsa_runs": (
+        "first_number last_number base_number save_key author created mode n_symbols operation "
+        "method options seed package_version data_digest data_length source details "
+        "stop_reason symbolizer calibration"
+    ),
+    "pfsa_versions": "number step parent op reason facts n_states entropy_rate distance against digest",
+    "pfsa_symbols": "code kind symbol",
+    "pfsa_states": "last_step state first_step node label context",
+    "pfsa_transitions": "last_step source code first_step target_node count probability",
+    "pfsa_classes": "step fine_state coarse_state",
+    "pfsa_aliases": "alias number",
+    "pfsa_tags": "number tag value amount",
+    "pfsa_notes": "number note",
+    "pfsa_events": "sequence time author action number detail digest",
+}
+
 
 def content(table: Table) -> list[Column[Any]]:
-    """A table's columns without the surrogate keys, which differ from store to store."""
-    return [column for column in table.c if column.name not in ("id", "model_id", "run_id")]
+    """The columns of a table that are hashed, dumped and copied."""
+    return [table.c[name] for name in _CONTENT[table.name].split()]

@@ -10,12 +10,17 @@ from tests.store.histories import populate
 FOLDER = Path(__file__).parent / "formats"
 
 
-def contents(store):
+def _three_values(symbolizer):
+    return symbolizer.transform([0.1, 0.7, 0.9]).tolist()
+
+
+def contents(store, symbols_of=_three_values):
     """What a user gets from each version, as JSON values."""
-    return {v.ref: _seen(v, store.load(v)) for v in store.search("version > 0", archived=True)}
+    versions = store.search("version > 0", archived=True)
+    return {v.ref: _seen(v, store.load(v), symbols_of) for v in versions}
 
 
-def _seen(version, model):
+def _seen(version, model, symbols_of):
     machine = model.machine
     return {
         "digest": version.digest,
@@ -34,7 +39,7 @@ def _seen(version, model):
         "delta": machine.delta.tolist(),
         "morph": machine.morph.tolist(),
         "counts": None if machine.counts is None else machine.counts.tolist(),
-        "symbols": model.symbolizer and model.symbolizer.transform([0.1, 0.7, 0.9]).tolist(),
+        "symbols": model.symbolizer and symbols_of(model.symbolizer),
     }
 
 
