@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pfsastore.automaton.depth import depth
+from pfsastore.automaton.filtering import Tables
 from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
@@ -17,7 +18,6 @@ from pfsastore.learning.retracing import retrace
 from pfsastore.learning.splitting import Splitter
 from pfsastore.lineage.recorder import Recorder
 from pfsastore.model.scoring import log_loss
-from pfsastore.model.walker import Tables
 
 _PROBED = 150_000
 _PROBED_STATES = 64

@@ -11,6 +11,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Ints
 from pfsastore.automaton.chain import closed_parts, transition_matrix
+from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
 from pfsastore.learning.contexts import FEW
@@ -19,7 +20,6 @@ from pfsastore.learning.folding import fold
 from pfsastore.learning.least_loss import merge_least_loss
 from pfsastore.learning.recounting import count_on, living, restricted
 from pfsastore.lineage.recorder import Recorder
-from pfsastore.model.walker import Tables, Walker
 
 SEARCHED = 2_000_000
 _MOST_STATES = 1024

@@ -6,11 +6,11 @@ import numpy as np
 
 from pfsastore import progress
 from pfsastore.arrays import Array, Ints, readonly, spans
+from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.learning.contexts import FEW, apportion
-from pfsastore.model.walker import Tables, Walker
 from pfsastore.threads import spread
 
 _PIECE = 1 << 15

@@ -16,11 +16,11 @@ from scipy import sparse
 
 from pfsastore import limits, progress
 from pfsastore.arrays import Array, Floats, Ints, spans
+from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.outlook import Backtest
-from pfsastore.model.walker import Tables, Walker
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model

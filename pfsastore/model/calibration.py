@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from pfsastore.arrays import Array, Floats
+from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import Symbols
 from pfsastore.model import usual
 from pfsastore.model.model import Model
-from pfsastore.model.walker import Tables, Walker
 from pfsastore.symbolize.base import as_signal
 
 KEY = "anomalies"

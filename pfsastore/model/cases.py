@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from pfsastore.arrays import Array, Floats, Ints, spans
+from pfsastore.automaton.filtering import Walker
 from pfsastore.data.alphabet import END, Symbol
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, UNKNOWN, Symbols
@@ -20,7 +21,6 @@ from pfsastore.model.alarms import Anomaly
 from pfsastore.model.explaining import case_of, costliest, times_of
 from pfsastore.model.model import Model
 from pfsastore.model.thresholds import fresh_bits, imagined, record_of
-from pfsastore.model.walker import Walker
 
 FALSE_ALARMS = 0.005
 _PAST_LONGEST = 2.5

@@ -12,13 +12,13 @@ import numpy as np
 
 from pfsastore import limits, progress
 from pfsastore.arrays import Floats, Ints, spans
+from pfsastore.automaton.filtering import Walker
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.explaining import times_of
 from pfsastore.model.model import Model
-from pfsastore.model.walker import Walker
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pfsastore import limits
 from pfsastore.arrays import Array, Floats, spans
+from pfsastore.automaton.filtering import Walker
 from pfsastore.automaton.sampling import Sampler, symbol_array
 from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import GAP
@@ -15,7 +16,6 @@ from pfsastore.errors import DataError, LimitError, OptionError
 from pfsastore.model.encoding import symbols_for
 from pfsastore.model.levels import Levels
 from pfsastore.model.outlook import Stay, ValueForecast
-from pfsastore.model.walker import Walker
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model

@@ -16,13 +16,13 @@ from pfsastore.model.provenance import Provenance
 from pfsastore.symbolize.base import Symbolizer
 
 if TYPE_CHECKING:
+    from pfsastore.automaton.filtering import Tables
     from pfsastore.model.alarms import Anomaly, Scores
     from pfsastore.model.drift import Drift
     from pfsastore.model.forecasting import Present
     from pfsastore.model.monitor import Monitor
     from pfsastore.model.outlook import Backtest, Stay, ValueForecast
     from pfsastore.model.propagation import Dynamics
-    from pfsastore.model.walker import Tables
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Model(Displayed):
     @cached_property
     def tables(self) -> Tables:
         """The machine laid out for a `Walker`."""
-        from pfsastore.model.walker import Tables
+        from pfsastore.automaton.filtering import Tables
 
         return Tables.of(self.machine)
 

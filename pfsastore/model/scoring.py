@@ -6,9 +6,9 @@ import numpy as np
 
 from pfsastore import progress
 from pfsastore.arrays import Floats, spans
+from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError
-from pfsastore.model.walker import Tables, Walker
 
 _CACHED = 1 << 15
 

@@ -8,11 +8,11 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from pfsastore import limits
 from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.automaton.filtering import Walker
 from pfsastore.errors import DataError, OptionError
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.levels import Levels
 from pfsastore.model.model import Model, as_model
-from pfsastore.model.walker import Walker
 from pfsastore.plot.axes import first_channel, symbol_axis, symbol_height
 from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
 from pfsastore.plot.style import BLUE, INK, LINE, MUTED, RED, SKY

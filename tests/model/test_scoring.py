@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.model.smoothing import smoothed
-from pfsastore.model.walker import Walker
+from pfsastore.automaton.filtering import Walker
+from pfsastore.automaton.smoothing import smoothed
 from tests import naive, sources
 
 

@@ -15,10 +15,10 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints, readonly
 from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.smoothing import smoothed
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP
 from pfsastore.limits import MAX_DEPTH
-from pfsastore.model.smoothing import smoothed
 
 _NEGLIGIBLE = 1e-18
 _UNIT = 256  # doubt is kept in whole parts of a bit, which add up faster than floats
