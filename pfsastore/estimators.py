@@ -20,12 +20,12 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.errors import DataError, PfsaError
 from pfsastore.learning.learn import learn
-from pfsastore.model.cases import CaseJudge
+from pfsastore.model.anomaly.cases import CaseJudge
+from pfsastore.model.anomaly.drift import Steps
+from pfsastore.model.anomaly.monitor import scores
 from pfsastore.model.classify import log_likelihoods
-from pfsastore.model.drift import Steps
 from pfsastore.model.encoding import encode
 from pfsastore.model.model import Model
-from pfsastore.model.monitor import scores
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.default import default_symbolizer
 

@@ -64,7 +64,7 @@ def forecast(
 
 
 def _forecast(model: Model, data: Dataset, horizon: int, level: float, as_json: bool) -> None:
-    from pfsastore.model.forecasting import Present
+    from pfsastore.model.forecast.forecasting import Present
 
     alphabet, present = model.machine.alphabet, Present.after(model, data)
     chances = present.forecast(horizon)

@@ -16,7 +16,7 @@ from pfsastore.jsonable import jsonable
 from pfsastore.text import counted
 
 if TYPE_CHECKING:
-    from pfsastore.model.alarms import Anomaly
+    from pfsastore.model.anomaly.alarms import Anomaly
 
 _SHOWN = 20
 
@@ -155,8 +155,8 @@ def classify(
     Example:
       pfsastore classify monday.csv tuesday.csv -m healthy -m worn
     """
+    from pfsastore.model.anomaly.explaining import case_of
     from pfsastore.model.classify import comparable_models, log_losses
-    from pfsastore.model.explaining import case_of
 
     models = {ref: store.load(ref) for ref in model}
     if len(models) < 2:

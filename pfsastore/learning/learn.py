@@ -17,9 +17,9 @@ from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError, OptionError
 from pfsastore.learning import methods
 from pfsastore.lineage.run import Run
-from pfsastore.model.calibration import calibrate
+from pfsastore.model.anomaly.calibration import calibrate
 from pfsastore.model.encoding import own_symbols, respelled
-from pfsastore.model.levels import measure_levels
+from pfsastore.model.forecast.levels import measure_levels
 from pfsastore.model.model import Model, as_model
 from pfsastore.model.provenance import Provenance
 from pfsastore.symbolize.base import Symbolizer

@@ -8,9 +8,9 @@ from pfsastore import limits
 from pfsastore.arrays import Floats, Ints
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import LimitError
-from pfsastore.model.backtesting import Future, states_after
+from pfsastore.model.forecast.backtesting import Future, states_after
+from pfsastore.model.forecast.propagation import Dynamics
 from pfsastore.model.model import Model
-from pfsastore.model.propagation import Dynamics
 
 HORIZON = 100
 ALLOWED = 0.005

@@ -11,9 +11,9 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.errors import DataError, OptionError
 from pfsastore.learning.learn import learn
-from pfsastore.model.cases import CaseJudge, event_at
+from pfsastore.model.anomaly.cases import CaseJudge, event_at
+from pfsastore.model.anomaly.explaining import case_of
 from pfsastore.model.encoding import dataset_for, symbols_for
-from pfsastore.model.explaining import case_of
 from pfsastore.model.model import Model, as_model
 
 

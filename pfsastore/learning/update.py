@@ -11,7 +11,7 @@ from pfsastore.errors import OptionError
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.recounting import count_on, restricted
 from pfsastore.lineage.run import Run
-from pfsastore.model.calibration import extend
+from pfsastore.model.anomaly.calibration import extend
 from pfsastore.model.model import as_model
 
 

@@ -17,12 +17,12 @@ from pfsastore.symbolize.base import Symbolizer
 
 if TYPE_CHECKING:
     from pfsastore.automaton.filtering import Tables
-    from pfsastore.model.alarms import Anomaly, Scores
-    from pfsastore.model.drift import Drift
-    from pfsastore.model.forecasting import Present
-    from pfsastore.model.monitor import Monitor
-    from pfsastore.model.outlook import Backtest, Stay, ValueForecast
-    from pfsastore.model.propagation import Dynamics
+    from pfsastore.model.anomaly.alarms import Anomaly, Scores
+    from pfsastore.model.anomaly.drift import Drift
+    from pfsastore.model.anomaly.monitor import Monitor
+    from pfsastore.model.forecast.forecasting import Present
+    from pfsastore.model.forecast.outlook import Backtest, Stay, ValueForecast
+    from pfsastore.model.forecast.propagation import Dynamics
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Model(Displayed):
     @cached_property
     def dynamics(self) -> Dynamics:
         """The machine laid out for forecasts."""
-        from pfsastore.model.propagation import Dynamics
+        from pfsastore.model.forecast.propagation import Dynamics
 
         return Dynamics.of(self.machine)
 
@@ -91,7 +91,7 @@ class Model(Displayed):
         return scoring.log_prob(self.tables, encode(self, sequences, sequences=True))
 
     def _after(self, history: Any) -> Present:
-        from pfsastore.model.forecasting import Present
+        from pfsastore.model.forecast.forecasting import Present
 
         return Present.after(self, history)
 
@@ -119,7 +119,7 @@ class Model(Displayed):
 
     def durations(self, symbol: Any, horizon: int | None = None) -> Stay:
         """How long a stay in `symbol` lasts: `probabilities[i]` is that of i + 1 symbols."""
-        from pfsastore.model import forecasting
+        from pfsastore.model.forecast import forecasting
 
         return forecasting.durations(self, symbol, horizon)
 
@@ -128,13 +128,13 @@ class Model(Displayed):
 
         The rows end where no stay goes on or, without a horizon, where 99.9% have ended.
         """
-        from pfsastore.model import forecasting
+        from pfsastore.model.forecast import forecasting
 
         return forecasting.transition_curve(self, symbol, horizon)
 
     def backtest(self, data: Any, horizon: int = 1) -> Backtest:
         """How often the forecasts from each position were right, beside persistence."""
-        from pfsastore.model.backtesting import backtest
+        from pfsastore.model.forecast.backtesting import backtest
 
         return backtest(self, data, horizon)
 
@@ -147,25 +147,25 @@ class Model(Displayed):
         kinds: Iterable[str] | None = None,
     ) -> list[Anomaly]:
         """The stretches that score above `threshold`, worst first; or the `top` worst of all."""
-        from pfsastore.model.anomalies import anomalies
+        from pfsastore.model.anomaly.anomalies import anomalies
 
         return anomalies(self, data, top=top, threshold=threshold, kinds=kinds)
 
     def anomaly_scores(self, data: Any) -> Scores:
         """The score of each kind at each sample. 1 is the threshold."""
-        from pfsastore.model.anomalies import scores
+        from pfsastore.model.anomaly.anomalies import scores
 
         return scores(self, data)
 
     def monitor(self, *, threshold: float = 1.0, kinds: Iterable[str] | None = None) -> Monitor:
         """A scorer that takes a live stream in pieces, with the same numbers as `anomalies`."""
-        from pfsastore.model.monitor import Monitor
+        from pfsastore.model.anomaly.monitor import Monitor
 
         return Monitor(self, threshold=threshold, kinds=kinds)
 
     def drift(self, batches: Any, *, size: int | None = None) -> list[Drift]:
         """How far each batch has moved from the model. `size` cuts one series into batches."""
-        from pfsastore.model.drift import drift
+        from pfsastore.model.anomaly.drift import drift
 
         return drift(self, batches, size=size)
 

@@ -11,7 +11,7 @@ from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.filtering import Walker
 from pfsastore.errors import DataError, OptionError
 from pfsastore.model.encoding import dataset_for, symbols_for
-from pfsastore.model.levels import Levels
+from pfsastore.model.forecast.levels import Levels
 from pfsastore.model.model import Model, as_model
 from pfsastore.plot.axes import first_channel, symbol_axis, symbol_height
 from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks

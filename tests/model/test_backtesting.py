@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.model import backtesting
+from pfsastore.model.forecast import backtesting
 from tests.sources import even, random_machine, random_traces_machine
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from pfsastore.model import usual
-from pfsastore.model.gauges import Band, Means, Repeats
-from pfsastore.model.thresholds import chernoff
-from pfsastore.model.watcher import within
+from pfsastore.model.anomaly import usual
+from pfsastore.model.anomaly.gauges import Band, Means, Repeats
+from pfsastore.model.anomaly.thresholds import chernoff
+from pfsastore.model.anomaly.watcher import within
 
 
 def in_pieces(gauge, values, breaks, rng):

@@ -8,9 +8,9 @@ import numpy as np
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.filtering import Walker
 from pfsastore.data.symbols import GAP, UNKNOWN
-from pfsastore.model.gauges import Gauge, Reading
+from pfsastore.model.anomaly.gauges import Gauge, Reading
+from pfsastore.model.anomaly.thresholds import Thresholds
 from pfsastore.model.model import Model
-from pfsastore.model.thresholds import Thresholds
 
 PIECE = 1 << 15
 _PATIENCE = 1024  # symbols for which a state may stay unknown before their bits count

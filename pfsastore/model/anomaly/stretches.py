@@ -11,9 +11,9 @@ from pfsastore import progress
 from pfsastore.arrays import Array, Floats, Ints, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import Symbols
-from pfsastore.model.calibration import LONG, channels_of
-from pfsastore.model.gauges import Band, Gauge, Means
-from pfsastore.model.watcher import PIECE, Found, Watcher, within
+from pfsastore.model.anomaly.calibration import LONG, channels_of
+from pfsastore.model.anomaly.gauges import Band, Gauge, Means
+from pfsastore.model.anomaly.watcher import PIECE, Found, Watcher, within
 from pfsastore.symbolize.base import as_signal
 
 _NEAR = 32  # below the threshold, one score in this many is kept

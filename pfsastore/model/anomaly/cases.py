@@ -17,10 +17,10 @@ from pfsastore.automaton.filtering import Walker
 from pfsastore.data.alphabet import END, Symbol
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, UNKNOWN, Symbols
-from pfsastore.model.alarms import Anomaly
-from pfsastore.model.explaining import case_of, costliest, times_of
+from pfsastore.model.anomaly.alarms import Anomaly
+from pfsastore.model.anomaly.explaining import case_of, costliest, times_of
+from pfsastore.model.anomaly.thresholds import fresh_bits, imagined, record_of
 from pfsastore.model.model import Model
-from pfsastore.model.thresholds import fresh_bits, imagined, record_of
 
 FALSE_ALARMS = 0.005
 _PAST_LONGEST = 2.5

@@ -16,8 +16,8 @@ from pfsastore.automaton.filtering import Walker
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError
+from pfsastore.model.anomaly.explaining import times_of
 from pfsastore.model.encoding import dataset_for, symbols_for
-from pfsastore.model.explaining import times_of
 from pfsastore.model.model import Model
 
 

@@ -16,7 +16,7 @@ from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import Symbols
-from pfsastore.model import usual
+from pfsastore.model.anomaly import usual
 from pfsastore.model.model import Model
 from pfsastore.symbolize.base import as_signal
 

@@ -14,8 +14,8 @@ from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError, LimitError, OptionError
 from pfsastore.model.encoding import symbols_for
-from pfsastore.model.levels import Levels
-from pfsastore.model.outlook import Stay, ValueForecast
+from pfsastore.model.forecast.levels import Levels
+from pfsastore.model.forecast.outlook import Stay, ValueForecast
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model

@@ -10,15 +10,15 @@ import numpy as np
 from pfsastore import limits
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError
-from pfsastore.model.alarms import KINDS, Anomaly, chosen_kinds, in_order
-from pfsastore.model.cases import CaseJudge
+from pfsastore.model.anomaly.alarms import KINDS, Anomaly, chosen_kinds, in_order
+from pfsastore.model.anomaly.cases import CaseJudge
+from pfsastore.model.anomaly.explaining import case_of, costliest, times_of
+from pfsastore.model.anomaly.gauges import Repeats
+from pfsastore.model.anomaly.monitor import scores as scores
+from pfsastore.model.anomaly.stretches import Scan, Stretch
+from pfsastore.model.anomaly.watcher import Watcher
 from pfsastore.model.encoding import dataset_for, symbols_for
-from pfsastore.model.explaining import case_of, costliest, times_of
-from pfsastore.model.gauges import Repeats
 from pfsastore.model.model import Model
-from pfsastore.model.monitor import scores as scores
-from pfsastore.model.stretches import Scan, Stretch
-from pfsastore.model.watcher import Watcher
 
 
 def anomalies(

@@ -8,7 +8,7 @@ from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import Symbols
-from pfsastore.model.alarms import Transition
+from pfsastore.model.anomaly.alarms import Transition
 
 _LISTED = 5
 

@@ -11,11 +11,11 @@ from pfsastore.arrays import Array, Ints, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError
-from pfsastore.model.alarms import Scores, chosen_kinds
-from pfsastore.model.cases import CaseJudge
+from pfsastore.model.anomaly.alarms import Scores, chosen_kinds
+from pfsastore.model.anomaly.cases import CaseJudge
+from pfsastore.model.anomaly.watcher import PIECE, Watcher, within
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
-from pfsastore.model.watcher import PIECE, Watcher, within
 from pfsastore.symbolize.base import as_signal
 
 _NONE = np.empty(0, np.int64)

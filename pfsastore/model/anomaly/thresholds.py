@@ -12,9 +12,9 @@ from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.sampling import Sampler
 from pfsastore.data.symbols import Symbols, code_type
 from pfsastore.errors import DataError
-from pfsastore.model import calibration
-from pfsastore.model.calibration import LONG, Record
-from pfsastore.model.gauges import Band, Gauge, Means, Repeats
+from pfsastore.model.anomaly import calibration
+from pfsastore.model.anomaly.calibration import LONG, Record
+from pfsastore.model.anomaly.gauges import Band, Gauge, Means, Repeats
 from pfsastore.model.model import Model
 
 _IMAGINED = 1 << 18

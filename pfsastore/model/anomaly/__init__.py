@@ -1,0 +1,1 @@
+"""Anomalies, alarms and drift."""
