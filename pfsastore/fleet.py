@@ -11,8 +11,8 @@ from typing import Any
 from pfsastore import progress
 from pfsastore.errors import OptionError
 from pfsastore.formats.reading import read
-from pfsastore.learning import methods
 from pfsastore.learning.learn import learn
+from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run
 from pfsastore.store.store import open as open_store
 from pfsastore.threads import as_executor, cores
@@ -70,7 +70,7 @@ def learn_many(
     that runs twice saves once; so does a whole call that is repeated with the same `key`.
     """
     if options.get("method") is not None:
-        methods.learner(options["method"])
+        catalog.learner(options["method"])
     if store is not None and not isinstance(store, str | os.PathLike):
         raise OptionError("Workers cannot share an open store.", "Give its path or URL.")
     where = None if store is None else os.fspath(store)

@@ -13,7 +13,7 @@ from pfsastore.cli.groups import OptionGroup
 from pfsastore.cli.options import ByLabel, Data, Ref, State, state_of
 from pfsastore.cli.saving import ContinueOptions, SaveOptions
 from pfsastore.cli.symbolizer_options import SymbolizerOptions
-from pfsastore.learning.methods import METHODS
+from pfsastore.learning.methods.catalog import METHODS
 
 
 def _option(*flags: str, help: str, metavar: str | None = None) -> Any:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from pfsastore.errors import OptionError
-from pfsastore.learning import methods
-from pfsastore.learning.closest_rows import merge_closest_rows
 from pfsastore.learning.continuation import Evidence, begin, finish
-from pfsastore.learning.least_loss import merge_least_loss
-from pfsastore.learning.merging import Yardstick, merge_pairs
+from pfsastore.learning.merge.closest_rows import merge_closest_rows
+from pfsastore.learning.merge.least_loss import merge_least_loss
+from pfsastore.learning.merge.merger import Yardstick, merge_pairs
+from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run
 from pfsastore.model.model import Model, as_model
 
@@ -26,16 +26,16 @@ def reduce(
     With neither `eta` nor `max_states`, only merges that pay for themselves are taken.
     """
     model = as_model(model)
-    limits = {"eta": None, "max_states": None} | methods.checked(
+    limits = {"eta": None, "max_states": None} | catalog.checked(
         {"eta": eta, "max_states": max_states}
     )
     if method is not None:
-        methods.learner(method)
+        catalog.learner(method)
     rule = method or model.provenance.method
     evidence = None if data is None else Evidence.of(model, data)
     recorder, yardstick = begin(model), _yardstick(model, evidence)
     if rule in ("dwell", "runs"):
-        from pfsastore.learning.shrink import shrink
+        from pfsastore.learning.dwell.shrink import shrink
 
         symbols = None if evidence is None else evidence.symbols.recoded(model.machine.alphabet)
         shrink(recorder, model, symbols, against=yardstick, **limits)

@@ -15,7 +15,7 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError, OptionError
-from pfsastore.learning import methods
+from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run
 from pfsastore.model.anomaly.calibration import calibrate
 from pfsastore.model.encoding import own_symbols, respelled
@@ -61,7 +61,7 @@ def learn(
         traces = model.mode == "traces" if traces is None else traces
         known = tuple(s for s in model.machine.alphabet if s is not END)
     method = "auto" if method is None else method
-    options = methods.resolved(method, options)
+    options = catalog.resolved(method, options)
     dataset = as_dataset(data, traces=bool(traces) and symbolizer is None)
     traces = dataset.traces if traces is None else traces
     if not len(dataset.values) and not (traces and dataset.bounds is not None and len(dataset)):
@@ -83,7 +83,7 @@ def learn(
     if mode == "jumps":
         symbols = symbols.without_repeats()
 
-    recorder = methods.learner(method)(replace(symbols, executor=as_executor(executor)), **options)
+    recorder = catalog.learner(method)(replace(symbols, executor=as_executor(executor)), **options)
     provenance = Provenance(
         operation="learn",
         method=method,
@@ -106,9 +106,9 @@ def calibrated(model: Model, dataset: Dataset, symbols: Symbols) -> Model:
 
 def _method_like(model: Model, method: str | None, given: dict[str, Any]) -> tuple[str | None, Any]:
     own = model.provenance.method
-    if own not in methods.METHODS or method not in (None, own):
+    if own not in catalog.METHODS or method not in (None, own):
         return method, given
-    known = methods.defaults(own)
+    known = catalog.defaults(own)
     inherited = {name: value for name, value in model.provenance.options.items() if name in known}
     return own, inherited | {name: value for name, value in given.items() if value is not None}
 

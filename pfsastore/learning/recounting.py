@@ -10,7 +10,7 @@ from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP, Symbols
-from pfsastore.learning.contexts import FEW, apportion
+from pfsastore.learning.contexts.context_tree import FEW, apportion
 from pfsastore.threads import spread
 
 _PIECE = 1 << 15

@@ -11,7 +11,7 @@ from pfsastore.data.alphabet import spell
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import Words, count_words
 from pfsastore.errors import DataError, OptionError
-from pfsastore.learning.contexts import apportion
+from pfsastore.learning.contexts.context_tree import apportion
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.learn import calibrated
 from pfsastore.learning.recounting import count_on, living, restricted

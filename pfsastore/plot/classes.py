@@ -10,7 +10,7 @@ from pfsastore import limits
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.data.alphabet import END
 from pfsastore.errors import OptionError
-from pfsastore.learning.stays import Stays
+from pfsastore.learning.dwell.stays import Stays
 from pfsastore.model.encoding import dataset_for, encode, own_symbols
 from pfsastore.model.model import Model, as_model
 from pfsastore.plot.axes import first_channel, symbol_colours

@@ -9,12 +9,12 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.cli.learning import MethodOptions
-from pfsastore.learning import methods
+from pfsastore.learning.methods import catalog
 from tests import sources
 
 
 def test_every_option_of_every_method_has_a_flag():
-    options = {name for method in methods.METHODS for name in methods.defaults(method)}
+    options = {name for method in catalog.METHODS for name in catalog.defaults(method)}
     assert options == {field.name for field in dataclasses.fields(MethodOptions)}
 
 

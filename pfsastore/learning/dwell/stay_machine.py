@@ -15,8 +15,8 @@ from pfsastore.compiled import kernel
 from pfsastore.data.alphabet import END, Alphabet
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError
-from pfsastore.learning.stay_contexts import OCTAVES, Contexts, choose, octave
-from pfsastore.learning.stays import Stays, ranked
+from pfsastore.learning.dwell.stay_contexts import OCTAVES, Contexts, choose, octave
+from pfsastore.learning.dwell.stays import Stays, ranked
 from pfsastore.lineage.recorder import Recorder
 
 _ENOUGH = 8  # stays or visits that say something of their kind

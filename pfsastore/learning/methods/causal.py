@@ -1,12 +1,13 @@
 """`causal`: the epsilon-machine, whose memory may be unbounded."""
 
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning import futures, tree
-from pfsastore.learning.contexts import ContextTree
+from pfsastore.learning.contexts.context_tree import ContextTree
 from pfsastore.learning.description import description_length
-from pfsastore.learning.least_loss import merge_least_loss
-from pfsastore.learning.merging import Yardstick
-from pfsastore.learning.retracing import retrace
+from pfsastore.learning.epsilon import futures
+from pfsastore.learning.epsilon.retracing import retrace
+from pfsastore.learning.merge.least_loss import merge_least_loss
+from pfsastore.learning.merge.merger import Yardstick
+from pfsastore.learning.methods import tree
 from pfsastore.lineage.recorder import Recorder
 
 

@@ -7,10 +7,10 @@ from pfsastore import progress
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import count_words
 from pfsastore.errors import OptionError
-from pfsastore.learning.closest_rows import merge_closest_rows
-from pfsastore.learning.contexts import FEW, ContextTree, with_whole_past
-from pfsastore.learning.merging import Yardstick
-from pfsastore.learning.splitting import Splitter
+from pfsastore.learning.contexts.context_tree import FEW, ContextTree, with_whole_past
+from pfsastore.learning.contexts.splitting import Splitter
+from pfsastore.learning.merge.closest_rows import merge_closest_rows
+from pfsastore.learning.merge.merger import Yardstick
 from pfsastore.lineage.recorder import Recorder
 
 _SPLIT_STATES = 1024

@@ -2,8 +2,8 @@
 
 from pfsastore import limits
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning.stay_contexts import LEAST_COUNT
-from pfsastore.learning.stay_machine import learn_stays
+from pfsastore.learning.dwell.stay_contexts import LEAST_COUNT
+from pfsastore.learning.dwell.stay_machine import learn_stays
 from pfsastore.lineage.recorder import Recorder
 
 MAX_MEMORY = 32

@@ -6,7 +6,7 @@ from pfsastore import limits
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import count_words
 from pfsastore.errors import DataError
-from pfsastore.learning.contexts import ContextTree, with_whole_past
+from pfsastore.learning.contexts.context_tree import ContextTree, with_whole_past
 from pfsastore.lineage.recorder import Recorder
 
 

@@ -13,7 +13,7 @@ from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.metric import LENGTH, WordTree
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
-from pfsastore.learning import closure
+from pfsastore.learning.merge import closure
 from pfsastore.lineage.recorder import Move, Recorder
 
 _NOTING = 10_000_000  # about the most steps of work that noting d may take over a run, times a log

@@ -4,8 +4,8 @@ import numpy as np
 
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError
-from pfsastore.learning import fixed
-from pfsastore.learning.stays import Stays
+from pfsastore.learning.dwell.stays import Stays
+from pfsastore.learning.methods import fixed
 from pfsastore.lineage.recorder import Recorder
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from pfsastore import progress
 from pfsastore.arrays import Ints
-from pfsastore.learning import closure
 from pfsastore.learning.description import prices
-from pfsastore.learning.merging import Merger, Yardstick
+from pfsastore.learning.merge import closure
+from pfsastore.learning.merge.merger import Merger, Yardstick
 from pfsastore.lineage.recorder import Recorder
 
 _EXACT = 32  # up to this many states, every pair is tried again after every merge

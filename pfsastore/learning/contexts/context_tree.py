@@ -9,8 +9,16 @@ from pfsastore.data.alphabet import END
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import Words, end_code
 from pfsastore.errors import DataError, LimitError
-from pfsastore.learning import context_kernels as kernels
-from pfsastore.learning.context_kernels import CHILDREN, DEPTH, FIRST, OWN, START, STOP, SYMBOL
+from pfsastore.learning.contexts import context_kernels as kernels
+from pfsastore.learning.contexts.context_kernels import (
+    CHILDREN,
+    DEPTH,
+    FIRST,
+    OWN,
+    START,
+    STOP,
+    SYMBOL,
+)
 from pfsastore.learning.description import prices, row_bits
 
 FEW = 0.02

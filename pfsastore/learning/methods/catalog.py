@@ -25,7 +25,7 @@ def learner(method: str) -> Callable[..., Recorder]:
     """The function `learn(symbols, *, options) -> Recorder` in the module of that name."""
     if method not in METHODS:
         raise OptionError(f"There is no method {method!r}.", f"Use one of {', '.join(METHODS)}.")
-    function: Callable[..., Recorder] = import_module(f"pfsastore.learning.{method}").learn
+    function: Callable[..., Recorder] = import_module(f"pfsastore.learning.methods.{method}").learn
     return function
 
 

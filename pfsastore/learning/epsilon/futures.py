@@ -14,10 +14,10 @@ from pfsastore.automaton.chain import closed_parts, transition_matrix
 from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning.contexts import FEW
+from pfsastore.learning.contexts.context_tree import FEW
 from pfsastore.learning.description import description_length
-from pfsastore.learning.folding import fold
-from pfsastore.learning.least_loss import merge_least_loss
+from pfsastore.learning.epsilon.red_blue import fold
+from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.recounting import count_on, living, restricted
 from pfsastore.lineage.recorder import Recorder
 

@@ -6,8 +6,8 @@ from collections import deque
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import count_words
 from pfsastore.errors import LimitError
-from pfsastore.learning.contexts import ContextTree
-from pfsastore.learning.splitting import Splitter
+from pfsastore.learning.contexts.context_tree import ContextTree
+from pfsastore.learning.contexts.splitting import Splitter
 from pfsastore.limits import MAX_CELLS
 from pfsastore.lineage.recorder import Recorder
 

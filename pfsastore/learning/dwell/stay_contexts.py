@@ -12,7 +12,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning.stays import Stays, ranked
+from pfsastore.learning.dwell.stays import Stays, ranked
 
 OCTAVES = 32
 LEAST_COUNT = 3

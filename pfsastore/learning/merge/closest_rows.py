@@ -9,7 +9,7 @@ from pfsastore.arrays import Floats, Ints
 from pfsastore.automaton.depth import depth
 from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
-from pfsastore.learning.merging import Merger, Yardstick
+from pfsastore.learning.merge.merger import Merger, Yardstick
 from pfsastore.lineage.recorder import Recorder
 
 

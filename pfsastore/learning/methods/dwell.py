@@ -1,7 +1,7 @@
 """`dwell`: Wormald's transient chain, whose state is a symbol and the time spent in it."""
 
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning.stay_machine import learn_stays
+from pfsastore.learning.dwell.stay_machine import learn_stays
 from pfsastore.lineage.recorder import Recorder
 
 

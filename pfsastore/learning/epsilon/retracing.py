@@ -16,11 +16,11 @@ from pfsastore.arrays import Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import spell
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning.contexts import ContextTree
-from pfsastore.learning.futures import SEARCHED, head
-from pfsastore.learning.merging import Merger, Yardstick
+from pfsastore.learning.contexts.context_tree import ContextTree
+from pfsastore.learning.contexts.splitting import Splitter
+from pfsastore.learning.epsilon.futures import SEARCHED, head
+from pfsastore.learning.merge.merger import Merger, Yardstick
 from pfsastore.learning.recounting import count_on, living, restricted
-from pfsastore.learning.splitting import Splitter
 from pfsastore.lineage.recorder import Recorder
 
 _MOST_CONTEXTS = 300

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pfsastore.automaton.machine import Machine
-from pfsastore.learning.contexts import ContextTree
+from pfsastore.learning.contexts.context_tree import ContextTree
 from pfsastore.lineage.recorder import Move, Recorder
 
 

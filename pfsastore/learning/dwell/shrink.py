@@ -16,10 +16,10 @@ from pfsastore import progress
 from pfsastore.arrays import Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning import closure
-from pfsastore.learning.least_loss import merge_least_loss
-from pfsastore.learning.merging import Merger, Yardstick
-from pfsastore.learning.shrink_accuracy import ALLOWED, HORIZON, Accuracy
+from pfsastore.learning.dwell.shrink_accuracy import ALLOWED, HORIZON, Accuracy
+from pfsastore.learning.merge import closure
+from pfsastore.learning.merge.least_loss import merge_least_loss
+from pfsastore.learning.merge.merger import Merger, Yardstick
 from pfsastore.lineage.recorder import Recorder
 from pfsastore.model.model import Model
 

@@ -9,13 +9,14 @@ from pfsastore.automaton.filtering import Tables
 from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
-from pfsastore.learning import causal, futures, tree
-from pfsastore.learning.contexts import FEW, ContextTree
+from pfsastore.learning.contexts.context_tree import FEW, ContextTree
+from pfsastore.learning.contexts.splitting import Splitter
 from pfsastore.learning.description import description_length, expected_loss, rows_bits
-from pfsastore.learning.least_loss import merge_least_loss
-from pfsastore.learning.merging import Yardstick
-from pfsastore.learning.retracing import retrace
-from pfsastore.learning.splitting import Splitter
+from pfsastore.learning.epsilon import futures
+from pfsastore.learning.epsilon.retracing import retrace
+from pfsastore.learning.merge.least_loss import merge_least_loss
+from pfsastore.learning.merge.merger import Yardstick
+from pfsastore.learning.methods import causal, tree
 from pfsastore.lineage.recorder import Recorder
 from pfsastore.model.scoring import log_loss
 

@@ -1,0 +1,1 @@
+"""Context trees: counting, pruning and splitting."""

@@ -1,0 +1,1 @@
+"""Machines whose states count the time spent in a symbol."""

@@ -1,0 +1,1 @@
+"""Finding the epsilon-machine, whose states differ in their futures."""

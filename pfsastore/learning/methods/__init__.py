@@ -1,0 +1,1 @@
+"""The learning methods: a file each, and their table in `catalog`."""
