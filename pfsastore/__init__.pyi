@@ -7,9 +7,9 @@ from .estimators import PfsaClassifier as PfsaClassifier
 from .estimators import PfsaFeatures as PfsaFeatures
 from .estimators import PfsaOutlierDetector as PfsaOutlierDetector
 from .fleet import learn_many as learn_many
-from .formats.exchange import export as export
-from .formats.exchange import import_file as import_file
-from .formats.reading import read as read
+from .formats.export.exchange import export as export
+from .formats.export.exchange import import_file as import_file
+from .formats.read.reading import read as read
 from .learning.compare import compare as compare
 from .learning.edit import merge as merge
 from .learning.edit import reduce as reduce

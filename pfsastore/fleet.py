@@ -10,7 +10,7 @@ from typing import Any
 
 from pfsastore import progress
 from pfsastore.errors import OptionError
-from pfsastore.formats.reading import read
+from pfsastore.formats.read.reading import read
 from pfsastore.learning.learn import learn
 from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run

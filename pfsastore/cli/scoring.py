@@ -13,7 +13,7 @@ from pfsastore.cli import inputs, output
 from pfsastore.cli.data_options import Files, ReadOptions
 from pfsastore.cli.options import Json, Overwrite, Ref, StoreAt
 from pfsastore.errors import DataError, OptionError
-from pfsastore.formats.targets import new_file
+from pfsastore.formats.export.targets import new_file
 
 if TYPE_CHECKING:
     from pfsastore.data.dataset import Dataset
@@ -103,7 +103,7 @@ def sample(
     """
     from contextlib import ExitStack, redirect_stdout
 
-    from pfsastore.formats.writing import write_sample
+    from pfsastore.formats.export.samples import write_sample
 
     machine = store.load(ref).machine
     with ExitStack() as stack:

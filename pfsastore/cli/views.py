@@ -17,7 +17,7 @@ from pfsastore.cli.data_options import ReadOptions
 from pfsastore.cli.groups import OptionGroup
 from pfsastore.cli.options import Overwrite, Ref, StoreAt, StoreOptions
 from pfsastore.errors import OptionError
-from pfsastore.formats.targets import new_file
+from pfsastore.formats.export.targets import new_file
 
 
 class Kind(StrEnum):

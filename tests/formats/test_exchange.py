@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import pfsastore as ps
-from pfsastore.formats import documents, exchange
+from pfsastore.formats.export import documents, exchange
 from tests import sources
 
 LOSSLESS = ["json", "graphml", "csv"]

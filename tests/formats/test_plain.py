@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.formats import files
-from pfsastore.formats.writing import write_sample
+from pfsastore.formats.export.samples import write_sample
+from pfsastore.formats.read import files
 
 LETTERS = "".join(np.random.default_rng(0).choice(list("ACGT"), 150))
 BITS = LETTERS.translate(str.maketrans("ACGT", "0110"))

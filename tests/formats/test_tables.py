@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import pfsastore as ps
-from pfsastore.formats import files, spool
+from pfsastore.formats.read import files, spool
 
 HEADER = "time,state,value\n"
 ROWS = (

@@ -11,9 +11,9 @@ import numpy as np
 from pfsastore.arrays import Array, scratch, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, MissingExtraError
-from pfsastore.formats.files import File, damaged_if_failing
-from pfsastore.formats.request import Request, choose, listed
-from pfsastore.formats.spool import stacked
+from pfsastore.formats.read.files import File, damaged_if_failing
+from pfsastore.formats.read.request import Request, choose, listed
+from pfsastore.formats.read.spool import stacked
 
 
 def _signal(columns: list[Array], names: Sequence[str], rates: Sequence[float]) -> Dataset:

@@ -15,11 +15,11 @@ from pfsastore.data.alphabet import END
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import joined
 from pfsastore.errors import DataError, OptionError, PfsaError
-from pfsastore.formats import arrays, characters, lists, plain, recordings
-from pfsastore.formats.files import STANDARD_INPUT, File, opened, undecoded
-from pfsastore.formats.request import Name, Request, listed
-from pfsastore.formats.spelling import kind_of
-from pfsastore.formats.spool import as_whole
+from pfsastore.formats.read import array_files, characters, lists, plain, recordings
+from pfsastore.formats.read.files import STANDARD_INPUT, File, opened, undecoded
+from pfsastore.formats.read.request import Name, Request, listed
+from pfsastore.formats.read.spelling import kind_of
+from pfsastore.formats.read.spool import as_whole
 from pfsastore.text import counted
 
 PathLike = str | os.PathLike[str]
@@ -45,9 +45,9 @@ _SIGNATURES = {
     rb"PK\x03\x04": "xlsx",
 }
 _BINARY = {
-    "npy": arrays.read_npy,
-    "npz": arrays.read_npz,
-    "mat": arrays.read_mat,
+    "npy": array_files.read_npy,
+    "npz": array_files.read_npz,
+    "mat": array_files.read_mat,
     "wav": recordings.read_wav,
     "wfdb": recordings.read_wfdb,
     "annotations": recordings.read_annotations,
@@ -206,7 +206,7 @@ def _parsed(file: File, format: str, request: Request) -> Dataset:
     if format == "characters" or (format in ("traces", "sequences") and separator is None):
         data = characters.read_characters(file, by_line=format != "characters")
         return replace(data, bounds=data.offsets, traces=True) if format == "traces" else data
-    from pfsastore.formats import traces
+    from pfsastore.formats.read import traces
 
     if format in ("abbadingo", "pautomac"):
         return traces.read_counted(file, request, labelled=format == "abbadingo")
@@ -215,8 +215,8 @@ def _parsed(file: File, format: str, request: Request) -> Dataset:
 
 
 def _table(file: File, format: str, request: Request) -> Dataset:
-    from pfsastore.formats import rows
-    from pfsastore.formats.tables import read_table
+    from pfsastore.formats.read import rows
+    from pfsastore.formats.read.tables import read_table
 
     if format == "xlsx":
         with rows.workbook_table(file, request) as table:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from pfsastore.errors import DataError, LimitError, OptionError, PfsaError
-from pfsastore.formats import diagrams, documents, graphs
-from pfsastore.formats.documents import Exported
-from pfsastore.formats.request import listed
-from pfsastore.formats.targets import new_file
+from pfsastore.formats.export import diagrams, documents, node_link
+from pfsastore.formats.export.documents import Exported
+from pfsastore.formats.export.targets import new_file
+from pfsastore.formats.read.request import listed
 from pfsastore.model.model import as_model
 
 MAX_BYTES = 1 << 30
@@ -38,7 +38,7 @@ def export(
     format = format_of(path, format)
     if isinstance(thing, Mapping) and format != "json":
         raise OptionError("A history is exported only as JSON.", "Give a path that ends in .json.")
-    paths = graphs.csv_paths(path) if format == "csv" else [path]
+    paths = node_link.csv_paths(path) if format == "csv" else [path]
     try:
         with ExitStack() as stack:
             _write(thing, format, *(stack.enter_context(new_file(p, overwrite)) for p in paths))
@@ -67,9 +67,9 @@ def _write(thing: Any, format: str, path: Path, *others: Path) -> None:
         return
     model = as_model(thing)
     if format == "graphml":
-        graphs.write_graphml(model, path)
+        node_link.write_graphml(model, path)
     elif format == "csv":
-        graphs.write_csv(model, path, *others)
+        node_link.write_csv(model, path, *others)
     elif format == "sparse":
         from scipy.sparse import save_npz
 
@@ -89,16 +89,16 @@ def import_file(path: str | os.PathLike[str], format: str | None = None) -> Expo
     GraphML and CSV give a model.
     """
     path = Path(path).expanduser()
-    is_part = path.name.lower().endswith(".model.json") and graphs.csv_paths(path)[0].exists()
+    is_part = path.name.lower().endswith(".model.json") and node_link.csv_paths(path)[0].exists()
     format = format_of(path, format or ("csv" if is_part else None))
     try:
         if format == "json":
             return documents.from_document(documents.from_text(_text(path)))
         if format == "graphml":
-            return graphs.read_graphml(_text(path))
+            return node_link.read_graphml(_text(path))
         if format == "csv":
-            nodes, edges, rest = graphs.csv_paths(path)
-            return graphs.read_csv(
+            nodes, edges, rest = node_link.csv_paths(path)
+            return node_link.read_csv(
                 _text(nodes), _text(edges), _text(rest) if rest.exists() else None
             )
         raise OptionError(f"{format} is only exported.", "Import JSON, GraphML or CSV.")

@@ -11,10 +11,10 @@ from pfsastore.arrays import Array
 from pfsastore.automaton.machine import Context, Machine
 from pfsastore.data.alphabet import END, from_plain, to_plain
 from pfsastore.errors import DataError, LimitError
-from pfsastore.formats.soundness import check_run, require
 from pfsastore.limits import check_machine_size
 from pfsastore.lineage.ledger import Ledger, StateRows, TransitionRows
 from pfsastore.lineage.run import Base, Run
+from pfsastore.lineage.soundness import check_run, require
 from pfsastore.lineage.step import OPS, Step
 from pfsastore.model.model import Model, as_model
 from pfsastore.model.provenance import Provenance

@@ -5,10 +5,10 @@ import polars as pl
 
 from pfsastore.arrays import Array, spans
 from pfsastore.errors import DataError
-from pfsastore.formats import spelling
-from pfsastore.formats.cells import are_missing
-from pfsastore.formats.request import shown
-from pfsastore.formats.spool import Spool
+from pfsastore.formats.read import spelling
+from pfsastore.formats.read.columns import are_missing
+from pfsastore.formats.read.request import shown
+from pfsastore.formats.read.spool import Spool
 
 _MOST_FORMATS = 12
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from pfsastore.errors import DataError, LimitError
-from pfsastore.formats.request import Request, folded
-from pfsastore.formats.spelling import decimal_marks, kind_of, usual_kind
+from pfsastore.formats.read.request import Request, folded
+from pfsastore.formats.read.spelling import decimal_marks, kind_of, usual_kind
 
 Row = list[str]
 COMMENT = re.compile(r"^(?:#(?!N/?A\b|[A-Z/0]+[!?])|```).*", re.MULTILINE)

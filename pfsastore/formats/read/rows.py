@@ -17,10 +17,10 @@ import polars as pl
 from pfsastore import progress
 from pfsastore.arrays import spans
 from pfsastore.errors import DataError
-from pfsastore.formats.files import File, damaged_if_failing
-from pfsastore.formats.layout import Layout, find_layout
-from pfsastore.formats.request import Request, find, folded, listed, shown
-from pfsastore.formats.spelling import kind_of
+from pfsastore.formats.read.files import File, damaged_if_failing
+from pfsastore.formats.read.request import Request, find, folded, listed, shown
+from pfsastore.formats.read.spelling import kind_of
+from pfsastore.formats.read.table_layout import Layout, find_layout
 from pfsastore.text import counted
 
 ROW = "row"

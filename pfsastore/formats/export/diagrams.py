@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from pfsastore.automaton.machine import Machine
-from pfsastore.formats.graphs import spelt, transitions
+from pfsastore.formats.export.node_link import spelt, transitions
 
 
 def dot(machine: Machine) -> Iterator[str]:

@@ -7,9 +7,9 @@ from typing import IO, Any
 from pfsastore.arrays import spans
 from pfsastore.data.alphabet import END, Alphabet
 from pfsastore.errors import DataError
-from pfsastore.formats.plain import guess_format
-from pfsastore.formats.request import Request
-from pfsastore.formats.spelling import kind_of
+from pfsastore.formats.read.plain import guess_format
+from pfsastore.formats.read.request import Request
+from pfsastore.formats.read.spelling import kind_of
 
 _PIECE = 1 << 16
 

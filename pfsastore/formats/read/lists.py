@@ -7,8 +7,8 @@ from typing import Any
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.errors import DataError
-from pfsastore.formats.files import UNDECODED, File, damaged_if_failing, undecoded
-from pfsastore.formats.request import Request
+from pfsastore.formats.read.files import UNDECODED, File, damaged_if_failing, undecoded
+from pfsastore.formats.read.request import Request
 
 
 def read_json(file: File, request: Request) -> Dataset:

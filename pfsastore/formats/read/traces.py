@@ -9,10 +9,10 @@ import polars as pl
 
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError
-from pfsastore.formats.cells import Column, column_for
-from pfsastore.formats.files import File
-from pfsastore.formats.layout import SPACED_COMMENT
-from pfsastore.formats.request import Request, listed, shown
+from pfsastore.formats.read.columns import Column, column_for
+from pfsastore.formats.read.files import File
+from pfsastore.formats.read.request import Request, listed, shown
+from pfsastore.formats.read.table_layout import SPACED_COMMENT
 from pfsastore.text import counted
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from itertools import chain, islice
 
 from pfsastore.errors import DataError
-from pfsastore.formats.files import File
-from pfsastore.formats.layout import SPACED_COMMENT, Row, find_separator, split
-from pfsastore.formats.request import Request, shown
-from pfsastore.formats.spelling import kind_of, usual_kind
+from pfsastore.formats.read.files import File
+from pfsastore.formats.read.request import Request, shown
+from pfsastore.formats.read.spelling import kind_of, usual_kind
+from pfsastore.formats.read.table_layout import SPACED_COMMENT, Row, find_separator, split
 
 _JSON = re.compile(
     r'[\[{]\s*("|$)|\[\s*(\[?\]|\[["\d-]|(-?\d[-+\d.eE]*|true|false|null)\s*(,|\]$))'

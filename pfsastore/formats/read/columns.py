@@ -11,10 +11,10 @@ import polars as pl
 from pfsastore.arrays import Array, scratch, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, LimitError
-from pfsastore.formats import spelling
-from pfsastore.formats.files import UNDECODED, undecoded
-from pfsastore.formats.request import Request, folded, listed, shown
-from pfsastore.formats.spool import Spool, narrowed
+from pfsastore.formats.read import spelling
+from pfsastore.formats.read.files import UNDECODED, undecoded
+from pfsastore.formats.read.request import Request, folded, listed, shown
+from pfsastore.formats.read.spool import Spool, narrowed
 from pfsastore.limits import MAX_PLAIN_INTEGERS, MAX_SYMBOLS
 
 SAMPLE = 200

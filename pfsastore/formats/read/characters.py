@@ -8,9 +8,9 @@ import numpy as np
 from pfsastore.arrays import Array, scratch, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError
-from pfsastore.formats.files import UNDECODED, File, undecoded
-from pfsastore.formats.layout import SPACED_COMMENT
-from pfsastore.formats.spool import Spool
+from pfsastore.formats.read.files import UNDECODED, File, undecoded
+from pfsastore.formats.read.spool import Spool
+from pfsastore.formats.read.table_layout import SPACED_COMMENT
 from pfsastore.text import counted
 
 

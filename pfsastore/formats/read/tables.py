@@ -9,8 +9,8 @@ import polars as pl
 from pfsastore.arrays import Array
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError
-from pfsastore.formats import spelling, timeline
-from pfsastore.formats.cells import (
+from pfsastore.formats.read import spelling, timeline
+from pfsastore.formats.read.columns import (
     Column,
     Flags,
     Numbers,
@@ -20,10 +20,10 @@ from pfsastore.formats.cells import (
     column_for,
     sample_of,
 )
-from pfsastore.formats.request import EVERY, Request, choose, find, folded, listed, shown
-from pfsastore.formats.rows import ROW, Table
-from pfsastore.formats.spool import as_whole, stacked
-from pfsastore.formats.times import Times
+from pfsastore.formats.read.request import EVERY, Request, choose, find, folded, listed, shown
+from pfsastore.formats.read.rows import ROW, Table
+from pfsastore.formats.read.spool import as_whole, stacked
+from pfsastore.formats.read.times import Times
 from pfsastore.limits import MAX_PLAIN_INTEGERS
 
 _TIME_NAME = re.compile(r"(t|ts|time|.*time ?stamp|date|datetime|seconds|epoch)( ?[(\[].*| m?s)?")

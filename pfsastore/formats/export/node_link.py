@@ -11,12 +11,12 @@ import numpy as np
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import Symbol, to_plain
 from pfsastore.errors import DataError
-from pfsastore.formats import documents
-from pfsastore.formats.documents import Record
-from pfsastore.formats.files import damaged_if_failing
-from pfsastore.formats.layout import split
-from pfsastore.formats.request import listed
-from pfsastore.formats.soundness import require
+from pfsastore.formats.export import documents
+from pfsastore.formats.export.documents import Record
+from pfsastore.formats.read.files import damaged_if_failing
+from pfsastore.formats.read.request import listed
+from pfsastore.formats.read.table_layout import split
+from pfsastore.lineage.soundness import require
 from pfsastore.model.model import Model
 
 Edge = tuple[Any, Any, Record]

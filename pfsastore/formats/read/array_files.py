@@ -10,9 +10,9 @@ from pfsastore.arrays import Array
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.errors import DataError
-from pfsastore.formats.files import File, damaged_if_failing
-from pfsastore.formats.request import EVERY, Request, choose, find, listed, shown
-from pfsastore.formats.spool import stacked
+from pfsastore.formats.read.files import File, damaged_if_failing
+from pfsastore.formats.read.request import EVERY, Request, choose, find, listed, shown
+from pfsastore.formats.read.spool import stacked
 
 
 def read_npy(file: File, request: Request) -> Dataset:

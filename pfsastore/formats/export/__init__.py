@@ -1,0 +1,1 @@
+"""Models, runs and histories out, and back in."""
