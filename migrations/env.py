@@ -3,9 +3,9 @@
 from alembic import context
 
 from pfsastore.errors import PfsaError
-from pfsastore.store import schema
-from pfsastore.store.address import Address
-from pfsastore.store.database import Database
+from pfsastore.store.db import schema
+from pfsastore.store.db.address import Address
+from pfsastore.store.db.database import Database
 
 
 def is_ours(name, kind, parents):

@@ -139,7 +139,7 @@ def _fail(args: list[str], message: str, hint: str = "") -> int:
     text = f"Error: {message}\n{hint}"
     for arg in args:
         if "://" in arg or "password" in arg.lower():  # an address in the wrong place is echoed
-            from pfsastore.store.address import redact
+            from pfsastore.store.db.address import redact
 
             text = text.replace(arg, redact(arg)).replace(repr(arg), repr(redact(arg)))
     for line in text.rstrip().split("\n"):

@@ -8,11 +8,13 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from pfsastore import limits
-from pfsastore.store import audit, cells, graph, listing, refs
-from pfsastore.store.database import Database
-from pfsastore.store.refs import Place, Ref
-from pfsastore.store.search import Search
-from pfsastore.store.session import Session
+from pfsastore.store.db import fields
+from pfsastore.store.db.database import Database
+from pfsastore.store.db.session import Session
+from pfsastore.store.query import listing, state_graph
+from pfsastore.store.query.search import Search
+from pfsastore.store.registry import events, refs
+from pfsastore.store.registry.refs import Place, Ref
 from pfsastore.store.values import Event, Match, Problem, SavedRun, Trace, Version
 
 if TYPE_CHECKING:
@@ -34,14 +36,14 @@ class Reader:
 
     def load(self, ref: Any, at: When = None) -> Model:
         """A version's model, which knows its `ref` and `digest`."""
-        from pfsastore.store import loading
+        from pfsastore.store.runs import loading
 
         with self._at(ref, at) as (session, place):
             return loading.load(session, place)
 
     def load_run(self, ref: Any, at: When = None) -> Run:
         """The whole run that holds a version."""
-        from pfsastore.store import loading
+        from pfsastore.store.runs import loading
 
         with self._at(ref, at) as (session, place):
             return loading.load_run(session, place)
@@ -53,7 +55,7 @@ class Reader:
 
     def classes(self, ref: Any, at: When = None) -> Classes:
         """The equivalence classes of a version's step, as in `Step.classes`."""
-        from pfsastore.store import loading
+        from pfsastore.store.runs import loading
 
         with self._at(ref, at) as (session, place):
             return loading.load_classes(session, place)
@@ -105,12 +107,12 @@ class Reader:
 
     def lineage(self, name: str) -> nx.DiGraph[int]:
         """A graph on the numbers of all a name's versions, with edges from parent to child."""
-        return graph.lineage(self.versions(name))
+        return state_graph.lineage(self.versions(name))
 
     def diff(self, a: Any, b: Any, at: When = None) -> Diff:
         """What changed from version `a` to version `b`."""
         from pfsastore.lineage.diff import diff
-        from pfsastore.store import loading
+        from pfsastore.store.runs import loading
 
         with self._at(a, at) as (session, start):
             end = refs.resolve(session, Ref.of(b), stamp_of(at))
@@ -124,18 +126,18 @@ class Reader:
         `state` is an id or a label, in this version or in an earlier one of its log.
         """
         with self._at(ref, at) as (session, place):
-            return graph.trace(session, place, state)
+            return state_graph.trace(session, place, state)
 
     def joined(self, ref: Any, a: int | str, b: int | str, at: When = None) -> Version | None:
         """The merge that first joined two states, or their descendants, before or after `ref`."""
         with self._at(ref, at) as (session, place):
-            number = graph.joined(session, place, a, b)
+            number = state_graph.joined(session, place, a, b)
             return None if number is None else listing.one(session, place.model_id, number)
 
     def reachable(self, ref: Any, state: int | str, at: When = None) -> list[int]:
         """The ids of a state and of all the states that transitions lead to from it."""
         with self._at(ref, at) as (session, place):
-            return graph.reachable(session, place, state)
+            return state_graph.reachable(session, place, state)
 
     def follow(
         self, ref: Any, word: Iterable[Any], start: int | str | None = None, at: When = None
@@ -143,7 +145,7 @@ class Reader:
         """The states that a word can lead to: one if it determines the state, none if it is
         impossible. Without `start` it may begin in any state, or for traces in the start state."""
         with self._at(ref, at) as (session, place):
-            return graph.follow(session, place, word, start)
+            return state_graph.follow(session, place, word, start)
 
     def search(
         self,
@@ -177,9 +179,9 @@ class Reader:
         self, model: Any, filter: str | None = None, *, limit: int = 10, all_versions: bool = False
     ) -> list[Match]:
         """The versions closest by d to a model or ref, among those with its symbolizer and mode."""
-        from pfsastore.store import matching
+        from pfsastore.store.query import similarity
 
-        return matching.nearest(
+        return similarity.nearest(
             self.load, self.search(filter, all_versions=all_versions), model, limit
         )
 
@@ -197,16 +199,16 @@ class Reader:
         Those that can score it must share a symbolizer and mode, or `like`, a model or ref, says
         which to keep to.
         """
-        from pfsastore.store import matching
+        from pfsastore.store.query import similarity
 
         versions = self.search(filter, all_versions=all_versions)
-        return matching.explain(self.load, versions, data, like, limit)
+        return similarity.explain(self.load, versions, data, like, limit)
 
     def check_data(self, ref: Any, data: Any, at: When = None) -> bool:
         """Whether this is the data that a version's run was given, by its digest."""
-        from pfsastore.store import matching
+        from pfsastore.store.query import similarity
 
-        return matching.is_own_data(self.load(ref, at), data)
+        return similarity.is_own_data(self.load(ref, at), data)
 
     def history(
         self,
@@ -219,7 +221,7 @@ class Reader:
         """Who changed what and when, for one name or for the whole store."""
         with self._database.reading() as session:
             model = None if name is None else refs.model_of(session, Ref.of(name).name)[0]
-            return audit.history(session, model, *_page(limit, offset), newest_first)
+            return events.history(session, model, *_page(limit, offset), newest_first)
 
     def checkpoint(self) -> dict[str, str]:
         """For each name, a digest of all its history so far. Keep it elsewhere, for `verify`."""
@@ -234,15 +236,15 @@ class Reader:
         `expect` holds digests that were kept elsewhere, of versions or from `checkpoint`. Each
         must still be part of the history.
         """
-        from pfsastore.store import verification
+        from pfsastore.store.audit import verification
 
         return verification.verify(self._database, name and Ref.of(name).name, expect)
 
     def dump(self, name: str) -> dict[str, Any]:
         """A name's whole history as JSON values, for `absorb`."""
-        from pfsastore.store import transfer
+        from pfsastore.store.audit import transfer
 
-        with self._of(cells.name("The name", name)) as (session, _):
+        with self._of(fields.name("The name", name)) as (session, _):
             return transfer.dump(session, name)
 
     @contextmanager
@@ -258,7 +260,7 @@ class Reader:
 
 
 def stamp_of(at: When) -> str | None:
-    return None if at is None else cells.moment(at)
+    return None if at is None else fields.moment(at)
 
 
 def _page(limit: int | None, offset: int) -> tuple[int | None, int]:

@@ -13,12 +13,14 @@ from sqlalchemy import URL
 
 from pfsastore import limits
 from pfsastore.errors import StoreError
-from pfsastore.store import cells, listing, refs
-from pfsastore.store.address import Address
-from pfsastore.store.database import Database
+from pfsastore.store.db import fields
+from pfsastore.store.db.address import Address
+from pfsastore.store.db.database import Database
+from pfsastore.store.query import listing
 from pfsastore.store.reader import Reader, When, stamp_of
-from pfsastore.store.refs import Ref
-from pfsastore.store.registry import Editor
+from pfsastore.store.registry import refs
+from pfsastore.store.registry.editor import Editor
+from pfsastore.store.registry.refs import Ref
 from pfsastore.store.values import Copied, Event, Rollback, Version
 
 Where = str | os.PathLike[str] | URL | None
@@ -41,7 +43,7 @@ class Store(Reader):
         timeout: float = 120.0,
     ) -> None:
         address = where if isinstance(where, Address) else Address.of(where)
-        self.author = cells.word("The author", _user() if author is None else author)
+        self.author = fields.word("The author", _user() if author is None else author)
         self._database = Database(address, read_only, limits.real("timeout", timeout, 0, 86_400))
 
     @property
@@ -64,11 +66,11 @@ class Store(Reader):
         save with the `key` of an earlier one stores nothing, and returns that one's result.
         """
         from pfsastore.lineage.run import Run
-        from pfsastore.store import packing, saving
+        from pfsastore.store.runs import packing, saving
 
-        name, run = cells.name("The name", name), Run.of(run)
-        changes, note = cells.tags({} if tags is None else tags), _note(note)
-        record = packing.pack(run, None if key is None else cells.word("The key", key))
+        name, run = fields.name("The name", name), Run.of(run)
+        changes, note = fields.tags({} if tags is None else tags), _note(note)
+        record = packing.pack(run, None if key is None else fields.word("The key", key))
         with self._editing(name, create=True) as editor:
             number = saving.save(editor, run, record, changes, note)
             return _finished(editor, number)
@@ -83,20 +85,20 @@ class Store(Reader):
 
     def alias(self, ref: Any, alias: str, at: When = None) -> Version:
         """Point an alias at a version, moving it if need be."""
-        alias = cells.name("The alias", alias)
+        alias = fields.name("The alias", alias)
         with self._changing(ref, at) as (editor, number):
             editor.alias(number, alias)
             return _finished(editor, number)
 
     def unalias(self, name: str, alias: str) -> Version:
         """Remove an alias, and return the version that had it."""
-        alias = cells.name("The alias", alias)
+        alias = fields.name("The alias", alias)
         with self._changing(Ref.of(name).name) as (editor, _):
             return _finished(editor, editor.unalias(alias))
 
     def tag(self, ref: Any, tags: Mapping[str, Any], at: When = None) -> Version:
         """Set tags on a version. Values are kept as text, and None removes a tag."""
-        changes = cells.tags(tags)
+        changes = fields.tags(tags)
         with self._changing(ref, at) as (editor, number):
             editor.tag(number, changes)
             return _finished(editor, number)
@@ -121,7 +123,7 @@ class Store(Reader):
 
         A model that ever had an alias also needs `force`. The name's events and counter stay.
         """
-        name = cells.name("The name", name)
+        name = fields.name("The name", name)
         if confirm != name:
             raise StoreError(
                 f"Purging deletes every version of {name!r} for good.",
@@ -137,7 +139,7 @@ class Store(Reader):
 
         If the dump has a purge that would delete versions here, it needs `confirm_purge`.
         """
-        from pfsastore.store import transfer
+        from pfsastore.store.audit import transfer
 
         history, runs = transfer.checked(dump)
         with self._editing(history.entry.name, create=True) as editor:
@@ -174,7 +176,7 @@ class Store(Reader):
         return partial(Store, **options), (base.address,)  # type: ignore[arg-type]
 
     def _set_archived(self, name: str, archived: bool) -> Version:
-        with self._changing(cells.name("The name", name)) as (editor, head):
+        with self._changing(fields.name("The name", name)) as (editor, head):
             editor.set_archived(archived)
             return _finished(editor, head)
 
@@ -219,4 +221,4 @@ def _finished(editor: Editor, number: int) -> Version:
 
 
 def _note(note: str | None) -> str | None:
-    return None if note is None else cells.text("The note", note, cells.MAX_NOTE)
+    return None if note is None else fields.text("The note", note, fields.MAX_NOTE)

@@ -101,6 +101,6 @@ def main(revision):
 
 
 if __name__ == "__main__":
-    from pfsastore.store import schema
+    from pfsastore.store.db import schema
 
     main(schema.REVISION)

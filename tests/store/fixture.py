@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pfsastore as ps
-from pfsastore.store import schema
+from pfsastore.store.db import schema
 from tests.store.histories import populate
 
 FOLDER = Path(__file__).parent / "formats"

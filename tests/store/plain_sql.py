@@ -24,7 +24,7 @@ def sql(url, statement):
 
 def everything(url):
     """Every row of every table."""
-    from pfsastore.store.schema import metadata
+    from pfsastore.store.db.schema import metadata
 
     with connect(url) as connection:
         return {

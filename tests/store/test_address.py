@@ -5,7 +5,7 @@ import traceback
 import pytest
 
 import pfsastore as ps
-from pfsastore.store.address import redact
+from pfsastore.store.db.address import redact
 from tests.postgres import PASSWORD
 from tests.store.plain_sql import everything
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import pfsastore as ps
-from pfsastore.store import records
+from pfsastore.store.runs import records
 from tests.store.kills import FORK, survive_kills
 from tests.store.plain_sql import connect, everything, sql
 

@@ -10,7 +10,7 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.lineage.step import OPS
-from pfsastore.store import schema
+from pfsastore.store.db import schema
 from tests.store.fixture import FOLDER, contents
 from tests.store.plain_sql import sql
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.store import registry
+from pfsastore.store.registry import editor
 from pfsastore.store.values import UnknownRefError
 from tests import sources
 from tests.store.plain_sql import everything
@@ -46,7 +46,7 @@ def test_a_slow_clock_does_not_reorder_events(store, coin, monkeypatch):
             return datetime(2001, 1, 1, tzinfo=UTC)
 
     first = store.save("m", coin)
-    monkeypatch.setattr(registry, "datetime", Slow)
+    monkeypatch.setattr(editor, "datetime", Slow)
     assert store.save("m", coin).created == first.created
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.store import records
+from pfsastore.store.runs import records
 from pfsastore.store.values import UnknownRefError
 from tests import sources
 from tests.store.histories import random_history

@@ -12,7 +12,9 @@ from alembic.migration import MigrationContext
 from sqlalchemy import inspect
 
 import pfsastore as ps
-from pfsastore.store import database, records, registry, schema
+from pfsastore.store.db import database, schema
+from pfsastore.store.registry import editor
+from pfsastore.store.runs import records
 from pfsastore.store.values import NoStoreError
 from tests.store.plain_sql import everything, sql
 from tests.store.test_durability import in_forks
@@ -51,7 +53,7 @@ def test_the_migrated_schema_is_the_declared_one(store):
     for row, table in (
         (records.Header, schema.runs),
         (records.VersionRow, schema.versions),
-        (registry.Entry, schema.models),
+        (editor.Entry, schema.models),
     ):
         assert list(row._fields) == [column.name for column in schema.content(table)]
 

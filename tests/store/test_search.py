@@ -5,7 +5,7 @@ import re
 import pytest
 
 import pfsastore as ps
-from pfsastore.store import filters, search
+from pfsastore.store.query import filters, search
 from pfsastore.store.values import FilterError
 from tests.store.histories import populate
 from tests.store.plain_sql import connect

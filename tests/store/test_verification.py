@@ -6,7 +6,7 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.lineage.ledger import Ledger
-from pfsastore.store import schema
+from pfsastore.store.db import schema
 from tests.store.histories import populate
 from tests.store.plain_sql import connect, sql
 

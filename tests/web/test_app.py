@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import pfsastore as ps
-from pfsastore.store import listing
+from pfsastore.store.query import listing
 from pfsastore.web.app import create_app, server
 from tests.store.sizes import long_run
 from tests.web import histories

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from pfsastore.store.schema import content, events, models
-from pfsastore.store.session import Row, Session
+from pfsastore.store.db.schema import content, events, models
+from pfsastore.store.db.session import Row, Session
 from pfsastore.store.values import Event
 
 _EVENTS = (

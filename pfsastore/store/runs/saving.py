@@ -6,11 +6,13 @@ from sqlalchemy import bindparam, select
 
 from pfsastore.errors import StoreError
 from pfsastore.lineage.run import Run
-from pfsastore.store import cells, loading, packing, records, refs
-from pfsastore.store.records import Record
-from pfsastore.store.refs import Place, Ref
-from pfsastore.store.registry import Editor
-from pfsastore.store.schema import runs
+from pfsastore.store.db import fields
+from pfsastore.store.db.schema import runs
+from pfsastore.store.registry import refs
+from pfsastore.store.registry.editor import Editor
+from pfsastore.store.registry.refs import Place, Ref
+from pfsastore.store.runs import loading, packing, records
+from pfsastore.store.runs.records import Record
 
 _BY_KEY = select(runs.c.last_number).where(
     runs.c.model_id == bindparam("model"), runs.c.save_key == bindparam("key")
@@ -75,7 +77,7 @@ def _base(editor: Editor, run: Run) -> Place | None:
         return None
     if len(run) == 1 and (
         stored.machine != model.machine
-        or cells.encode(stored.calibration) != cells.encode(model.calibration)
+        or fields.encode(stored.calibration) != fields.encode(model.calibration)
     ):
         return None
     return place if loading.is_copy(run[0], stored.machine) else None

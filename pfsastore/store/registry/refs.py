@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select, text
 
-from pfsastore.store import audit, cells
-from pfsastore.store.schema import aliases, models, runs, versions
-from pfsastore.store.session import Session
+from pfsastore.store.db import fields
+from pfsastore.store.db.schema import aliases, models, runs, versions
+from pfsastore.store.db.session import Session
+from pfsastore.store.registry import events
 from pfsastore.store.values import UnknownRefError
 
 _REF = re.compile(r"([^:@~^]+)(?::([0-9]{1,9})|@([^:@~^]+))?((?:[~^][0-9]{0,9}){0,20})")
@@ -73,7 +74,7 @@ class Ref(NamedTuple):
     @classmethod
     def of(cls, ref: Any) -> "Ref":
         """Read a ref, given as text or as a version or loaded model."""
-        written = cells.text("The ref", getattr(ref, "ref", None) or ref, 3 * cells.MAX_NAME)
+        written = fields.text("The ref", getattr(ref, "ref", None) or ref, 3 * fields.MAX_NAME)
         found = _REF.fullmatch(written.strip())
         if not found:
             raise UnknownRefError(f"{written!r} is not a ref.", _FORMS)
@@ -95,7 +96,7 @@ def resolve(session: Session, ref: Ref, at: str | None = None) -> Place:
     """The version that a ref means now, or meant at the stamp `at`."""
     model, head, last = model_of(session, ref.name)
     if at is not None:
-        number = _number_then(audit.replayed(audit.read_events(session, model, at)), ref, at)
+        number = _number_then(events.replayed(events.read_events(session, model, at)), ref, at)
     elif head is None:
         raise UnknownRefError(f"{ref.name!r} was purged.", "Its `history` remains.")
     elif ref.alias is None:
@@ -126,7 +127,7 @@ def line(session: Session, model: int, number: int) -> list[int]:
     return [n for first, last in stretches for n in range(first, last + 1)]
 
 
-def _number_then(then: audit.Registry, ref: Ref, at: str) -> int:
+def _number_then(then: events.Registry, ref: Ref, at: str) -> int:
     if ref.alias is not None:
         number, what = then.aliases.get(ref.alias), f"no alias {ref.alias!r}"
     elif ref.number is not None:

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pfsastore.automaton.checks import TOLERANCE, contexts_are_words
-from pfsastore.store.digests import by_step
-from pfsastore.store.records import Record, VersionRow
-from pfsastore.store.session import Row
+from pfsastore.store.db.session import Row
+from pfsastore.store.runs.digests import by_step
+from pfsastore.store.runs.records import Record, VersionRow
 
 _ENTROPY_TOLERANCE = 1e-6
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from sqlalchemy import Select, func, literal_column, select
 
-from pfsastore.store import cells
-from pfsastore.store.schema import models, runs, versions
-from pfsastore.store.session import Session
+from pfsastore.store.db import fields
+from pfsastore.store.db.schema import models, runs, versions
+from pfsastore.store.db.session import Session
 
 _ALL = select(versions.c.model_id, versions.c.number).select_from(
     versions.join(models, models.c.id == versions.c.model_id).join(
@@ -26,8 +26,8 @@ class Search:
         self, backend: str, written: str | None, all_versions: bool, archived: bool
     ) -> None:
         compiled = None
-        if written is not None and cells.text("The filter", written).strip():
-            from pfsastore.store.filters import Filter
+        if written is not None and fields.text("The filter", written).strip():
+            from pfsastore.store.query.filters import Filter
 
             compiled = Filter(written, backend)
             all_versions = all_versions or compiled.all_versions
@@ -40,7 +40,7 @@ class Search:
         """The query for a page of keys. Name and number break ties, so pages never overlap."""
         terms = []
         if order_by is not None:
-            from pfsastore.store.filters import ordering
+            from pfsastore.store.query.filters import ordering
 
             terms = ordering(order_by)
         query = self._query.order_by(*terms, self._name, versions.c.number)

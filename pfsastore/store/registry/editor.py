@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, delete, func, select, text, update
 
 from pfsastore.errors import StoreError
-from pfsastore.store import audit, cells, records, refs
-from pfsastore.store.digests import event_digest
-from pfsastore.store.schema import aliases, content, events, models, notes, tags, versions
-from pfsastore.store.session import Row, Session
+from pfsastore.store.db import fields
+from pfsastore.store.db.schema import aliases, content, events, models, notes, tags, versions
+from pfsastore.store.db.session import Row, Session
+from pfsastore.store.registry import events, refs
+from pfsastore.store.runs import records
+from pfsastore.store.runs.digests import event_digest
 from pfsastore.store.values import Event, UnknownRefError
 
 
@@ -66,20 +68,20 @@ class Editor:
         self.model: int = row[0]
         self.entry = Entry._make(row[1:])
         # A slow clock must not put an event before the one that it follows.
-        self.time = max(cells.stamp(datetime.now(UTC)), self.entry.changed)
+        self.time = max(fields.stamp(datetime.now(UTC)), self.entry.changed)
         self._events: list[Row] = []
 
     def log(self, action: str, number: int | None, detail: Mapping[str, Any]) -> None:
         entry = self.entry
         if entry.archived and action not in ("restore", "purge"):
             raise StoreError(f"{entry.name!r} is archived.", "`restore` it first.")
-        row = entry.last_event + 1, self.time, self.author, action, number, cells.encode(detail)
+        row = entry.last_event + 1, self.time, self.author, action, number, fields.encode(detail)
         digest = event_digest(entry.digest, entry.name, row)
         self._events.append((*row, digest))
         self.entry = entry._replace(last_event=row[0], changed=self.time, digest=digest)
 
     def last_event(self) -> Event:
-        return audit.as_event(self.entry.name, *self._events[-1])
+        return events.as_event(self.entry.name, *self._events[-1])
 
     def adopt(self, entry: Entry, new_events: list[Row]) -> None:
         """Take over the events that another store logged, and the row that they lead to."""
@@ -132,7 +134,7 @@ class Editor:
         for key in changes.keys() & before.keys():
             self.session.run(_DELETE_TAG, model_id=self.model, number=number, tag=key)
         kept = [(key, value) for key, value in changes.items() if value is not None]
-        self.session.insert(tags, [(self.model, number, k, v, cells.amount(v)) for k, v in kept])
+        self.session.insert(tags, [(self.model, number, k, v, fields.amount(v)) for k, v in kept])
 
     def note(self, number: int, note: str | None) -> None:
         self.log("note", number, {"note": note or None})

@@ -6,13 +6,15 @@ from typing import Any
 from sqlalchemy import Table, bindparam, delete
 
 from pfsastore.errors import StoreError
-from pfsastore.store import histories, listing, records, schema
-from pfsastore.store.histories import History
-from pfsastore.store.records import Header, Record, VersionRow
-from pfsastore.store.registry import Editor, Entry
-from pfsastore.store.session import Row, Session
+from pfsastore.store.audit.verification import Checker
+from pfsastore.store.db import schema
+from pfsastore.store.db.session import Row, Session
+from pfsastore.store.query import listing
+from pfsastore.store.registry.editor import Editor, Entry
+from pfsastore.store.runs import histories, records
+from pfsastore.store.runs.histories import History
+from pfsastore.store.runs.records import Header, Record, VersionRow
 from pfsastore.store.values import Copied
-from pfsastore.store.verification import Checker
 
 FORMAT = "pfsastore-history-1"
 _OF_NAME = {"events": schema.events, **schema.REGISTRY}

@@ -8,11 +8,11 @@ from pfsastore.data.alphabet import END, Symbol
 from pfsastore.errors import StoreError
 from pfsastore.lineage.ledger import NO_COUNT, StateRows, TransitionRows
 from pfsastore.lineage.run import Run
-from pfsastore.store import cells
-from pfsastore.store.digests import RunDigests
-from pfsastore.store.records import Header, Record, VersionRow
-from pfsastore.store.refs import Place
-from pfsastore.store.session import Row
+from pfsastore.store.db import fields
+from pfsastore.store.db.session import Row
+from pfsastore.store.registry.refs import Place
+from pfsastore.store.runs.digests import RunDigests
+from pfsastore.store.runs.records import Header, Record, VersionRow
 
 
 def pack(run: Run, key: str | None) -> Record:
@@ -22,8 +22,8 @@ def pack(run: Run, key: str | None) -> Record:
     """
     ledger = run.ledger
     symbols = [(code, *_spelt(symbol)) for code, symbol in enumerate(ledger.alphabet)]
-    cells.text("A symbol", "".join(row[2] for row in symbols))
-    cells.text("A state's label", "".join(ledger.states.labels))
+    fields.text("A symbol", "".join(row[2] for row in symbols))
+    fields.text("A state's label", "".join(ledger.states.labels))
     classes = sorted(
         (k, int(fine), None if coarse is None else int(coarse))
         for k, step in enumerate(run.steps)
@@ -45,7 +45,7 @@ def with_origin(record: Record, run: Run) -> Record:
     if run.base is None:
         return record
     details = {**run.provenance.details, "origin": run.base._asdict()}
-    return record._replace(header=record.header._replace(details=cells.encode(details)))
+    return record._replace(header=record.header._replace(details=fields.encode(details)))
 
 
 def sealed(
@@ -93,23 +93,23 @@ def _header(run: Run, key: str | None) -> Header:
         created="",
         mode=model.mode,
         n_symbols=len(model.machine.alphabet),
-        operation=cells.word("The operation", made.operation),
-        method=cells.word("The method", made.method),
-        options=cells.as_json("The options", made.options),
+        operation=fields.word("The operation", made.operation),
+        method=fields.word("The method", made.method),
+        options=fields.as_json("The options", made.options),
         seed=None if made.seed is None else str(int(made.seed)),
-        package_version=cells.text("The package version", made.package_version),
-        data_digest=made.data_digest and cells.text("The data's digest", made.data_digest),
+        package_version=fields.text("The package version", made.package_version),
+        data_digest=made.data_digest and fields.text("The data's digest", made.data_digest),
         data_length=None if made.data_length is None else int(made.data_length),
-        source=source and cells.text("The source", source),
-        details=cells.as_json("The run's details", made.details),
-        stop_reason=cells.text("The stop reason", run.stop_reason),
-        symbolizer=None if symbolizer is None else cells.as_json("The symbolizer", symbolizer),
-        calibration=cells.as_json("The calibration", model.calibration),
+        source=source and fields.text("The source", source),
+        details=fields.as_json("The run's details", made.details),
+        stop_reason=fields.text("The stop reason", run.stop_reason),
+        symbolizer=None if symbolizer is None else fields.as_json("The symbolizer", symbolizer),
+        calibration=fields.as_json("The calibration", model.calibration),
     )
 
 
 def _versions(run: Run) -> list[VersionRow]:
-    cells.text("A step's reason", "".join(step.reason for step in run.steps))
+    fields.text("A step's reason", "".join(step.reason for step in run.steps))
     return [
         VersionRow(
             k + 1,
@@ -117,7 +117,7 @@ def _versions(run: Run) -> list[VersionRow]:
             k or None,
             step.op,
             step.reason,
-            cells.as_json("A step's facts", step.facts),
+            fields.as_json("A step's facts", step.facts),
             int(step.n_states),
             _finite(step.entropy_rate),
             None if step.distance is None else _finite(step.distance),

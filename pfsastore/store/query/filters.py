@@ -24,8 +24,8 @@ from sqlalchemy import (
 )
 
 from pfsastore.errors import OptionError
-from pfsastore.store import cells
-from pfsastore.store.schema import aliases, models, runs, tags, versions
+from pfsastore.store.db import fields
+from pfsastore.store.db.schema import aliases, models, runs, tags, versions
 from pfsastore.store.values import FilterError
 
 MAX_LENGTH = 10_000
@@ -79,7 +79,7 @@ _GRAMMAR = rf"""
 
     FIELD: /tags\.(?:"(?:[^"]|"")+"|[\w.-]+)|[^\W\d]\w*/i
     TEXT: /'(?:[^']|'')*'/
-    NUMBER: /{cells.NUMBER}/
+    NUMBER: /{fields.NUMBER}/
     OPERATOR: /<=|>=|<>|!=|==|<|>|=/
     DIRECTION.2: /(?:asc|desc)\b/i
     TRUTH.2: /(?:true|false)\b/i
@@ -117,7 +117,7 @@ class Source:
     """A filter or an ordering, as the user wrote it."""
 
     def __init__(self, what: str, written: str) -> None:
-        self.what, self.written = what, cells.text(f"The {what}", written, MAX_LENGTH)
+        self.what, self.written = what, fields.text(f"The {what}", written, MAX_LENGTH)
         try:
             self.tree: Any = _parser().parse(written, what)
         except UnexpectedInput as error:
@@ -247,7 +247,7 @@ class Filter(Source):
             return literal(int(number), BigInteger) if whole else literal(number, Double)
         value = token.lower() if token.type == "TRUTH" else token[1:-1].replace("''", "'")
         try:
-            return cells.moment(value) if column is runs.c.created else value
+            return fields.moment(value) if column is runs.c.created else value
         except OptionError as error:
             raise self.error(token, "expected a time with its zone", error.hint) from None
 

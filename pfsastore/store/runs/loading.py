@@ -17,12 +17,13 @@ from pfsastore.lineage.ledger import NO_COUNT, Ledger, StateRows, TransitionRows
 from pfsastore.lineage.run import Base, Run
 from pfsastore.lineage.step import Classes, Step
 from pfsastore.model.model import Model
-from pfsastore.store import records, refs
-from pfsastore.store.digests import by_step
-from pfsastore.store.records import Header, Record, VersionRow
-from pfsastore.store.refs import Place
-from pfsastore.store.schema import classes, content, states, transitions, versions
-from pfsastore.store.session import Row, Session
+from pfsastore.store.db.schema import classes, content, states, transitions, versions
+from pfsastore.store.db.session import Row, Session
+from pfsastore.store.registry import refs
+from pfsastore.store.registry.refs import Place
+from pfsastore.store.runs import records
+from pfsastore.store.runs.digests import by_step
+from pfsastore.store.runs.records import Header, Record, VersionRow
 
 DAMAGE = (PfsaError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What rows that were changed by hand can raise."""

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pfsastore.store.cells import encode
-from pfsastore.store.records import Record
-from pfsastore.store.session import Row
+from pfsastore.store.db.fields import encode
+from pfsastore.store.db.session import Row
+from pfsastore.store.runs.records import Record
 
 
 def _sha256(*values: Any) -> str:

@@ -14,9 +14,11 @@ from sqlalchemy import TextClause, text
 
 from pfsastore import limits
 from pfsastore.errors import LimitError, OptionError
-from pfsastore.store import cells, records, refs
-from pfsastore.store.refs import Place
-from pfsastore.store.session import Session
+from pfsastore.store.db import fields
+from pfsastore.store.db.session import Session
+from pfsastore.store.registry import refs
+from pfsastore.store.registry.refs import Place
+from pfsastore.store.runs import records
 from pfsastore.store.values import Link, Trace, UnknownRefError, Version
 
 if TYPE_CHECKING:
@@ -173,7 +175,7 @@ def follow(
 ) -> list[int]:
     """A symbol is matched by its value, or failing that by its spelling."""
     from pfsastore.data.alphabet import END
-    from pfsastore.store.loading import as_alphabet
+    from pfsastore.store.runs.loading import as_alphabet
 
     if not isinstance(word, Iterable):
         raise OptionError(f"The word is {word!r}.", "Give text, or a list of symbols.")
@@ -220,7 +222,7 @@ def _merged_into(links: Iterable[Link]) -> dict[tuple[int, int | None], set[int]
 
 def _id_or_label(state: int | str) -> tuple[int | None, str | None]:
     if isinstance(state, str):
-        return None, cells.text("The label", state)
+        return None, fields.text("The label", state)
     return limits.whole("The state", state, 0, 2**31 - 1), None
 
 

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from sqlalchemy import select, text
 
-from pfsastore.store import cells
-from pfsastore.store.records import as_provenance
-from pfsastore.store.schema import events, models, runs, versions
-from pfsastore.store.session import Row, Session
+from pfsastore.store.db import fields
+from pfsastore.store.db.schema import events, models, runs, versions
+from pfsastore.store.db.session import Row, Session
+from pfsastore.store.runs.records import as_provenance
 from pfsastore.store.values import SavedRun, Version, Versions
 
 Key = Sequence[int]
@@ -54,7 +54,7 @@ _STATEMENTS = {
 def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
     """The versions with these keys, in the same order."""
     pairs = [tuple(key) for key in keys]
-    rows = session.rows(_STATEMENTS[session.backend], keys=cells.encode(pairs))
+    rows = session.rows(_STATEMENTS[session.backend], keys=fields.encode(pairs))
     found = {(row[0], row[2]): row for row in rows}
     return Versions(_version(found[pair]) for pair in pairs if pair in found)
 
@@ -75,15 +75,15 @@ def _version(row: Row) -> Version:
         step=step,
         op=op,
         reason=reason,
-        facts=cells.decode(facts),
+        facts=fields.decode(facts),
         n_states=n_states,
         n_symbols=n_symbols,
         entropy_rate=entropy_rate,
         distance=distance,
         against=against,
         digest=digest,
-        tags={} if tags in (None, "{}") else dict(sorted(cells.decode(tags).items())),
-        aliases=() if aliases in (None, "[]") else tuple(sorted(cells.decode(aliases))),
+        tags={} if tags in (None, "{}") else dict(sorted(fields.decode(tags).items())),
+        aliases=() if aliases in (None, "[]") else tuple(sorted(fields.decode(aliases))),
         note=note,
         is_head=head == number,
         archived=bool(archived),

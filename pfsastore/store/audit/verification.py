@@ -8,13 +8,22 @@ from sqlalchemy import Table, exists, func, select
 from pfsastore import limits, progress
 from pfsastore.automaton.machine import Machine
 from pfsastore.errors import OptionError
-from pfsastore.store import audit, cells, histories, listing, loading, records, refs, schema
-from pfsastore.store.database import Database
-from pfsastore.store.digests import RunDigests, event_digest
-from pfsastore.store.histories import History, misfit
-from pfsastore.store.mathematics import Sweep, UnsoundError, check_entropy, check_layout, require
-from pfsastore.store.records import Record
-from pfsastore.store.session import Session
+from pfsastore.store.audit.mathematics import (
+    Sweep,
+    UnsoundError,
+    check_entropy,
+    check_layout,
+    require,
+)
+from pfsastore.store.db import fields, schema
+from pfsastore.store.db.database import Database
+from pfsastore.store.db.session import Session
+from pfsastore.store.query import listing
+from pfsastore.store.registry import events, refs
+from pfsastore.store.runs import histories, loading, records
+from pfsastore.store.runs.digests import RunDigests, event_digest
+from pfsastore.store.runs.histories import History, misfit
+from pfsastore.store.runs.records import Record
 from pfsastore.store.values import Problem
 
 _FAULTS = (UnsoundError, RecursionError, *loading.DAMAGE)
@@ -50,7 +59,7 @@ def _expected(expect: Any, name: str | None) -> dict[str, str | None]:
         pairs = [
             (digest, name) for digest in (expect if several else [expect] * (expect is not None))
         ]
-    wanted = {cells.text("A digest", digest).strip().lower(): owner for digest, owner in pairs}
+    wanted = {fields.text("A digest", digest).strip().lower(): owner for digest, owner in pairs}
     for digest in wanted:
         if len(digest) != 64:
             raise OptionError(f"{digest[:80]!r} is not a digest.", "Give all its 64 characters.")
@@ -138,7 +147,7 @@ class Checker:
         message = plain or f"its rows cannot be read ({type(error).__name__})"
         self.problems.append(Problem(str(self.name), self._at, message))
 
-    def _replay(self, history: History) -> audit.Registry:
+    def _replay(self, history: History) -> events.Registry:
         entry, previous, time = history.entry, "", ""
         _require_fit(schema.models, [entry])
         for sequence, row in enumerate(history.events, 1):
@@ -154,14 +163,14 @@ class Checker:
             logged == (len(history.events), time, previous), "its last events are missing or wrong"
         )
         for row in history.events:
-            audit.as_event(entry.name, *row)
-        registry = audit.replayed(history.events)
+            events.as_event(entry.name, *row)
+        registry = events.replayed(history.events)
         self._saves = dict(registry.saves)
         return registry
 
-    def _check_registry(self, history: History, registry: audit.Registry) -> None:
+    def _check_registry(self, history: History, registry: events.Registry) -> None:
         entry = history.entry
-        tags = [(*key, value, cells.amount(value)) for key, value in registry.tags.items()]
+        tags = [(*key, value, fields.amount(value)) for key, value in registry.tags.items()]
         for what, held, logged in (
             ("head", entry.head, registry.head),
             ("counter", entry.last_number, registry.last_number),

@@ -12,10 +12,10 @@ from sqlalchemy import inspect, text
 from sqlalchemy.exc import SQLAlchemyError
 
 from pfsastore.errors import StoreError
-from pfsastore.store import schema
-from pfsastore.store.address import Address
-from pfsastore.store.engines import explained, make_engine
-from pfsastore.store.session import Session
+from pfsastore.store.db import schema
+from pfsastore.store.db.address import Address
+from pfsastore.store.db.engines import explained, make_engine
+from pfsastore.store.db.session import Session
 from pfsastore.store.values import NoStoreError
 
 _SCHEMA_LOCK = int.from_bytes(b"pfsa")
@@ -198,7 +198,7 @@ def _revision(session: Session) -> str | None:
 
 def migrations_folder() -> Path:
     """Inside the package in a wheel, and beside it in a checkout."""
-    package = Path(__file__).parent.parent
+    package = Path(__file__).parents[2]
     inside = package / "migrations"
     return inside if inside.is_dir() else package.parent / "migrations"
 

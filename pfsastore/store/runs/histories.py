@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import BigInteger, Column, Table, bindparam, select
 
 from pfsastore.errors import PfsaError
-from pfsastore.store import audit, cells, records
-from pfsastore.store.registry import ENTRY, Entry
-from pfsastore.store.schema import REGISTRY, content, runs
-from pfsastore.store.session import Row, Session
+from pfsastore.store.db import fields
+from pfsastore.store.db.schema import REGISTRY, content, runs
+from pfsastore.store.db.session import Row, Session
+from pfsastore.store.registry import events
+from pfsastore.store.registry.editor import ENTRY, Entry
+from pfsastore.store.runs import records
 
 _REGISTRY = {part: records.rows_of(table, "model") for part, table in REGISTRY.items()}
 _RUNS = (
@@ -39,7 +41,7 @@ def read(session: Session, name: str) -> tuple[int, History, list[Row]]:
     """A name's id, its history, and the id, first number and base of each of its runs."""
     model, *entry = session.rows(ENTRY, name=name)[0]
     parts = {part: session.rows(query, model=model) for part, query in _REGISTRY.items()}
-    history = History(Entry._make(entry), audit.read_events(session, model), **parts)
+    history = History(Entry._make(entry), events.read_events(session, model), **parts)
     return model, history, session.rows(_RUNS, model=model)
 
 
@@ -70,7 +72,7 @@ def _fit(column: Column[Any], values: Sequence[Any]) -> bool:
         return bool(min(values) >= 0 and max(values) < end)
     if kind is float:  # SQLite would drop the sign of -0.0, and so change a digest
         return all(math.isfinite(value) and (value or str(value) == "0.0") for value in values)
-    cells.text(column.name, "".join(values))
+    fields.text(column.name, "".join(values))
     return all(_text_fits(column.name, value) for value in set(values))
 
 
@@ -79,14 +81,14 @@ def _text_fits(column: str, value: str) -> bool:
         parsed = json.loads(value, parse_constant=int, parse_float=_finite)
         return value[0] == "{" and _depth(parsed) <= _DEEPEST_JSON
     if column in _TIMES:
-        return cells.moment(value) == value
+        return fields.moment(value) == value
     if column in _LINES:
-        return bool(cells.word(column, value))
+        return bool(fields.word(column, value))
     if column in ("name", "alias"):
-        return bool(cells.name(column, value))
+        return bool(fields.name(column, value))
     if column == "tag":
-        return bool(cells.word(column, value, cells.MAX_TAG_KEY))
-    return column != "value" or len(value) <= cells.MAX_TAG_VALUE
+        return bool(fields.word(column, value, fields.MAX_TAG_KEY))
+    return column != "value" or len(value) <= fields.MAX_TAG_VALUE
 
 
 def _finite(written: str) -> float:

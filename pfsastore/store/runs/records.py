@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, Table, bindparam, delete, insert, select
 
 from pfsastore.model.provenance import Provenance
-from pfsastore.store import cells
-from pfsastore.store.schema import REGISTRY, RUN_PARTS, content, events, runs, versions
-from pfsastore.store.session import Row, Session
+from pfsastore.store.db import fields
+from pfsastore.store.db.schema import REGISTRY, RUN_PARTS, content, events, runs, versions
+from pfsastore.store.db.session import Row, Session
 
 
 class Header(NamedTuple):
@@ -52,7 +52,7 @@ PROVENANCE = slice(Header._fields.index("operation"), Header._fields.index("stop
 def as_provenance(row: Sequence[Any]) -> Provenance:
     operation, method, options, seed, package, digest, length, source, details = row
     seed = None if seed is None else int(seed)
-    options, details = cells.decode(options), cells.decode(details)
+    options, details = fields.decode(options), fields.decode(details)
     return Provenance(operation, method, options, seed, package, digest, length, source, details)
 
 

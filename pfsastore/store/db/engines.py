@@ -7,7 +7,7 @@ from sqlalchemy import Engine, StaticPool, create_engine, event
 from sqlalchemy.exc import ArgumentError
 
 from pfsastore.errors import MissingExtraError, StoreError
-from pfsastore.store.address import ESCAPES, Address
+from pfsastore.store.db.address import ESCAPES, Address
 
 _UNCHANGED = "Nothing was changed."
 _FULL = "has no room left on its disk", f"{_UNCHANGED} Free some space and try again."

@@ -1,0 +1,1 @@
+"""Names, refs, aliases and the log of events."""

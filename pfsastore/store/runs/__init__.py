@@ -1,0 +1,1 @@
+"""Runs as rows: packing, hashing, saving and loading."""
