@@ -15,7 +15,7 @@ import typer
 from typer.core import TyperGroup
 
 from pfsastore.cli import bars
-from pfsastore.cli.groups import flattened
+from pfsastore.cli.options.groups import flattened
 from pfsastore.cli.output import tell
 from pfsastore.errors import PfsaError
 from pfsastore.version import VERSION
@@ -30,14 +30,14 @@ _SECTIONS = {
         "states": "trace joined reachable follow",
     },
     "Use a model": {
-        "scoring": "score sample",
+        "predicting": "score sample",
         "forecast": "forecast",
-        "watch": "anomalies drift unusual classify",
+        "watching": "anomalies drift unusual classify",
     },
     "Choose a model": {"choosing": "compare tradeoff smallest nearest explain"},
-    "Manage": {"registry": "rollback alias unalias tag note archive restore purge copy upgrade"},
-    "Audit": {"audit": "history verify checkpoint check-data"},
-    "Exchange and view": {"exchange": "export import", "views": "plot report ui"},
+    "Manage": {"managing": "rollback alias unalias tag note archive restore purge copy upgrade"},
+    "Audit": {"auditing": "history verify checkpoint check-data"},
+    "Exchange and view": {"exchanging": "export import", "viewing": "plot report ui"},
 }
 COMMANDS = {
     name: (heading, module)
@@ -85,7 +85,7 @@ def program(names: Collection[str] = COMMANDS) -> TyperGroup:
     app.callback()(_program)
     for name in names:
         heading, module = COMMANDS[name]
-        functions = vars(import_module(f"pfsastore.cli.{module}"))
+        functions = vars(import_module(f"pfsastore.cli.commands.{module}"))
         command = functions.get(f"{name}_") or functions[name.replace("-", "_")]
         app.command(name, help=_help(command), rich_help_panel=heading)(flattened(command))
     group = typer.main.get_group(app)

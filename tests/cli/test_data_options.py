@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import pfsastore as ps
-from pfsastore.cli.data_options import ReadOptions
+from pfsastore.cli.options.data_options import ReadOptions
 
 TABLE = "when;state;level\n" + "".join(
     f"01/02/2024 10:{minute:02};{'ab'[minute % 2]};{minute % 3},5\n" for minute in range(60)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.cli.learning import MethodOptions
+from pfsastore.cli.commands.learning import MethodOptions
 from pfsastore.learning.methods import catalog
 from tests import sources
 

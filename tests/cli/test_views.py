@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.cli.views import Kind
+from pfsastore.cli.commands.viewing import Kind
 from tests import sources
 from tests.web import histories
 

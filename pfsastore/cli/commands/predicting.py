@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from pfsastore.cli import inputs, output
-from pfsastore.cli.data_options import Files, ReadOptions
-from pfsastore.cli.options import Json, Overwrite, Ref, StoreAt
+from pfsastore.cli import output
+from pfsastore.cli.options import inputs
+from pfsastore.cli.options.common import Json, Overwrite, Ref, StoreAt
+from pfsastore.cli.options.data_options import Files, ReadOptions
 from pfsastore.errors import DataError, OptionError
 from pfsastore.formats.export.targets import new_file
 

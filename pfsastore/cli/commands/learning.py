@@ -7,12 +7,12 @@ from typer import Option
 
 import pfsastore as ps
 from pfsastore import progress
-from pfsastore.cli import inputs
-from pfsastore.cli.data_options import Files, ReadOptions
-from pfsastore.cli.groups import OptionGroup
-from pfsastore.cli.options import ByLabel, Data, Ref, State, state_of
-from pfsastore.cli.saving import ContinueOptions, SaveOptions
-from pfsastore.cli.symbolizer_options import SymbolizerOptions
+from pfsastore.cli.options import inputs
+from pfsastore.cli.options.common import ByLabel, Data, Ref, State, state_of
+from pfsastore.cli.options.data_options import Files, ReadOptions
+from pfsastore.cli.options.groups import OptionGroup
+from pfsastore.cli.options.save_options import ContinueOptions, SaveOptions
+from pfsastore.cli.options.symbolizer_options import SymbolizerOptions
 from pfsastore.learning.methods.catalog import METHODS
 
 

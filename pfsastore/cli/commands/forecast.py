@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pfsastore.cli import output
-from pfsastore.cli.data_options import Files, ReadOptions
-from pfsastore.cli.options import Json, Ref, StoreAt
+from pfsastore.cli.options.common import Json, Ref, StoreAt
+from pfsastore.cli.options.data_options import Files, ReadOptions
 from pfsastore.errors import OptionError
 
 if TYPE_CHECKING:

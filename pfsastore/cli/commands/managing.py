@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from pfsastore.cli import output
-from pfsastore.cli.options import Json, Name, Ref, StoreAt, StoreOptions, tags_of
+from pfsastore.cli.options.common import Json, Name, Ref, StoreAt, StoreOptions, tags_of
 from pfsastore.errors import OptionError
 from pfsastore.text import counted
 

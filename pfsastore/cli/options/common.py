@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import pfsastore as ps
-from pfsastore.cli.groups import OptionGroup
+from pfsastore.cli.options.groups import OptionGroup
 from pfsastore.errors import OptionError
 
 if TYPE_CHECKING:

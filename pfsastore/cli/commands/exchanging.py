@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pfsastore as ps
-from pfsastore.cli.options import Json, Overwrite, Ref, StoreAt, StoreOptions
+from pfsastore.cli.options.common import Json, Overwrite, Ref, StoreAt, StoreOptions
 from pfsastore.cli.output import print_json, say, tell
 from pfsastore.errors import OptionError
 from pfsastore.text import counted

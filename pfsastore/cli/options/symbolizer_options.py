@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from pfsastore.cli.groups import OptionGroup
+from pfsastore.cli.options.groups import OptionGroup
 from pfsastore.errors import OptionError
 
 if TYPE_CHECKING:

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from pfsastore.cli import output
-from pfsastore.cli.options import Everything, Json, Name, Page, Ref, StoreAt, StoreOptions, TimePage
+from pfsastore.cli.options.common import (
+    Everything,
+    Json,
+    Name,
+    Page,
+    Ref,
+    StoreAt,
+    StoreOptions,
+    TimePage,
+)
 from pfsastore.errors import OptionError
 
 if TYPE_CHECKING:

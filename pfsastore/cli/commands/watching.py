@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import pfsastore as ps
-from pfsastore.cli import inputs, output
-from pfsastore.cli.data_options import Files, ReadOptions
-from pfsastore.cli.options import Json, Ref, StoreAt
+from pfsastore.cli import output
+from pfsastore.cli.options import inputs
+from pfsastore.cli.options.common import Json, Ref, StoreAt
+from pfsastore.cli.options.data_options import Files, ReadOptions
 from pfsastore.errors import OptionError
 from pfsastore.jsonable import jsonable
 from pfsastore.text import counted

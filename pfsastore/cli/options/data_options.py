@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import pfsastore as ps
-from pfsastore.cli.groups import OptionGroup
+from pfsastore.cli.options.groups import OptionGroup
 from pfsastore.errors import PfsaError
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pfsastore.cli import output
-from pfsastore.cli.data_options import ReadOptions
+from pfsastore.cli.options.data_options import ReadOptions
 from pfsastore.errors import OptionError
 from pfsastore.text import counted
 

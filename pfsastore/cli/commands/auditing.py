@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from pfsastore.cli import inputs, output
-from pfsastore.cli.data_options import Files, ReadOptions
-from pfsastore.cli.options import Json, Ref, StoreAt, StoreOptions, TimePage
+from pfsastore.cli import output
+from pfsastore.cli.options import inputs
+from pfsastore.cli.options.common import Json, Ref, StoreAt, StoreOptions, TimePage
+from pfsastore.cli.options.data_options import Files, ReadOptions
 from pfsastore.errors import OptionError
 
 if TYPE_CHECKING:

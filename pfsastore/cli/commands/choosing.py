@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import pfsastore as ps
-from pfsastore.cli import inputs, output
-from pfsastore.cli.data_options import Files, ReadOptions
-from pfsastore.cli.groups import OptionGroup
-from pfsastore.cli.options import Data, Json, Ref, StoreAt, StoreOptions
+from pfsastore.cli import output
+from pfsastore.cli.options import inputs
+from pfsastore.cli.options.common import Data, Json, Ref, StoreAt, StoreOptions
+from pfsastore.cli.options.data_options import Files, ReadOptions
+from pfsastore.cli.options.groups import OptionGroup
 
 if TYPE_CHECKING:
     from pfsastore.lineage.run import Run

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import pfsastore as ps
 from pfsastore import progress
 from pfsastore.cli import output
-from pfsastore.cli.changes import print_diff
-from pfsastore.cli.options import DEFAULT_STORE, StoreOptions
-from pfsastore.cli.registry import rolled_back
+from pfsastore.cli.commands.changes import print_diff
+from pfsastore.cli.commands.managing import rolled_back
+from pfsastore.cli.options.common import DEFAULT_STORE, StoreOptions
 
 if TYPE_CHECKING:
     from pfsastore.store.store import Store

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from pfsastore.cli import output
-from pfsastore.cli.options import ByLabel, Everything, Json, Ref, State, StoreAt, state_of
+from pfsastore.cli.options.common import ByLabel, Everything, Json, Ref, State, StoreAt, state_of
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model

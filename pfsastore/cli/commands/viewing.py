@@ -12,10 +12,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import pfsastore as ps
-from pfsastore.cli import inputs, output
-from pfsastore.cli.data_options import ReadOptions
-from pfsastore.cli.groups import OptionGroup
-from pfsastore.cli.options import Overwrite, Ref, StoreAt, StoreOptions
+from pfsastore.cli import output
+from pfsastore.cli.options import inputs
+from pfsastore.cli.options.common import Overwrite, Ref, StoreAt, StoreOptions
+from pfsastore.cli.options.data_options import ReadOptions
+from pfsastore.cli.options.groups import OptionGroup
 from pfsastore.errors import OptionError
 from pfsastore.formats.export.targets import new_file
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pfsastore.cli import output
-from pfsastore.cli.groups import OptionGroup
-from pfsastore.cli.options import Json, StoreOptions, tags_of
+from pfsastore.cli.options.common import Json, StoreOptions, tags_of
+from pfsastore.cli.options.groups import OptionGroup
 from pfsastore.text import counted
 
 if TYPE_CHECKING:

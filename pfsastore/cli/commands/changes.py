@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from pfsastore.cli import output
-from pfsastore.cli.options import Everything, Json, Ref, StoreAt
+from pfsastore.cli.options.common import Everything, Json, Ref, StoreAt
 
 if TYPE_CHECKING:
     from pfsastore.lineage.diff import Diff
