@@ -17,7 +17,7 @@ from pfsastore.store.values import Version
 from pfsastore.web.charts import charts
 from pfsastore.web.rendering import render
 from pfsastore.web.summaries import Change, likeliest_states, model_facts
-from pfsastore.web.tree import version_tree
+from pfsastore.web.version_tree import version_tree
 
 STEPS = 2000
 MAX_STEPS = 100_000

@@ -10,7 +10,7 @@ from pfsastore.store.store import Store
 from pfsastore.store.values import UnknownRefError, Version
 from pfsastore.web import summaries
 from pfsastore.web.charts import charts
-from pfsastore.web.tree import version_tree
+from pfsastore.web.version_tree import version_tree
 
 PAGE = 50
 _CURVE = 600

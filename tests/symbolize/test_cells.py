@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.symbolize.records import from_record
+from pfsastore.symbolize.kinds import from_record
 
 
 @pytest.mark.parametrize("k", [2, 5, 200])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.symbolize.records import from_record
+from pfsastore.symbolize.kinds import from_record
 from pfsastore.symbolize.windows import Stretches
 from tests.signals import triangle
 

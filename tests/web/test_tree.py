@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.web.tree import version_tree
+from pfsastore.web.version_tree import version_tree
 from tests import sources
 
 

@@ -54,7 +54,7 @@ class SymbolizerOptions(OptionGroup):
     def build(self, method: str | None = None, seed: int = 0) -> Symbolizer | None:
         """The symbolizer asked for, or None. `-k` alone sizes the default one of `method`."""
         from pfsastore.symbolize.default import STAY_METHODS
-        from pfsastore.symbolize.records import KINDS
+        from pfsastore.symbolize.kinds import KINDS
 
         given = [entry for entry in self._particular() if entry[3] is not None]
         if self.symbolizer is None and self.k is None and not given:

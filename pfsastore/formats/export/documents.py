@@ -18,7 +18,7 @@ from pfsastore.lineage.soundness import check_run, require
 from pfsastore.lineage.step import OPS, Step
 from pfsastore.model.model import Model, as_model
 from pfsastore.model.provenance import Provenance
-from pfsastore.symbolize.records import from_record
+from pfsastore.symbolize.kinds import from_record
 
 Record = dict[str, Any]
 Exported = Machine | Model | Run | Record

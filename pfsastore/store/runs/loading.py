@@ -128,7 +128,7 @@ def _stretches(numbers: list[int]) -> Iterator[tuple[int, int]]:
 def as_model(header: Header, machine: Machine, ref: str | None, digest: str | None) -> Model:
     symbolizer = None
     if header.symbolizer is not None:
-        from pfsastore.symbolize.records import from_record
+        from pfsastore.symbolize.kinds import from_record
 
         symbolizer = from_record(json.loads(header.symbolizer))
     return Model(
