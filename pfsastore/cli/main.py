@@ -20,29 +20,24 @@ from pfsastore.cli.output import tell
 from pfsastore.errors import PfsaError
 from pfsastore.version import VERSION
 
-# Each heading of the help, with its modules and their commands. A command is the function of its
+# Each heading of the help, with its module and its commands. A command is the function of its
 # name, with an underscore for a hyphen, and one added where Python has taken the name.
 _SECTIONS = {
-    "Learn": {"demo": "demo", "learning": "learn update reduce merge split"},
-    "Look inside": {
-        "versions": "list show log runs",
-        "changes": "diff",
-        "states": "trace joined reachable follow",
-    },
-    "Use a model": {
-        "predicting": "score sample",
-        "forecast": "forecast",
-        "watching": "anomalies drift unusual classify",
-    },
-    "Choose a model": {"choosing": "compare tradeoff smallest nearest explain"},
-    "Manage": {"managing": "rollback alias unalias tag note archive restore purge copy upgrade"},
-    "Audit": {"auditing": "history verify checkpoint check-data"},
-    "Exchange and view": {"exchanging": "export import", "viewing": "plot report ui"},
+    "Start": ("demo", "demo"),
+    "Learn": ("learning", "learn update reduce merge split"),
+    "Look inside": ("versions", "list show log runs diff"),
+    "Follow states": ("states", "trace joined reachable follow"),
+    "Use a model": ("predicting", "score sample forecast"),
+    "Watch": ("watching", "anomalies drift unusual classify"),
+    "Choose a model": ("choosing", "compare tradeoff smallest nearest explain"),
+    "Manage": ("managing", "rollback alias unalias tag note archive restore purge copy upgrade"),
+    "Audit": ("auditing", "history verify checkpoint check-data"),
+    "Exchange": ("exchanging", "export import"),
+    "View": ("viewing", "plot report ui"),
 }
 COMMANDS = {
     name: (heading, module)
-    for heading, modules in _SECTIONS.items()
-    for module, names in modules.items()
+    for heading, (module, names) in _SECTIONS.items()
     for name in names.split()
 }
 

@@ -90,7 +90,7 @@ class Symbolizer(ABC):
             raise OptionError(f"{self!r} is not fitted.", "Use the symbolizer that fit() returns.")
 
     def to_record(self) -> dict[str, Any]:
-        """The symbolizer as JSON values, which `symbolize.records.from_record` reads back."""
+        """The symbolizer as JSON values, which `symbolize.kinds.from_record` reads back."""
         arrays = {
             name: {"shape": list(array.shape), "values": array.ravel().tolist()}
             for name, array in self.arrays.items()

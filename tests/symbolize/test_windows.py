@@ -112,7 +112,7 @@ def test_loading_imports_nothing_heavy():
     records = json.dumps([symbolizer.fit(SIGNAL).to_record() for symbolizer in WINDOWED])
     code = (
         "import json, sys\n"
-        "from pfsastore.symbolize.records import from_record\n"
+        "from pfsastore.symbolize.kinds import from_record\n"
         "for record in json.load(sys.stdin): from_record(record).transform([0.5] * 50)\n"
         "print({'sklearn', 'scipy', 'pywt', 'numba'} & set(sys.modules))"
     )

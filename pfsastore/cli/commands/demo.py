@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import pfsastore as ps
 from pfsastore import progress
 from pfsastore.cli import output
-from pfsastore.cli.commands.changes import print_diff
 from pfsastore.cli.commands.managing import rolled_back
+from pfsastore.cli.commands.versions import print_diff
 from pfsastore.cli.options.common import DEFAULT_STORE, StoreOptions
 
 if TYPE_CHECKING:

@@ -196,7 +196,9 @@ _CONTENT = {
         "method options seed package_version data_digest data_length source details "
         "stop_reason symbolizer calibration"
     ),
-    "pfsa_versions": "number step parent op reason facts n_states entropy_rate distance against digest",
+    "pfsa_versions": (
+        "number step parent op reason facts n_states entropy_rate distance against digest"
+    ),
     "pfsa_symbols": "code kind symbol",
     "pfsa_states": "last_step state first_step node label context",
     "pfsa_transitions": "last_step source code first_step target_node count probability",

@@ -10,7 +10,8 @@ from pfsastore.errors import StoreError
 from pfsastore.store.db import fields
 from pfsastore.store.db.schema import aliases, content, events, models, notes, tags, versions
 from pfsastore.store.db.session import Row, Session
-from pfsastore.store.registry import events, refs
+from pfsastore.store.registry import refs
+from pfsastore.store.registry.events import as_event
 from pfsastore.store.runs import records
 from pfsastore.store.runs.digests import event_digest
 from pfsastore.store.values import Event, UnknownRefError
@@ -81,7 +82,7 @@ class Editor:
         self.entry = entry._replace(last_event=row[0], changed=self.time, digest=digest)
 
     def last_event(self) -> Event:
-        return events.as_event(self.entry.name, *self._events[-1])
+        return as_event(self.entry.name, *self._events[-1])
 
     def adopt(self, entry: Entry, new_events: list[Row]) -> None:
         """Take over the events that another store logged, and the row that they lead to."""
