@@ -1,25 +1,116 @@
-"""How kernels are compiled. Importing this module imports Numba, so import it late."""
+"""Kernels: loops that Numba compiles, and that run as plain Python while the work is small.
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+Importing Numba and loading a cached kernel takes most of a second, and compiling one several.
+So Numba is imported only when a kernel is first needed in compiled form.
+"""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial, update_wrapper
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar, cast, overload
 
 import numpy as np
-from numba import njit
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 ZERO = cast(int, np.int64(0))
 """For a variable that goes to another kernel. A plain 0 would compile that one twice."""
 
+PLAIN_STEPS = 200_000
+"""The steps that each kernel may take uncompiled. At about a microsecond each, they cost a fraction
+of Numba's start, so a process that goes on to compile has lost little."""
 
-def kernel(function: F) -> F:
-    """Compile a function on first use, without the GIL or bounds checks, and cache it on disk.
 
-    Numba's cache notices changes to a kernel's own file only. After editing a kernel that others
-    call, delete the `__pycache__` beside them.
+class _Interpreter(threading.local):
+    running = False
+
+
+_interpreter = _Interpreter()
+
+
+class Kernel:
+    """A function that is compiled on demand, without the GIL or bounds checks, and cached."""
+
+    def __init__(self, function: FunctionType, steps: Callable[..., int] | None) -> None:
+        update_wrapper(self, function)
+        self.function = function
+        self.steps = steps
+        self.steps_taken = 0
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        if _interpreter.running:
+            return self.function(*args, **named)
+        if self.steps is not None and self.steps_taken < PLAIN_STEPS:
+            self.steps_taken += int(self.steps(*args, **named))
+            if self.steps_taken < PLAIN_STEPS:
+                return self.interpreted(*args, **named)
+        return self.compiled(*args, **named)
+
+    def interpreted(self, *args: Any, **named: Any) -> Any:
+        """Run as plain Python, with all the kernels that this one calls."""
+        _interpreter.running = True
+        try:
+            with np.errstate(all="ignore"):
+                return self.function(*args, **named)
+        finally:
+            _interpreter.running = False
+
+    @cached_property
+    def compiled(self) -> Any:
+        """Numba's cache watches a kernel's own file only, though the machine code includes all
+        that it calls. So the name under which it is cached carries a digest of that."""
+        from numba import njit
+
+        plain = self.function
+        named = FunctionType(plain.__code__, plain.__globals__, None, plain.__defaults__)
+        digest = hashlib.sha256(repr(list(_ingredients(plain, set()))).encode()).hexdigest()
+        named.__qualname__ = f"{plain.__name__}_{digest[:12]}"
+        jit = partial(njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+        try:
+            return jit(cache=True)(named)
+        except RuntimeError:  # no folder is writable, neither the install nor the user's cache
+            return jit()(named)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """How Numba sees this object when another kernel calls it."""
+        return self.compiled._numba_type_
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
+
+
+def _ingredients(function: FunctionType, seen: set[FunctionType]) -> Iterator[Any]:
+    """The code of a kernel and of all that it calls, with the constants that they read."""
+    seen.add(function)
+    yield function.__defaults__
+    codes = [function.__code__]
+    for code in codes:
+        codes += [value for value in code.co_consts if isinstance(value, CodeType)]
+        yield code.co_code, code.co_names, [c for c in code.co_consts if type(c) is not CodeType]
+        used = [function.__globals__.get(name) for name in code.co_names]
+        modules = [vars(value) for value in used if isinstance(value, ModuleType)]
+        for value in *used, *(names.get(name) for names in modules for name in code.co_names):
+            if isinstance(value, Kernel) and value.function not in seen:
+                yield from _ingredients(value.function, seen)
+            elif isinstance(value, np.ndarray):
+                yield value.tobytes()
+            elif isinstance(value, int | float | tuple | np.number):
+                yield value
+
+
+@overload
+def kernel(function: F, /) -> F: ...
+@overload
+def kernel(*, steps: Callable[..., int]) -> Callable[[F], F]: ...
+def kernel(function: Any = None, /, *, steps: Callable[..., int] | None = None) -> Any:
+    """Mark a function as a kernel.
+
+    `steps` takes the kernel's arguments, and estimates how often its inner loop will turn. With it,
+    small work runs as plain Python. Such a kernel, and those that it calls, must give the same bits
+    either way: widen narrow integers with `np.int64` before arithmetic, and take logarithms from
+    `math`, since NumPy's own may round differently.
     """
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return cast(F, njit(cache=True, **options)(function))
-    except RuntimeError:  # no folder is writable, neither the install nor the user's cache
-        return cast(F, njit(**options)(function))
+    return partial(Kernel, steps=steps) if function is None else Kernel(function, None)
