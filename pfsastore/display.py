@@ -1,15 +1,15 @@
 """How the library's values show in a notebook."""
 
-from importlib import import_module
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 
 class Displayed:
-    """A mixin for values that `pfsastore.web.notebook` can render.
-
-    The renderer is found by name when a notebook asks, since it lies layers above these values.
-    """
+    """A mixin for values that show as HTML. The package's root supplies the renderer, since the
+    templates lie layers above these values."""
 
     __slots__ = ()
+    renderer: ClassVar[Callable[[Any], str]]
 
     def _repr_html_(self) -> str:
-        return str(import_module("pfsastore.web.notebook").html(self))
+        return Displayed.renderer(self)
