@@ -15,6 +15,7 @@ import typer
 from typer.core import TyperGroup
 
 from pfsastore.cli import bars
+from pfsastore.cli.flags import options_spelt_as, with_flags
 from pfsastore.cli.options.groups import flattened
 from pfsastore.cli.output import tell
 from pfsastore.errors import PfsaError
@@ -42,9 +43,6 @@ COMMANDS = {
 }
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
-_KEYWORD = re.compile(
-    r"""(?<![\w/.-])(?:'[^']*'|"[^"]*"|[a-z_]+=(?:True)?(?![\w'"])|[a-z]+_[a-z_]+(?!\.?\w))"""
-)
 
 
 def _print_version(asked: bool) -> None:
@@ -96,8 +94,13 @@ def program(names: Collection[str] = COMMANDS) -> TyperGroup:
 def _run(args: list[str]) -> int:
     """Typer is asked for no handling of its own: it would echo passwords and hide closed pipes."""
     group = program(args[:1] if args[0] in COMMANDS else COMMANDS)
+    parameters = group.commands[args[0]].params if args[0] in group.commands else []
     try:
-        with bars.on_terminal(), group.make_context("pfsastore", list(args)) as context:
+        with (
+            options_spelt_as(parameters),
+            bars.on_terminal(),
+            group.make_context("pfsastore", list(args)) as context,
+        ):
             group.invoke(context)
     except typer.Exit as end:
         return end.exit_code
@@ -106,28 +109,9 @@ def _run(args: list[str]) -> int:
         _fail(args, error.format_message(), f"See: pfsastore {command}--help")
         return error.exit_code
     except PfsaError as error:
-        parameters = group.commands[args[0]].params if args[0] in group.commands else []
-        flags = {flag for parameter in parameters for flag in parameter.opts}
-        return _fail(args, with_flags(error.message, flags), with_flags(error.hint, flags))
+        with options_spelt_as(parameters):
+            return _fail(args, with_flags(error.message), with_flags(error.hint))
     return 0
-
-
-def with_flags(text: str, flags: Collection[str]) -> str:
-    """The library's words for its options, as this command spells them. Quoted text stays.
-
-    >>> with_flags("Give max_states or like=, not 'max_states'.", ["--max-states", "--like"])
-    "Give --max-states or --like, not 'max_states'."
-    """
-
-    def respell(found: re.Match[str]) -> str:
-        flag = "--" + found[0].removesuffix("=True").removesuffix("=").replace("_", "-")
-        return flag if flag in flags else found[0]
-
-    if "--symbolizer" in flags:
-        text = re.sub(
-            r"\bps\.(Quantile|Uniform)\((\d+)\)", lambda m: f"{m[1].lower()} -k {m[2]}", text
-        )
-    return _KEYWORD.sub(respell, text)
 
 
 def _fail(args: list[str], message: str, hint: str = "") -> int:

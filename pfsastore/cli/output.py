@@ -11,6 +11,7 @@ from typing import Any, TextIO
 
 from rich.cells import cell_len
 
+from pfsastore.cli.flags import with_flags
 from pfsastore.jsonable import jsonable
 from pfsastore.text import printable
 
@@ -47,7 +48,7 @@ def _width(stream: TextIO) -> int | None:
 
 def _line(text: str, stream: TextIO) -> None:
     """An indented line is left whole: it is a command to copy, or points at the line above."""
-    text, width = printable(text), _width(stream)
+    text, width = printable(with_flags(text)), _width(stream)
     if width and not text.startswith(" "):
         text = fill(text, width, break_long_words=False, break_on_hyphens=False)
     print(text, file=stream)

@@ -64,8 +64,13 @@ def from_plain(values: Iterable[Any]) -> Alphabet:
     return as_alphabet(END if value is None else value for value in values)
 
 
+def are_characters(symbols: Iterable[Symbol]) -> bool:
+    """Whether each symbol is written as one character, so that a word needs no separator."""
+    return all(len(str(symbol)) == 1 for symbol in symbols if symbol is not END)
+
+
 def spell(contexts: Iterable[Sequence[int]], alphabet: Alphabet) -> list[str]:
     """A label for each context, oldest symbol first. `^` is the start of a trace."""
     names = ["^" if symbol is END else str(symbol) for symbol in alphabet]
-    join = ("" if all(len(name) == 1 for name in names) else " ").join
+    join = ("" if are_characters(alphabet) else " ").join
     return [join([names[code] for code in context]) or "*" for context in contexts]

@@ -10,7 +10,7 @@ from pfsastore.arrays import Array, scratch, spans
 from pfsastore.data.alphabet import END, Alphabet, in_order, to_plain
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols, code_type
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, option
 from pfsastore.limits import MAX_PLAIN_INTEGERS, MAX_SYMBOLS, check_alphabet_size
 
 _CACHED = 1 << 16  # values that stay in the processor's cache over a few passes
@@ -49,8 +49,13 @@ def ambiguous_integers() -> DataError:
     return DataError(
         f"The data has more than {MAX_PLAIN_INTEGERS} different whole numbers, which could be a "
         "sensor's raw counts or symbols.",
-        "For a signal give symbolizer=, such as ps.Quantile(4). For symbols list them in "
-        f"alphabet=, up to the limit of {MAX_SYMBOLS:,}.",
+        (
+            "For a signal give "
+            + option("symbolizer")
+            + ", such as quantile cells. For symbols list them in "
+            + option("alphabet")
+            + f", up to the limit of {MAX_SYMBOLS:,}."
+        ),
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pfsastore.errors import OptionError
+from pfsastore.errors import OptionError, option
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
 from pfsastore.learning.merge.least_loss import merge_least_loss
@@ -42,7 +42,10 @@ def reduce(
     elif rule == "dmarkov" and (eta is not None or max_states is not None):
         merge_closest_rows(recorder, yardstick, **limits)
     elif method == "dmarkov":
-        raise OptionError("Merging by dmarkov needs a rule to stop by.", "Give eta or max_states.")
+        raise OptionError(
+            "Merging by dmarkov needs a rule to stop by.",
+            ("Give " + option("eta") + " or " + option("max_states") + "."),
+        )
     else:
         merge_least_loss(recorder, yardstick, **limits)
     if method is not None:

@@ -14,7 +14,7 @@ from pfsastore.data.alphabet import END, Alphabet, as_alphabet, in_order
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import Symbols
-from pfsastore.errors import DataError, OptionError
+from pfsastore.errors import DataError, OptionError, option
 from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run
 from pfsastore.model.anomaly.calibration import calibrate
@@ -127,7 +127,7 @@ def _in_alphabet(symbols: Symbols, dataset: Dataset, alphabet: Alphabet, closed:
     if others and closed:
         raise DataError(
             f"The data has the symbol {others[0]!r}, which the alphabet lacks.",
-            "Add it to alphabet=, or leave that option out.",
+            ("Add it to " + option("alphabet") + ", or leave that option out."),
         )
     return symbols.recoded(in_order(alphabet + others) if others else alphabet)
 

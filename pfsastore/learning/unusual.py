@@ -9,7 +9,7 @@ from pfsastore import limits, progress
 from pfsastore.data.alphabet import Symbol
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
-from pfsastore.errors import DataError, OptionError
+from pfsastore.errors import DataError, OptionError, option
 from pfsastore.learning.learn import learn
 from pfsastore.model.anomaly.cases import CaseJudge, event_at
 from pfsastore.model.anomaly.explaining import case_of
@@ -66,7 +66,7 @@ def unusual(
         if model.mode != "traces":
             raise OptionError(
                 "The model is one of a stream, so it cannot judge whole traces.",
-                "Learn it with traces=True, or use its anomalies.",
+                ("Learn it with " + option("traces", True) + ", or use its anomalies."),
             )
         for name in options:
             raise OptionError(f"{name} is for learning, and a model is given.", "Leave one out.")
@@ -84,7 +84,7 @@ def _held_out(dataset: Dataset, folds: int, seed: int, options: dict[str, Any]) 
     if n < 2:
         raise DataError(
             "The data is one sequence, so there are no other cases to compare it with.",
-            "Give a list of traces, or read an event table with case=.",
+            ("Give a list of traces, or read an event table with " + option("case") + "."),
         )
     folds, options = min(folds, n), options | {"traces": True}
     fold_of = np.random.default_rng(limits.whole("seed", seed)).permutation(n) % folds

@@ -7,7 +7,7 @@ import numpy as np
 
 from pfsastore.arrays import Floats, Ints
 from pfsastore.data.symbols import GAP
-from pfsastore.errors import DataError, OptionError
+from pfsastore.errors import DataError, OptionError, option
 from pfsastore.model import scoring
 from pfsastore.model.comparison import comparable
 from pfsastore.model.encoding import as_seen_by, dataset_for, own_symbols
@@ -56,13 +56,15 @@ def comparable_models(models: Mapping[Any, Any]) -> list[Model]:
             raise OptionError(
                 f"{keys[0]!r} is a model of {found[0].mode} and {key!r} one of {model.mode}, so "
                 "their likelihoods cannot be compared.",
-                "Learn each with like= the first.",
+                ("Learn each with " + option("like") + " the first."),
             )
         raise OptionError(
             f"The symbolizers of {keys[0]!r} and {key!r} differ, so their symbols do not mean the "
             "same and their likelihoods cannot be compared.",
-            "Fit one symbolizer to all the classes and give it to each, or learn each with like= "
-            "the first.",
+            (
+                "Fit one symbolizer to all the classes and give it to each, or learn each "
+                "with " + option("like") + " the first."
+            ),
         )
     return found
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pfsastore import limits
 from pfsastore.automaton.machine import Machine
-from pfsastore.errors import OptionError
+from pfsastore.errors import OptionError, option
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model, as_model
 
@@ -44,6 +44,6 @@ def distance(a: Any, b: Any, length: int = 8) -> Distance:
     if None not in (model.symbolizer, other.symbolizer) and model.symbolizer != other.symbolizer:
         raise OptionError(
             "The models' symbolizers differ, so their symbols do not mean the same.",
-            "Learn one with like= the other, or pass their bare machines.",
+            ("Learn one with " + option("like") + " the other, or pass their bare machines."),
         )
     return between(model.machine, other.machine, length)

@@ -12,7 +12,7 @@ from typing import Any, Self
 from sqlalchemy import URL
 
 from pfsastore import limits
-from pfsastore.errors import StoreError
+from pfsastore.errors import StoreError, option
 from pfsastore.store.db import fields
 from pfsastore.store.db.address import Address
 from pfsastore.store.db.database import Database
@@ -127,7 +127,11 @@ class Store(Reader):
         if confirm != name:
             raise StoreError(
                 f"Purging deletes every version of {name!r} for good.",
-                "To go ahead, repeat the name as confirm=. `archive` hides a model and keeps it.",
+                (
+                    "To go ahead, repeat the name as "
+                    + option("confirm")
+                    + ". `archive` hides a model and keeps it."
+                ),
             )
         with self._changing(name) as (editor, _):
             editor.purge(force)

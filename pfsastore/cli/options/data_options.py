@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +9,6 @@ from typer import Argument, Option
 
 import pfsastore as ps
 from pfsastore.cli.options.groups import OptionGroup
-from pfsastore.errors import PfsaError
 
 if TYPE_CHECKING:
     from pfsastore.data.dataset import Dataset
@@ -20,17 +17,6 @@ if TYPE_CHECKING:
 Files = Annotated[
     list[Path], Argument(metavar="FILE...", help="Data files, or - for standard input.")
 ]
-
-_FLAGS = {
-    "time=False": "--no-time",
-    "header=False": "--no-header",
-    "day_first=True": "--day-first",
-    "day_first=False": "--month-first",
-}
-_KEYWORD = re.compile(
-    rf"(?<![\w'])(?:{'|'.join(_FLAGS)}|"
-    r"(column|case|time|format|fill|kind|sheet|separator|decimal|encoding)=(')?)"
-)
 
 
 def _option(*flags: str, help: str, metavar: str | None = None) -> Any:
@@ -84,29 +70,20 @@ class ReadOptions(OptionGroup):
 
     def read(self, files: list[Path], model: Model | None = None, traces: bool = False) -> Dataset:
         """The files as one dataset. A `model`, or `traces`, settles what plain text holds."""
-        try:
-            data = ps.read(
-                ["-" if str(file) == "-" else file for file in files],
-                self.column or None,
-                self.case,
-                False if self.no_time else self.time or None,
-                format=self.file_format,
-                fill=self.fill,
-                kind=self.value_kind,
-                traces=traces,
-                like=model,
-                sheet=self.sheet,
-                separator=self.separator,
-                decimal=self.decimal,
-                day_first=self.day_first,
-                header=self.header,
-                encoding=self.encoding,
-            )
-        except PfsaError as error:
-            raise type(error)(_with_flags(error.message), _with_flags(error.hint)) from None
-        return replace(data, notes=tuple(map(_with_flags, data.notes)))
-
-
-def _with_flags(text: str) -> str:
-    """The library names its keywords; here they are flags."""
-    return _KEYWORD.sub(lambda m: _FLAGS.get(m[0]) or f"--{m[1]}" + " '" * bool(m[2]), text)
+        return ps.read(
+            ["-" if str(file) == "-" else file for file in files],
+            self.column or None,
+            self.case,
+            False if self.no_time else self.time or None,
+            format=self.file_format,
+            fill=self.fill,
+            kind=self.value_kind,
+            traces=traces,
+            like=model,
+            sheet=self.sheet,
+            separator=self.separator,
+            decimal=self.decimal,
+            day_first=self.day_first,
+            header=self.header,
+            encoding=self.encoding,
+        )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pfsastore.errors import OptionError
+from pfsastore.errors import OptionError, option
 
 
 @contextmanager
@@ -30,4 +30,7 @@ def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
 
 def _refuse_existing(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
-        raise OptionError(f"{path} already exists.", "Choose another name, or give overwrite=True.")
+        raise OptionError(
+            f"{path} already exists.",
+            ("Choose another name, or give " + option("overwrite", True) + "."),
+        )

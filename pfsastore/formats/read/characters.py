@@ -7,7 +7,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, scratch, spans
 from pfsastore.data.dataset import Dataset
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, option
 from pfsastore.formats.read.files import UNDECODED, File, undecoded
 from pfsastore.formats.read.spool import Spool
 from pfsastore.formats.read.table_layout import SPACED_COMMENT
@@ -60,7 +60,7 @@ def read_fasta(file: File) -> Dataset:
     if starts[:1] != [0]:
         raise DataError(
             "This is not FASTA, which starts with a line that begins with '>'.",
-            "For the letters alone, give format='characters'.",
+            ("For the letters alone, give " + option("format", "characters") + "."),
         )
     data = Dataset(spool.array("<u4").view("<U1"))
     if len(names) > 1:

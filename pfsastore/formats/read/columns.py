@@ -10,7 +10,7 @@ import polars as pl
 
 from pfsastore.arrays import Array, scratch, spans
 from pfsastore.data.dataset import Dataset
-from pfsastore.errors import DataError, LimitError
+from pfsastore.errors import DataError, LimitError, option
 from pfsastore.formats.read import spelling
 from pfsastore.formats.read.files import UNDECODED, undecoded
 from pfsastore.formats.read.request import Request, folded, listed, shown
@@ -74,7 +74,13 @@ class Numbers:
             raise DataError(
                 f"Row {rows[wrong[0]]:,} has {shown(cells[wrong[0]])} among the numbers"
                 f"{self.title}.",
-                "Correct it, name it as a missing value with fill=, or give kind='symbols'.",
+                (
+                    "Correct it, name it as a missing value with "
+                    + option("fill")
+                    + ", or give "
+                    + option("kind", "symbols")
+                    + "."
+                ),
             )
         changes = dict.fromkeys(spelling.SPACES + ".,", "") | {self.mark or ".": ".", "\u2212": "-"}
         numbers = self._cast(cells.str.replace_many(changes), plain=False)
@@ -108,7 +114,13 @@ class Numbers:
         return DataError(
             f"In the values{self.title}, such as {shown(cell)}, the {mark} could be a decimal "
             "mark or separate thousands.",
-            "Give the decimal mark: decimal='.' or decimal=','.",
+            (
+                "Give the decimal mark: "
+                + option("decimal", ".")
+                + " or "
+                + option("decimal", ",")
+                + "."
+            ),
         )
 
     def _evident_mark(self, cells: pl.Series) -> str | None:
@@ -174,7 +186,11 @@ class Words:
             raise LimitError(
                 f"There are more than {self.most:,} different texts{self.title}, which is the "
                 "limit for symbols.",
-                "Choose another column, group rare values, or for numbers give kind='signal'.",
+                (
+                    "Choose another column, group rare values, or for numbers give "
+                    + option("kind", "signal")
+                    + "."
+                ),
             )
         return self.codes.setdefault(word, len(self.codes))
 
@@ -200,7 +216,11 @@ class Words:
     def _notes(self) -> tuple[str, ...]:
         doubtful = (w for w in self.codes if len(w) > 1 and w.lower() in spelling.MISSING)
         notes = [
-            f"Took {shown(word)} as a symbol; if it marks a missing value, name it with fill=."
+            (
+                f"Took {shown(word)} as a symbol; if it marks a missing value, name it with "
+                + option("fill")
+                + "."
+            )
             for word in doubtful
         ]
         spellings = defaultdict(list)
@@ -271,7 +291,7 @@ def _refuse_measurements(sample: Sequence[str], title: str) -> None:
         odd = next(cell for cell in dressed if spelling.kind_of(cell) == "text")
         raise DataError(
             f"The values{title} are numbers with other characters, such as {shown(odd)}.",
-            "Save them as plain numbers, or give kind='symbols'.",
+            ("Save them as plain numbers, or give " + option("kind", "symbols") + "."),
         )
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from pfsastore import progress
-from pfsastore.errors import DataError, LimitError
+from pfsastore.errors import DataError, LimitError, option
 
 STANDARD_INPUT = "-"
 UNDECODED = "\ufffd"
@@ -82,7 +82,7 @@ def _rest_of_quote(stream: IO[str]) -> str:
 def undecoded(subject: str) -> DataError:
     return DataError(
         f"{subject} is in another encoding.",
-        "Save it as UTF-8, or give encoding=, such as 'cp1252' or 'utf-16'.",
+        ("Save it as UTF-8, or give " + option("encoding") + ", such as 'cp1252' or 'utf-16'."),
     )
 
 
@@ -126,5 +126,9 @@ def damaged_if_failing(
         cause = str(error).strip().split("\n")[0].rstrip(".")[:200] or type(error).__name__
         raise DataError(
             f"This cannot be read as {format} ({cause}).",
-            "Check that the file is whole, or name its true format with format=.",
+            (
+                "Check that the file is whole, or name its true format with "
+                + option("format")
+                + "."
+            ),
         ) from None

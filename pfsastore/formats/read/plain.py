@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import chain, islice
 
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, option
 from pfsastore.formats.read.files import File
 from pfsastore.formats.read.request import Request, shown
 from pfsastore.formats.read.spelling import kind_of, usual_kind
@@ -165,5 +165,11 @@ def _format_of_rows(lines: list[str], separator: str) -> str:
 def _doubt(line: str, parts: str) -> DataError:
     return DataError(
         f"A line such as {shown(line)} could be one symbol, or a trace of {parts}.",
-        "Give format='values' for one symbol a line, or format='traces'.",
+        (
+            "Give "
+            + option("format", "values")
+            + " for one symbol a line, or "
+            + option("format", "traces")
+            + "."
+        ),
     )

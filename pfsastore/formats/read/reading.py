@@ -14,7 +14,7 @@ from pfsastore.arrays import scratch, spans
 from pfsastore.data.alphabet import END
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import joined
-from pfsastore.errors import DataError, OptionError, PfsaError
+from pfsastore.errors import DataError, OptionError, PfsaError, option
 from pfsastore.formats.read import array_files, characters, lists, plain, recordings
 from pfsastore.formats.read.files import STANDARD_INPUT, File, opened, undecoded
 from pfsastore.formats.read.request import Name, Request, listed
@@ -138,13 +138,15 @@ def _names(option: str, value: Any) -> tuple[Name, ...]:
 
 
 def _check(format: Any, kind: Any, separator: Any, decimal: Any, encoding: str) -> None:
-    for option, value, choices in (
+    for name, value, choices in (
         ("format", format, FORMATS),
         ("kind", kind, ("symbols", "signal")),
         ("decimal", decimal, (".", ",")),
     ):
         if value is not None and value not in choices:
-            raise OptionError(f"{option} is {value!r}.", f"The choices are {listed(choices)}.")
+            raise OptionError(
+                option(name) + f" is {value!r}.", f"The choices are {listed(choices)}."
+            )
     if separator is not None and not re.fullmatch(r"[\t !#-~]", str(separator)):
         raise OptionError(f"separator is {separator!r}.", "Give one character, such as ';'.")
     try:
@@ -196,7 +198,7 @@ def _parsed(file: File, format: str, request: Request) -> Dataset:
     if unused:
         raise OptionError(
             f"{unused[0]}= is for tables, and this was read as {format}.",
-            "Leave it out, or give format='csv'.",
+            ("Leave it out, or give " + option("format", "csv") + "."),
         )
     if format in _BINARY:
         return _BINARY[format](file, request)
@@ -252,7 +254,9 @@ def _as_kind(data: Dataset, request: Request) -> Dataset:
     old = data.values
     if request.kind == "signal" and not data.is_signal and not request.keep_whole:
         if old.dtype.kind in "OU":
-            raise DataError("The values are text, and no signal.", "Leave out kind=.")
+            raise DataError(
+                "The values are text, and no signal.", ("Leave out " + option("kind") + ".")
+            )
         values = scratch(len(old), np.float64)
         values[:] = old
         if data.missing is not None:
@@ -260,7 +264,10 @@ def _as_kind(data: Dataset, request: Request) -> Dataset:
         return replace(data, values=values, missing=None)
     if request.kind == "symbols" and data.is_signal:
         if (symbols := as_whole(data)) is None:
-            raise DataError("The values are not one series of whole numbers.", "Leave out kind=.")
+            raise DataError(
+                "The values are not one series of whole numbers.",
+                ("Leave out " + option("kind") + "."),
+            )
         return symbols
     return data
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, option
 
 Name = str | int
 EVERY = "*"
@@ -99,7 +99,11 @@ def choose(
     if len(likely) > 1 and not request.columns:
         raise DataError(
             f"There are {len(likely):,} {what}s that could be the data.",
-            f"Choose with column= from {listed([names[i] for i in likely])}; "
-            f"'{EVERY}' takes them all.{otherwise}",
+            (
+                "Choose with "
+                + option("column")
+                + f" from {listed([names[i] for i in likely])}; '{EVERY}' takes them all."
+                + otherwise
+            ),
         )
     return list(likely)

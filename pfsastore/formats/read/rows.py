@@ -16,7 +16,7 @@ import polars as pl
 
 from pfsastore import progress
 from pfsastore.arrays import spans
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, option
 from pfsastore.formats.read.files import File, damaged_if_failing
 from pfsastore.formats.read.request import Request, find, folded, listed, shown
 from pfsastore.formats.read.spelling import kind_of
@@ -206,8 +206,13 @@ def _within_header(batch: pl.DataFrame, layout: Layout) -> pl.DataFrame:
             raise DataError(
                 f"Row {long[ROW][0]:,} has more cells than the {len(layout.names)} columns: "
                 f"{shown(long[beyond][0])} is left over.",
-                "Put quotes around a cell that holds the separator, or give separator=. "
-                "For one trace a line, give format='traces'.",
+                (
+                    "Put quotes around a cell that holds the separator, or give "
+                    + option("separator")
+                    + ". For one trace a line, give "
+                    + option("format", "traces")
+                    + "."
+                ),
             )
     return batch.drop(beyond)
 
@@ -229,7 +234,8 @@ def workbook_table(file: File, request: Request) -> Iterator[Table]:
         names = [name for name in names if _has_names(sheets[name], request)] or names
     if len(names) > 1:
         raise DataError(
-            f"There are {len(names)} sheets.", f"Choose with sheet= from {listed(names)}."
+            f"There are {len(names)} sheets.",
+            ("Choose with " + option("sheet") + f" from {listed(names)}."),
         )
     with tempfile.TemporaryDirectory() as folder:
         copy = File(Path(folder, "sheet"), file.name)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
-from pfsastore.errors import DataError, LimitError
+from pfsastore.errors import DataError, LimitError, option
 from pfsastore.formats.read.request import Request, folded
 from pfsastore.formats.read.spelling import decimal_marks, kind_of, usual_kind
 
@@ -93,7 +93,7 @@ def _is_one_column_with_commas(lines: Sequence[str]) -> bool:
     if decimal_marks(cells[0]) and not all("," in cell for cell in cells):
         raise DataError(
             "The commas could be decimal marks or separators.",
-            "Give decimal=',' or separator=','.",
+            ("Give " + option("decimal", ",") + " or " + option("separator", ",") + "."),
         )
     return False
 
@@ -117,7 +117,7 @@ def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> 
     if width > MAX_COLUMNS:
         raise LimitError(
             f"The table has more than {MAX_COLUMNS:,} columns, which is the limit.",
-            "For one sequence a line, give format='sequences'.",
+            ("For one sequence a line, give " + option("format", "sequences") + "."),
         )
     kinds = [usual_kind(row[i] for row in body if i < len(row)) for i in range(width)]
     if width == 1 and request.kind == "symbols" and plain:

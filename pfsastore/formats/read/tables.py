@@ -8,7 +8,7 @@ import polars as pl
 
 from pfsastore.arrays import Array
 from pfsastore.data.dataset import Dataset
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, option
 from pfsastore.formats.read import spelling, timeline
 from pfsastore.formats.read.columns import (
     Column,
@@ -68,7 +68,11 @@ class _Columns:
         if events and len(found) > 1:
             raise DataError(
                 f"There are {len(found)} columns that could order the events.",
-                f"Choose with time= from {listed([self.names[i] for i in found])}.",
+                (
+                    "Choose with "
+                    + option("time")
+                    + f" from {listed([self.names[i] for i in found])}."
+                ),
             )
         return found[:1]
 
@@ -139,7 +143,7 @@ def read_table(table: Table, request: Request) -> Dataset:
     if first is None:
         raise DataError(
             f"There are no rows of data below {listed(table.names)}.",
-            "Check that the file was saved whole, or give header=False.",
+            ("Check that the file was saved whole, or give " + option("header", False) + "."),
         )
     columns = _Columns(table, first)
     case, time, chosen = _roles(columns, request)
@@ -191,9 +195,17 @@ def _roles(columns: _Columns, request: Request) -> tuple[list[int], list[int], l
         likely = [i for i in likely if columns.kinds[i] == "number"] or likely
     otherwise = ""
     if names[0] == "0":
-        otherwise = " For one trace a line give format='traces'; for decimal commas, decimal=','."
+        otherwise = (
+            " For one trace a line give "
+            + option("format", "traces")
+            + "; for decimal commas, "
+            + option("decimal", ",")
+            + "."
+        )
     elif not case and "text" in columns.kinds:
-        otherwise = " For a table of events, name the column of case ids with case=."
+        otherwise = (
+            " For a table of events, name the column of case ids with " + option("case") + "."
+        )
     return case, time, choose(request, names, likely=likely, otherwise=otherwise)
 
 
@@ -232,7 +244,8 @@ def _refuse_absent(batch: pl.DataFrame, needed: list[int], names: tuple[str, ...
             raise DataError(
                 f"The event in row {batch[ROW][absent.arg_true()[0]]:,} has no {shown(names[i])}.",
                 "Fill it in, or remove the row."
-                + " With time=False events keep the file's order." * bool(place),
+                + (" With " + option("time", False) + " events keep the file's order.")
+                * bool(place),
             )
 
 
@@ -247,7 +260,11 @@ def _together(columns: list[Dataset]) -> Dataset:
 def _as_codes(signal: Dataset) -> Dataset:
     """pandas saves codes as 2.0 once one is missing, and NumPy always does."""
     codes = as_whole(signal, most=MAX_PLAIN_INTEGERS)
-    note = "The values are all whole, so took them as symbols; for a signal give kind='signal'."
+    note = (
+        "The values are all whole, so took them as symbols; for a signal give "
+        + option("kind", "signal")
+        + "."
+    )
     return signal if codes is None else replace(codes, notes=(note,))
 
 

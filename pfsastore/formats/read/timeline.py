@@ -6,6 +6,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints, scratch, spans
 from pfsastore.data.dataset import Dataset
+from pfsastore.errors import option
 from pfsastore.text import counted
 
 _IRREGULAR = 0.1  # the share of odd steps past which a series has no regular step
@@ -100,7 +101,9 @@ def _with_holes(data: Dataset, times: Array, step: float, named: bool) -> Datase
     first = before[0].item() if is_date else f"{before[0]:.15g}"
     found = f"The times have {counted(len(holes), 'hole')}, the first after {first}"
     if not named:
-        return _noted(data, f"{found}. Name the column with time= to make each a gap.")
+        return _noted(
+            data, (f"{found}. Name the column with " + option("time") + " to make each a gap.")
+        )
     due = before + (np.timedelta64(round(step * 1e6), "us") if is_date else step)
     missing = data.missing
     if not data.is_signal:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from pfsastore.arrays import Array, spans
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, option
 from pfsastore.formats.read import spelling
 from pfsastore.formats.read.columns import are_missing
 from pfsastore.formats.read.request import shown
@@ -44,7 +44,11 @@ class Times:
         if not read:
             raise DataError(
                 f"Row {rows[wrong]:,} has {shown(cells[wrong])} among the times{self.title}.",
-                "Write it as 2024-01-31 18:00:00, or give time=False to do without times.",
+                (
+                    "Write it as 2024-01-31 18:00:00, or give "
+                    + option("time", False)
+                    + " to do without times."
+                ),
             )
         self._keep(read)
 
@@ -100,6 +104,6 @@ class Times:
             raise DataError(
                 f"The dates{self.title}, such as {shown(self.doubtful)}, could have the day or "
                 "the month first.",
-                "Give day_first=True or day_first=False.",
+                ("Give " + option("day_first", True) + " or " + option("day_first", False) + "."),
             )
         return stamps.view("m8[us]") / np.timedelta64(1, "s") if self.is_clock else stamps

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pfsastore.data.dataset import Dataset
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, option
 from pfsastore.formats.read.columns import Column, column_for
 from pfsastore.formats.read.files import File
 from pfsastore.formats.read.request import Request, listed, shown
@@ -93,7 +93,7 @@ def _stated_count(words: list[str]) -> int:
     if len(words) != 2 or not re.fullmatch(r"\d{1,18}", words[0]):
         raise DataError(
             "The first line does not give the number of traces and of symbols.",
-            "For one trace a line and nothing else, give format='traces'.",
+            ("For one trace a line and nothing else, give " + option("format", "traces") + "."),
         )
     return int(words[0])
 
@@ -107,6 +107,10 @@ def _without_lengths(batch: pl.DataFrame, labelled: bool) -> pl.DataFrame:
         raise DataError(
             f"Line {batch['row'][wrong[0]]:,} has {counted(len(symbols[wrong[0]]), 'symbol')}, "
             "which is not the length that it states.",
-            "Correct the line, or give format='traces' if lines state no length.",
+            (
+                "Correct the line, or give "
+                + option("format", "traces")
+                + " if lines state no length."
+            ),
         )
     return batch.with_columns(words=symbols)

@@ -7,7 +7,7 @@ import numpy as np
 from pfsastore import limits
 from pfsastore.arrays import Floats, Ints
 from pfsastore.data.symbols import Symbols
-from pfsastore.errors import LimitError
+from pfsastore.errors import LimitError, option
 from pfsastore.model.forecast.backtesting import Future, states_after
 from pfsastore.model.forecast.propagation import Dynamics
 from pfsastore.model.model import Model
@@ -35,7 +35,15 @@ class Accuracy:
             raise LimitError(
                 f"Checking the forecasts of {machine.delta.size:,} states times symbols is past "
                 f"the limit of {limits.MAX_CELLS // HORIZON:,}.",
-                "Reduce with method='auto', or learn with a smaller max_stay or memory.",
+                (
+                    "Reduce with "
+                    + option("method", "auto")
+                    + ", or learn with a smaller "
+                    + option("max_stay")
+                    + " or "
+                    + option("memory")
+                    + "."
+                ),
             )
         own = np.array(list(_forecasts(machine.delta, machine.morph)))
         if symbols is None:

@@ -12,7 +12,7 @@ from pfsastore.arrays import Floats, Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.metric import LENGTH, WordTree
 from pfsastore.data.symbols import Symbols
-from pfsastore.errors import OptionError
+from pfsastore.errors import OptionError, option
 from pfsastore.learning.merge import closure
 from pfsastore.lineage.recorder import Move, Recorder
 
@@ -188,8 +188,17 @@ class Merger:
         """Refuse to end above `max_states`."""
         if max_states is not None and len(self.state_of) > max_states:
             raise OptionError(
-                f"max_states {max_states} cannot be met: at {len(self.state_of)}, {obstacle}.",
-                "Raise max_states or eta, or leave one of them out.",
+                (
+                    option("max_states")
+                    + f" {max_states} cannot be met: at {len(self.state_of)}, {obstacle}."
+                ),
+                (
+                    "Raise "
+                    + option("max_states")
+                    + " or "
+                    + option("eta")
+                    + ", or leave one of them out."
+                ),
             )
 
 

@@ -6,7 +6,7 @@ import math
 from pfsastore import progress
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import count_words
-from pfsastore.errors import OptionError
+from pfsastore.errors import OptionError, option
 from pfsastore.learning.contexts.context_tree import FEW, ContextTree, with_whole_past
 from pfsastore.learning.contexts.splitting import Splitter
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
@@ -35,9 +35,11 @@ def learn(
     splitter = Splitter(tree, split_root=True)
     if split_states is not None and len(splitter.state_of) > split_states:
         raise OptionError(
-            f"split_states is {split_states}, but splitting starts from {len(splitter.state_of)} "
-            "states, one for each symbol.",
-            "Raise it, and use max_states for a smaller result.",
+            (
+                option("split_states") + f" is {split_states}, but splitting starts from "
+                f"{len(splitter.state_of)} states, one for each symbol."
+            ),
+            ("Raise it, and use " + option("max_states") + " for a smaller result."),
         )
     if min_gain is None:
         min_gain = max(len(symbols.alphabet) - 1, 1) ** 2 * math.log2(n + 1) / (2 * n)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Table, bindparam, delete
 
-from pfsastore.errors import StoreError
+from pfsastore.errors import StoreError, option
 from pfsastore.store.audit.verification import Checker
 from pfsastore.store.db import schema
 from pfsastore.store.db.session import Row, Session
@@ -76,7 +76,7 @@ def absorb(editor: Editor, history: History, runs: list[Record], confirm_purge: 
         if not confirm_purge:
             raise StoreError(
                 f"{own.name!r} was purged at the source, so copying would delete it here too.",
-                "To go ahead, add confirm_purge=True.",
+                ("To go ahead, add " + option("confirm_purge", True) + "."),
             )
         records.delete_all(session, model)
     if new_events:

@@ -6,18 +6,23 @@ from typing import Any
 from sqlalchemy import Engine, StaticPool, create_engine, event
 from sqlalchemy.exc import ArgumentError
 
-from pfsastore.errors import MissingExtraError, StoreError
+from pfsastore.errors import MissingExtraError, StoreError, option
 from pfsastore.store.db.address import ESCAPES, Address
 
 _UNCHANGED = "Nothing was changed."
 _FULL = "has no room left on its disk", f"{_UNCHANGED} Free some space and try again."
-_BUSY = "stayed locked by another user", f"{_UNCHANGED} Try again, or give a longer timeout=."
+_BUSY = (
+    "stayed locked by another user",
+    (f"{_UNCHANGED} Try again, or give a longer " + option("timeout") + "."),
+)
 _DENIED = "may not be changed or read by this user", f"{_UNCHANGED} Check its permissions."
 _DAMAGED = "is damaged", "Restore it from a copy."
 _LOST = (
     "cannot be reached, or the connection was lost",
-    "Check the server and the URL. A change is made whole or not at all, and a save that has a "
-    "key= is safe to repeat.",
+    (
+        "Check the server and the URL. A change is made whole or not at all, and a "
+        "save that has a " + option("key") + " is safe to repeat."
+    ),
 )
 # SQLite's primary result codes, and PostgreSQL's SQLSTATE codes or their classes.
 _MEANINGS: dict[int | str, tuple[str, str]] = {

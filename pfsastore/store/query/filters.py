@@ -148,8 +148,8 @@ class Source:
             return "tags", key[1:-1].replace('""', '"') if key[0] == '"' else key
         if token.lower() not in FIELDS:
             close = difflib.get_close_matches(token.lower(), FIELDS, 1)
-            fields = f"The fields are {', '.join(FIELDS)} and tags.KEY."
-            hint = f"Did you mean {close[0]}? {fields}" if close else fields
+            listed = f"The fields are {', '.join(FIELDS)} and tags.KEY."
+            hint = f"Did you mean {close[0]}? {listed}" if close else listed
             raise self.error(token, f"there is no field {token.value!r}", hint)
         return token.lower(), None
 

@@ -8,7 +8,7 @@ from typing import Any
 from pfsastore import limits, progress
 from pfsastore.data import coding
 from pfsastore.data.intake import as_dataset
-from pfsastore.errors import DataError, OptionError, StoreError
+from pfsastore.errors import DataError, OptionError, StoreError, option
 from pfsastore.model.comparison import comparable, distance
 from pfsastore.model.encoding import dataset_for, own_symbols
 from pfsastore.model.model import Model, as_model
@@ -48,7 +48,11 @@ def explain(
             raise OptionError(
                 f"{first.ref} and {model.ref} differ in symbolizer or mode, so their losses "
                 "cannot be compared.",
-                "Add a filter, or keep to the models that read data as one does, with like=.",
+                (
+                    "Add a filter, or keep to the models that read data as one does, with "
+                    + option("like")
+                    + "."
+                ),
             )
         matches.append(Match(version, loss))
     if refusal and not matches:

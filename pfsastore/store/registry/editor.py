@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, delete, func, select, text, update
 
-from pfsastore.errors import StoreError
+from pfsastore.errors import StoreError, option
 from pfsastore.store.db import fields
 from pfsastore.store.db.schema import aliases, content, events, models, notes, tags, versions
 from pfsastore.store.db.session import Row, Session
@@ -152,7 +152,11 @@ class Editor:
         if not force and self.session.first(_HAD_ALIAS, model=self.model):
             raise StoreError(
                 f"{self.entry.name!r} has had an alias, so something may have relied on it.",
-                "`archive` hides it and keeps it. To delete it all the same, add force=True.",
+                (
+                    "`archive` hides it and keeps it. To delete it all the same, add "
+                    + option("force", True)
+                    + "."
+                ),
             )
         count = self.session.rows(_N_VERSIONS, model=self.model)[0][0]
         self.log("purge", None, {"versions": count})
