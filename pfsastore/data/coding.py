@@ -23,12 +23,14 @@ def to_symbols(dataset: Dataset, traces: bool = False) -> Symbols:
 
 
 def digest(dataset: Dataset, symbols: Symbols | None = None) -> str:
-    """SHA-256 of the values and of where sequences break, whatever type or file held them.
+    """SHA-256 of the values, the breaks between sequences and any weights, whatever held them.
 
     `symbols` is `to_symbols(dataset)`, for a caller that has it. Without it the values are
     hashed as a signal.
     """
     sha = hashlib.sha256(dataset.offsets.astype("<i8").tobytes())
+    if dataset.weights is not None:
+        sha.update(b"weights" + dataset.weights.astype("<i8").tobytes())
     if symbols is not None:
         sha.update(json.dumps(to_plain(symbols.alphabet)).encode())
         for start, stop in spans(len(symbols)):

@@ -1,14 +1,22 @@
 """One shape for all data: what `ps.read` returns, and what every other input becomes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pfsastore.arrays import Array, Ints
 from pfsastore.errors import DataError
+
+
+class Part(NamedTuple):
+    """One of several files that were read as one: its name, and the span of its sequences."""
+
+    source: str
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +45,12 @@ class Dataset:
     """The file's name, without its folder."""
     notes: tuple[str, ...] = ()
     """What the reader chose and noticed, as sentences for the user."""
+    weights: Ints | None = None
+    """How often each sequence occurred; None for once each."""
+    read_options: Mapping[str, Any] | None = None
+    """The keywords, as JSON values, with which `ps.read` gives this data from its file again."""
+    parts: tuple[Part, ...] = ()
+    """The files, where several were read as one."""
 
     @property
     def offsets(self) -> Ints:
@@ -68,7 +82,7 @@ class Dataset:
         return self.take(np.asarray(chosen, dtype=np.int64))
 
     def take(self, chosen: Ints) -> "Dataset":
-        """The sequences at these positions, with their times and case ids."""
+        """The sequences at these positions, with their times, case ids and weights."""
         starts, lengths = self.offsets[chosen], np.diff(self.offsets)[chosen]
         bounds = np.concatenate([[0], np.cumsum(lengths)])
         rows = np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
@@ -82,7 +96,15 @@ class Dataset:
             channels=self.channels,
             rate=self.rate,
             source=self.source,
+            weights=None if self.weights is None else self.weights[chosen],
         )
+
+    def by_file(self) -> list["Dataset"]:
+        """The data of each file that was read; itself alone unless there were several."""
+        return [
+            replace(self.take(np.arange(start, stop)), source=name, read_options=self.read_options)
+            for name, start, stop in self.parts
+        ] or [self]
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._part(slice(None))) if self.bounds is None else self.sequences()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pfsastore.arrays import Array
-from pfsastore.data.dataset import Dataset
+from pfsastore.data.dataset import Dataset, Part
 from pfsastore.errors import DataError
 
 _KINDS = "Pass a string, a flat list, an array, a Series, or a list of lists or arrays."
@@ -50,6 +50,7 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
     times = [part.times for part in filled if part.times is not None]
     timed = len(times) == len(filled) and len({t.dtype.kind for t in times}) == 1
     ids = [part.case_ids for part in parts if part.case_ids is not None]
+    options = parts[0].read_options
     return Dataset(
         flat.values,
         np.concatenate([[0], np.cumsum(lengths)]),
@@ -61,7 +62,30 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         rate=parts[0].rate if len({part.rate for part in parts}) == 1 else None,
         source=", ".join(part.source for part in parts if part.source) or None,
         notes=tuple(note for part in parts for note in part.notes),
+        weights=_weights(parts),
+        read_options=options if all(part.read_options == options for part in parts) else None,
+        parts=_files(parts),
     )
+
+
+def _weights(parts: Sequence[Dataset]) -> Array | None:
+    if all(part.weights is None for part in parts):
+        return None
+    return np.concatenate(
+        [np.ones(len(p.offsets) - 1, np.int64) if p.weights is None else p.weights for p in parts]
+    )
+
+
+def _files(parts: Sequence[Dataset]) -> tuple[Part, ...]:
+    """The span of each file, if all the data came from files."""
+    files: list[Part] = []
+    for part in parts:
+        if part.source is None:
+            return ()
+        before = files[-1].stop if files else 0
+        own = part.parts or [Part(part.source, 0, len(part.offsets) - 1)]
+        files += [Part(name, before + start, before + stop) for name, start, stop in own]
+    return tuple(files)
 
 
 def _characters(text: str) -> Array:

@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
 import pfsastore as ps
-from pfsastore.data.coding import to_symbols
-from pfsastore.data.intake import as_dataset
+from pfsastore.data.coding import digest, to_symbols
+from pfsastore.data.intake import as_dataset, joined
 
 CODES = [0, 1, 1, 2, 0, 1, 2, 2, 0] * 20
 
@@ -111,3 +113,21 @@ def test_an_alphabet_makes_numbers_symbols():
 def test_the_digest_notices_values_and_breaks():
     variants = [[0, 1, 1], [0, 1, 0], [0, 2, 2], [[0, 1], [1]], "011", [0.0, 1.0, 1.0]]
     assert len({counted(data).provenance.data_digest for data in variants}) == len(variants)
+
+
+def test_weights_follow_their_sequences_and_change_the_digest():
+    plain = as_dataset([[0, 1], [1], [0]])
+    weighted = replace(plain, weights=np.array([5, 1, 7]))
+    assert weighted[[2, 0]].weights.tolist() == [7, 5]
+    assert joined([weighted, as_dataset([1, 1])]).weights.tolist() == [5, 1, 7, 1]
+    assert joined([plain, plain]).weights is None
+    assert digest(weighted) != digest(plain)
+
+
+def test_joined_files_can_be_told_apart():
+    a = replace(as_dataset([[0, 1], [1]]), source="a")
+    b = replace(as_dataset([1, 0, 0]), source="b")
+    data = joined([joined([a, b]), a])
+    assert data.parts == (("a", 0, 2), ("b", 2, 3), ("a", 3, 5))
+    assert [digest(one) for one in data.by_file()] == [digest(x) for x in (a, b, a)]
+    assert joined([a, as_dataset([1])]).parts == ()

@@ -108,7 +108,23 @@ def read(
     if not paths or not all(isinstance(one, str | os.PathLike) for one in paths):
         raise OptionError("That is no path.", "Give the name of a file, or a list of names.")
     parts = [_read_one(one, format, request, encoding) for one in paths]
-    return parts[0] if len(parts) == 1 else _joined_files(parts)
+    options = {
+        "column": list(request.columns) or None,
+        "case": request.case,
+        "time": False if time is False else list(request.time or ()) or None,
+        "format": format,
+        "fill": list(request.fill) or None,
+        "kind": request.kind,
+        "traces": request.traces or None,
+        "sheet": sheet,
+        "separator": separator,
+        "decimal": decimal,
+        "day_first": day_first,
+        "header": header,
+        "encoding": None if encoding == "utf-8" else encoding,
+    }
+    data = parts[0] if len(parts) == 1 else _joined_files(parts)
+    return replace(data, read_options={k: v for k, v in options.items() if v is not None})
 
 
 def _for_model(request: Request, like: Any) -> Request:
