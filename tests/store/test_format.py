@@ -23,7 +23,10 @@ DOCUMENTED = {
 
 @pytest.fixture
 def current(tmp_path):
-    return str(shutil.copy(FOLDER / f"{schema.REVISION}.sqlite", tmp_path / "current.db"))
+    path = shutil.copy(max(FOLDER.glob("*.sqlite")), tmp_path / "current.db")
+    with ps.open(path) as store:
+        store.upgrade()
+    return str(path)
 
 
 @pytest.mark.parametrize("kept", sorted(FOLDER.glob("*.sqlite")), ids=lambda path: path.stem)

@@ -17,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 REVISION_TABLE = "pfsa_revision"
 
 metadata = MetaData()
@@ -42,6 +42,12 @@ def _clustered(name: str, *parts: Any) -> Table:
 def _of_a_version() -> ForeignKeyConstraint:
     key = ["model_id", "number"]
     return ForeignKeyConstraint(key, [f"pfsa_versions.{name}" for name in key])
+
+
+def _of_a_member() -> list[Any]:
+    key = ["model_id", "member"]
+    parent = ForeignKeyConstraint(key, [f"pfsa_members.{name}" for name in key])
+    return [*map(_key, key), parent]
 
 
 def _where(condition: str) -> dict[str, Any]:
@@ -148,6 +154,37 @@ classes = _clustered(
     Column("coarse_state", Integer),
 )
 
+banks = _clustered(
+    "pfsa_banks",
+    _key("run_id", of="pfsa_runs"),
+    _key("place"),
+    *_required(_TEXT, "name", "digest"),
+)
+
+members = Table(
+    "pfsa_members",
+    metadata,
+    _key("model_id", of="pfsa_models"),
+    _key("member"),
+    *_required(_TEXT, "digest", "document"),
+    Index("pfsa_members_digest", "model_id", "digest", unique=True),
+)
+
+member_states = _clustered(
+    "pfsa_member_states", *_of_a_member(), _key("state"), *_required(_TEXT, "label")
+)
+
+member_transitions = _clustered(
+    "pfsa_member_transitions",
+    *_of_a_member(),
+    _key("source"),
+    _key("code"),
+    *_required(_TEXT, "symbol"),
+    *_required(Integer, "target"),
+    Column("count", BigInteger),
+    *_required(Double, "probability"),
+)
+
 aliases = _clustered(
     "pfsa_aliases",
     _key("model_id"),
@@ -203,6 +240,10 @@ _CONTENT = {
     "pfsa_states": "last_step state first_step node label context",
     "pfsa_transitions": "last_step source code first_step target_node count probability",
     "pfsa_classes": "step fine_state coarse_state",
+    "pfsa_banks": "place name digest",
+    "pfsa_members": "digest document",
+    "pfsa_member_states": "state label",
+    "pfsa_member_transitions": "source code symbol target count probability",
     "pfsa_aliases": "alias number",
     "pfsa_tags": "number tag value amount",
     "pfsa_notes": "number note",
