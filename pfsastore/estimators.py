@@ -20,6 +20,7 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.errors import DataError, PfsaError
 from pfsastore.learning.learn import learn
+from pfsastore.learning.methods import catalog
 from pfsastore.model.anomaly.cases import CaseJudge
 from pfsastore.model.anomaly.drift import Steps
 from pfsastore.model.anomaly.monitor import scores
@@ -123,7 +124,8 @@ class PfsaClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         """The symbolizer or the alphabet that `learn` gives all the rows together."""
         symbolizer = self.symbolizer
         if dataset.is_signal and symbolizer is None and self.alphabet is None:
-            symbolizer = default_symbolizer(dataset, self.method, self.seed)
+            kind = catalog.method(self.method).symbolizer
+            symbolizer = default_symbolizer(dataset, kind, self.seed)
         pooled = learn(
             dataset,
             "fixed",

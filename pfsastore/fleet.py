@@ -69,8 +69,7 @@ def learn_many(
     their own. With `store`, a path or URL, each worker saves its run under the series' name. A task
     that runs twice saves once; so does a whole call that is repeated with the same `key`.
     """
-    if options.get("method") is not None:
-        catalog.learner(options["method"])
+    catalog.method(options.get("method"))
     if store is not None and not isinstance(store, str | os.PathLike):
         raise OptionError("Workers cannot share an open store.", "Give its path or URL.")
     where = None if store is None else os.fspath(store)

@@ -30,7 +30,7 @@ def reduce(
         {"eta": eta, "max_states": max_states}
     )
     if method is not None:
-        catalog.learner(method)
+        catalog.method(method)
     rule = method or model.provenance.method
     evidence = None if data is None else Evidence.of(model, data)
     recorder, yardstick = begin(model), _yardstick(model, evidence)

@@ -60,14 +60,14 @@ def learn(
         symbolizer = model.symbolizer if symbolizer is None else symbolizer
         traces = model.mode == "traces" if traces is None else traces
         known = tuple(s for s in model.machine.alphabet if s is not END)
-    method = "auto" if method is None else method
-    options = catalog.resolved(method, options)
+    method = catalog.DEFAULT if method is None else method
+    entry, options = catalog.method(method), catalog.resolved(method, options)
     dataset = as_dataset(data, traces=bool(traces) and symbolizer is None)
     traces = dataset.traces if traces is None else traces
     if not len(dataset.values) and not (traces and dataset.bounds is not None and len(dataset)):
         raise DataError("The data is empty.", "Give at least one symbol or sample.")
     if symbolizer is None and alphabet is None and not known and dataset.is_signal:
-        symbolizer = default_symbolizer(dataset, method, seed)
+        symbolizer = default_symbolizer(dataset, entry.symbolizer, seed)
     symbolizer = _fitted(symbolizer, dataset)
 
     symbols = own_symbols(dataset, symbolizer, traces)
@@ -79,11 +79,11 @@ def learn(
     elif symbolizer is None and not traces:
         _refuse_ambiguous(symbols)
     refuse_empty(symbols)
-    mode = "traces" if traces else "jumps" if method == "jump" else "stream"
+    mode = "traces" if traces else entry.mode
     if mode == "jumps":
         symbols = symbols.without_repeats()
 
-    recorder = catalog.learner(method)(replace(symbols, executor=as_executor(executor)), **options)
+    recorder = entry.learn(replace(symbols, executor=as_executor(executor)), **options)
     provenance = Provenance(
         operation="learn",
         method=method,

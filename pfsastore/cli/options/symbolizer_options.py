@@ -53,13 +53,13 @@ class SymbolizerOptions(OptionGroup):
 
     def build(self, method: str | None = None, seed: int = 0) -> Symbolizer | None:
         """The symbolizer asked for, or None. `-k` alone sizes the default one of `method`."""
-        from pfsastore.symbolize.default import STAY_METHODS
+        from pfsastore.learning.methods import catalog
         from pfsastore.symbolize.kinds import KINDS
 
         given = [entry for entry in self._particular() if entry[3] is not None]
         if self.symbolizer is None and self.k is None and not given:
             return None
-        usual = Kind.gmm if method in STAY_METHODS else Kind.quantile
+        usual = Kind(catalog.method(method).symbolizer)
         kind = self.symbolizer or (given[0][1] if given else usual)
         for flag, owner, _, _ in given:
             if owner != kind:

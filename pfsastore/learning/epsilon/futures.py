@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pfsastore.arrays import Array, Ints
-from pfsastore.automaton.chain import closed_parts, transition_matrix
 from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
@@ -133,6 +132,8 @@ def recurrent(machine: Machine, symbols: Symbols | None) -> Machine:
     Given its data, only if that drops no more than the first few symbols of each sequence would:
     a longer stretch is behaviour to keep, though it never came back.
     """
+    from pfsastore.automaton.chain import closed_parts, transition_matrix
+
     most = np.inf if symbols is None else min(_SETTLING * len(symbols.starts), FEW * len(symbols))
     assert machine.counts is not None
     part, _ = closed_parts(transition_matrix(machine))

@@ -1,15 +1,37 @@
-"""The learning methods by name, and the checks of their options."""
+"""The table of learning methods, and the checks of their options."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from pfsastore import limits
 from pfsastore.errors import OptionError
+from pfsastore.learning.methods import auto, causal, dmarkov, dwell, fixed, jump, runs, tree
 from pfsastore.lineage.recorder import Recorder
 
-METHODS = ("auto", "dmarkov", "tree", "fixed", "causal", "jump", "dwell", "runs")
+
+class Method(NamedTuple):
+    """All that the rest of the package knows of a method."""
+
+    learn: Callable[..., Recorder]
+    """Takes the symbols. Its keyword parameters are the method's options."""
+    mode: str = "stream"
+    """How it reads data that is not traces: as a `stream`, or as `jumps` without repeats."""
+    symbolizer: str = "quantile"
+    """The kind of symbolizer that a signal gets when the user names none."""
+
+
+METHODS = {
+    "auto": Method(auto.learn),
+    "dmarkov": Method(dmarkov.learn),
+    "tree": Method(tree.learn),
+    "fixed": Method(fixed.learn),
+    "causal": Method(causal.learn),
+    "jump": Method(jump.learn, mode="jumps", symbolizer="gmm"),
+    "dwell": Method(dwell.learn, symbolizer="gmm"),
+    "runs": Method(runs.learn, symbolizer="gmm"),
+}
+DEFAULT = "auto"
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "depth": lambda name, value: limits.whole(name, value, 0, limits.MAX_DEPTH),
@@ -21,16 +43,15 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
 }
 
 
-def learner(method: str) -> Callable[..., Recorder]:
-    """The function `learn(symbols, *, options) -> Recorder` in the module of that name."""
-    if method not in METHODS:
-        raise OptionError(f"There is no method {method!r}.", f"Use one of {', '.join(METHODS)}.")
-    function: Callable[..., Recorder] = import_module(f"pfsastore.learning.methods.{method}").learn
-    return function
+def method(name: str | None) -> Method:
+    """The method of this name, or the default one."""
+    if name not in (None, *METHODS):
+        raise OptionError(f"There is no method {name!r}.", f"Use one of {', '.join(METHODS)}.")
+    return METHODS[name or DEFAULT]
 
 
-def defaults(method: str) -> dict[str, Any]:
-    parameters = inspect.signature(learner(method)).parameters.values()
+def defaults(name: str) -> dict[str, Any]:
+    parameters = inspect.signature(method(name).learn).parameters.values()
     return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 
@@ -40,12 +61,12 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _CHECKS[name](name, v) if name in _CHECKS else v for name, v in given.items()}
 
 
-def resolved(method: str, options: Mapping[str, Any]) -> dict[str, Any]:
+def resolved(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """Every option of a method, checked, with the defaults filled in."""
-    known, given = defaults(method), checked(options)
-    for name in given.keys() - known.keys():
+    known, given = defaults(name), checked(options)
+    for unknown in given.keys() - known.keys():
         raise OptionError(
-            f"The method {method} has no option {name!r}.",
+            f"The method {name} has no option {unknown!r}.",
             f"Its options are {', '.join(known) or 'none'}.",
         )
     return known | given
