@@ -19,7 +19,8 @@ _CACHED = 1 << 16  # values that stay in the processor's cache over a few passes
 def to_symbols(dataset: Dataset, traces: bool = False) -> Symbols:
     """The dataset in its own sorted alphabet. Floats are taken only if they are whole."""
     codes, alphabet = _factorize(dataset)
-    return Symbols.join(codes, dataset.offsets, (*alphabet, END) if traces else alphabet)
+    alphabet = (*alphabet, END) if traces else alphabet
+    return Symbols.join(codes, dataset.offsets, alphabet, weights=dataset.weights)
 
 
 def digest(dataset: Dataset, symbols: Symbols | None = None) -> str:

@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,16 @@ UNKNOWN = -2
 def code_type(n_symbols: int) -> type[np.int8] | type[np.int16]:
     """The smallest type for these codes, with room for END."""
     return np.int8 if n_symbols < 127 else np.int16
+
+
+class Shard(NamedTuple):
+    """A piece of the data that can be counted by itself."""
+
+    codes: Array
+    past: int
+    """How many of the codes only lead up to the piece."""
+    weights: Ints
+    """How often each code counts; empty if once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +49,8 @@ class Symbols:
     """The sample of each code, where repeats were removed."""
     executor: Executor | None = None
     """Where to count its shards, if not in this process."""
+    weights: Ints | None = None
+    """How often each sequence occurred, if not once."""
 
     @classmethod
     def join(
@@ -47,6 +60,7 @@ class Symbols:
         alphabet: Alphabet,
         origins: Ints | None = None,
         stride: int = 1,
+        weights: Ints | None = None,
     ) -> "Symbols":
         """Put the separators between sequences that `bounds` marks in `codes`."""
         origins = bounds[:-1] if origins is None else origins
@@ -55,7 +69,7 @@ class Symbols:
         elif len(bounds) > 2:
             codes = np.insert(codes, bounds[1:-1], GAP)
         starts = bounds[:-1] + np.arange(len(bounds) - 1)
-        return cls(readonly(codes), alphabet, starts, origins, stride)
+        return cls(readonly(codes), alphabet, starts, origins, stride, weights=weights)
 
     @property
     def traces(self) -> bool:
@@ -64,14 +78,30 @@ class Symbols:
     def __len__(self) -> int:
         return len(self.codes)
 
+    @property
+    def lengths(self) -> Ints:
+        """The number of codes in each sequence, with its separator."""
+        return np.diff(self.starts, append=len(self))
+
+    def weights_at(self, positions: Ints) -> Ints:
+        """How often the codes at these positions count."""
+        if self.weights is None:
+            return np.ones(len(positions), np.int64)
+        return self.weights[np.searchsorted(self.starts, positions, "right") - 1]
+
     def n_present(self) -> int:
-        """How many codes are symbols of the alphabet."""
+        """How many symbols of the alphabet the data stands for."""
+        if self.weights is not None:
+            return int(np.repeat(self.weights, self.lengths)[self.codes >= 0].sum())
         return sum(int(np.count_nonzero(self.codes[a:b] >= 0)) for a, b in spans(len(self)))
 
-    def shards(self, past: int, size: int) -> list[tuple[Array, int]]:
-        """The codes in pieces of `size`, each after up to `past` earlier codes, and how many."""
-        pieces = list(spans(len(self), size)) or [(0, 0)]
-        return [(self.codes[max(a - past, 0) : b], min(a, past)) for a, b in pieces]
+    def shards(self, past: int, size: int) -> list[Shard]:
+        """The codes in pieces of `size`, each after up to `past` earlier codes."""
+        weights = np.empty(0, np.int64)
+        if self.weights is not None:
+            weights = np.repeat(self.weights, self.lengths)
+        pieces = [(max(a - past, 0), a, b) for a, b in spans(len(self), size)] or [(0, 0, 0)]
+        return [Shard(self.codes[lead:b], a - lead, weights[lead:b]) for lead, a, b in pieces]
 
     def samples(self, positions: Ints | None = None) -> Ints:
         """The sample in the dataset to which each code (or each of `positions`) belongs.

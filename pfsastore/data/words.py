@@ -4,18 +4,20 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pfsastore import progress
 from pfsastore.arrays import Array, Ints, readonly
-from pfsastore.compiled import ZERO, kernel
-from pfsastore.data.symbols import GAP, Symbols
+from pfsastore.compiled import kernel
+from pfsastore.data.symbols import GAP, Shard, Symbols
 from pfsastore.errors import LimitError
 from pfsastore.threads import spread
 
-MAX_WORDS = 3_000_000
-_NO_END = -9
-_SHARD = 1 << 21
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+MAX_WORDS = 3_000_000  # their table then takes about 200 MB
+_NO_END = -9  # no code, and neither GAP nor UNKNOWN
+_SHARD = 1 << 21  # some milliseconds of counting, which outweigh handing it to a thread
+_MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
+_FIRST_BITS = 12  # the first hash table fits the processor's nearest caches
 
 
 class TooManyWordsError(LimitError):
@@ -55,17 +57,25 @@ def end_code(symbols: Symbols) -> int:
     return len(symbols.alphabet) - 1 if symbols.traces else _NO_END
 
 
-def _count_shard(length: int, n_symbols: int, end: int, shard: tuple[Array, int]) -> Words:
-    """Count the words that end in `codes[past:]`."""
-    codes, past = shard
+def _count_shard(length: int, n_symbols: int, end: int, shard: Shard) -> Words:
+    """Count the words that end in the shard, by a rolling key and an open hash table."""
+    codes, past, weights = shard
     if past < length:  # the data begins here, as if after a break
-        codes = np.concatenate([np.array([GAP if end == _NO_END else end], codes.dtype), codes])
-        past += 1
-    base = n_symbols + 1 if (n_symbols + 1) ** length < 2**64 else int(_MIX)
-    oldest = np.uint64(pow(base, length, 2**64))
+        lead = np.full(length, GAP if end == _NO_END else end, codes.dtype)
+        codes, past = np.concatenate([lead, codes]), past + length
+        weights = np.concatenate([weights[:1].repeat(length), weights])
     codes = readonly(codes)
-    keys, counts, places = _count(codes, past, length, end, np.uint64(base), oldest, MAX_WORDS)
-    _check(len(keys), length)
+    base = n_symbols + 1 if (n_symbols + 1) ** length < 2**64 else int(_MIX)
+    rolling = np.array([base, pow(base, length, 2**64), 0, 0], np.uint64)
+    keys, counts, places = np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64)
+    bits, t = _FIRST_BITS, 0
+    while t < len(codes):
+        table, where = np.zeros(2 << bits, np.uint64), np.empty(1 << bits, np.int64)
+        t = _fill(codes, weights, t, past, length, end, rolling, keys, counts, places, table, where)
+        used = np.flatnonzero(table[1::2] != 0)
+        keys, counts, places = table[2 * used], table[2 * used + 1].view(np.int64), where[used]
+        _check(len(keys), length)
+        bits += 3 if bits < 18 else 1
     return Words(_spell(codes, places, length, end), counts, keys)
 
 
@@ -90,61 +100,42 @@ def _sum(parts: list[Words]) -> Words:
     return Words(rows, np.add.reduceat(counts, first), keys[order[first]])
 
 
-@kernel
-def _count(
-    codes: Array, past: int, length: int, end: int, base: np.uint64, oldest: np.uint64, most: int
-) -> tuple[Array, Ints, Ints]:
-    """Key, count and one position of each word, by a rolling key and an open hash table.
-
-    It stops early once there are more than `most` words.
-    """
-    bits = ZERO + 12
-    table = np.zeros((1 << bits, 2), np.uint64)  # key, then position << 32 | count
-    key = np.uint64(0)
-    run = size = t = ZERO
-    while t < len(codes) and size <= most:
-        t, key, run, size = _fill(
-            codes, t, past, length, end, base, oldest, table, bits, key, run, size
-        )
-        if t < len(codes) and size <= most:
-            bits += 2 if bits < 22 else 1
-            table = _grown(table, bits)
-    keys, counts = np.empty(size, np.uint64), np.empty(size, np.int64)
-    places = np.empty(size, np.int64)
-    size = 0
-    for slot in range(len(table)):
-        if table[slot, 1]:
-            packed = np.int64(table[slot, 1])
-            keys[size], counts[size], places[size] = (
-                table[slot, 0],
-                packed & 0xFFFFFFFF,
-                packed >> 32,
-            )
-            size += 1
-    return keys, counts, places
-
-
-@kernel
+@kernel(steps=lambda codes, weights, start, *_: 2 * (len(codes) - start))
 def _fill(
     codes: Array,
+    weights: Ints,
     start: int,
     past: int,
     length: int,
     end: int,
-    base: np.uint64,
-    oldest: np.uint64,
+    rolling: Array,
+    keys: Array,
+    counts: Ints,
+    places: Ints,
     table: Array,
-    bits: int,
-    key: np.uint64,
-    run: int,
-    size: int,
-) -> tuple[int, np.uint64, int, int]:
-    """Count from `start` until the data ends or the table is too full to stay fast."""
+    where: Ints,
+) -> int:
+    """Put the words so far in an empty hash table, and count on from `start` until the data ends
+    or the table is too full to stay fast. Return the position reached.
+
+    A slot is a key and its count in `table`, and one position of the word in `where`. `rolling`
+    holds the base of the keys, its power for the oldest symbol, and between calls the last key and
+    the number of symbols since a break.
+    """
     # Unsigned, flat indices spare the checks for negative ones and the strides.
-    shift, mask, one = np.uint64(64 - bits), np.uint64(table.size - 1), np.uint64(1)
-    cells, room = table.reshape(-1), len(table) // (16 if bits <= 14 else 2)
+    one, shift, mask = np.uint64(1), np.uint64(64), np.uint64(len(table) - 1)
+    while len(where) >> (64 - np.int64(shift)) > 1:
+        shift -= one
+    for i in range(len(keys)):
+        slot = (keys[i] * _MIX) >> shift << one
+        while table[slot + one]:
+            slot = (slot + one + one) & mask
+        table[slot], table[slot + one], where[slot >> one] = keys[i], counts[i], places[i]
+    # A collision costs a mispredicted branch, so a table that fits the cache is kept sparse.
+    room = len(where) // (16 if len(where) <= 1 << 15 else 2) - len(keys)
+    base, oldest, key, run = rolling[0], rolling[1], rolling[2], np.int64(rolling[3])
     for t in range(start, len(codes)):
-        code = codes[np.uint64(t)]
+        code = np.int64(codes[np.uint64(t)])
         if code < 0:
             key, run = np.uint64(0), 0
             continue
@@ -157,37 +148,25 @@ def _fill(
             key, run = np.uint64(code + 1), 1
         if t < past:
             continue
+        weight = np.uint64(weights[np.uint64(t)]) if len(weights) else one
         slot = (word * _MIX) >> shift << one
-        while cells[slot] != word and cells[slot + one]:
+        while table[slot] != word and table[slot + one]:
             slot = (slot + one + one) & mask
-        if cells[slot + one]:
-            cells[slot + one] += one
+        if table[slot + one]:
+            table[slot + one] += weight
             continue
-        cells[slot], cells[slot + one], size = word, np.uint64((t << 32) + 1), size + 1
-        if size > room:
-            return t + 1, key, run, size
-    return len(codes), key, run, size
+        table[slot], table[slot + one], where[slot >> one], room = word, weight, t, room - 1
+        if room < 0:
+            rolling[2], rolling[3] = key, run
+            return t + 1
+    return len(codes)
 
 
-@kernel
-def _grown(table: Array, bits: int) -> Array:
-    grown = np.zeros((1 << bits, 2), np.uint64)
-    for old in range(len(table)):
-        if table[old, 1]:
-            slot = np.int64((table[old, 0] * _MIX) >> np.uint64(64 - bits))
-            while grown[slot, 1]:
-                slot = (slot + 1) & (len(grown) - 1)
-            grown[slot, 0], grown[slot, 1] = table[old, 0], table[old, 1]
-    return grown
-
-
-@kernel
 def _spell(codes: Array, places: Ints, length: int, end: int) -> Array:
-    rows = np.empty((len(places), length), codes.dtype)
-    for row in range(len(places)):
-        known = True
-        for back in range(length):
-            code = codes[places[row] - back] if known else GAP
-            rows[row, back] = max(code, GAP)
-            known = code >= 0 and (code != end or back == 0)
+    """The words that end at these places, newest symbol first."""
+    rows: Array = sliding_window_view(codes, length)[places + 1 - length, ::-1].copy()
+    breaks = rows < 0
+    breaks[:, 2:] |= rows[:, 1:-1] == end
+    broken = np.unique(np.flatnonzero(breaks) // length)
+    rows[broken] = np.where(np.logical_or.accumulate(breaks[broken], axis=1), GAP, rows[broken])
     return rows

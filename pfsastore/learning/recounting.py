@@ -9,7 +9,7 @@ from pfsastore.arrays import Array, Ints, readonly, spans
 from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
-from pfsastore.data.symbols import GAP, Symbols
+from pfsastore.data.symbols import GAP, Shard, Symbols
 from pfsastore.learning.contexts.context_tree import FEW, apportion
 from pfsastore.threads import spread
 
@@ -61,9 +61,9 @@ def _count(machine: Machine, symbols: Symbols) -> tuple[Ints, Ints]:
 
 
 def _count_shard(
-    tables: Tables, emitted: Array, shape: tuple[int, ...], shard: tuple[Array, int]
+    tables: Tables, emitted: Array, shape: tuple[int, ...], shard: Shard
 ) -> tuple[Ints, Ints]:
-    codes, past = shard
+    codes, past, weights = shard
     walker = Walker(tables)
     if past:  # a shard begins in no known state, and finds it from the symbols before
         walker.feed(np.append(np.array(GAP, codes.dtype), codes[:past]))
@@ -71,13 +71,14 @@ def _count_shard(
     for start, stop in spans(len(codes) - past, _PIECE):
         piece = readonly(codes[past + start : past + stop])
         rows = walker.feed(piece)[1]
-        _tally(piece, rows, emitted, int(walker.belief.argmax()), counts, targets)
+        times = weights[past + start : past + stop]
+        _tally(piece, times, rows, emitted, int(walker.belief.argmax()), counts, targets)
     return counts, targets
 
 
-@kernel
+@kernel(steps=lambda codes, *_: len(codes))
 def _tally(
-    codes: Array, rows: Array, emitted: Array, last: int, counts: Ints, targets: Ints
+    codes: Array, weights: Ints, rows: Array, emitted: Array, last: int, counts: Ints, targets: Ints
 ) -> None:
     for t in range(len(codes)):
         if codes[t] >= 0:
@@ -86,7 +87,7 @@ def _tally(
             if not counts[row, codes[t]]:
                 after = rows[t + 1] if t + 1 < len(codes) else last
                 targets[row, codes[t]] = max(after, ~after)
-            counts[row, codes[t]] += 1
+            counts[row, codes[t]] += weights[t] if len(weights) else 1
 
 
 def living(delta: Ints, counts: Ints) -> tuple[Array, Ints]:

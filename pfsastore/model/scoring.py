@@ -31,10 +31,12 @@ def bits(tables: Tables, symbols: Symbols) -> Floats:
 
 def log_loss(tables: Tables, symbols: Symbols) -> float:
     total, n = 0.0, 0
-    for _, piece in _pieces(tables, symbols):
+    for start, piece in _pieces(tables, symbols):
         part, present = float(piece.sum()), len(piece)
-        if np.isnan(part):
-            part, present = float(np.nansum(piece)), int(np.count_nonzero(~np.isnan(piece)))
+        if np.isnan(part) or symbols.weights is not None:
+            places = np.flatnonzero(~np.isnan(piece))
+            weights = symbols.weights_at(start + places)
+            part, present = float((piece[places] * weights).sum()), int(weights.sum())
         total, n = total + part, n + present
     if not n:
         raise DataError(

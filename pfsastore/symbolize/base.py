@@ -83,7 +83,8 @@ class Symbolizer(ABC):
         codes = parts[0] if len(parts) == 1 else np.concatenate(parts)
         alphabet = (*range(self.n_symbols), *[END] * traces)
         bounds = np.cumsum([0, *map(len, parts)])
-        return Symbols.join(codes, bounds, alphabet, signal.offsets[:-1] + self.offset, self.stride)
+        origins = signal.offsets[:-1] + self.offset
+        return Symbols.join(codes, bounds, alphabet, origins, self.stride, signal.weights)
 
     def require_fitted(self) -> None:
         if not self.fitted:

@@ -9,13 +9,13 @@ from pfsastore.data.symbols import Symbols
 from pfsastore.errors import LimitError
 
 
-def naive_words(sequences, length, end):
+def naive_words(sequences, weights, length, end):
     found = Counter()
-    for sequence in sequences:
+    for sequence, weight in zip(sequences, weights, strict=True):
         past = [] if end is None else [end]
         for code in sequence + past:
             if code >= 0:
-                found[(code, *past, *[-1] * length)[:length]] += 1
+                found[(code, *past, *[-1] * length)[:length]] += weight
             past = [code, *past[:length]] if code >= 0 else []
     return found
 
@@ -27,12 +27,14 @@ def test_counts_match_the_twin_however_the_data_is_sharded(seed, monkeypatch):
     monkeypatch.setattr(words, "_SHARD", int(rng.choice([7, 100, 10_000])))
     bounds = np.sort([0, 1500, *rng.integers(1500, size=rng.choice([0, 3, 200]))])
     codes = np.where(rng.random(1500) < 0.01, -1, rng.integers(k, size=1500)).astype(np.int8)
-    found = words.count_words(Symbols.join(codes, bounds, (*range(k), *[END] * traces)), length)
+    weights = rng.integers(1, 10**10, len(bounds) - 1) if seed % 3 else None
+    symbols = Symbols.join(codes, bounds, (*range(k), *[END] * traces), weights=weights)
+    found = words.count_words(symbols, length)
     sequences = [part.tolist() for part in np.split(codes, bounds[1:-1])]
     rows = list(map(tuple, found.rows.tolist()))
     assert len(set(rows)) == len(rows)
     assert dict(zip(rows, found.counts, strict=True)) == naive_words(
-        sequences, length, k if traces else None
+        sequences, symbols.weights_at(symbols.starts), length, k if traces else None
     )
 
 
