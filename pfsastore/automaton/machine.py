@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from pfsastore.arrays import Array, Floats, Ints, frozen
 from pfsastore.automaton import checks
+from pfsastore.automaton.labels import readable_labels
 from pfsastore.data.alphabet import END, Alphabet, as_alphabet, spell
 from pfsastore.display import Displayed
 from pfsastore.errors import MachineError
@@ -45,7 +46,8 @@ class Machine(Displayed):
     counts: Ints | None
     state_ids: tuple[int, ...]
     """A rising id for each row. It stays the same until its state is split or merged."""
-    labels: tuple[str, ...]
+    stored_labels: tuple[str, ...]
+    """The labels as they were given. Stores and exports keep these; people are shown `labels`."""
     contexts: tuple[Context | None, ...]
     """For a state that stands for one recent word: its codes, oldest first. Else None."""
 
@@ -98,7 +100,7 @@ class Machine(Displayed):
             labels = spell((word for word in words if word is not None), self.alphabet)
         names = tuple(map(str, labels))
         checks.one_for_each_state("labels", names, self.n_states)
-        self.__dict__.update(state_ids=tuple(ids.tolist()), labels=names, contexts=words)
+        self.__dict__.update(state_ids=tuple(ids.tolist()), stored_labels=names, contexts=words)
 
     @classmethod
     def from_counts(
@@ -119,9 +121,20 @@ class Machine(Displayed):
         """The row of the state in which a trace starts; None for a stream."""
         return int(self.delta[:, -1].max()) if self.alphabet[-1] is END else None
 
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """A readable label for each row, distinct within this machine."""
+        return readable_labels(self)
+
+    def label(self, state: int) -> str:
+        """The label of the state with this id."""
+        return self.labels[self.row(state)]
+
     def row(self, state: int | str) -> int:
         """The row of a state, given its id or its label."""
-        names: tuple[Any, ...] = self.labels if isinstance(state, str) else self.state_ids
+        names: tuple[Any, ...] = self.state_ids
+        if isinstance(state, str):
+            names = self.labels if state in self.labels else self.stored_labels
         if names.count(state) == 1:
             return names.index(state)
         listed = ", ".join(map(str, self.state_ids[:12])) + ", ..." * (self.n_states > 12)
@@ -202,7 +215,8 @@ class Machine(Displayed):
         return repr(self.alphabet), self.delta.tobytes(), self.morph.tobytes(), counts
 
     def _names(self) -> dict[str, Any]:
-        return {"state_ids": self.state_ids, "labels": self.labels, "contexts": self.contexts}
+        labels = self.stored_labels
+        return {"state_ids": self.state_ids, "labels": labels, "contexts": self.contexts}
 
     def identical(self, other: Machine) -> bool:
         """Equal, and with the same ids, labels and contexts too."""

@@ -152,7 +152,7 @@ def _finer(
         delta,
         counts,
         state_ids=[machine.state_ids[other] for other in others] + list(ids),
-        labels=[machine.labels[other] for other in others] + spell(new, machine.alphabet),
+        labels=[machine.stored_labels[other] for other in others] + spell(new, machine.alphabet),
         contexts=contexts,
     )
     return finer, ids

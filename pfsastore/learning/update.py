@@ -61,6 +61,6 @@ def _widened(machine: Machine, symbols: Alphabet) -> Machine:
         delta,
         counts,
         state_ids=machine.state_ids,
-        labels=machine.labels,
+        labels=machine.stored_labels,
         contexts=[word and tuple(codes[code] for code in word) for word in machine.contexts],
     )

@@ -56,7 +56,7 @@ class Genealogy:
         return list(np.cumsum(change)[:-1].tolist())
 
     def _names(self) -> tuple[list[str], list[Context | None]]:
-        labels, contexts = list(self.finest.labels), list(self.finest.contexts)
+        labels, contexts = list(self.finest.stored_labels), list(self.finest.contexts)
         if self.splits:
             for fine in self._classes:
                 contexts.append((contexts[fine[0]] or ())[1:])

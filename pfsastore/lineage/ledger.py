@@ -61,7 +61,7 @@ class Ledger:
         counts = machine.counts
         return cls(
             machine.alphabet,
-            StateRows(ids, nodes, at, at, machine.labels, machine.contexts),
+            StateRows(ids, nodes, at, at, machine.stored_labels, machine.contexts),
             TransitionRows(
                 ids[rows],
                 symbols,

@@ -35,7 +35,7 @@ def _seen(version, model, symbols_of):
         ],
         "mode": model.mode,
         "alphabet": repr(machine.alphabet),
-        "states": repr([machine.state_ids, machine.labels, machine.contexts]),
+        "states": repr([machine.state_ids, machine.stored_labels, machine.contexts]),
         "delta": machine.delta.tolist(),
         "morph": machine.morph.tolist(),
         "counts": None if machine.counts is None else machine.counts.tolist(),

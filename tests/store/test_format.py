@@ -54,7 +54,12 @@ def test_the_recipes(current, store, url):
     )
     machine, prod = store.load("pump:3").machine, store.version("pump@prod")
     assert labelled == [
-        (machine.labels[q], str(symbol), machine.labels[machine.delta[q, s]], machine.morph[q, s])
+        (
+            machine.stored_labels[q],
+            str(symbol),
+            machine.stored_labels[machine.delta[q, s]],
+            machine.morph[q, s],
+        )
         for q in range(machine.n_states)
         for s, symbol in enumerate(machine.alphabet)
         if machine.delta[q, s] >= 0

@@ -41,7 +41,7 @@ def test_every_version_loads_as_it_was_through_branches_and_rollbacks(store, url
         assert shown(edges) == sorted(
             (a, str(s), b, e["count"], e["probability"]) for a, b, s, e in graph
         )
-        assert shown(states) == list(zip(machine.state_ids, machine.labels, strict=True))
+        assert shown(states) == list(zip(machine.state_ids, machine.stored_labels, strict=True))
         assert shown(classes) == sorted((c, f) for c, fine in step.classes.items() for f in fine)
     assert store.verify() == []
     assert set(store.lineage("m").edges) == {(p, n) for n, (_, _, p) in expected.items() if p}

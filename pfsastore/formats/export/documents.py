@@ -136,7 +136,7 @@ def _machine_record(machine: Machine) -> Record:
     cells = rows, symbols = np.nonzero(machine.delta >= 0)
     return {
         "alphabet": to_plain(machine.alphabet),
-        "states": {"id": ids.tolist(), "label": machine.labels, "context": machine.contexts},
+        "states": {"id": ids.tolist(), "label": machine.stored_labels, "context": machine.contexts},
         "transitions": {
             "source": ids[rows].tolist(),
             "symbol": symbols.tolist(),

@@ -49,7 +49,7 @@ def transitions(machine: Machine) -> Iterator[tuple[int, int, int, float]]:
 
 def _nodes(machine: Machine) -> Iterator[tuple[int, Record]]:
     for row, share in enumerate(machine.stationary.tolist()):
-        facts = {"label": spelt(machine.labels[row]), "stationary": share}
+        facts = {"label": spelt(machine.stored_labels[row]), "stationary": share}
         facts |= {"start": row == machine.start, "context": json.dumps(machine.contexts[row])}
         yield machine.state_ids[row], facts
 

@@ -187,7 +187,10 @@ def is_copy(start: Machine, base: Machine) -> bool:
     """Whether a run's starting machine is `base`, perhaps with more symbols that it never emits."""
     column = {repr(symbol): code for code, symbol in enumerate(start.alphabet)}
     codes = [column.get(repr(symbol), -1) for symbol in base.alphabet]
-    if -1 in codes or (start.state_ids, start.labels) != (base.state_ids, base.labels):
+    if -1 in codes or (start.state_ids, start.stored_labels) != (
+        base.state_ids,
+        base.stored_labels,
+    ):
         return False
     if start.counts is None or base.counts is None:
         same_counts = start.counts is base.counts

@@ -1,0 +1,108 @@
+"""Labels that a person can read, and that tell a machine's states apart.
+
+A state's stored label is fixed when the state is made. That of a merged state lists its members'
+and is cut off, which may leave nothing. Such a state is labelled by the symbols that usually lead
+to it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pfsastore.arrays import Ints
+from pfsastore.data.alphabet import END, are_characters
+
+if TYPE_CHECKING:
+    from pfsastore.automaton.machine import Machine
+
+CUT = "…"
+# The most symbols in a derived label: about what fits a box of a picture.
+_MOST_CHARACTERS, _MOST_WORDS = 14, 3
+
+
+def readable_labels(machine: Machine) -> tuple[str, ...]:
+    """A distinct label for each state: the stored one, unless that is blank or was cut off."""
+    labels = list(machine.stored_labels)
+    for row in [row for row, label in enumerate(labels) if CUT in label]:
+        named_by_user = machine.counts is None and "|" not in labels[row]
+        if machine.contexts[row] is None and not named_by_user:
+            labels[row] = _whole_members(labels[row])
+    if "" in labels:
+        rows = [row for row, label in enumerate(labels) if not label]
+        for row, label in zip(rows, _derived(machine, rows), strict=True):
+            labels[row] = label
+    while len(set(labels)) < len(labels):
+        times = Counter(labels)
+        labels = [
+            f"{label} #{state}" if times[label] > 1 else label
+            for label, state in zip(labels, machine.state_ids, strict=True)
+        ]
+    return tuple(labels)
+
+
+def _whole_members(label: str) -> str:
+    """The members that a cut left whole. A path from the start, `^` or `q`, does not count: it is
+    the shortest way to its state, and seldom the usual one."""
+    members = label[: label.index(CUT)].rpartition("|")[0]
+    from_start = label.startswith(("^", "q ", "q|"))
+    return f"{members}|{CUT}" if members and not from_start else ""
+
+
+def _derived(machine: Machine, rows: list[int]) -> list[str]:
+    """For these states, the end of the usual way in, as in `…triage > blood test`."""
+    names = ["^" if symbol is END else str(symbol) for symbol in machine.alphabet]
+    characters = are_characters(machine.alphabet)
+    sources, codes = _usual_ways_in(machine)
+    lengths = _telling_lengths(
+        machine, sources, codes, _MOST_CHARACTERS if characters else _MOST_WORDS
+    )
+    labels = []
+    for row in rows:
+        word, state = [], row
+        while len(word) < lengths[row] and state >= 0 and codes[state] >= 0:
+            word.append(codes[state])
+            state = sources[state]
+        text = ("" if characters else " > ").join(names[code] for code in reversed(word))
+        whole = word and machine.alphabet[word[-1]] is END
+        labels.append(text if whole else CUT + text if word else f"q{machine.state_ids[row]}")
+    return labels
+
+
+def _usual_ways_in(machine: Machine) -> tuple[Ints, Ints]:
+    """For each state, the source row and the symbol of its most telling entry; -1 for none.
+
+    That is the transition with the most flow, weighted by the share of its symbol that comes here.
+    A loop counts only if there is no other way in. The past ends at the start of a trace.
+    """
+    rows, codes = np.nonzero(machine.morph > 0)
+    targets = machine.delta[rows, codes]
+    flows = machine.flows[rows, codes] + 1e-12  # a transient state has a way in too
+    entries = targets * len(machine.alphabet) + codes
+    weights = flows * np.bincount(entries, flows)[entries] / np.bincount(codes, flows)[codes]
+    order = np.lexsort((-weights, rows == targets))
+    entered, first = np.unique(targets[order], return_index=True)
+    sources, symbols = np.full((2, machine.n_states), -1)
+    sources[entered], symbols[entered] = rows[order[first]], codes[order[first]]
+    if machine.start is not None:
+        sources[machine.start], symbols[machine.start] = -1, len(machine.alphabet) - 1
+    return sources, symbols
+
+
+def _telling_lengths(machine: Machine, sources: Ints, codes: Ints, most: int) -> Ints:
+    """How many symbols each state needs. Of the states whose ways in end alike, the most visited
+    takes that ending, and the others go one symbol further back."""
+    lengths = np.full(machine.n_states, most)
+    rows = back = np.argsort(-machine.stationary, kind="stable")
+    endings = np.zeros(len(rows), np.int64)
+    for length in range(1, most):
+        older = np.where(back < 0, 0, codes[back] + 1)
+        _, first, endings = np.unique(
+            endings * (len(machine.alphabet) + 1) + older, return_index=True, return_inverse=True
+        )
+        lengths[rows[first]] = length
+        back = np.where(back < 0, -1, sources[back])
+        rows, back, endings = (np.delete(column, first) for column in (rows, back, endings))
+    return lengths
