@@ -39,6 +39,9 @@ class Model(Displayed):
     _: KW_ONLY
     mode: str = ""
     """`stream`, `traces` or `jumps`. Left out, it is `traces` if the alphabet ends with END."""
+    bank: Mapping[str, Model] = field(default_factory=dict, hash=False, repr=False)
+    """For a signal, small machines on each channel at several scales and between channels. Each
+    is a model whose `Filtered` symbolizer says what it reads."""
     calibration: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
     """What was measured on the training data for anomalies and forecasts, as JSON values."""
     provenance: Provenance = field(default_factory=Provenance, compare=False, repr=False)

@@ -10,13 +10,14 @@ from pfsastore.arrays import Array, Floats
 from pfsastore.errors import DataError, OptionError
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.cells import Edges, Quantile, Uniform
+from pfsastore.symbolize.filtered import Filtered
 from pfsastore.symbolize.mixture import GmmWindows
 from pfsastore.symbolize.sax import Sax
 from pfsastore.symbolize.sfnn import Sfnn
 from pfsastore.symbolize.wavelet import Wavelet
 
 KINDS: dict[str, type[Symbolizer]] = {
-    cls.kind: cls for cls in (Edges, Uniform, Quantile, Sax, Wavelet, GmmWindows, Sfnn)
+    cls.kind: cls for cls in (Edges, Uniform, Quantile, Sax, Wavelet, GmmWindows, Sfnn, Filtered)
 }
 
 
@@ -54,6 +55,8 @@ def _check(symbolizer: Symbolizer, arrays: Mapping[str, Floats]) -> None:
     else:
         names = ["edges", *["taps", "scales"] * isinstance(symbolizer, Wavelet)]
         shapes = {name: (arrays[name].size,) for name in names}
+        if isinstance(symbolizer, Filtered) and symbolizer.driver is not None:
+            shapes |= dict.fromkeys(("knots", "response"), (arrays["knots"].size,))
     if {name: array.shape for name, array in arrays.items()} != shapes:
         raise ValueError(f"its arrays should have the shapes {shapes}")
     if not all(np.isfinite(array).all() for array in arrays.values()):

@@ -1,0 +1,201 @@
+"""The symbolizer of a bank's members: cells of one channel's means or of their differences."""
+
+from typing import Any
+
+import numpy as np
+
+from pfsastore import limits
+from pfsastore.arrays import Array, Floats, Ints, scratch, spans
+from pfsastore.compiled import kernel
+from pfsastore.data.alphabet import END
+from pfsastore.data.dataset import Dataset
+from pfsastore.data.symbols import Symbols, code_type
+from pfsastore.errors import DataError
+from pfsastore.symbolize.base import Symbolizer, as_signal
+from pfsastore.symbolize.cells import cut, equal_frequency_edges
+
+_LONGEST = 1 << 20  # bounds the samples that a monitor must hold for one symbol
+_KNOTS = 16  # enough to follow a curve that turns a few times
+_RESOLUTION = 2.0**-16  # of a channel's spread; values that differ by less differ by rounding
+
+
+class Filtered(Symbolizer):
+    """`k` equally filled cells of a filtered channel, with a symbol every `scale` samples.
+
+    The filter is the mean of the last `scale` samples of `channel`, differenced `order` times at
+    `lag` samples, which is `scale` unless given. With a `driver`, what that other channel
+    predicts from `delay` samples earlier is subtracted, so that only their disagreement is left.
+
+    >>> rises = Filtered(scale=2, order=1, k=2).fit([0.0, 0, 1, 1, 0, 0, 1, 1])
+    >>> rises.series([0.0, 2, 5, 5, 1, 1]).tolist(), rises.transform([0.0, 2, 5, 5, 1, 1]).tolist()
+    ([4.0, -4.0], [1, 0])
+    """
+
+    kind = "filtered"
+
+    def __init__(
+        self,
+        channel: int = 0,
+        scale: int = 1,
+        order: int = 0,
+        lag: int | None = None,
+        driver: int | None = None,
+        delay: int = 0,
+        k: int = 8,
+    ) -> None:
+        self.channel = limits.whole("channel", channel)
+        self.scale = limits.whole("scale", scale, 1, _LONGEST)
+        self.order = limits.whole("order", order, 0, 2)
+        self.lag = limits.whole("lag", self.scale if lag is None else lag, 1, _LONGEST)
+        self.driver = None if driver is None else limits.whole("driver", driver)
+        self.delay = limits.whole("delay", delay, 0, _LONGEST)
+        names = "channel", "scale", "order", "lag", "driver", "delay"
+        k = limits.whole("k", k, 1, limits.MAX_SYMBOLS)
+        super().__init__(**{name: getattr(self, name) for name in names}, k=k)
+
+    @property
+    def edges(self) -> Floats:
+        self.require_fitted()
+        return self.arrays["edges"]
+
+    @property
+    def n_symbols(self) -> int:
+        return len(self.edges) + 1
+
+    @property
+    def offset(self) -> int:
+        return self.scale - 1 + self.order * self.lag + self.delay
+
+    @property
+    def stride(self) -> int:
+        return self.scale
+
+    def series(self, signal: Any) -> Floats:
+        """The value that each symbol is cut from, or NaN. Several sequences come end to end."""
+        dataset = as_signal(signal)
+        return self._series(dataset.values, self.ends(dataset.offsets)[0])
+
+    def ends(self, bounds: Ints) -> tuple[Ints, Ints]:
+        """The sample of each symbol of these sequences, and the bounds of their symbols."""
+        lengths = np.maximum(-((self.offset - np.diff(bounds)) // self.scale), 0)
+        firsts = np.append(0, lengths.cumsum())
+        shifts = bounds[:-1] + self.offset - firsts[:-1] * self.scale
+        return np.repeat(shifts, lengths) + np.arange(firsts[-1]) * self.scale, firsts
+
+    def symbols(self, signal: Dataset, traces: bool = False) -> Symbols:
+        if signal.bounds is None:
+            return super().symbols(signal, traces)
+        ends, bounds = self.ends(signal.offsets)
+        codes = cut(self._series(as_signal(signal).values, ends), self.edges)
+        alphabet = (*range(self.n_symbols), *[END] * traces)
+        return Symbols.join(codes, bounds, alphabet, signal.offsets[:-1] + self.offset, self.scale)
+
+    def _codes(self, values: Array) -> Array:
+        ends = range(self.offset, len(values), self.scale)
+        codes = scratch(len(ends), code_type(self.n_symbols))
+        for start, stop in spans(len(ends), max(1, _LONGEST // self.scale)):
+            piece = values[ends[start] - self.offset : ends[stop - 1] + 1]
+            codes[start:stop] = cut(self._series(piece, self.positions(len(piece))), self.edges)
+        return codes
+
+    def _series(self, values: Array, ends: Ints) -> Floats:
+        series = self._filter(values, self.channel, ends)
+        if self.driver is not None:
+            self.require_fitted()
+            cause = self._filter(values, self.driver, ends - self.delay)
+            _subtract_response(series, cause, self.arrays["knots"], self.arrays["response"])
+        return series
+
+    def _filter(self, values: Array, channel: int, ends: Ints) -> Floats:
+        table = values[:, None] if values.ndim == 1 else values
+        if channel >= table.shape[1]:
+            raise DataError(
+                f"The model reads channel {channel}, and the data has only {table.shape[1]}.",
+                "Give the channels that it was learnt from.",
+            )
+        column = np.array(table[:, channel], np.float64)
+        return _filter_all(column, ends, self.scale, self.order, self.lag)
+
+    def _fit(self, signal: Dataset) -> dict[str, Array]:
+        ends, arrays = self.ends(signal.offsets)[0], {}
+        series = self._filter(signal.values, self.channel, ends)
+        if self.driver is not None:
+            cause = self._filter(signal.values, self.driver, ends - self.delay)
+            arrays = _fit_response(cause, series)
+            series = self.with_arrays(arrays)._series(signal.values, ends)
+        series = _present(series)
+        step = resolution(signal.values.reshape(len(signal.values), -1)[:, self.channel])
+        rounded = np.rint(series / step) * step
+        return arrays | {"edges": equal_frequency_edges(rounded, self.params["k"])}
+
+
+def resolution(values: Array) -> float:
+    """A power of two, below which a difference between filtered values is a rounding error."""
+    sample = values[:: len(values) // 1024 + 1].astype(np.float64)
+    sample = np.sort(sample[np.isfinite(sample)])
+    if not len(sample):
+        return 1.0
+    low, high = sample[[len(sample) // 50, -1 - len(sample) // 50]].tolist()
+    least = max((high / 2 - low / 2) * _RESOLUTION, max(-low, high) * 2.0**-44, 1e-150)
+    return float(2.0 ** np.ceil(np.log2(least)))
+
+
+def _present(values: Floats) -> Floats:
+    values = values[np.isfinite(values)]
+    if not len(values):
+        raise DataError("The signal has no values to fit to.", "Give a longer signal.")
+    return values
+
+
+def _fit_response(cause: Floats, effect: Floats) -> dict[str, Array]:
+    """The medians of both in equally filled cells of the cause: a curve that outliers leave be."""
+    both = np.isfinite(cause) & np.isfinite(effect)
+    cause, effect = _present(cause[both]), effect[both]
+    cells = cut(cause, equal_frequency_edges(cause, min(_KNOTS, len(cause) // 64 + 2)))
+    chosen = [cells == cell for cell in range(cells.max() + 1)]
+    return {
+        "knots": np.array([np.median(cause[cell]) for cell in chosen]),
+        "response": np.array([np.median(effect[cell]) for cell in chosen]),
+    }
+
+
+@kernel
+def filter_at(values: Floats, end: int, scale: int, order: int, lag: int) -> float:
+    """The filter's value at sample `end`, or NaN if a sample that it needs is missing."""
+    result, weight = 0.0, 1.0
+    for back in range(order + 1):
+        total, last = 0.0, end - back * lag
+        for t in range(last - scale + 1, last + 1):
+            total += values[np.uint64(t)]
+        result += weight * total
+        weight *= (back - order) / (back + 1)  # binomial coefficients, of alternating sign
+    return result / scale
+
+
+@kernel
+def response_at(cause: float, knots: Floats, response: Floats) -> float:
+    """Linear between the knots, and beyond them along the line through the two outermost."""
+    last = len(knots) - 1
+    if last == 0:
+        return float(response[0] + 0.0 * cause)
+    low, high = 0, last
+    if knots[0] <= cause <= knots[last]:
+        while low + 1 < last and knots[low + 1] <= cause:
+            low += 1
+        high = low + 1
+    slope = (response[high] - response[low]) / (knots[high] - knots[low])
+    return float(response[low] + slope * (cause - knots[low]))
+
+
+@kernel(steps=lambda values, ends, scale, order, lag: len(ends) * (scale + 1) * (order + 1))
+def _filter_all(values: Floats, ends: Ints, scale: int, order: int, lag: int) -> Floats:
+    series = np.empty(len(ends))
+    for i in range(len(ends)):
+        series[i] = filter_at(values, ends[i], scale, order, lag)
+    return series
+
+
+@kernel(steps=lambda series, cause, knots, response: len(series) * len(knots))
+def _subtract_response(series: Floats, cause: Floats, knots: Floats, response: Floats) -> None:
+    for i in range(len(series)):
+        series[i] -= response_at(cause[i], knots, response)
