@@ -1,6 +1,6 @@
 """`ps.learn`: from any data to a run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError, OptionError, option
+from pfsastore.learning.bank import learn_bank
 from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run
 from pfsastore.model.anomaly.calibration import calibrate
@@ -37,6 +38,7 @@ def learn(
     alphabet: Iterable[Any] | None = None,
     traces: bool | None = None,
     like: Model | Machine | Run | None = None,
+    bank: bool | None = None,
     seed: int = 0,
     executor: Any = None,
     **options: Any,
@@ -47,15 +49,19 @@ def learn(
     `symbolizer` turns into symbols; an unfitted one is fitted first. `alphabet` says that the data
     is symbols, and lists them. With `traces`, each sequence has a start and an end. `like` takes
     the symbolizer, symbols, mode, method and options of another model. An `executor`, or a Dask
-    client, counts a long series in shards.
+    client, counts a long series in shards. `bank` says whether to learn the bank of a signal too;
+    unless told, it is learnt when no symbolizer is named, or `like` has one.
 
     >>> learn("abc" * 100).machine.n_states
     3
     """
     seed = limits.whole("seed", seed)
     known: Alphabet = ()
+    members: Mapping[str, Model] = {}
+    default = symbolizer is None
     if like is not None:
         model = as_model(like)
+        members, default = model.bank, default and bool(model.bank)
         method, options = _method_like(model, method, options)
         symbolizer = model.symbolizer if symbolizer is None else symbolizer
         traces = model.mode == "traces" if traces is None else traces
@@ -94,7 +100,14 @@ def learn(
         source=dataset.source,
         details=recorder.details,
     )
-    model = Model(recorder.machine, symbolizer, mode=mode, provenance=provenance)
+    if bank and (symbolizer is None or traces):
+        raise OptionError(
+            "A bank is learnt from a signal, not from symbols or traces.",
+            "Leave out " + option("bank") + ".",
+        )
+    banked = bank or (bank is None and default and symbolizer is not None and not traces)
+    members = learn_bank(dataset, members) if banked else {}
+    model = Model(recorder.machine, symbolizer, mode=mode, bank=members, provenance=provenance)
     return recorder.run(calibrated(model, dataset, symbols))
 
 

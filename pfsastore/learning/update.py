@@ -1,6 +1,5 @@
 """`ps.update`: add new data to a model's counts."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,10 @@ import numpy as np
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import Alphabet, in_order
 from pfsastore.errors import OptionError
+from pfsastore.learning.bank import extended
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.recounting import count_on, restricted
 from pfsastore.lineage.run import Run
-from pfsastore.model.anomaly.calibration import extend
 from pfsastore.model.model import as_model
 
 
@@ -42,8 +41,7 @@ def update(model: Any, data: Any) -> Run:
     recorder.details["skipped"] = symbols.n_present() - added
     recorder.stop_reason = "the new data is counted"
     run = finish(recorder, model, "update", evidence)
-    calibration = {**model.calibration, **extend(run.model, evidence.dataset, symbols)}
-    return recorder.run(replace(run.model, calibration=calibration), run.base)
+    return recorder.run(extended(run.model, evidence.dataset, symbols), run.base)
 
 
 def _widened(machine: Machine, symbols: Alphabet) -> Machine:

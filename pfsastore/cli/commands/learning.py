@@ -60,6 +60,10 @@ def learn(
         ),
     ] = None,
     options: MethodOptions,
+    bank: Annotated[
+        bool | None,
+        _option("--bank/--no-bank", help="Learn a signal's bank too: yes, with default symbols."),
+    ] = None,
     seed: Annotated[int, _option(help="The seed of anything random.")] = 0,
     reading: ReadOptions,
     symbols: SymbolizerOptions,
@@ -89,6 +93,7 @@ def learn(
             else _alphabet(alphabet, data.values.dtype.kind in "iuf"),
             traces=traces or None,
             like=model,
+            bank=bank,
             seed=seed,
             **vars(options),
         )
