@@ -3,7 +3,7 @@
 import math
 from numbers import Integral, Real
 
-from pfsastore.errors import LimitError, OptionError
+from pfsastore.errors import LimitError, OptionError, option
 
 MAX_SYMBOLS = 10_000
 MAX_DEPTH = 64
@@ -16,9 +16,13 @@ MAX_SAMPLE = 1_000_000_000
 def whole(name: str, value: object, least: int = 0, most: int | None = None) -> int:
     """Return an option as an int, or say what is wrong with it."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise OptionError(f"{name} is {value!r}.", f"Give a whole number of at least {least}.")
+        raise OptionError(
+            option(name) + f" is {value!r}.", f"Give a whole number of at least {least}."
+        )
     if most is not None and int(value) > most:
-        raise LimitError(f"{name} is {int(value):,}, past the limit of {most:,}.", "Give less.")
+        raise LimitError(
+            option(name) + f" is {int(value):,}, past the limit of {most:,}.", "Give less."
+        )
     return int(value)
 
 
@@ -29,7 +33,7 @@ def real(name: str, value: object, least: float = 0.0, most: float = math.inf) -
         if math.isfinite(number) and least <= number <= most:
             return number
     span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
-    raise OptionError(f"{name} is {value!r}.", f"Give a number {span}.")
+    raise OptionError(option(name) + f" is {value!r}.", f"Give a number {span}.")
 
 
 def check_alphabet_size(n_symbols: int) -> None:

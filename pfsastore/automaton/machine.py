@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,17 @@ if TYPE_CHECKING:
     import networkx as nx
 
 Context = tuple[int, ...]
+
+
+class Transition(NamedTuple):
+    """An edge of a machine, from one row to another, on a position in the alphabet."""
+
+    source: int
+    code: int
+    target: int
+    probability: float
+    times: int | None
+    """Its count, if the machine was learnt."""
 
 
 def row_entropies(rows: Array) -> Floats:
@@ -116,10 +127,22 @@ class Machine(Displayed):
     def n_states(self) -> int:
         return len(self.delta)
 
+    @property
+    def traces(self) -> bool:
+        """Whether this is a machine of traces, whose alphabet ends with END, or of a stream."""
+        return self.alphabet[-1] is END
+
     @cached_property
     def start(self) -> int | None:
         """The row of the state in which a trace starts; None for a stream."""
-        return int(self.delta[:, -1].max()) if self.alphabet[-1] is END else None
+        return int(self.delta[:, -1].max()) if self.traces else None
+
+    def transitions(self) -> Iterator[Transition]:
+        """Every transition, by row and then by symbol, those of probability 0 included."""
+        cells = np.nonzero(self.delta >= 0)
+        counts = np.full(len(cells[0]), None) if self.counts is None else self.counts[cells]
+        columns = *cells, self.delta[cells], self.morph[cells], counts
+        return map(Transition, *(column.tolist() for column in columns))
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -192,22 +215,26 @@ class Machine(Displayed):
         return sample(self, n, seed)
 
     def to_networkx(self) -> nx.MultiDiGraph[int]:
-        """A graph on the state ids, with one edge a transition, keyed by its symbol."""
+        """A graph on the state ids that networkx can write, with an edge for each transition that
+        can occur, keyed by its symbol. END is the text `<end>`, and `start` marks where it leads.
+        """
         import networkx as nx
 
         graph: nx.MultiDiGraph[int] = nx.MultiDiGraph()
-        ids = self.state_ids
-        for state, label, share in zip(ids, self.labels, self.stationary.tolist(), strict=True):
-            graph.add_node(state, label=label, stationary=share)
-        for row, column in np.argwhere(self.delta >= 0).tolist():
-            symbol = self.alphabet[column]
-            facts: dict[str, Any] = {
-                "symbol": symbol,
-                "probability": float(self.morph[row, column]),
-            }
-            if self.counts is not None:
-                facts["count"] = int(self.counts[row, column])
-            graph.add_edge(ids[row], ids[self.delta[row, column]], key=symbol, **facts)
+        ids, end = self.state_ids, "<end>"
+        while end in self.alphabet:
+            end = f"<{end}>"
+        if self.start is not None:
+            graph.graph["start"] = ids[self.start]
+        for row, share in enumerate(self.stationary.tolist()):
+            start = int(row == self.start)  # GEXF takes a number under this name, but no boolean
+            graph.add_node(ids[row], label=self.labels[row], stationary=share, start=start)
+        for source, code, target, probability, count in self.transitions():
+            if probability > 0:
+                symbol = end if self.alphabet[code] is END else self.alphabet[code]
+                facts: dict[str, Any] = {"symbol": symbol, "probability": probability}
+                facts |= {} if count is None else {"count": count}
+                graph.add_edge(ids[source], ids[target], key=symbol, **facts)
         return graph
 
     def _content(self) -> tuple[Any, ...]:
