@@ -200,9 +200,8 @@ def _followed(a: Machine, b: Machine, path: list[tuple[Step, bool]]) -> Origins:
     joined: list[list[int]] = [[] for _ in node_of]
     for step, forward in path:
         made: dict[int, int] = {}
-        for coarse, fine in step.classes.items():
-            whole = () if coarse is None else (coarse,)
-            ended, begun = (whole, fine) if (step.op == "split") == forward else (fine, whole)
+        for sides in step.replacements():
+            ended, begun = sides if forward else sides[::-1]
             made |= dict.fromkeys(begun, len(joined))
             joined.append([node_of.pop(state) for state in ended])
         node_of |= made

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.metric import LENGTH, WordTree
+from pfsastore.data.symbols import Symbols
 from pfsastore.lineage.genealogy import Genealogy
 from pfsastore.lineage.ledger import Ledger
 from pfsastore.lineage.run import Base, Run
@@ -107,6 +109,14 @@ class Recorder:
         self.machine, self._nodes = machine, nodes
         self.next_id = max(self.next_id, machine.state_ids[-1] + 1)
         self.steps[-1] = self.steps[-1]._replace(entropy_rate=machine.entropy_rate)
+
+    def measure(self, symbols: Symbols) -> None:
+        """Give the last step its d against the run's data, unless a merge has measured that."""
+        if self.steps[-1].against != "data":
+            d = WordTree.of_data(symbols).distance(self.machine)
+            facts = {"word_length": d.length} if d.length < LENGTH else {}
+            last = self.steps[-1]._replace(distance=float(d), against="data")
+            self.steps[-1] = last._replace(facts={**last.facts, **facts})
 
     def run(self, model: Model, base: Base | None = None) -> Run:
         """The finished run. `model` holds the current machine."""

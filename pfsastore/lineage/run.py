@@ -12,7 +12,7 @@ from pfsastore.automaton.machine import Machine
 from pfsastore.display import Displayed
 from pfsastore.errors import PfsaError
 from pfsastore.lineage.ledger import Ledger
-from pfsastore.lineage.step import Step
+from pfsastore.lineage.step import Step, with_costs
 from pfsastore.model.model import Model, as_model
 from pfsastore.model.provenance import Provenance
 
@@ -47,7 +47,7 @@ class Run(Displayed):
         base: Base | None = None,
     ) -> None:
         self.model = model
-        self.steps = tuple(steps)
+        self.steps = with_costs(steps)
         self.stop_reason = stop_reason
         self.base = base
         self._ledger = ledger

@@ -59,10 +59,9 @@ def _drawing(machine: Machine, groups: Groups, max_states: int, frame: Point | N
 
 def step_groups(step: Step) -> tuple[Groups, Groups]:
     """The states that a step replaced and those that it made, with one colour for each class."""
-    classes = list(enumerate(step.classes.items()))
-    coarse = {state: group for group, (state, _) in classes if state is not None}
-    fine = {state: group for group, (_, members) in classes for state in members}
-    return (coarse, fine) if step.op == "split" else (fine, coarse)
+    classes = list(enumerate(step.replacements()))
+    before = {state: group for group, (ended, _) in classes for state in ended}
+    return before, {state: group for group, (_, begun) in classes for state in begun}
 
 
 def step_drawings(

@@ -81,8 +81,3 @@ class Change(NamedTuple):
 
     def drawings(self) -> tuple[Drawing | None, Drawing]:
         return step_drawings(self.before, self.after, self.step)
-
-    def classes(self) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
-        """For each equivalence class, the ids that it replaced and those that it made."""
-        pairs = [(() if c is None else (c,), fine) for c, fine in self.step.classes.items()]
-        return [(a, b) if self.step.op == "split" else (b, a) for a, b in pairs]
