@@ -15,6 +15,7 @@ from pfsastore.data.alphabet import Symbol, in_order
 from pfsastore.display import Displayed
 from pfsastore.lineage.matching import aligned, match
 from pfsastore.lineage.step import Step
+from pfsastore.model.comparison import comparable
 from pfsastore.model.model import Model, as_model
 from pfsastore.symbolize.base import Symbolizer
 
@@ -134,7 +135,6 @@ def diff(a: Any, b: Any, path: Iterable[tuple[Step, bool]] | None = None) -> Dif
     kept = {c.before[0] for c in changes if c.kind == "matched" and c.before == c.after}
     bare = isinstance(a, Machine) or isinstance(b, Machine)  # it says nothing of its symbols
     symbolizers = None if bare else _changed_symbolizers(first, second)
-    comparable = symbolizers is None and (bare or first.mode == second.mode)
     ops = Counter(step.op + " undone" * (not forward) for step, forward in steps or ())
     return Diff(
         refs=(first.ref, second.ref),
@@ -142,7 +142,7 @@ def diff(a: Any, b: Any, path: Iterable[tuple[Step, bool]] | None = None) -> Dif
         steps=tuple(ops.items()),
         n_states=(old.n_states, new.n_states),
         entropy_rate=(old.entropy_rate, new.entropy_rate),
-        distance=_distance(old, new) if comparable else None,
+        distance=_distance(old, new) if comparable(a, b) else None,
         symbolizers=symbolizers,
         modes=(first.mode, second.mode),
         symbols_added=in_order({*new.alphabet} - {*old.alphabet}),
@@ -220,13 +220,16 @@ def _leaves(node: int, joined: list[list[int]], ids: tuple[int, ...]) -> frozens
 
 def _state_changes(a: Machine, origins: Origins) -> Iterator[StateChange]:
     """One change for each set of origins. A state that went several ways is in several."""
-    heirs = defaultdict(list)
+    became = defaultdict(list)
     for state, sources in origins.items():
-        heirs[sources].append(state)
-    ways = Counter(state for sources in heirs for state in sources)
-    for sources, after in sorted(heirs.items(), key=lambda item: (min(item[0] or [-1]), item[1])):
+        became[sources].append(state)
+    ways = Counter(state for sources in became for state in sources)
+    for sources, after in sorted(became.items(), key=lambda item: (min(item[0] or [-1]), item[1])):
         divided = len(after) > 1 or any(ways[state] > 1 for state in sources)
-        kind = ("matched", "split", "merged", "regrouped")[divided + 2 * (len(sources) > 1)]
+        if len(sources) > 1:
+            kind = "regrouped" if divided else "merged"
+        else:
+            kind = "split" if divided else "matched"
         yield StateChange(kind if sources else "added", tuple(sorted(sources)), tuple(after))
     if gone := tuple(state for state in a.state_ids if state not in ways):
         yield StateChange("removed", gone, ())

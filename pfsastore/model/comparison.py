@@ -1,4 +1,4 @@
-"""The metric d between models, machines and data."""
+"""Whether two models can be compared, and the metric d between models, machines and data."""
 
 from __future__ import annotations
 
@@ -13,12 +13,18 @@ from pfsastore.model.model import Model, as_model
 if TYPE_CHECKING:
     from pfsastore.automaton.metric import Distance
 
-_MAX_LENGTH = 32
+_MAX_LENGTH = 32  # all longer words together add less than 2^-32 to d
 
 
-def comparable(a: Model, b: Model) -> bool:
-    """Whether the same symbols mean the same to both models."""
-    return a.symbolizer == b.symbolizer and a.mode == b.mode
+def comparable(a: Any, b: Any) -> bool:
+    """Whether the same symbols mean the same to two models or runs.
+
+    A bare machine says nothing of its symbols, so it goes with anything.
+    """
+    if isinstance(a, Machine) or isinstance(b, Machine):
+        return True
+    a, b = as_model(a), as_model(b)
+    return a.mode == b.mode and a.symbolizer == b.symbolizer
 
 
 def _is_model(thing: Any) -> bool:
@@ -28,7 +34,7 @@ def _is_model(thing: Any) -> bool:
 def distance(a: Any, b: Any, length: int = 8) -> Distance:
     """The metric d of Adenis, Mukherjee and Ray, from 0 to 1, over words up to `length`.
 
-    Each side is a machine, a model or a run; one may be data instead. The result is a float with
+    `a` and `b` are machines, models or runs; one may be data instead. The result is a float with
     the `length` that was reached, which is less where there are too many words, and the
     `error_bound` that longer words leave.
     """
@@ -40,10 +46,9 @@ def distance(a: Any, b: Any, length: int = 8) -> Distance:
     if not _is_model(b):
         symbols = symbols_for(model, dataset_for(model, b))
         return WordTree.of_data(symbols, length).distance(model.machine)
-    other = as_model(b)
-    if None not in (model.symbolizer, other.symbolizer) and model.symbolizer != other.symbolizer:
+    if not comparable(a, b):
         raise OptionError(
-            "The models' symbolizers differ, so their symbols do not mean the same.",
-            ("Learn one with " + option("like") + " the other, or pass their bare machines."),
+            "The models' modes or symbolizers differ, so their symbols do not mean the same.",
+            "Learn one with " + option("like") + " the other, or pass their bare machines.",
         )
-    return between(model.machine, other.machine, length)
+    return between(model.machine, as_model(b).machine, length)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import select, text
 
 from pfsastore.store.db import fields
 from pfsastore.store.db.schema import events, models, runs, versions
-from pfsastore.store.db.session import Row, Session
+from pfsastore.store.db.session import Session
 from pfsastore.store.runs.records import as_provenance
 from pfsastore.store.values import SavedRun, Version, Versions
 
@@ -19,12 +20,12 @@ _DESCRIBE = """
     SELECT v.model_id, m.name, v.number, v.parent, v.step, v.op, v.reason, v.facts, v.n_states,
            r.n_symbols, v.entropy_rate, v.distance, v.against, v.digest,
            (SELECT CAST({object}(t.tag, t.value) AS TEXT) FROM pfsa_tags t
-            WHERE t.model_id = v.model_id AND t.number = v.number),
+            WHERE t.model_id = v.model_id AND t.number = v.number) AS tags,
            (SELECT CAST({array}(a.alias) AS TEXT) FROM pfsa_aliases a
-            WHERE a.model_id = v.model_id AND a.number = v.number),
+            WHERE a.model_id = v.model_id AND a.number = v.number) AS aliases,
            (SELECT n.note FROM pfsa_notes n
-            WHERE n.model_id = v.model_id AND n.number = v.number),
-           m.head, m.archived, r.mode, r.author, r.created,
+            WHERE n.model_id = v.model_id AND n.number = v.number) AS note,
+           m.head = v.number AS is_head, m.archived, r.mode, r.author, r.created,
            r.operation, r.method, r.options, r.seed, r.package_version, r.data_digest,
            r.data_length, r.source, r.details
     FROM {tables}
@@ -49,49 +50,38 @@ _STATEMENTS = {
         ("postgresql", "jsonb_object_agg", "jsonb_agg", _POSTGRESQL_TABLES),
     )
 }
+_PROVENANCE = (
+    "operation method options seed package_version data_digest data_length source details".split()
+)
 
 
 def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
     """The versions with these keys, in the same order."""
     pairs = [tuple(key) for key in keys]
-    rows = session.rows(_STATEMENTS[session.backend], keys=fields.encode(pairs))
-    found = {(row[0], row[2]): row for row in rows}
-    return Versions(_version(found[pair]) for pair in pairs if pair in found)
+    rows = session.connection.execute(_STATEMENTS[session.backend], {"keys": fields.encode(pairs)})
+    found = {(row.model_id, row.number): _version(row._asdict()) for row in rows}
+    return Versions(found[pair] for pair in pairs if pair in found)
 
 
 def one(session: Session, model: int, number: int) -> Version:
     return describe(session, [(model, number)])[0]
 
 
-def _version(row: Row) -> Version:
-    _, name, number, parent, step, op, reason, facts = row[:8]
-    n_states, n_symbols, entropy_rate, distance, against, digest = row[8:14]
-    tags, aliases, note, head, archived, mode, author, created = row[14:22]
-    return Version(
-        ref=f"{name}:{number}",
-        name=name,
-        number=number,
-        parent=parent,
-        step=step,
-        op=op,
-        reason=reason,
-        facts=fields.decode(facts),
-        n_states=n_states,
-        n_symbols=n_symbols,
-        entropy_rate=entropy_rate,
-        distance=distance,
-        against=against,
-        digest=digest,
-        tags={} if tags in (None, "{}") else dict(sorted(fields.decode(tags).items())),
-        aliases=() if aliases in (None, "[]") else tuple(sorted(fields.decode(aliases))),
-        note=note,
-        is_head=head == number,
-        archived=bool(archived),
-        mode=mode,
-        author=author,
-        created=datetime.fromisoformat(created),
-        provenance=as_provenance(row[22:]),
+def _version(cells: dict[str, Any]) -> Version:
+    """The query names its columns as a version does its fields."""
+    del cells["model_id"]
+    tags, aliases = fields.decode(cells["tags"] or "{}"), fields.decode(cells["aliases"] or "[]")
+    cells.update(
+        ref=f"{cells['name']}:{cells['number']}",
+        facts=fields.decode(cells["facts"]),
+        tags=dict(sorted(tags.items())),
+        aliases=tuple(sorted(aliases)),
+        is_head=bool(cells["is_head"]),
+        archived=bool(cells["archived"]),
+        created=datetime.fromisoformat(cells["created"]),
+        provenance=as_provenance([cells.pop(name) for name in _PROVENANCE]),
     )
+    return Version(**cells)
 
 
 def of_name(
@@ -108,7 +98,7 @@ def children(session: Session, model: int, number: int) -> list[Version]:
     query = select(runs.c.first_number).where(
         runs.c.model_id == model, runs.c.base_number == number
     )
-    numbers = sorted({number + 1, *(row[0] for row in session.query(query))})
+    numbers = sorted({number + 1, *(row.first_number for row in session.query(query))})
     return Versions(
         v for v in describe(session, [(model, n) for n in numbers]) if v.parent == number
     )
