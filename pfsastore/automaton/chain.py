@@ -1,94 +1,117 @@
-"""The Markov chain on a machine's states: its matrix, its closed parts and its long run."""
+"""The Markov chain on a machine's states: its long run, its hitting times and its paths."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import math
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import csgraph
 
 from pfsastore.arrays import Array, Floats
+from pfsastore.automaton.components import closed_parts
+from pfsastore.automaton.elimination import solve
+from pfsastore.data.alphabet import Symbol
 
 if TYPE_CHECKING:
     from pfsastore.automaton.machine import Machine
 
-_DIRECT = 1_500  # beyond this, factorising a well-mixed chain fills memory
-_TRAP_SHARE = 0.99
+_STEP_BITS = 1e-13  # added to each transition, so that of equally likely paths the shortest wins
 
 
-def transition_matrix(machine: Machine) -> Any:
-    """State-to-state probabilities, as a SciPy sparse array."""
-    rows, columns = np.nonzero(machine.morph)
-    entries = (machine.morph[rows, columns], (rows, machine.delta[rows, columns]))
+class Path(NamedTuple):
+    """The likeliest word from one state to another."""
+
+    word: tuple[Symbol, ...]
+    probability: float
+    """That of the word, given the first state."""
+    states: tuple[int, ...]
+    """The ids of the states passed, both ends included."""
+
+
+def transition_matrix(machine: Machine, chances: Floats | None = None) -> Any:
+    """State-to-state probabilities as a SciPy sparse array, from `morph` or some of its cells."""
+    chances = machine.morph if chances is None else chances
+    rows, columns = np.nonzero(chances)
+    entries = (chances[rows, columns], (rows, machine.delta[rows, columns]))
     return sparse.csr_array(entries, shape=(machine.n_states,) * 2)
 
 
-def closed_parts(matrix: Any) -> tuple[Array, Array]:
-    """The strongly connected part of each state, and for each part whether nothing leaves it."""
-    n_parts, part = csgraph.connected_components(matrix, connection="strong")
-    sources, targets = matrix.nonzero()
-    closed = np.ones(n_parts, bool)
-    closed[part[sources[part[sources] != part[targets]]]] = False
-    return part, closed
-
-
-def solve_stationary(machine: Machine) -> tuple[Floats, bool]:
-    """The long-run average from a uniform start, and whether every start gives the same.
+def solve_stationary(machine: Machine) -> Floats:
+    """The long-run average from a uniform start.
 
     Both halves count expected visits, which is exact for periodic chains too: to transient
     states before absorption, and to a closed part's states between two visits to one of them.
     """
     matrix = transition_matrix(machine)
-    part, closed = closed_parts(matrix)
+    part, closed = closed_parts(machine)
     recurrent = closed[part]
     arriving = np.ones(machine.n_states)
     if closed.sum() > 1:
         arriving += _visits(matrix, ~recurrent, arriving) @ matrix
-    inflow = matrix.sum(axis=0)
-    by_inflow = np.argsort(-inflow, kind="stable")
+    by_inflow = np.argsort(-matrix.sum(axis=0), kind="stable")
     anchor = np.zeros(machine.n_states)
     anchor[by_inflow[np.unique(part[by_inflow], return_index=True)[1][closed]]] = 1.0
     visits = anchor + _visits(matrix, recurrent & (anchor == 0), anchor @ matrix)
     scale = np.zeros(len(closed))
     scale[closed] = np.bincount(part, arriving)[closed] / np.bincount(part, visits)[closed]
     vector = visits * scale[part]
-    return vector / vector.sum(), bool(closed.sum() == 1)
+    return np.asarray(vector / vector.sum())
 
 
 def _visits(matrix: Any, inside: Array, entering: Floats) -> Floats:
     """Expected visits to each state of `inside` before the chain leaves that set."""
-    visits = np.zeros(len(inside))
-    if inside.any():
-        system = (sparse.eye_array(int(inside.sum())) - matrix[inside][:, inside]).T.tocsc()
-        failed = 1
-        if inside.sum() > _DIRECT:
-            solution, failed = linalg.lgmres(system, entering[inside], rtol=1e-12, maxiter=40)
-        if failed:  # a chain that mixes slowly is long and thin, and factorises well
-            solution = linalg.spsolve(system, entering[inside])
-        visits[inside] = np.maximum(solution, 0)
+    visits, rows = np.zeros(len(inside)), matrix[inside]
+    exits = rows @ (~inside).astype(float)
+    visits[inside] = np.maximum(solve(rows[:, inside], exits, entering[inside], forwards=True), 0)
     return visits
 
 
-def escapes(machine: Machine) -> tuple[Floats, Floats]:
-    """How a learnt chain leaves a part that is closed only because the data ended in it.
+def hitting_time(machine: Machine, code: int) -> Floats:
+    """For each state, the expected steps up to and including the first with this symbol."""
+    others, hit = machine.morph.copy(), machine.morph[:, code]
+    others[:, code] = 0
+    ends = others[:, -1] > 0 if machine.traces else np.zeros(machine.n_states, bool)
+    others[ends, -1] = 0
+    matrix = transition_matrix(machine, others)
+    sure = ~_leading_to(matrix, ends | ~_leading_to(matrix, hit > 0))
+    times = np.full(machine.n_states, np.inf)
+    times[sure] = solve(matrix[sure][:, sure], hit[sure], np.ones(sure.sum()), forwards=False)
+    return times
 
-    Returns, for each state, the probability of starting afresh on arriving there, and the
-    distribution of the fresh start. Sequences ended where more counts arrive than leave, and began
-    where more leave, so this keeps the long run at the machine's `stationary`. A closed part with
-    nearly all the counts is the process itself, and no trap.
-    """
-    leak = np.zeros(machine.n_states)
-    if machine.counts is None:
-        return leak, machine.stationary
-    seen = machine.counts > 0
-    arriving = np.bincount(machine.delta[seen], machine.counts[seen], machine.n_states)
-    surplus = arriving - machine.counts.sum(axis=1)
-    if not surplus.any():
-        return leak, machine.stationary
-    part, closed = closed_parts(transition_matrix(machine))
-    entered = np.bincount(part, surplus) > 0
-    trap = closed & entered & (np.bincount(part, machine.stationary) < _TRAP_SHARE)
-    np.divide(surplus, arriving, out=leak, where=trap[part] & (surplus > 0))
-    restart = np.maximum(-surplus, 0)
-    return leak, restart / restart.sum()
+
+def _leading_to(matrix: Any, goals: Array) -> Array:
+    if not goals.any():
+        return goals
+    steps = csgraph.dijkstra(matrix.T, indices=np.flatnonzero(goals), min_only=True)
+    return np.asarray(np.isfinite(steps))
+
+
+def likeliest_path(machine: Machine, first: int, last: int) -> Path | None:
+    """Dijkstra's algorithm on the bits of the transitions, between two rows."""
+    chances = machine.morph[:, : len(machine.alphabet) - machine.traces]
+    rows, codes = np.nonzero(chances)
+    order = np.argsort(-chances[rows, codes], kind="stable")
+    rows, codes = rows[order], codes[order]
+    targets = machine.delta[rows, codes]
+    best = np.unique(rows * machine.n_states + targets, return_index=True)[1]
+    bits = _STEP_BITS - np.log2(np.minimum(chances[rows, codes][best], 1))
+    graph = sparse.csr_array((bits, (rows[best], targets[best])), shape=(machine.n_states,) * 2)
+    total, previous = csgraph.dijkstra(graph, indices=first, return_predecessors=True)
+    if np.isinf(total[last]):
+        return None
+    passed = [last]
+    while passed[-1] != first:
+        passed.append(int(previous[passed[-1]]))
+    passed.reverse()
+    taken = [
+        (a, int((chances[a] * (machine.delta[a, : chances.shape[1]] == b)).argmax()))
+        for a, b in pairwise(passed)
+    ]
+    return Path(
+        tuple(machine.alphabet[code] for _, code in taken),
+        math.prod((float(chances[cell]) for cell in taken), start=1.0),
+        tuple(machine.state_ids[row] for row in passed),
+    )

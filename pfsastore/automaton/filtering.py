@@ -9,6 +9,7 @@ symbol. So the walker also keeps a running total of how much worse it predicts t
 plain frequencies do, and when that passes a bound it forgets its state and starts afresh.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP
 from pfsastore.limits import MAX_DEPTH
 
-_NEGLIGIBLE = 1e-18
+_NEGLIGIBLE = 1e-18  # a smaller share of the belief is lost in rounding anyway
 _UNIT = 256  # doubt is kept in whole parts of a bit, which add up faster than floats
 _LOST = 24 * _UNIT  # in the right state, this is reached about once in 2^24 symbols
 
@@ -32,6 +33,8 @@ class Tables(NamedTuple):
     """The width is `1 << shift`: the alphabet's size, rounded up."""
     following: Array
     """The index of the target's first transition, or -1."""
+    chances: Floats
+    """The smoothed probabilities, of which `bits` are the costs."""
     bits: Floats
     morph: Floats
     stationary: Floats
@@ -47,10 +50,10 @@ class Tables(NamedTuple):
     """What each transition adds to the doubt."""
 
     @classmethod
-    def of(cls, machine: Machine) -> "Tables":
+    def of(cls, machine: Machine, repeats: bool = True) -> "Tables":
         n, n_symbols = machine.delta.shape
         shift = (n_symbols - 1).bit_length()
-        probabilities, unknown = smoothed(machine)
+        probabilities, unknown = smoothed(machine, repeats)
 
         def wide(table: Array, dtype: type) -> Array:
             padded: Array = np.zeros((n, 1 << shift), dtype)
@@ -61,11 +64,12 @@ class Tables(NamedTuple):
         keys = symbols * n + machine.delta[rows, symbols]
         bits = 0.0 - np.log2(probabilities)
         plain = 0.0 - np.log2(machine.stationary @ probabilities)
-        if machine.counts is None or machine.start is not None or None not in machine.contexts:
+        if machine.counts is None or machine.traces or None not in machine.contexts:
             plain[:] = np.inf
         return cls(
             shift,
             wide(np.where(machine.delta < 0, -1, machine.delta << shift), np.int32),
+            wide(probabilities, np.float64),
             wide(bits, np.float64),
             wide(machine.morph, np.float64),
             machine.stationary.copy(),
@@ -114,7 +118,12 @@ class Walker:
         return np.bincount(rows, weights, len(self._tables.stationary)).astype(np.float64)
 
 
-@kernel
+def _steps(tables: Tables, codes: Array, t: int, *belief: object) -> int:
+    """Finding the state visits every state a few times."""
+    return 3 * (len(codes) - t) + 8 * len(tables.stationary)
+
+
+@kernel(steps=_steps)
 def _walk(
     tables: Tables,
     codes: Array,
@@ -137,7 +146,7 @@ def _walk(
                 here = np.uint64(t)
                 if codes[here] < 0:
                     break
-                edge = np.uint64(at + codes[here])
+                edge = np.uint64(at + np.int64(codes[here]))
                 if following[edge] < 0 or doubt + unrest[edge] > _LOST:
                     break
                 doubt = max(doubt + unrest[edge], 0)
@@ -175,12 +184,12 @@ def _filter(
     chance, likeliest = 0.0, 0
     for i in range(size):
         edge = (states[0, i] << tables.shift) + code
-        chance += weights[0, i] * 2.0 ** -tables.bits[edge]
+        chance += weights[0, i] * tables.chances[edge]
         likeliest = i if weights[0, i] > weights[0, likeliest] else likeliest
         states[1, i] = tables.following[edge] >> tables.shift
         weights[1, i] = weights[0, i] * tables.morph[edge]
     row = states[0, 0] if size == 1 else ~states[0, likeliest]
-    return max(0.0 - np.log2(chance), 0.0), row, _gather(states, weights, size)
+    return max(0.0 - math.log2(chance), 0.0), row, _gather(states, weights, size)
 
 
 @kernel
@@ -217,7 +226,7 @@ def _find_again(tables: Tables, codes: Array, t: int, states: Ints, weights: Flo
             break
         longer = 0
         for i in range(size):
-            key = codes[back] * n + states[0, i]
+            key = np.int64(codes[back]) * n + states[0, i]
             for j in range(tables.first_incoming[key], tables.first_incoming[key + 1]):
                 edge = tables.incoming[j]
                 if tables.morph[edge] > 0:

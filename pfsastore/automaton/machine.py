@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pfsastore import limits
 from pfsastore.arrays import Array, Floats, Ints, frozen
 from pfsastore.automaton import checks
 from pfsastore.automaton.labels import readable_labels
 from pfsastore.data.alphabet import END, Alphabet, as_alphabet, spell
 from pfsastore.display import Displayed
-from pfsastore.errors import MachineError
+from pfsastore.errors import MachineError, OptionError, option
 
 if TYPE_CHECKING:
     import networkx as nx
+
+    from pfsastore.automaton.chain import Path
+    from pfsastore.automaton.intervals import Intervals
 
 Context = tuple[int, ...]
 
@@ -38,6 +42,10 @@ def row_entropies(rows: Array) -> Floats:
     totals = rows.sum(axis=1, keepdims=True)
     shares = np.divide(totals, rows, out=np.ones(rows.shape), where=rows > 1e-300)
     return np.asarray((rows * np.log2(shares)).sum(axis=1))
+
+
+def _some(names: tuple[Any, ...], most: int = 12) -> str:
+    return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
 
 
 class Machine(Displayed):
@@ -160,30 +168,27 @@ class Machine(Displayed):
             names = self.labels if state in self.labels else self.stored_labels
         if names.count(state) == 1:
             return names.index(state)
-        listed = ", ".join(map(str, self.state_ids[:12])) + ", ..." * (self.n_states > 12)
+        listed = _some(self.state_ids)
         problem = "several states labelled" if state in names else "no state"
         raise MachineError(f"The machine has {problem} {state!r}.", f"Its state ids are {listed}.")
 
     @cached_property
-    def _stationary(self) -> tuple[Floats, bool]:
-        if self.counts is not None:
-            totals = self.counts.sum(axis=1)
-            return frozen(totals / totals.sum(), np.float64), True
-        from pfsastore.automaton.chain import solve_stationary
-
-        vector, unique = solve_stationary(self)
-        return frozen(vector, np.float64), unique
-
-    @property
     def stationary(self) -> Floats:
         """The long-run share of each state. For a learnt machine, its share of the counts."""
-        return self._stationary[0]
+        if self.counts is not None:
+            totals = self.counts.sum(axis=1)
+            return frozen(totals / totals.sum(), np.float64)
+        from pfsastore.automaton.chain import solve_stationary
 
-    @property
+        return frozen(solve_stationary(self), np.float64)
+
+    @cached_property
     def stationary_is_unique(self) -> bool:
-        """False if the chain has several closed parts. `stationary` is then the long-run average
-        from a state chosen uniformly."""
-        return self._stationary[1]
+        """False if the chain has several closed parts. Without counts, `stationary` is then the
+        long-run average from a state chosen uniformly."""
+        from pfsastore.automaton.components import closed_parts
+
+        return bool(closed_parts(self)[1].sum() == 1)
 
     @cached_property
     def flows(self) -> Floats:
@@ -208,8 +213,54 @@ class Machine(Displayed):
 
         return depth(self.delta)
 
+    def code(self, symbol: Any) -> int:
+        """The position of `symbol` in the alphabet."""
+        if isinstance(symbol, Hashable) and symbol in self.alphabet:
+            return self.alphabet.index(symbol)
+        raise MachineError(
+            f"The machine has no symbol {symbol!r}.", f"Its symbols are {_some(self.alphabet)}."
+        )
+
+    def path(self, a: int | str, b: int | str) -> Path | None:
+        """The likeliest word from state `a` to state `b`, each an id or a label, or None if no word
+        leads there. No path passes the end of a trace."""
+        from pfsastore.automaton.chain import likeliest_path
+
+        return likeliest_path(self, self.row(a), self.row(b))
+
+    def hitting_time(self, symbol: Any) -> Floats:
+        """For each row, the expected steps up to and including the first that emits `symbol`.
+
+        It is infinite where the symbol may never come, as when a trace can end without it.
+
+        >>> Machine("HT", [[0, 0]], [[0.75, 0.25]]).hitting_time("T")
+        array([4.])
+        """
+        from pfsastore.automaton.chain import hitting_time
+
+        return hitting_time(self, self.code(symbol))
+
+    def intervals(self, level: float = 0.95) -> Intervals:
+        """Confidence intervals on each probability and on the entropy rate of a learnt machine.
+
+        Each holds the true value with probability `level`, if the source has these states.
+        """
+        from pfsastore.automaton.intervals import intervals
+
+        if not 0 < limits.real("level", level, 0, 1) < 1:
+            raise OptionError(option("level") + f" is {level!r}.", "Give a share such as 0.95.")
+        if self.counts is None:
+            raise MachineError(
+                "The machine has probabilities but no counts, so nothing says how sure they are.",
+                "Learn it from data, or build it with Machine.from_counts.",
+            )
+        return intervals(self, self.counts, float(level))
+
     def sample(self, n: int, seed: int | None = 0) -> Any:
-        """An array of `n` symbols; from a machine of traces, a list of `n` whole traces."""
+        """An array of `n` symbols; from a machine of traces, a list of `n` whole traces.
+
+        The same `seed` gives the same sample, and None a new one each time.
+        """
         from pfsastore.automaton.sampling import sample
 
         return sample(self, n, seed)

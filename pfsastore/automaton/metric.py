@@ -20,8 +20,8 @@ from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import TooManyWordsError, count_words
 from pfsastore.errors import DataError
 
-LENGTH = 8
-_WORD_BUDGET = 1_000_000
+LENGTH = 8  # longer words add at most 2^-8 to d
+_WORD_BUDGET = 1_000_000  # listing so many takes some tens of milliseconds
 
 
 class Distance(float):
@@ -80,13 +80,28 @@ class WordTree(NamedTuple):
     @classmethod
     def of_machine(cls, machine: Machine, length: int = LENGTH) -> WordTree:
         """The words that a machine emits, up to `length` or as long as a budget allows."""
-        tables = machine.delta, machine.morph, machine.stationary
-        arrays = (np.empty(_WORD_BUDGET, np.int64), np.empty(_WORD_BUDGET, np.int64))
-        probabilities = np.empty(_WORD_BUDGET)
-        while (size := _list_words(*tables, length, *arrays, probabilities)) < 0:
-            length -= 1
-        last, lengths = (array[:size].copy() for array in arrays)
-        return cls(last, lengths, probabilities[:size].copy(), length, machine.alphabet)
+        words = cls._listed(machine, length)
+        if words is None:  # going up from the shortest overruns the budget only once more
+            for shorter in range(1, length):
+                if (longer := cls._listed(machine, shorter)) is None:
+                    break
+                words = longer
+        assert words is not None  # the budget holds every alphabet
+        return words
+
+    @classmethod
+    def _listed(cls, machine: Machine, length: int) -> WordTree | None:
+        n_symbols = len(machine.alphabet)
+        emitted = np.full((machine.n_states, n_symbols + 1), n_symbols, np.int16)
+        np.copyto(emitted[:, :-1], np.arange(n_symbols, dtype=np.int16), where=machine.morph > 0)
+        np.minimum.accumulate(emitted[:, ::-1], axis=1, out=emitted[:, ::-1])
+        last, lengths = np.empty(_WORD_BUDGET, np.int64), np.empty(_WORD_BUDGET, np.int64)
+        probabilities, tables = np.empty(_WORD_BUDGET), (machine.delta, machine.morph)
+        size = _list_words(
+            *tables, machine.stationary, emitted, length, last, lengths, probabilities
+        )
+        columns = (column[:size].copy() for column in (last, lengths, probabilities))
+        return None if size < 0 else cls._make((*columns, length, machine.alphabet))
 
     def recoded(self, alphabet: Alphabet) -> WordTree:
         """The same words in the codes of another alphabet, with -1 for a symbol that it lacks."""
@@ -114,8 +129,8 @@ class WordTree(NamedTuple):
 def between(a: Machine, b: Machine, length: int = LENGTH) -> Distance:
     """d between two machines, from the side whose words reach further within the budget."""
     words = WordTree.of_machine(a, length)
-    if words.length < length and (others := WordTree.of_machine(b, length)).length > words.length:
-        return others.distance(a)
+    if words.length < length and WordTree._listed(b, words.length + 1) is not None:
+        return WordTree.of_machine(b, length).distance(a)
     return words.distance(b)
 
 
@@ -160,7 +175,12 @@ def _extend(
     return total
 
 
-@kernel
+def _steps_to_walk(delta: Ints, morph: Floats, stationary: Floats, words: Ints, *_: Any) -> int:
+    """Each symbol starts from every state; a longer word leaves a few possible."""
+    return delta.size + 4 * len(words)
+
+
+@kernel(steps=_steps_to_walk)
 def _excess(
     delta: Ints,
     morph: Floats,
@@ -182,26 +202,41 @@ def _excess(
     return total
 
 
-@kernel
+def _steps_to_list(
+    delta: Ints, morph: Floats, _: Floats, __: Array, length: int, *room: Any
+) -> int:
+    paths = np.ones(len(delta))
+    for _level in range(length):
+        paths = (paths[delta] * (morph > 0)).sum(axis=1)
+    return delta.size + int(min(8 * paths.max(), _WORD_BUDGET))
+
+
+@kernel(steps=_steps_to_list)
 def _list_words(
     delta: Ints,
     morph: Floats,
     stationary: Floats,
+    emitted: Array,
     length: int,
     symbols: Ints,
     lengths: Ints,
     probabilities: Floats,
 ) -> int:
-    """Write a machine's words and return their number, or -1 if they do not fit."""
+    """Write a machine's words and return their number, or -1 if they do not fit.
+
+    `emitted[q, s]` is the first symbol from s on that q emits, so a large alphabet costs nothing.
+    """
     states, weights, sizes, slots = _begin(stationary, length)
     tried = np.zeros(length + 2, np.int64)
     level, size = ZERO + 1, 0
     while level > 0:
-        symbol = tried[level]
-        if level > length or symbol == delta.shape[1]:
+        symbol = delta.shape[1]
+        for i in range(sizes[level - 1] if level <= length else 0):
+            symbol = min(symbol, np.int64(emitted[states[level - 1, i], tried[level]]))
+        if symbol == delta.shape[1]:
             level -= 1
             continue
-        tried[level] += 1
+        tried[level] = symbol + 1
         probability = _extend(delta, morph, states, weights, sizes, slots, level, symbol)
         if probability > 0:
             if size == len(symbols):

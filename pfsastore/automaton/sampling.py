@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pfsastore import limits
+from pfsastore import limits, progress
 from pfsastore.arrays import Array, Floats, Ints, spans
-from pfsastore.automaton.chain import closed_parts, escapes, transition_matrix
+from pfsastore.automaton.components import closed_parts
 from pfsastore.compiled import kernel
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.errors import LimitError, MachineError
@@ -17,33 +17,90 @@ from pfsastore.errors import LimitError, MachineError
 if TYPE_CHECKING:
     from pfsastore.automaton.machine import Machine
 
-_BATCH = 1 << 16
-_MAX_TRACE_SYMBOLS = 100_000_000
+_BATCH = 1 << 16  # draws held at a time, which stay in the processor's cache
+_MAX_TRACE_SYMBOLS = 100_000_000  # traces are returned as lists, at 8 bytes a symbol
+_TAIL_SHARE = 0.99  # a closed part with more of the counts is the process itself, and no tail
 
 
-class Sampler:
-    """Walks one machine at random, from any state."""
+class Detours(NamedTuple):
+    """Edges that emit nothing, from nodes that are numbered on from the machine's last state."""
 
-    def __init__(self, machine: Machine, rng: np.random.Generator) -> None:
-        self._rng = rng
-        rows, self._symbols = map(np.ascontiguousarray, np.nonzero(machine.morph))
-        self._first = np.searchsorted(rows, np.arange(machine.n_states + 1))
-        self._targets = machine.delta[rows, self._symbols]
-        self._bounds = np.cumsum(machine.morph, axis=1)[rows, self._symbols]
-        self._bounds[self._first[1:] - 1] = (
-            np.inf
-        )  # rounding must not leave a draw without a symbol
-        self._leak, restart = escapes(machine)
-        self._restart = np.cumsum(restart)
+    sources: Ints
+    chances: Floats
+    targets: Ints
 
-    def draw(self, state: int, n: int) -> tuple[Array, int]:
+
+class Sampler(NamedTuple):
+    """The edges of a random walk, by source."""
+
+    n_states: int
+    first: Ints
+    """Where the edges of each node begin."""
+    below: Floats
+    """The total chance of a node's earlier edges."""
+    chances: Floats
+    symbols: Ints
+    targets: Ints
+
+    @classmethod
+    def of(cls, machine: Machine) -> Sampler:
+        """The walk by `morph`."""
+        delta, detours = _ways_out_of_tails(machine)
+        return cls.of_tables(delta, machine.morph, detours)
+
+    @classmethod
+    def of_tables(cls, delta: Ints, chances: Floats, detours: Detours) -> Sampler:
+        rows, symbols = np.nonzero(chances)
+        sources = np.concatenate([rows, detours.sources])
+        weights = np.concatenate([chances[rows, symbols], detours.chances])
+        first = np.searchsorted(sources, np.arange(sources[-1] + 2))
+        before = np.cumsum(weights) - weights
+        targets = np.concatenate([delta[rows, symbols], detours.targets])
+        below = before - before[first[sources]]
+        return cls(len(delta), first, below, weights, np.ascontiguousarray(symbols), targets)
+
+    def draw(self, state: int, n: int, rng: np.random.Generator) -> tuple[Array, int]:
         """The codes of `n` symbols from the state in this row, and the row that they lead to."""
         codes = np.empty(n, np.int16)
-        tables = (self._first, self._bounds, self._symbols, self._targets)
         for start, stop in spans(n, _BATCH):
-            chances = self._rng.random(stop - start)
-            state = _walk(*tables, self._leak, self._restart, state, chances, codes[start:stop])
+            state = _walk(self, int(state), rng.random(stop - start), codes[start:stop])
         return codes, state
+
+
+def arrivals(machine: Machine) -> Floats:
+    """The flow into each state."""
+    used = machine.flows > 0
+    return np.asarray(
+        np.bincount(machine.delta[used], machine.flows[used], machine.n_states), float
+    )
+
+
+def _ways_out_of_tails(machine: Machine) -> tuple[Ints, Detours]:
+    """Data that ends in a long run leaves a part of its machine closed, which would trap a sample.
+
+    So the walk leaves such a part once in as many steps as the data spent there, however many
+    sequences ended in it. It leaves from where more counts arrive than go on, and starts afresh
+    where fewer do, which is where the sequences began.
+    """
+    n, none = machine.n_states, Detours(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))
+    if machine.counts is None:
+        return machine.delta, none
+    arriving = arrivals(machine)
+    surplus = arriving - machine.counts.sum(axis=1)
+    part, closed = closed_parts(machine)
+    entries = np.bincount(part, surplus)
+    is_tail = closed & (entries > 0) & (np.bincount(part, machine.stationary) < _TAIL_SHARE)
+    ends, starts = np.flatnonzero(is_tail[part] & (surplus > 0)), np.flatnonzero(surplus < 0)
+    if not len(ends):
+        return machine.delta, none
+    leak = surplus[ends] / entries[part[ends]] / arriving[ends]
+    node, afresh = np.arange(n), np.full(len(ends), n + len(ends))
+    node[ends] = n + np.arange(len(ends))
+    return node[machine.delta], Detours(
+        np.concatenate([np.repeat(node[ends], 2), np.full(len(starts), afresh[0])]),
+        np.append(np.column_stack([leak, 1 - leak]), surplus[starts] / surplus[starts].sum()),
+        np.append(np.column_stack([afresh, ends]), starts),
+    )
 
 
 def symbol_array(alphabet: Alphabet) -> Array:
@@ -51,67 +108,63 @@ def symbol_array(alphabet: Alphabet) -> Array:
     return np.array(alphabet, dtype=object if len(set(map(type, alphabet))) > 1 else None)
 
 
+def generator(seed: int | None) -> np.random.Generator:
+    return np.random.default_rng(None if seed is None else limits.whole("seed", seed))
+
+
 def sample(machine: Machine, n: int, seed: int | None) -> Any:
-    n = limits.whole("n", n, 0, limits.MAX_SAMPLE)
-    rng = np.random.default_rng(None if seed is None else limits.whole("seed", seed))
-    sampler = Sampler(machine, rng)
+    n, rng = limits.whole("n", n, 0, limits.MAX_SAMPLE), generator(seed)
     if machine.start is not None:
-        return _traces(machine, sampler, machine.start, n)
+        return _traces(machine, machine.start, n, rng)
+    sampler, symbols = Sampler.of(machine), symbol_array(machine.alphabet)
     state = int(rng.choice(machine.n_states, p=machine.stationary))
-    return symbol_array(machine.alphabet).take(sampler.draw(state, n)[0])
+    result = np.empty(n, symbols.dtype)
+    with progress.task("Sampling", n) as advance:
+        for start, stop in spans(n):
+            codes, state = sampler.draw(state, stop - start, rng)
+            symbols.take(codes, out=result[start:stop], mode="clip")
+            advance(stop - start)
+    return result
 
 
-def _traces(machine: Machine, sampler: Sampler, state: int, n: int) -> list[list[Any]]:
-    part, closed = closed_parts(transition_matrix(machine))
+def _traces(machine: Machine, state: int, n: int, rng: np.random.Generator) -> list[list[Any]]:
+    part, closed = closed_parts(machine)
     if not (closed[part[state]] and machine.morph[part == part[state], -1].any()):
         raise MachineError("Some traces of this machine never end.", "Let each state reach END.")
-    end = len(machine.alphabet) - 1
-    pieces, found = [np.empty(0, np.int16)], 0
+    sampler, end = Sampler.of(machine), len(machine.alphabet) - 1
+    pieces, found, drawn = [np.empty(0, np.int16)], 0, 0
     while found < n:
-        if len(pieces) * _BATCH > _MAX_TRACE_SYMBOLS:
+        if drawn > _MAX_TRACE_SYMBOLS:
             raise LimitError(
                 f"These traces are past the limit of {_MAX_TRACE_SYMBOLS:,} symbols.",
                 "Ask for fewer.",
             )
-        codes, state = sampler.draw(state, _BATCH)
+        codes, state = sampler.draw(state, min(drawn + n, _BATCH), rng)
         pieces.append(codes)
-        found += int(np.count_nonzero(codes == end))
+        found, drawn = found + int(np.count_nonzero(codes == end)), drawn + len(codes)
     codes = np.concatenate(pieces)
     ends = [-1, *np.flatnonzero(codes == end)[:n].tolist()]
     symbols = np.array(machine.alphabet, object)[codes[: ends[-1] + 1]].tolist()
     return [symbols[before + 1 : after] for before, after in pairwise(ends)]
 
 
-@kernel
-def _walk(
-    first: Ints,
-    bounds: Floats,
-    symbols: Ints,
-    targets: Ints,
-    leak: Floats,
-    restart: Floats,
-    state: int,
-    chances: Floats,
-    codes: Array,
-) -> int:
+@kernel(steps=lambda sampler, state, draws, codes: 2 * len(codes))
+def _walk(sampler: Sampler, state: int, draws: Floats, codes: Array) -> int:
+    n_states, first, below, chances, symbols, targets = sampler
     for t in range(len(codes)):
-        chance = chances[t]
-        if leak[state] > 0:  # one draw decides several things, by rescaling what is left of it
-            if chance < leak[state]:
-                chance, state, below = chance / leak[state] * restart[-1], 0, 0.0
-                while state < len(restart) - 1 and restart[state] <= chance:
-                    below, state = restart[state], state + 1
-                chance = min((chance - below) / max(restart[state] - below, 1e-300), 1.0)
-            else:
-                chance = (chance - leak[state]) / (1 - leak[state])
-        edge, last = first[state], first[state + 1] - 1
-        while last - edge > 4:
-            middle = (edge + last) // 2
-            if bounds[middle] > chance:
-                last = middle
-            else:
-                edge = middle + 1
-        while bounds[edge] <= chance:
-            edge += 1
-        codes[t], state = symbols[edge], targets[edge]
+        draw = draws[t]
+        while True:
+            edge, last = first[state], first[state + 1] - 1
+            while edge < last:
+                middle = (edge + last + 1) // 2
+                if below[middle] <= draw:
+                    edge = middle
+                else:
+                    last = middle - 1
+            if state < n_states:
+                codes[t] = symbols[edge]
+            state = targets[edge]
+            if state < n_states:
+                break
+            draw = (draw - below[edge]) / chances[edge]  # what is left of it decides the detour
     return state

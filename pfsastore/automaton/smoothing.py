@@ -1,38 +1,83 @@
-"""The probabilities that scoring uses, under which nothing is impossible."""
+"""The probabilities of scores and forecasts, under which nothing is impossible."""
 
 import numpy as np
 
-from pfsastore.arrays import Floats
+from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.machine import Machine
 
-IMPOSSIBLE = 2.0**-30
-_STRENGTHS = 2.0 ** np.arange(-6, 8.0)
-_SAMPLE = 4096
-_CAUTION = 0.025
+IMPOSSIBLE = 2.0**-30  # rarer than once in the longest sample that can be drawn
+_STRENGTHS = 2.0 ** np.arange(-6, 8.0)  # the loss is flat near its best, so octaves are enough
+_SAMPLE = 4096  # transitions, which are ample to choose one of those
+_LAPLACE = 4  # one count a symbol, for up to as many symbols as a drift is likely to bring
+_CAUTION = 0.025  # the share of an average state's mass that caution about drift may take
 
 
-def smoothed(machine: Machine) -> tuple[Floats, float]:
+def smoothed(machine: Machine, repeats: bool = True) -> tuple[Floats, float]:
     """Each state's probability of each symbol, and that of a symbol outside the alphabet.
 
     A machine without counts is taken at its word, and what it cannot emit costs 30 bits. Counts get
     a Dirichlet prior, (count + a * base) / (total + a). `base` is a symbol's share of the states
     that emit it, as in Kneser and Ney's smoothing. The strength `a` is the one that best predicts
     each count from the others. Streams drift, which their own counts cannot show, so there `a` is
-    at least Laplace's, as far as that takes no more than a fortieth of the average state's mass.
+    at least Laplace's, as far as that adds no more than half to the symbols that the machine's best
+    guess misses: a clock stays a clock. `repeats` is false for data whose repeats were removed.
     """
     if machine.counts is None:
         return np.where(machine.morph > 0, machine.morph, IMPOSSIBLE), IMPOSSIBLE
     counts, totals = machine.counts, machine.counts.sum(axis=1)
-    base = np.count_nonzero(counts, axis=0) + 0.5
+    cells = np.nonzero(counts)
+    base: Array = np.bincount(cells[1], minlength=counts.shape[1]) + 0.5
     base /= base.sum()
-    every = max(1, int(np.count_nonzero(counts)) // _SAMPLE) | 1
-    rows, columns = np.nonzero(counts[::every])
-    seen, row_totals = counts[::every][rows, columns], totals[::every]
+    strength = _best_strength(counts, totals, cells, base)
+    if not machine.traces:
+        missed = 1 - counts.max(axis=1).sum() / totals.sum()
+        caution = min(_CAUTION, missed / 2) * totals.mean()
+        strength = max(strength, min(len(base), _LAPLACE, caution))
+    probabilities = _prior(machine, counts, cells, base, repeats)
+    probabilities *= strength
+    probabilities += counts
+    probabilities /= (totals + strength)[:, None]
+    if not repeats:
+        np.maximum(probabilities, IMPOSSIBLE, out=probabilities)
+    rarest = float(probabilities.min(where=probabilities > IMPOSSIBLE, initial=1.0))
+    return probabilities, min(rarest, 1 / (int(totals.sum()) + 2)) / 2
+
+
+def _best_strength(counts: Ints, totals: Ints, cells: tuple[Ints, ...], base: Floats) -> float:
+    every = max(1, len(cells[0]) // _SAMPLE) | 1
+    rows, columns = (index[cells[0] % every == 0] for index in cells)
+    seen, row_totals = counts[rows, columns], totals[::every]
     strengths = _STRENGTHS[: np.searchsorted(_STRENGTHS, 2 * len(base), "right"), None]
     left_out = (np.log(seen - 1 + strengths * base[columns]) * seen).sum(axis=1)
     left_out -= (np.log(row_totals - 1 + strengths) * row_totals).sum(axis=1)
-    strength = _STRENGTHS[left_out.argmax()]
-    if machine.start is None:
-        strength = max(strength, min(len(base), 4, _CAUTION * totals.mean()))
-    probabilities = (counts + strength * base) / (totals + strength)[:, None]
-    return probabilities, min(float(probabilities.min()), 1 / (int(totals.sum()) + 2)) / 2
+    return float(_STRENGTHS[left_out.argmax()])
+
+
+def _prior(
+    machine: Machine, counts: Ints, cells: tuple[Ints, ...], base: Floats, repeats: bool
+) -> Floats:
+    """`base` for each state, but never readier to end a stay than the data was.
+
+    A stay of a thousand steps passes a thousand states, or one state a thousand times, and a small
+    chance of change at each would add up to a certainty. So in a state that only one symbol leads
+    to, the prior's chance of a change is at most the share of changes in all such states, plus one
+    over their number times that of the stays. One long tail then ends sooner or later, while a
+    state that many sequences entered and none left absorbs.
+    """
+    n, n_symbols = counts.shape
+    targets, lowest, highest = machine.delta[cells], np.full(n, n_symbols), np.full(n, -1)
+    np.minimum.at(lowest, targets, cells[1])
+    np.maximum.at(highest, targets, cells[1])
+    rows = np.flatnonzero(lowest == highest)
+    prior = np.tile(base, (n, 1))
+    if n_symbols == 1:
+        return prior
+    last = lowest[rows]
+    steps = np.bincount(last, counts.sum(axis=1)[rows], n_symbols)[last]
+    repeated = np.bincount(last, counts[rows, last], n_symbols)[last]
+    stays = np.maximum(counts.sum(axis=0)[last] - repeated, 1)
+    most = 1 - repeated / steps + 1 / (stays * np.bincount(last)[last])
+    change = np.minimum(most, 1 - base[last]) if repeats else np.ones(len(rows))
+    prior[rows] *= (change / (1 - base[last]))[:, None]
+    prior[rows, last] = 1 - change
+    return prior

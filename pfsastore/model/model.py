@@ -66,14 +66,14 @@ class Model(Displayed):
         """The machine laid out for a `Walker`."""
         from pfsastore.automaton.filtering import Tables
 
-        return Tables.of(self.machine)
+        return Tables.of(self.machine, repeats=self.mode != "jumps")
 
     @cached_property
     def dynamics(self) -> Dynamics:
         """The machine laid out for forecasts."""
         from pfsastore.model.forecast.propagation import Dynamics
 
-        return Dynamics.of(self.machine)
+        return Dynamics.of(self.machine, repeats=self.mode != "jumps")
 
     def log_loss(self, data: Any) -> float:
         """Mean bits per symbol. The end of a trace counts as a symbol."""

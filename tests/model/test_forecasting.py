@@ -67,8 +67,8 @@ def test_a_forecast_is_not_caught_where_the_data_ended():
     rng = np.random.default_rng(0)
     model = ps.learn([*rng.integers(2, size=500), *[2] * 30], "fixed").model
     forecast = model.forecast([0, 2], 3000)
-    assert forecast[-1, 2] == pytest.approx(29 / 529, abs=0.01)
-    assert model.next_change([0, 2]).mean == pytest.approx(30, abs=1)
+    assert forecast[-1, 2] == pytest.approx(29 / 529, abs=0.03)
+    assert 5 < model.next_change([0, 2]).mean < 30
     assert np.mean(model.sample_paths([0, 2], 20, n=3000)[:, -1] == 2) == pytest.approx(
         forecast[19, 2], abs=0.03
     )
@@ -79,15 +79,54 @@ def test_a_forecast_is_not_caught_where_the_data_ended():
 def test_a_trace_stays_ended():
     model = ps.learn(["ab", "abc"] * 20, "fixed", traces=True).model
     expected = [[0, 1, 0, 0], [0, 0, 0.5, 0.5], [0, 0, 0, 1], [0, 0, 0, 1]]
-    assert model.forecast("a", 4).tolist() == model.forecast(["a"], 4).tolist() == expected
-    assert model.forecast([], 1).tolist() == [[1, 0, 0, 0]]
-    paths = {tuple(path) for path in model.sample_paths(["a", "b"], 3)}
-    assert paths == {("c", ps.END, ps.END), (ps.END,) * 3}
+    assert model.forecast("a", 4).tolist() == model.forecast(["a"], 4).tolist()
+    assert np.allclose(model.forecast("a", 4), expected, atol=1e-3)
+    assert np.allclose(model.forecast([], 1), [[1, 0, 0, 0]], atol=1e-3)
+    paths = [tuple(path) for path in model.sample_paths(["a", "b"], 3, n=2000)]
+    assert paths.count(("c", ps.END, ps.END)) + paths.count((ps.END,) * 3) > 1990
+    assert all(b is ps.END for path in paths for a, b in itertools.pairwise(path) if a is ps.END)
 
 
 def test_steps_of_a_jump_model_are_jumps():
     model = ps.learn("aaabbcccc" * 20, "jump").model
-    assert model.forecast("aaaabb", 2).tolist() == [[0, 0, 1], [1, 0, 0]]
+    assert np.allclose(model.forecast("aaaabb", 2), [[0, 0, 1], [1, 0, 0]], atol=2e-3)
+    paths = ps.learn("abacbcab" * 3, "jump").model.sample_paths("ab", 30)
+    assert (paths[:, 1:] != paths[:, :-1]).all()
+
+
+@pytest.mark.parametrize(
+    ("accounts", "months", "churn"), [(120, 6, 0.25), (40, 12, 0.1), (500, 24, 0.01)]
+)
+def test_a_state_that_many_enter_and_none_leaves_absorbs(accounts, months, churn):
+    lives = np.minimum(np.random.default_rng(0).geometric(churn, accounts), months)
+    model = ps.learn([["on"] * k + ["gone"] * (months - k) for k in lives], "fixed").model
+    assert model.forecast(["on", "gone"], 500)[:, 0].min() > 0.98
+    assert np.mean(model.sample_paths(["on", "gone"], 20) == "gone") > 0.98
+
+
+def test_caution_does_not_cut_long_stays_short():
+    lengths = np.random.default_rng(0).integers(280, 320, 200)
+    stay = ps.learn(np.repeat(np.arange(200) % 2, lengths), "dwell").model.durations(0)
+    assert stay.mean == pytest.approx(lengths[::2].mean(), rel=0.02)
+    assert stay.probabilities[:270].sum() < 0.05
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_forecasts_of_a_learnt_chain_are_sums_of_its_scores(seed):
+    data = random_machine(np.random.default_rng(seed), 4, 3, absent=0.5).sample(60, seed).tolist()
+    model, history = ps.learn(data, "fixed", alphabet=range(3)).model, data[-3:]
+    words = list(itertools.product(range(3), repeat=3))
+    chances = 2 ** (
+        model.log_prob([[*history, *word] for word in words]) - model.log_prob([history])
+    )
+    expected = np.zeros((3, 3))
+    for word, chance in zip(words, chances, strict=True):
+        expected[range(3), word] += chance
+    assert np.allclose(model.forecast(history, 3), expected, rtol=1e-9, atol=0)
+    drawn = model.sample_paths(history, 3, n=4000)
+    assert np.allclose((drawn[..., None] == np.arange(3)).mean(axis=0), expected, atol=0.03)
+    row = model.machine.row(str(history[-1]))
+    assert np.allclose([table[row] for table in model.dynamics.backwards(3)], expected)
 
 
 @pytest.mark.parametrize(

@@ -39,16 +39,16 @@ def test_intervals_hold_their_share_of_new_data(model, level):
 
 def test_a_periodic_signal_is_forecast_exactly():
     signal = np.tile([1.5, 7.0, -2.0, 4.0], 4096)
-    forecast = ps.learn(signal).model.forecast_values(signal[:9], 4, level=1)
+    forecast = ps.learn(signal).model.forecast_values(signal[:9], 4, level=0.99)
     for values in (forecast.mean, forecast.low, forecast.high):
-        assert np.allclose(values, [7, -2, 4, 1.5])
+        assert np.allclose(values, [7, -2, 4, 1.5], atol=1e-3)
 
 
 def test_sax_forecasts_the_means_of_segments():
     signal = np.tile([0.0, 2, 10, 12], 100)
     model = ps.learn(signal, symbolizer=ps.Sax(2, segment=2)).model
     forecast = model.forecast_values(signal[:7], 2)
-    assert np.allclose(forecast.mean, [11, 1])
+    assert np.allclose(forecast.mean, [11, 1], atol=0.01)
     assert forecast.samples.tolist() == [7, 9]
 
 

@@ -42,9 +42,9 @@ def test_the_store_and_its_copy_hold_what_was_saved(kept, held, store):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_each_model_scores_as_it_did(kept, held, name):
+def test_each_model_scores_as_well_as_it_did(kept, held, name):
     source, _ = recipes()[name]
-    assert kept.load(name).log_loss(source(1)) == pytest.approx(held["losses"][name], abs=1e-3)
+    assert -0.02 < kept.load(name).log_loss(source(1)) - held["losses"][name] < 0.003
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -73,8 +73,7 @@ class Accuracy:
 
 
 def _forecasts(delta: Ints, morph: Floats) -> Iterator[Floats]:
-    no_traps = np.zeros(len(delta))
-    return Dynamics.of_tables(delta, morph, no_traps, no_traps).backwards(HORIZON)
+    return Dynamics.of_tables(delta, morph, morph).backwards(HORIZON)
 
 
 def _observed(model: Model, symbols: Symbols) -> Floats:

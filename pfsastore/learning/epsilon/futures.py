@@ -132,11 +132,11 @@ def recurrent(machine: Machine, symbols: Symbols | None) -> Machine:
     Given its data, only if that drops no more than the first few symbols of each sequence would:
     a longer stretch is behaviour to keep, though it never came back.
     """
-    from pfsastore.automaton.chain import closed_parts, transition_matrix
+    from pfsastore.automaton.components import closed_parts
 
     most = np.inf if symbols is None else min(_SETTLING * len(symbols.starts), FEW * len(symbols))
     assert machine.counts is not None
-    part, _ = closed_parts(transition_matrix(machine))
+    part, _ = closed_parts(machine)
     keep = part == np.bincount(part, machine.stationary).argmax()
     alive, counts = living(machine.delta, machine.counts * keep[:, None])
     ends = machine.start is None or counts[:, -1].any()

@@ -27,7 +27,7 @@ _ONE_SYMBOL = 16.0  # bits past its limit at which one symbol scores 2
 def imagined(machine: Machine, n: int = _IMAGINED) -> Symbols:
     """Data from the machine itself, the same each time."""
     start = int(machine.stationary.argmax()) if machine.start is None else machine.start
-    codes = Sampler(machine, np.random.default_rng(0)).draw(start, n)[0]
+    codes = Sampler.of(machine).draw(start, n, np.random.default_rng(0))[0]
     starts = np.zeros(1, np.int64)
     if machine.start is not None:
         codes[-1] = end = len(machine.alphabet) - 1

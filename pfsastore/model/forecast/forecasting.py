@@ -9,7 +9,8 @@ import numpy as np
 from pfsastore import limits
 from pfsastore.arrays import Array, Floats, spans
 from pfsastore.automaton.filtering import Walker
-from pfsastore.automaton.sampling import Sampler, symbol_array
+from pfsastore.automaton.sampling import arrivals, generator, symbol_array
+from pfsastore.data.alphabet import END
 from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError, LimitError, OptionError
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
 
 MAX_HORIZON = 1_000_000
 MAX_PATHS = 1_000_000
-_LONGEST_STAY = 100_000
-_CURVE_SHARE = 0.999
+_LONGEST_STAY = 100_000  # steps followed by default; `Stay.mean` extends the last one's hazard
+_CURVE_SHARE = 0.999  # of the stays, which leaves out a tail too thin to plot
 
 
 class Present(NamedTuple):
@@ -79,13 +80,9 @@ class Present(NamedTuple):
     def paths(self, horizon: int, n: int, seed: int | None) -> Array:
         n, machine = limits.whole("n", n, 1, MAX_PATHS), self.model.machine
         horizon = _checked(horizon, n)
-        rng = np.random.default_rng(None if seed is None else limits.whole("seed", seed))
-        sampler = Sampler(machine, rng)
+        rng, sampler = generator(seed), self.model.dynamics.sampler()
         starts = rng.choice(machine.n_states, n, p=self.belief / self.belief.sum())
-        codes = np.array([sampler.draw(state, horizon)[0] for state in starts.tolist()])
-        if self.model.mode == "traces":
-            end = len(machine.alphabet) - 1
-            codes[np.logical_or.accumulate(codes == end, axis=1)] = end
+        codes = np.array([sampler.draw(state, horizon, rng)[0] for state in starts.tolist()])
         return symbol_array(machine.alphabet).take(codes)
 
     def next_change(self, horizon: int | None) -> Stay:
@@ -101,18 +98,16 @@ class Present(NamedTuple):
 def durations(model: Model, symbol: Any, horizon: int | None) -> Stay:
     """A stay starts wherever its symbol follows another, as often as the machine's flows say."""
     machine = model.machine
-    if symbol not in machine.alphabet[: len(machine.alphabet) - (model.mode == "traces")]:
-        listed = ", ".join(map(repr, machine.alphabet[:12])) + ", ..." * (
-            len(machine.alphabet) > 12
-        )
-        raise OptionError(f"The model has no stays in {symbol!r}.", f"Its symbols are {listed}.")
-    code, n = machine.alphabet.index(symbol), machine.n_states
+    if symbol is END or symbol not in machine.alphabet:
+        raise OptionError(f"The model has no stays in {symbol!r}.", "Give one of its symbols.")
+    code, n = machine.code(symbol), machine.n_states
     by_others = np.where(np.arange(len(machine.alphabet)) == code, 0.0, machine.flows)
     before = np.bincount(np.maximum(machine.delta, 0).ravel(), by_others.ravel(), n)
     entering = before * machine.morph[:, code]
     belief = np.bincount(np.maximum(machine.delta[:, code], 0), entering, n).astype(np.float64)
     if not belief.any():  # no other symbol leads to it, so its stays start where the data did
-        belief = model.dynamics.restart[:n] * (machine.morph[:, code] > 0)
+        begun = np.maximum(machine.flows.sum(axis=1) - arrivals(machine), 0)
+        belief = (begun if begun.max() >= 1 else machine.stationary) * (machine.morph[:, code] > 0)
     if not belief.any():
         raise OptionError(f"No stay in {symbol!r} ever starts in this model.", "Ask for another.")
     return _stay(model, belief / belief.sum(), code, horizon)
