@@ -33,3 +33,16 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {"null" if key is None else str(key): jsonable(v) for key, v in value.items()}
     return [jsonable(item) for item in value] if isinstance(value, Iterable) else str(value)
+
+
+def nesting(value: Any) -> int:
+    """How deep the lists and objects of a JSON value go.
+
+    >>> nesting(1), nesting([1, {"a": []}])
+    (0, 3)
+    """
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [x for item in level for x in (item.values() if isinstance(item, dict) else item)]
+    return depth

@@ -132,7 +132,7 @@ def test_a_damaged_run_is_refused_or_still_valid_at_every_step(traces):
         ("x.json", b"[" * 100_000, "nested"),
         ("x.json", b"[1]", "no export"),
         ("x.json", b"\xff", "UTF-8"),
-        ("x.json", b'{"format": "pfsastore", "format_version": 2}', "newer"),
+        ("x.json", b'{"format": "pfsastore", "format_version": 3}', "newer"),
         ("x.graphml", b'<!DOCTYPE x [<!ENTITY a "b">]><graphml/>', "DOCTYPE"),
         ("x.graphml", b"<graphml", "GraphML"),
         ("x.nodes.csv", b"id:ID\n0\n", "x.edges.csv cannot be read"),

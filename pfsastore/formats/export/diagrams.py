@@ -6,7 +6,11 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from pfsastore.automaton.machine import Machine
-from pfsastore.formats.export.node_link import spelt, transitions
+from pfsastore.errors import LimitError
+from pfsastore.formats.export.node_link import spelt
+
+# Mermaid's defaults for maxTextSize and maxEdges, which a diagram itself may not raise.
+_MERMAID_CHARACTERS, _MERMAID_EDGES = 50_000, 500
 
 
 def dot(machine: Machine) -> Iterator[str]:
@@ -15,9 +19,9 @@ def dot(machine: Machine) -> Iterator[str]:
     yield "digraph machine {"
     yield "  rankdir=LR;"
     for row, label in enumerate(machine.labels):
-        start = ", style=bold" * (row == machine.start)
+        start = ", style=bold" if row == machine.start else ""
         yield f'  {ids[row]} [label="{_dot_text(spelt(label))}"{start}];'
-    for row, symbol, target, probability in transitions(machine):
+    for row, symbol, target, probability, _ in machine.transitions():
         facts = f'label="{names[symbol]}: {probability:.3g}", probability="{probability!r}"'
         yield f"  {ids[row]} -> {ids[target]} [{facts}];"
     yield "}"
@@ -28,13 +32,28 @@ def _dot_text(text: str) -> str:
     return text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 
 
-def mermaid(machine: Machine) -> Iterator[str]:
+def mermaid(machine: Machine) -> list[str]:
+    """A machine that Mermaid would not draw is refused."""
+    lines = list(_mermaid_lines(machine)) if (machine.delta >= 0).sum() <= _MERMAID_EDGES else []
+    size = (
+        len("".join(line + "\n" for line in lines).encode("utf-16-le")) // 2
+    )  # as JavaScript counts
+    if not lines or size > _MERMAID_CHARACTERS:
+        raise LimitError(
+            f"Mermaid draws at most {_MERMAID_EDGES} transitions and {_MERMAID_CHARACTERS:,} "
+            "characters, and this machine has more.",
+            "Export it as DOT or GraphML, or reduce it first.",
+        )
+    return lines
+
+
+def _mermaid_lines(machine: Machine) -> Iterator[str]:
     ids, names = machine.state_ids, [_mermaid_text(spelt(symbol)) for symbol in machine.alphabet]
     yield "flowchart LR"
     for row, label in enumerate(machine.labels):
         text = _mermaid_text(spelt(label))
         yield f'  s{ids[row]}[["{text}"]]' if row == machine.start else f'  s{ids[row]}(["{text}"])'
-    for row, symbol, target, probability in transitions(machine):
+    for row, symbol, target, probability, _ in machine.transitions():
         yield f'  s{ids[row]} -->|"{names[symbol]}#58; {probability!r}"| s{ids[target]}'
 
 
@@ -49,8 +68,8 @@ def prism(machine: Machine) -> Iterator[str]:
     yield "dtmc\n\nmodule machine"
     yield f"  state : [0..{max(machine.n_states - 1, 1)}] init {start};"
     yield f"  symbol : [-1..{len(machine.alphabet) - 1}] init -1;"
-    for row, group in groupby(transitions(machine), key=lambda transition: transition[0]):
-        updates = (f"{p!r} : (state'={to}) & (symbol'={s})" for _, s, to, p in group if p > 0)
+    for row, group in groupby(machine.transitions(), key=lambda transition: transition.source):
+        updates = (f"{p!r} : (state'={to}) & (symbol'={s})" for _, s, to, p, _ in group if p > 0)
         yield f"\n  // id {machine.state_ids[row]}: {json.dumps(machine.labels[row])}"
         yield f"  [] state={row} -> {' + '.join(updates)};"
     yield "endmodule\n"

@@ -1,47 +1,86 @@
-"""`ps.export` and `ps.import_file`."""
+"""`ps.export` and `ps.import_file`, and the table of their formats."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pfsastore.errors import DataError, LimitError, OptionError, PfsaError
-from pfsastore.formats.export import diagrams, documents, node_link
+from pfsastore.automaton.machine import Machine
+from pfsastore.errors import DataError, LimitError, OptionError, PfsaError, option
+from pfsastore.formats.export import diagrams, documents, matrices, node_link
 from pfsastore.formats.export.documents import Exported
 from pfsastore.formats.export.targets import new_file
-from pfsastore.formats.read.request import listed
 from pfsastore.model.model import as_model
 
-MAX_BYTES = 1 << 30
-_SUFFIXES = {
-    "json": (".json",),
-    "graphml": (".graphml",),
-    "csv": (".csv",),
-    "dot": (".dot", ".gv"),
-    "mermaid": (".mmd", ".mermaid"),
-    "prism": (".prism", ".pm"),
-    "sparse": (".npz",),
+MAX_BYTES = 1 << 30  # a file is parsed in memory, where it takes several times its size
+
+
+class Format(NamedTuple):
+    endings: tuple[str, ...]
+    write: Callable[..., None]
+    """It takes what is exported, and a path for each of the format's `files`."""
+    read: Callable[[Path], Exported] | None = None
+    files: Callable[[Path], list[Path]] = lambda path: [path]
+
+
+def _write_json(thing: Any, path: Path) -> None:
+    path.write_text(documents.to_text(documents.to_document(thing)) + "\n", encoding="utf-8")
+
+
+def _read_json(path: Path) -> Exported:
+    return documents.from_document(documents.from_text(_text(path)))
+
+
+def _read_graphml(path: Path) -> Exported:
+    return node_link.read_graphml(_text(path))
+
+
+def _read_csv(path: Path) -> Exported:
+    """`name.csv` stands for the three files of an export. Without those, it is a matrix."""
+    files = nodes, edges, rest = node_link.csv_paths(path)
+    if path not in files and not nodes.exists() and not edges.exists():
+        return matrices.read_matrix(_text(path))
+    return node_link.read_csv(_text(nodes), _text(edges), _text(rest) if rest.exists() else None)
+
+
+def _as_lines(language: Callable[[Machine], Iterable[str]]) -> Callable[[Any, Path], None]:
+    def write(thing: Any, path: Path) -> None:
+        lines = language(as_model(thing).machine)
+        path.write_text("".join(line + "\n" for line in lines), encoding="utf-8")
+
+    return write
+
+
+FORMATS = {
+    "json": Format((".json",), _write_json, _read_json),
+    "graphml": Format((".graphml",), node_link.write_graphml, _read_graphml),
+    "csv": Format((".csv",), node_link.write_csv, _read_csv, node_link.csv_paths),
+    "dot": Format((".dot", ".gv"), _as_lines(diagrams.dot)),
+    "mermaid": Format((".mmd", ".mermaid"), _as_lines(diagrams.mermaid)),
+    "prism": Format((".prism", ".pm"), _as_lines(diagrams.prism)),
+    "sparse": Format((".npz",), matrices.write_sparse),
 }
-_LANGUAGES = {"dot": diagrams.dot, "mermaid": diagrams.mermaid, "prism": diagrams.prism}
 
 
 def export(
     thing: Any, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False
 ) -> list[Path]:
-    """Write a machine, a model, a run, or a history from `store.dump`, and return the files.
+    """Write `thing` to `path`, and return the files that were written.
 
-    The format follows from the path's ending unless it is named. JSON holds any of these whole.
-    The other formats hold one model, which for a run is its result.
+    `thing` is a machine, a model, a run, or a history from `store.dump`. JSON holds any of these
+    whole, and the other formats hold one model, which for a run is its result. `format` follows
+    from the path's ending unless it is named. A file is replaced only with `overwrite`.
     """
     path = Path(path).expanduser()
-    format = format_of(path, format)
-    if isinstance(thing, Mapping) and format != "json":
+    name = _format_of(path, format)
+    if isinstance(thing, Mapping) and name != "json":
         raise OptionError("A history is exported only as JSON.", "Give a path that ends in .json.")
-    paths = node_link.csv_paths(path) if format == "csv" else [path]
+    paths = FORMATS[name].files(path)
     try:
         with ExitStack() as stack:
-            _write(thing, format, *(stack.enter_context(new_file(p, overwrite)) for p in paths))
+            drafts = [stack.enter_context(new_file(one, overwrite)) for one in paths]
+            FORMATS[name].write(thing, *drafts)
     except OSError as error:
         raise OptionError(
             f"{path} cannot be written: {error.strerror or error}.", "Choose another place."
@@ -49,61 +88,32 @@ def export(
     return paths
 
 
-def format_of(path: Path, format: str | None) -> str:
-    choices = f"The formats are {listed(list(_SUFFIXES))}."
-    if format is not None and format not in _SUFFIXES:
-        raise OptionError(f"There is no format {format!r}.", choices)
-    found = format or next(
-        (f for f, ends in _SUFFIXES.items() if path.suffix.lower() in ends), None
-    )
-    if found is None:
-        raise OptionError(f"The name {path.name!r} shows no format.", f"Name one. {choices}")
-    return found
-
-
-def _write(thing: Any, format: str, path: Path, *others: Path) -> None:
-    if format == "json":
-        path.write_text(documents.to_text(documents.to_document(thing)) + "\n", encoding="utf-8")
-        return
-    model = as_model(thing)
-    if format == "graphml":
-        node_link.write_graphml(model, path)
-    elif format == "csv":
-        node_link.write_csv(model, path, *others)
-    elif format == "sparse":
-        from scipy.sparse import save_npz
-
-        from pfsastore.automaton.chain import transition_matrix
-
-        with path.open("wb") as file:
-            save_npz(file, transition_matrix(model.machine))
-    else:
-        lines = _LANGUAGES[format](model.machine)
-        path.write_text("".join(line + "\n" for line in lines), encoding="utf-8")
-
-
 def import_file(path: str | os.PathLike[str], format: str | None = None) -> Exported:
-    """Read an export back, checking all of it.
+    """Read the export at `path`, checking all of it. `format` by default follows from its ending.
 
     JSON gives what was exported: a machine, a model, a run, or a history for `store.absorb`.
-    GraphML and CSV give a model.
+    GraphML and CSV give a model, and so does a CSV matrix of transition counts.
     """
     path = Path(path).expanduser()
     is_part = path.name.lower().endswith(".model.json") and node_link.csv_paths(path)[0].exists()
-    format = format_of(path, format or ("csv" if is_part else None))
+    name = _format_of(path, format or ("csv" if is_part else None))
+    if (read := FORMATS[name].read) is None:
+        readable = ", ".join(other for other, one in FORMATS.items() if one.read)
+        raise OptionError(f"{name} is only exported.", f"These can be imported: {readable}.")
     try:
-        if format == "json":
-            return documents.from_document(documents.from_text(_text(path)))
-        if format == "graphml":
-            return node_link.read_graphml(_text(path))
-        if format == "csv":
-            nodes, edges, rest = node_link.csv_paths(path)
-            return node_link.read_csv(
-                _text(nodes), _text(edges), _text(rest) if rest.exists() else None
-            )
-        raise OptionError(f"{format} is only exported.", "Import JSON, GraphML or CSV.")
+        return read(path)
     except PfsaError as error:
-        raise type(error)(f"{path}: {error.message}", error.hint) from None
+        raise type(error)(f"{path}: " + error.message, error.hint) from None
+
+
+def _format_of(path: Path, given: str | None) -> str:
+    choices = "Give " + option("format") + f" one of {', '.join(FORMATS)}."
+    if given is not None and given not in FORMATS:
+        raise OptionError(f"There is no format {given!r}.", choices)
+    fitting = (name for name, one in FORMATS.items() if path.suffix.lower() in one.endings)
+    if name := given or next(fitting, None):
+        return name
+    raise OptionError(f"The name {path.name!r} shows no format.", choices)
 
 
 def _text(path: Path) -> str:

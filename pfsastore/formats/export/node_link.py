@@ -1,25 +1,21 @@
 """A model as nodes and edges, in GraphML and in the CSV files that graph databases load."""
 
 import csv
+import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import Symbol, to_plain
 from pfsastore.errors import DataError
 from pfsastore.formats.export import documents
-from pfsastore.formats.export.documents import Record
 from pfsastore.formats.read.files import damaged_if_failing
-from pfsastore.formats.read.request import listed
-from pfsastore.formats.read.table_layout import split
-from pfsastore.lineage.soundness import require
-from pfsastore.model.model import Model
+from pfsastore.model.model import Model, as_model
+from pfsastore.model.serialization import Plain, require
 
-Edge = tuple[Any, Any, Record]
+Edge = tuple[Any, Any, Plain]
 
 _NODE_HEADER = ("id:ID", "label", "stationary:double", "start:boolean", "context", ":LABEL")
 _EDGE_HEADER = (
@@ -40,14 +36,7 @@ def _unspelt(text: str) -> str:
     return str(json.loads(text)) if text.startswith('"') else text
 
 
-def transitions(machine: Machine) -> Iterator[tuple[int, int, int, float]]:
-    """The row, the symbol's position, the target's row and the probability of each transition."""
-    cells = np.nonzero(machine.delta >= 0)
-    columns = (*cells, machine.delta[cells], machine.morph[cells])
-    return zip(*(column.tolist() for column in columns), strict=True)
-
-
-def _nodes(machine: Machine) -> Iterator[tuple[int, Record]]:
+def _nodes(machine: Machine) -> Iterator[tuple[int, Plain]]:
     for row, share in enumerate(machine.stationary.tolist()):
         facts = {"label": spelt(machine.stored_labels[row]), "stationary": share}
         facts |= {"start": row == machine.start, "context": json.dumps(machine.contexts[row])}
@@ -56,28 +45,31 @@ def _nodes(machine: Machine) -> Iterator[tuple[int, Record]]:
 
 def _edges(machine: Machine) -> Iterator[Edge]:
     names, ids = list(map(spelt, machine.alphabet)), machine.state_ids
-    for row, position, target, probability in transitions(machine):
-        facts = {"symbol": names[position], "position": position, "probability": probability}
-        if machine.counts is not None:
-            facts["count"] = int(machine.counts[row, position])
-        yield ids[row], ids[target], facts
+    for source, code, target, probability, times in machine.transitions():
+        facts = {"symbol": names[code], "position": code, "probability": probability}
+        yield ids[source], ids[target], facts if times is None else facts | {"count": times}
 
 
 def _rest(model: Model) -> str:
     """What nodes and edges do not hold."""
-    alphabet = to_plain(model.machine.alphabet)
-    return documents.to_text({"alphabet": alphabet, **documents.model_record(model)})
+    head = {
+        "format_version": documents.FORMAT_VERSION,
+        "alphabet": to_plain(model.machine.alphabet),
+    }
+    return documents.to_text(head | documents.model_part(model))
 
 
-def _model_from(nodes: dict[str, Record], edges: list[Edge], rest: str | None) -> Model:
+def _model_from(nodes: dict[str, Plain], edges: list[Edge], rest: str | None) -> Model:
     """A graph from elsewhere needs only a symbol and a probability on each edge."""
     record = documents.from_text(rest) if rest else None
+    if isinstance(record, dict):
+        documents.require_known(record.get("format_version", 1))
     require(nodes and edges, "it has no nodes or no edges")
     has_facts = all({"symbol", "probability"} <= facts.keys() for *_, facts in edges)
     require(has_facts, "an edge lacks its symbol or probability")
     require(all(a in nodes and b in nodes for a, b, _ in edges), "an edge names no node")
     with damaged_if_failing("a machine", (KeyError, TypeError, ValueError, RecursionError)):
-        machine = _machine_record(nodes, edges, record["alphabet"] if record else None)
+        machine = _machine_part(nodes, edges, record["alphabet"] if record else None)
     built = documents.machine_from(machine)
     names = list(map(spelt, built.alphabet))
     pairs = zip(edges, machine["transitions"]["symbol"], strict=True)
@@ -86,7 +78,7 @@ def _model_from(nodes: dict[str, Record], edges: list[Edge], rest: str | None) -
     return documents.model_from(record, built) if record else Model(built)
 
 
-def _machine_record(nodes: dict[str, Record], edges: list[Edge], alphabet: Any) -> Record:
+def _machine_part(nodes: dict[str, Plain], edges: list[Edge], alphabet: Any) -> Plain:
     numbered = all(name.isdecimal() for name in nodes)
     names = sorted(nodes, key=int) if numbered else list(nodes)
     ids = {name: int(name) if numbered else place for place, name in enumerate(names)}
@@ -116,9 +108,10 @@ def _machine_record(nodes: dict[str, Record], edges: list[Edge], alphabet: Any) 
     }
 
 
-def write_graphml(model: Model, path: Path) -> None:
+def write_graphml(thing: Any, path: Path) -> None:
     import networkx as nx
 
+    model = as_model(thing)
     graph: nx.MultiDiGraph[int] = nx.MultiDiGraph(pfsastore=_rest(model))
     graph.add_nodes_from(_nodes(model.machine))
     for number, (source, target, facts) in enumerate(_edges(model.machine)):
@@ -128,15 +121,25 @@ def write_graphml(model: Model, path: Path) -> None:
 
 
 def read_graphml(text: str) -> Model:
-    import networkx as nx
+    from networkx import GraphMLReader
 
     if "<!DOCTYPE" in text:
         raise DataError("GraphML with a DOCTYPE is not read.", "Remove that declaration.")
     with damaged_if_failing("GraphML"):
-        graph = nx.parse_graphml(text, force_multigraph=True)
+        reader: Any = GraphMLReader(force_multigraph=True)
+        bare = text.replace("<graphml>", f'<graphml xmlns="{reader.NS_GRAPHML}">', 1)
+        graph = next(reader(string=bare))
+        keys, defaults = reader.find_graphml_keys(reader.xml)
+
+    def completed(scope: str, facts: Plain) -> Plain:
+        """A key's <default> holds for each element that lacks it. networkx leaves that to us."""
+        held = [key for key in defaults if keys[key]["for"] in (scope, "all", None)]
+        return {keys[key]["name"]: defaults[key] for key in held} | facts
+
     require(graph.is_directed(), "its edges have no direction")
-    nodes, edges = dict(graph.nodes(data=True)), list(graph.edges(data=True))
-    return _model_from(nodes, edges, graph.graph.get("pfsastore"))
+    nodes = {node: completed("node", facts) for node, facts in graph.nodes(data=True)}
+    edges = [(a, b, completed("edge", facts)) for a, b, facts in graph.edges(data=True)]
+    return _model_from(nodes, edges, completed("graph", graph.graph).get("pfsastore"))
 
 
 def csv_paths(path: Path) -> list[Path]:
@@ -147,8 +150,9 @@ def csv_paths(path: Path) -> list[Path]:
     return [path if one == ending else path.parent / (stem + one) for one in endings]
 
 
-def write_csv(model: Model, nodes: Path, edges: Path, rest: Path) -> None:
+def write_csv(thing: Any, nodes: Path, edges: Path, rest: Path) -> None:
     """The headers are those of Neo4j's bulk import."""
+    model = as_model(thing)
     machine = model.machine
     _write_rows(nodes, _NODE_HEADER, ([n, *f.values(), "State"] for n, f in _nodes(machine)))
     header = [name for name in _EDGE_HEADER if machine.counts is not None or name != "count:long"]
@@ -182,20 +186,25 @@ def read_csv(nodes: str, edges: str, rest: str | None) -> Model:
     return _model_from(dict(states), links, rest)
 
 
-def _read_rows(text: str, what: str, needed: set[str]) -> Iterator[Record]:
-    lines = text.split("\n")
-    separator = max(",;\t", key=lines[0].count)
-    header, *rows = split(lines, separator)
+def csv_rows(text: str) -> list[list[str]]:
+    """The rows that are not empty. The separator is the one that the first line uses most."""
+    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    with damaged_if_failing("CSV", (csv.Error,)):
+        rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
+    return [row for row in rows if any(row)]
+
+
+def _read_rows(text: str, what: str, needed: set[str]) -> Iterator[Plain]:
+    header, *rows = csv_rows(text) or [[]]
     roles = {"id": "id", "start_id": "source", "end_id": "target"}
     names = [roles.get(role, name) for name, _, role in (c.lower().partition(":") for c in header)]
     if absent := sorted(needed - set(names)):
         raise DataError(
-            f"The first line of the {what} names no column {listed(absent)}.",
+            f"The first line of the {what} names no column {', '.join(map(repr, absent))}.",
             "Put the column names on the first line.",
         )
     for number, row in enumerate(rows, 2):
-        if row:
-            facts = {name: cell.removeprefix("'") for name, cell in zip(names, row, strict=False)}
-            fits = len(row) <= len(names) and needed <= facts.keys()
-            require(fits, f"row {number:,} of the {what} does not fit their columns")
-            yield facts
+        facts = {name: cell.removeprefix("'") for name, cell in zip(names, row, strict=False)}
+        fits = not any(row[len(names) :]) and needed <= facts.keys()
+        require(fits, f"row {number:,} of the {what} does not fit their columns")
+        yield facts

@@ -33,7 +33,8 @@ def write_sample(sample: Any, alphabet: Alphabet, file: IO[str]) -> None:
 
 def _write_joined(sample: Any, between: str, file: IO[str]) -> None:
     for start, stop in spans(len(sample), _PIECE):
-        file.write(between * bool(start) + between.join(map(str, sample[start:stop].tolist())))
+        piece = between.join(map(str, sample[start:stop].tolist()))
+        file.write(between + piece if start else piece)
     file.write("\n")
 
 

@@ -32,5 +32,5 @@ def _refuse_existing(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise OptionError(
             f"{path} already exists.",
-            ("Choose another name, or give " + option("overwrite", True) + "."),
+            "Choose another name, or give " + option("overwrite", True) + ".",
         )
