@@ -9,6 +9,29 @@ down_revision = "0001"
 TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 VIEWS = {
+    "model_versions": """
+        SELECT m.name AS model, v.number AS version, v.parent, v.op, v.reason,
+               v.n_states AS states, r.n_symbols AS symbols, v.entropy_rate,
+               v.entropy_rate - p.entropy_rate AS cost, v.distance, v.against,
+               r.method, r.mode, r.author, r.created, v.digest,
+               v.number = m.head AS is_head, m.archived
+        FROM pfsa_models m
+        JOIN pfsa_versions v ON v.model_id = m.id
+        JOIN pfsa_runs r ON r.id = v.run_id
+        LEFT JOIN pfsa_versions p ON p.model_id = v.model_id AND p.number = v.parent
+    """,
+    "head_transitions": """
+        SELECT m.name AS model, v.number AS version, t.source, a.symbol,
+               (SELECT s.state FROM pfsa_states s
+                WHERE s.run_id = t.run_id AND s.node = t.target_node AND s.last_step >= v.step
+                ORDER BY s.last_step LIMIT 1) AS target,
+               t.count, t.probability
+        FROM pfsa_models m
+        JOIN pfsa_versions v ON v.model_id = m.id AND v.number = m.head
+        JOIN pfsa_transitions t
+          ON t.run_id = v.run_id AND t.last_step >= v.step AND t.first_step <= v.step
+        LEFT JOIN pfsa_symbols a ON a.run_id = t.run_id AND a.code = t.code
+    """,
     "bank_transitions": """
         SELECT m.name AS model, v.number AS version, b.name AS member,
                t.source, t.symbol, t.target, t.count, t.probability
@@ -82,6 +105,13 @@ def create_banks():
     )
 
 
+def create_measures():
+    """They start empty. A search computes what they lack."""
+    version = {"run_id": sa.Integer, "step": sa.Integer}
+    table("depths", "run_id step", of("run"), **version, depth=[sa.Integer])
+    table("shares", "run_id step state", of("run"), **version, state=sa.Integer, share=sa.Double)
+
+
 def use_identity_columns():
     """A serial column needs a grant on its sequence. An identity column needs only its table's."""
     for name in ("pfsa_models", "pfsa_runs"):
@@ -97,6 +127,7 @@ def use_identity_columns():
 
 def upgrade():
     create_banks()
+    create_measures()
     if op.get_bind().dialect.name == "postgresql":
         use_identity_columns()
     for name, query in VIEWS.items():

@@ -154,6 +154,18 @@ classes = _clustered(
     Column("coarse_state", Integer),
 )
 
+depths = _clustered(
+    "pfsa_depths", _key("run_id", of="pfsa_runs"), _key("step"), Column("depth", Integer)
+)
+
+shares = _clustered(
+    "pfsa_shares",
+    _key("run_id", of="pfsa_runs"),
+    _key("step"),
+    _key("state"),
+    *_required(Double, "share"),
+)
+
 banks = _clustered(
     "pfsa_banks",
     _key("run_id", of="pfsa_runs"),
@@ -222,6 +234,7 @@ events = _clustered(
 )
 
 RUN_PARTS = {"symbols": symbols, "states": states, "transitions": transitions, "classes": classes}
+MEASURES = (depths, shares)
 REGISTRY = {"aliases": aliases, "tags": tags, "notes": notes}
 
 # Digests hash a row by position, and users keep digests. So these lists never change: a column
