@@ -7,12 +7,11 @@ are walked. Those are kept as a `WordTree`.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Array, Floats, Ints, readonly, scratch, spans
+from pfsastore.arrays import Array, Floats, Ints, readonly
 from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import ZERO, kernel
 from pfsastore.data.alphabet import Alphabet
@@ -53,29 +52,34 @@ class WordTree(NamedTuple):
     @classmethod
     def of_data(cls, symbols: Symbols, length: int = LENGTH) -> WordTree:
         """Relative frequencies of words, up to `length` or as long as the data allows."""
-        backwards = scratch(len(symbols), symbols.codes.dtype)
-        for start, stop in spans(len(symbols)):
-            backwards[start:stop] = symbols.codes[::-1][start:stop]
-        # Counted backwards, as a plain stream, a row spells a word from its first symbol.
-        plain = replace(symbols, codes=backwards, alphabet=tuple(range(len(symbols.alphabet))))
         try:
-            words = count_words(plain, length)
+            # Counted backwards, a row spells a word from its first symbol.
+            words = count_words(symbols.backwards(), length)
+            rows, counts = words.rows, words.counts.astype(np.float64)
+            if symbols.traces:
+                rows, counts = _past_the_end(rows, counts, len(symbols.alphabet) - 1)
         except TooManyWordsError:
             return cls.of_data(symbols, length - 1)
-        if not len(words.counts):
+        if not len(counts):
             raise DataError("The data holds no symbols.", "Give at least one.")
-        order = np.lexsort(words.rows.T[::-1])
-        rows, below = words.rows[order], np.concatenate([[0], np.cumsum(words.counts[order])])
-        opens = np.ones(rows.shape, bool)  # whether a row is the first with this prefix
-        opens[1:] = np.logical_or.accumulate(rows[1:] != rows[:-1], axis=1)
-        shares = np.zeros(rows.shape)
-        for column in range(length):
-            first = np.flatnonzero(opens[:, column])
-            counts = np.diff(below[first], append=below[-1]) * (rows[first, column] >= 0)
-            shares[first, column] = counts / max(counts.sum(), 1)
-        found = np.nonzero(shares)
-        lengths, last = found[1] + 1, rows[found].astype(np.int64)
-        return cls(last, lengths, shares[found], int(lengths.max()), symbols.alphabet)
+        order = np.lexsort(rows.T[::-1])
+        columns, counts = rows.take(order, axis=0).T.copy(), counts[order]
+        # A row opens a word for each of its prefixes that the row before it lacks.
+        opens, opened = np.arange(len(order)) == 0, np.zeros(len(order), np.int64)
+        levels = []
+        for column in columns:
+            opens[1:] |= column[1:] != column[:-1]
+            first = np.flatnonzero(opens)
+            present = column[first] >= 0
+            first, sums = first[present], np.add.reduceat(counts, first)[present]
+            levels.append((first, opened[first], column[first], sums / sums.sum()))
+            opened[first] += 1
+        before, size = np.cumsum(opened) - opened, int(opened.sum())
+        last, lengths, shares = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+        for level, (first, rank, symbol, share) in enumerate(levels, 1):
+            places = before[first] + rank
+            last[places], lengths[places], shares[places] = symbol, level, share
+        return cls(last, lengths, shares, int(lengths.max()), symbols.alphabet)
 
     @classmethod
     def of_machine(cls, machine: Machine, length: int = LENGTH) -> WordTree:
@@ -124,6 +128,26 @@ class WordTree(NamedTuple):
         """d to a machine's bare tables. The sum only grows, so it stops once it reaches `most`."""
         tables = readonly(delta), readonly(morph), readonly(stationary)
         return _excess(*tables, self.symbols, self.lengths, self.probabilities, self.length, most)
+
+
+def _past_the_end(rows: Array, counts: Floats, end: int) -> tuple[Array, Floats]:
+    """Continue each word that stops at the end of a trace with every way that a trace starts.
+
+    Traces are independent, so which of them happens to come next in the data must not matter.
+    """
+    length, following = rows.shape[1], rows[:, 0] == end
+    starts, shares = rows[following, 1:], counts[following] / counts[following].sum()
+    for known in range(2, length):
+        stopped = rows[:, known - 1] == end
+        stopped &= rows[:, known] < 0
+        heads, which = np.unique(starts[:, : length - known], axis=0, return_inverse=True)
+        if len(heads) * stopped.sum() > _WORD_BUDGET:
+            raise TooManyWordsError("Too many words follow an end.", "Use shorter words.")
+        longer = rows[stopped].repeat(len(heads), axis=0)
+        longer[:, known:] = np.tile(heads, (int(stopped.sum()), 1))
+        shared = np.outer(counts[stopped], np.bincount(which.ravel(), shares)).ravel()
+        rows, counts = np.vstack([rows[~stopped], longer]), np.append(counts[~stopped], shared)
+    return rows, counts
 
 
 def between(a: Machine, b: Machine, length: int = LENGTH) -> Distance:

@@ -114,6 +114,17 @@ class Symbols:
         sequence = np.searchsorted(self.starts, positions, "right") - 1
         return self.origins[sequence] + (positions - self.starts[sequence]) * self.stride
 
+    def backwards(self) -> "Symbols":
+        """The same sequences, each read from its last symbol to its first."""
+        n = len(self) - self.traces
+        codes = scratch(len(self), self.codes.dtype)
+        for start, stop in spans(n):
+            codes[start:stop] = self.codes[:n][::-1][start:stop]
+        codes[n:] = self.codes[n:]
+        starts = np.append(0, n + 1 - self.starts[:0:-1])
+        weights = None if self.weights is None else self.weights[::-1]
+        return replace(self, codes=codes, starts=starts, origins=starts, kept=None, weights=weights)
+
     def without_repeats(self) -> "Symbols":
         """Only the first symbol of each run of equal symbols."""
         keep = np.ones(len(self), bool)

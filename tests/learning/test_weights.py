@@ -1,0 +1,55 @@
+"""Weights stand for repeated sequences, and the order of the sequences says nothing."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pfsastore as ps
+from pfsastore.data.intake import as_dataset
+from tests import sources
+
+
+def weighted(seed, traces):
+    """A dataset with weights, and its sequences repeated that often in a random order."""
+    rng = np.random.default_rng(seed)
+    rows = [list(row) for row in sources.random_traces_machine(rng, 6, 3).sample(60, seed)]
+    rows = [[*row, 0, 1] for row in rows] if not traces else rows
+    weights = rng.integers(1, 9, len(rows))
+    repeated = [rows[i] for i in rng.permutation(np.arange(len(rows)).repeat(weights))]
+    return replace(as_dataset(rows, traces=traces), weights=weights), repeated
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_d_of_traces_draws_each_next_trace_afresh(seed):
+    data, repeated = weighted(seed, traces=True)
+    machine = ps.learn(repeated, "fixed", traces=True).machine
+    traces = Counter((*trace, ps.END) for trace in repeated)
+
+    def continued(word, weight, length):
+        if len(word) >= length:
+            return Counter({word[:length]: weight})
+        heads, found = Counter(), Counter()
+        for trace, count in traces.items():
+            heads[trace[: length - len(word)]] += count / len(repeated)
+        for head, share in heads.items():
+            found.update(continued(word + head, weight * share, length))
+        return found
+
+    def chance(word):
+        belief = machine.stationary
+        for code in map(machine.alphabet.index, word):
+            flow = belief * machine.morph[:, code]
+            belief = np.bincount(np.maximum(machine.delta[:, code], 0), flow, machine.n_states)
+        return belief.sum()
+
+    expected, total = 0.0, sum(len(trace) * count for trace, count in traces.items())
+    for length in range(1, 6):
+        words = Counter()
+        for trace, count in traces.items():
+            for start in range(len(trace)):
+                words.update(continued(trace[start:], count / total, length))
+        expected += sum(max(share - chance(word), 0) for word, share in words.items()) / 2**length
+    for given in data, repeated:
+        assert ps.distance(machine, given, length=5) == pytest.approx(expected)
