@@ -9,6 +9,7 @@ from pfsastore import progress
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError
+from pfsastore.learning.dependence import couplings, period_of
 from pfsastore.learning.methods import tree
 from pfsastore.learning.recounting import count_on, restricted
 from pfsastore.model.anomaly.calibration import extend
@@ -19,6 +20,7 @@ from pfsastore.symbolize.filtered import Filtered
 
 _DEPTH = 4
 _SCALES = (1, 2, 4, 8, 16, 32, 64)
+_FEW_CHANNELS = 2  # with more, every second scale is enough, and halves the bank
 _FEWEST = 32  # symbols for a member: four for each of its cells
 
 
@@ -49,11 +51,20 @@ def name_of(symbolizer: Filtered) -> str:
 
 
 def _candidates(signal: Dataset) -> Iterator[Filtered]:
-    for channel in range(1 if signal.values.ndim == 1 else signal.values.shape[1]):
-        for scale in _SCALES:
-            for order in range(3):
-                if np.maximum(np.diff(signal.offsets) // scale - order, 0).sum() >= _FEWEST:
-                    yield Filtered(channel, scale, order)
+    table = signal.values.reshape(len(signal.values), -1)
+    lengths = np.diff(signal.offsets)
+    longest = int(lengths.argmax())
+    piece = table[signal.offsets[longest] : signal.offsets[longest + 1]]
+    every = 1 if table.shape[1] <= _FEW_CHANNELS else 2
+    found = [Filtered(**pair._asdict(), scale=scale) for pair in couplings(piece) for scale in (1, 4)]
+    for channel in range(table.shape[1]):
+        found += [Filtered(channel, s, order) for s in _SCALES[::every] for order in range(3)]
+        if period := period_of(piece[:, channel]):
+            found += [Filtered(channel, s, 1, period) for s in _SCALES[::2] if 8 * s <= period or s == 1]
+    for symbolizer in found:
+        lead = symbolizer.offset + 1 - symbolizer.scale
+        if (np.maximum(lengths - lead, 0) // symbolizer.scale).sum() >= _FEWEST:
+            yield symbolizer
 
 
 def _member(symbolizer: Filtered, signal: Dataset) -> Model | None:
