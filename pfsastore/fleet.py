@@ -1,23 +1,26 @@
 """Learn many series at once, on any `concurrent.futures` executor or on a Dask cluster."""
 
 import os
+import pickle
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from queue import SimpleQueue
 from typing import Any
 
 from pfsastore import progress
-from pfsastore.errors import OptionError
+from pfsastore.errors import OptionError, PfsaError
 from pfsastore.formats.read.reading import read
 from pfsastore.learning.learn import learn
 from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run
+from pfsastore.store.db.address import Address
 from pfsastore.store.store import open as open_store
 from pfsastore.threads import as_executor, cores
 
-_UNDER_WAY = 256
+_UNDER_WAY = 256  # enough to keep a large cluster busy, while a lazy source of series stays lazy
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,15 @@ class Outcome:
     run: Run | None = None
     ref: str | None = None
     error: BaseException | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An error that would not survive the way back from a worker goes as its text."""
+        error = self.error
+        try:
+            pickle.loads(pickle.dumps(error))
+        except Exception:
+            error = PfsaError(f"{type(error).__name__}: {error}")
+        return Outcome, (self.name, self.run, self.ref, error)
 
 
 @dataclass(frozen=True)
@@ -66,15 +78,18 @@ def learn_many(
     """Learn each named series with `ps.learn`'s options; by default in threads, on all cores.
 
     A series is data, a `Path` to read, or a function that returns data, so that workers can fetch
-    their own. With `store`, a path or URL, each worker saves its run under the series' name. A task
-    that runs twice saves once; so does a whole call that is repeated with the same `key`.
+    their own. `executor` is a `concurrent.futures` executor or a Dask client. With `store`, a path
+    or URL, each worker saves its run under the series' name, with `tags`. A task that runs twice
+    saves once; so does a whole call that is repeated with the same `key`.
     """
+    if not isinstance(series, Iterable):
+        raise OptionError("The series have no names.", "Give a dict from name to data.")
     catalog.method(options.get("method"))
     if store is not None and not isinstance(store, str | os.PathLike):
         raise OptionError("Workers cannot share an open store.", "Give its path or URL.")
     where = None if store is None else os.fspath(store)
-    if where is not None and "://" not in where:
-        where = os.path.abspath(where)  # noqa: PTH100 (a worker may be in another folder)
+    if where is not None:  # a worker may be in another folder, with another home
+        where = str(Address.of(where).path or where)
     job = _Job(options, where, key or uuid.uuid4().hex, tags)
     given = as_executor(executor)
     total = len(series) if isinstance(series, Mapping) else None
@@ -102,19 +117,28 @@ def _named(series: Any, outcomes: dict[str, Outcome]) -> Iterator[tuple[str, Any
 
 def _outcomes(pool: Executor, job: _Job, series: Iterable[tuple[str, Any]]) -> Iterator[Outcome]:
     pending: dict[Future[Outcome], str] = {}
+    done: SimpleQueue[Future[Outcome]] = SimpleQueue()  # `wait` overlooks a cancelled future
 
     def finished(most: int) -> Iterator[Outcome]:
         while len(pending) > most:
-            for future in wait(pending, return_when=FIRST_COMPLETED).done:
-                name, error = pending.pop(future), future.exception()
-                yield future.result() if error is None else Outcome(name, error=error)
+            future = done.get()
+            name = pending.pop(future)
+            error = (
+                CancelledError("The executor cancelled this series.")
+                if future.cancelled()
+                else future.exception()
+            )
+            yield future.result() if error is None else Outcome(name, error=error)
 
     try:
         for name, data in series:
             try:
-                pending[pool.submit(job, name, data)] = name
-            except (RuntimeError, TypeError) as error:  # a broken pool, or data that cannot travel
+                future = pool.submit(job, name, data)
+            except Exception as error:  # a broken or closed pool, or data that cannot travel
                 yield Outcome(name, error=error)
+                continue
+            pending[future] = name
+            future.add_done_callback(done.put)
             yield from finished(_UNDER_WAY)
         yield from finished(0)
     finally:

@@ -1,10 +1,13 @@
 """Spread work over all cores, or over an executor. Kernels release the GIL, so threads suffice."""
 
 import os
+import pickle
+import subprocess
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pfsastore.errors import OptionError
 
@@ -60,3 +63,39 @@ def _in_order(
     finally:
         for future in pending:
             future.cancel()
+
+
+def _note_fork() -> None:
+    _FORKED_WITH.update(sys.modules)
+
+
+_FORKED_WITH: set[str] = set()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+_RELAY = """
+import pickle, sys
+sys.path[:] = pickle.load(sys.stdin.buffer)
+try:
+    outcome = pickle.load(sys.stdin.buffer)(), None
+except Exception as error:
+    outcome = None, error
+pickle.dump(outcome, sys.stdout.buffer)
+"""
+
+
+def with_threads_of(library: str, call: Callable[[], R]) -> R:
+    """Make a call that may need a library's own threads.
+
+    A fork copies a thread pool without its threads, and work sent there waits for ever. So a
+    process that was forked with the library loaded hands the call to a new interpreter.
+    """
+    if library not in _FORKED_WITH:
+        return call()
+    request = pickle.dumps(sys.path) + pickle.dumps(call)
+    result, error = pickle.loads(
+        subprocess.check_output([sys.executable, "-c", _RELAY], input=request)
+    )
+    if error is not None:
+        raise error
+    return cast(R, result)

@@ -1,7 +1,11 @@
 import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor
+import subprocess
+import sys
+import threading
+from concurrent.futures import CancelledError, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,6 +58,7 @@ def test_processes_save_once_and_count_shards(tmp_path, monkeypatch):
     ("series", "options", "message"),
     [
         (["abab"], {}, "no names"),
+        (None, {}, "no names"),
         ([("a", "abab"), ("a", "baba")], {}, "Two series"),
         ({}, {"method": "best"}, "no method"),
         ({}, {"store": 3}, "path or URL"),
@@ -91,10 +96,13 @@ def test_a_dask_cluster_survives_a_worker_that_dies_after_saving(
         distributed.Client(cluster) as client,
     ):
         client.run(partial(die_after_saving, tmp_path / "died"))
-        outcomes = ps.learn_many(SERIES | {"empty": []}, client, store=postgres_url, **OPTIONS)
+        outcomes = ps.learn_many(
+            SERIES | {"empty": [], "bad": no_such_pump}, client, store=postgres_url, **OPTIONS
+        )
         sharded = ps.learn(long, "dmarkov", executor=client)
         logs = str([client.get_scheduler_logs(), client.get_worker_logs()])
     assert (tmp_path / "died").exists()
+    assert "north/7" in str(outcomes["bad"].error)
     assert PASSWORD not in logs
     assert isinstance(outcomes["empty"].error, ps.PfsaError)
     assert_as_if_alone(outcomes)
@@ -103,3 +111,69 @@ def test_a_dask_cluster_survives_a_worker_that_dies_after_saving(
         assert [len(store.runs(name)) for name in SERIES] == [1] * len(SERIES)
         assert store.load("pump-2") == outcomes["pump-2"].run.model
         assert not store.verify()
+
+
+class NoSuchPumpError(Exception):
+    def __init__(self, site, pump):
+        super().__init__(f"{site}/{pump}")
+
+
+def no_such_pump():
+    raise NoSuchPumpError("north", 7)
+
+
+FORKED = """
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+import polars
+import pfsastore as ps
+from tests.test_fleet import no_such_pump
+
+path = Path({path!r})
+path.write_text("state,n\\n" + "idle,1\\nrun,2\\n" * 200)
+polars.read_csv(path)
+def load():
+    return ps.read(path, column="state")
+with ProcessPoolExecutor(1, get_context("fork")) as pool:
+    series = dict(bad=no_such_pump, loaded=load, lost=path.with_stem("lost"))
+    for outcome in ps.learn_many(series, pool, method="fixed").values():
+        print(outcome.error or outcome.run.machine.alphabet)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_forked_pool_reads_tables_and_returns_every_error(tmp_path):
+    script = FORKED.format(path=str(tmp_path / "a.csv"))
+    root = Path(__file__).parents[1]
+    lines = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=root, text=True, timeout=100
+    )
+    bad, loaded, lost = lines.splitlines()
+    assert (bad, loaded) == ("NoSuchPumpError: north/7", "('idle', 'run')")
+    assert "lost.csv" in lost
+
+
+def test_cancelled_series_lose_no_finished_one():
+    submitted = threading.Event()
+
+    def series():
+        yield "first", lambda: submitted.wait() and "abab"
+        yield "second", "abab"
+        pool.shutdown(wait=False, cancel_futures=True)
+        submitted.set()
+        yield "third", "abab"
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        outcomes = ps.learn_many(series(), pool, method="fixed")
+    assert list(outcomes) == ["first", "second", "third"]
+    assert isinstance(outcomes["second"].error, CancelledError)
+    assert isinstance(outcomes["third"].error, RuntimeError)
+    assert outcomes["first"].run or isinstance(outcomes["first"].error, CancelledError)
+
+
+def test_a_store_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert ps.learn_many({"a": "abab"}, store="~/a.db", method="fixed")["a"].ref == "a:1"
+    assert (tmp_path / "a.db").exists()

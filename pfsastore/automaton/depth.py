@@ -6,7 +6,7 @@ from pfsastore.arrays import Array, Ints, readonly
 from pfsastore.compiled import kernel
 from pfsastore.errors import LimitError
 
-_MAX_MEMBERS = 1 << 26
+_MAX_MEMBERS = 1 << 26  # of all sets met, which bounds the search to seconds
 UNBOUNDED, TOO_LARGE = -1, -2
 
 
@@ -21,7 +21,7 @@ def depth(delta: Ints, most: int | None = None) -> int | None:
     return None if found == UNBOUNDED else found
 
 
-@kernel
+@kernel(steps=lambda delta, most: 16 * delta.size)  # a state lies in a few sets at each depth
 def _depth(delta: Ints, most: int) -> int:
     """The longest path through the sets of two or more states that words leave possible.
 

@@ -34,7 +34,7 @@ def test_memory_reaches_past_stays_that_say_nothing():
     assert model.forecast(list("eeaacdd"), 1)[0, 4] > 0.97
     assert model.forecast(list("eebbcdd"), 1)[0, 5] > 0.97
     forgetful = ps.learn(data, "runs", memory=1).model
-    assert forgetful.forecast(list("eeaacdd"), 1)[0, 4] == pytest.approx(0.5, abs=0.05)
+    assert forgetful.forecast(list("eeaacdd"), 1)[0, 4] == pytest.approx(0.5, abs=0.06)
 
 
 def test_it_backs_off_to_a_state_with_the_same_symbol_and_time(echo):

@@ -14,7 +14,7 @@ from pfsastore.data.alphabet import END
 from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError, LimitError, OptionError
-from pfsastore.model.encoding import symbols_for
+from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.forecast.levels import Levels
 from pfsastore.model.forecast.outlook import Stay, ValueForecast
 
@@ -39,7 +39,11 @@ class Present(NamedTuple):
     @classmethod
     def after(cls, model: Model, history: Any) -> Present:
         """For a model of traces, the history is a trace that has not ended."""
-        dataset = as_dataset(history)
+        dataset = (
+            as_dataset(history)
+            if model.symbolizer is None or model.machine.traces
+            else dataset_for(model, history)
+        )
         if len(dataset.offsets) > 2:
             raise DataError(f"The history is {len(dataset):,} sequences.", "Give one of them.")
         walker = Walker(model.tables)
