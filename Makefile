@@ -1,13 +1,18 @@
 # Each target makes its own virtual environment, and needs only Python 3.11 or later.
 PYTHON ?= python3
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test laws floors lint bench clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/pfsastore demo
 
 test: .venv-test/installed
 	.venv-test/bin/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# The law suite over many more seeds than `make test` gives it.
+SEEDS ?= 200
+laws: .venv-test/installed
+	PFSASTORE_LAW_SEEDS=$(SEEDS) .venv-test/bin/pytest -n auto --maxprocesses 4 tests/laws
 
 lint: .venv-test/installed
 	.venv-test/bin/ruff check .
