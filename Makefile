@@ -14,6 +14,18 @@ SEEDS ?= 200
 laws: .venv-test/installed
 	PFSASTORE_LAW_SEEDS=$(SEEDS) .venv-test/bin/pytest -n auto --maxprocesses 4 tests/laws
 
+# A quick subset of the tests, on the lowest version of each dependency that pyproject.toml allows.
+floors: .venv-test/installed
+	rm -rf .venv-floors
+	.venv-test/bin/uv venv --quiet --python .venv-test/bin/python .venv-floors
+	$(floors-install) --resolution lowest-direct -e ".[dask,edf,postgres,ui,wfdb]"
+	$(floors-install) pytest pytest-xdist hypothesis openpyxl pyarrow pyedflib
+	NUMBA_CACHE_DIR=.venv-floors/kernels .venv-floors/bin/pytest -n 2 $(floors-tests)
+
+floors-install = .venv-test/bin/uv pip install --quiet --compile-bytecode --python .venv-floors
+floors-tests = tests/test_docs.py tests/automaton/test_chain.py tests/formats/test_binary.py \
+	tests/store/test_format.py tests/store/test_search.py
+
 lint: .venv-test/installed
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
@@ -26,7 +38,7 @@ bench: .venv-bench/installed
 		env -u PYTHONDONTWRITEBYTECODE python -m benchmarks $(ONLY)
 
 clean:
-	rm -rf .venv-demo .venv-test .venv-bench
+	rm -rf .venv-demo .venv-test .venv-floors .venv-bench
 
 extras-test = [test,lint]
 extras-bench = [bench]

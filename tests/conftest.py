@@ -13,3 +13,13 @@ def public_data():
     if not folder:
         pytest.skip("PFSASTORE_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Where the public data is named, a test of it that skips has failed."""
+    report = yield
+    named = os.environ.get("PFSASTORE_TEST_DATA")
+    if report.skipped and named and "public_data" in getattr(item, "fixturenames", ()):
+        report.outcome = "failed"
+    return report
