@@ -18,4 +18,4 @@ def _html(value: object) -> str:
     return html(value)
 
 
-_Displayed.renderer = _html
+_Displayed._render = _html

@@ -9,7 +9,7 @@ class Displayed:
     templates lie layers above these values."""
 
     __slots__ = ()
-    renderer: ClassVar[Callable[[Any], str]]
+    _render: ClassVar[Callable[[Any], str]]
 
     def _repr_html_(self) -> str:
-        return Displayed.renderer(self)
+        return Displayed._render(self)

@@ -75,12 +75,12 @@ def learn_many(
     tags: Mapping[str, str] | None = None,
     **options: Any,
 ) -> dict[str, Outcome]:
-    """Learn each named series with `ps.learn`'s options; by default in threads, on all cores.
+    """Learn each named series with `ps.learn`'s `options`; by default in threads, on all cores.
 
-    A series is data, a `Path` to read, or a function that returns data, so that workers can fetch
-    their own. `executor` is a `concurrent.futures` executor or a Dask client. With `store`, a path
-    or URL, each worker saves its run under the series' name, with `tags`. A task that runs twice
-    saves once; so does a whole call that is repeated with the same `key`.
+    `series` maps each name to data, a `Path` to read, or a function that returns data, so that
+    workers can fetch their own. `executor` is a `concurrent.futures` executor or a Dask client.
+    With `store`, a path or URL, each worker saves its run under the series' name, with `tags`. A
+    task that runs twice saves once; so does a whole call that is repeated with the same `key`.
     """
     if not isinstance(series, Iterable):
         raise OptionError("The series have no names.", "Give a dict from name to data.")

@@ -52,7 +52,9 @@ class Machine(Displayed):
     """A PFSA. It is checked when built, and never changes.
 
     `delta[q, s]` is the row of the state that follows state `q` on symbol `s`, or -1 for none.
-    `morph[q, s]` is the probability that `q` emits `s`.
+    `morph[q, s]` is the probability that `q` emits `s`, a position in the `alphabet`. `counts`, in
+    the same shape, are those whose frequencies `morph` holds. `state_ids`, `labels` and `contexts`
+    each have an item for every row, and are made up if left out.
 
     >>> even = Machine("01", [[0, 1], [-1, 0]], [[0.5, 0.5], [0, 1]])
     >>> round(even.entropy_rate, 4), even.depth
@@ -158,11 +160,11 @@ class Machine(Displayed):
         return readable_labels(self)
 
     def label(self, state: int) -> str:
-        """The label of the state with this id."""
+        """The label of the `state` with this id."""
         return self.labels[self.row(state)]
 
     def row(self, state: int | str) -> int:
-        """The row of a state, given its id or its label."""
+        """The row of a `state`, given its id or its label."""
         names: tuple[Any, ...] = self.state_ids
         if isinstance(state, str):
             names = self.labels if state in self.labels else self.stored_labels
@@ -297,7 +299,7 @@ class Machine(Displayed):
         return {"state_ids": self.state_ids, "labels": labels, "contexts": self.contexts}
 
     def identical(self, other: Machine) -> bool:
-        """Equal, and with the same ids, labels and contexts too."""
+        """Equal to `other`, and with the same ids, labels and contexts too."""
         return self == other and self._names() == other._names()
 
     def __eq__(self, other: object) -> bool:
