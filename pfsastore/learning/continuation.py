@@ -1,17 +1,21 @@
 """What all runs that continue from a model share."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pfsastore.automaton.machine import Machine
 from pfsastore.data import coding
 from pfsastore.data.dataset import Dataset
+from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import Symbols
 from pfsastore.learning.learn import refuse_empty
 from pfsastore.lineage.recorder import Recorder
-from pfsastore.lineage.run import Base, Run
+from pfsastore.lineage.run import Base, Run, call, descent
 from pfsastore.model.encoding import as_seen_by, dataset_for, own_symbols
 from pfsastore.model.model import Model
+from pfsastore.model.provenance import Piece, Provenance
+from pfsastore.model.recognition import pieces_of
 from pfsastore.version import VERSION
 
 
@@ -22,14 +26,19 @@ class Evidence(NamedTuple):
     symbols: Symbols
     """As the model sees them, still in the data's own alphabet."""
     digest: str
+    pieces: list[Piece]
 
     @classmethod
     def of(cls, model: Model, data: Any) -> "Evidence":
-        dataset = dataset_for(model, data)
-        symbols = own_symbols(dataset, model.symbolizer, model.mode == "traces")
+        signal, traces = model.symbolizer is not None, model.mode == "traces"
+        # A signal is known by its digest as it was given, before its channels are put in order.
+        given = as_dataset(data) if signal else dataset_for(model, data)
+        dataset = dataset_for(model, given) if signal else given
+        symbols = own_symbols(dataset, model.symbolizer, traces)
         refuse_empty(symbols)
-        digest = coding.digest(dataset, None if model.symbolizer else symbols)
-        return cls(dataset, as_seen_by(model, dataset, symbols), digest)
+        digest = coding.digest(given, None if signal else symbols)
+        pieces = pieces_of(given, digest, signal, traces)
+        return cls(dataset, as_seen_by(model, dataset, symbols), digest, pieces)
 
 
 def begin(model: Model, machine: Machine | None = None) -> Recorder:
@@ -41,21 +50,27 @@ def finish(
     model: Model,
     operation: str,
     evidence: Evidence | None = None,
+    arguments: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Run:
-    """The run. It keeps the model's method, and names the data last brought to the model."""
-    if model.ref is None and (origin := model.provenance.details.get("origin")):
-        recorder.details["origin"] = origin
-    elif base := Base.of(model):
-        recorder.details["origin"] = base._asdict()
-    provenance = replace(
-        model.provenance,
-        operation=operation,
-        options={**model.provenance.options, **options},
-        package_version=VERSION,
-        details=recorder.details,
-    )
+    """The run that `operation` made of `model`, whose method it keeps.
+
+    `arguments` are the keywords, as JSON values, with which the operation can be called again.
+    `options` are more of them, which also replace the method's own options.
+    """
     if evidence is not None:
+        recorder.measure(evidence.symbols)
+    before, origin = model.provenance, descent(model)
+    given = [] if evidence is None else evidence.pieces
+    own = call(operation, {**options, **(arguments or {})}, given, model.machine)
+    provenance = replace(
+        before,
+        operation=operation,
+        options={**before.options, **options},
+        package_version=VERSION,
+        details={**recorder.details, **origin, "calls": [*origin["calls"], own]},
+    ).with_pieces(*_pieces_after(before, operation, given))
+    if evidence is not None and operation in ("update", "split"):
         provenance = replace(
             provenance,
             data_digest=evidence.digest,
@@ -64,3 +79,16 @@ def finish(
         )
     result = replace(model, machine=recorder.machine, provenance=provenance, ref=None, digest=None)
     return recorder.run(result, Base.of(model))
+
+
+def _pieces_after(
+    before: Provenance, operation: str, given: list[Piece]
+) -> tuple[list[dict[str, Any]], int]:
+    """An update adds its data to the counts, and a split leaves only its own in them."""
+    held, earlier = before.listed, before.details.get("earlier_pieces", 0)
+    if operation == "split":
+        held, earlier = [piece for piece in held if not piece["counted"]], 0
+    elif operation != "update":
+        known = {piece["digest"] for piece in held}
+        given = [piece._replace(counted=False) for piece in given if piece.digest not in known]
+    return held + [piece._asdict() for piece in given], earlier

@@ -17,17 +17,18 @@ from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError, OptionError, option
 from pfsastore.learning.bank import learn_bank
 from pfsastore.learning.methods import catalog
-from pfsastore.lineage.run import Run
+from pfsastore.lineage.run import Run, call, descent
 from pfsastore.model.anomaly.calibration import calibrate
 from pfsastore.model.encoding import own_symbols, respelled
 from pfsastore.model.forecast.levels import measure_levels
 from pfsastore.model.model import Model, as_model
 from pfsastore.model.provenance import Provenance
+from pfsastore.model.recognition import pieces_of
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.default import default_symbolizer
 from pfsastore.threads import as_executor
 
-_LONGEST_NAME = 200
+_LONGEST_NAME = 200  # characters: a longer string is a text, not the name of an event
 
 
 def learn(
@@ -39,23 +40,25 @@ def learn(
     traces: bool | None = None,
     like: Model | Machine | Run | None = None,
     bank: bool | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     executor: Any = None,
     **options: Any,
 ) -> Run:
     """Learn a model, and return it with every step that led to it.
 
-    `method` is `auto` unless named, and `options` are that method's. Floats are a signal, which
-    `symbolizer` turns into symbols; an unfitted one is fitted first. `alphabet` says that the data
-    is symbols, and lists them. With `traces`, each sequence has a start and an end. `like` takes
-    the symbolizer, symbols, mode, method and options of another model. An `executor`, or a Dask
-    client, counts a long series in shards. `bank` says whether to learn the bank of a signal too;
-    unless told, it is learnt when no symbolizer is named, or `like` has one.
+    `method` is `auto` unless named, and `options` are that method's. `data` of floats is a signal,
+    which `symbolizer` turns into symbols; an unfitted one is fitted first. `alphabet` says that the
+    data is symbols, and lists them. With `traces`, each sequence has a start and an end. `like`
+    takes the symbolizer, symbols, mode, method, options and seed of another model. `bank` says
+    whether to learn the bank of a signal too; unless told, it is learnt when no symbolizer is
+    named, or `like` has one. `seed` decides anything random, and is 0 unless told. An `executor`,
+    or a Dask client, counts a long series in shards.
 
     >>> learn("abc" * 100).machine.n_states
     3
     """
-    seed = limits.whole("seed", seed)
+    arguments: dict[str, Any] = {"symbolizer": _state_of(symbolizer), "like": like is not None, "bank": bank}
+    origin: dict[str, Any] = {}
     known: Alphabet = ()
     members: Mapping[str, Model] = {}
     default = symbolizer is None
@@ -66,6 +69,8 @@ def learn(
         symbolizer = model.symbolizer if symbolizer is None else symbolizer
         traces = model.mode == "traces" if traces is None else traces
         known = tuple(s for s in model.machine.alphabet if s is not END)
+        seed, origin = model.provenance.seed if seed is None else seed, descent(model)
+    seed = limits.whole("seed", 0 if seed is None else seed)
     method = catalog.DEFAULT if method is None else method
     entry, options = catalog.method(method), catalog.resolved(method, options)
     dataset = as_dataset(data, traces=bool(traces) and symbolizer is None)
@@ -74,7 +79,8 @@ def learn(
         raise DataError("The data is empty.", "Give at least one symbol or sample.")
     if symbolizer is None and alphabet is None and not known and dataset.is_signal:
         symbolizer = default_symbolizer(dataset, entry.symbolizer, seed)
-    symbolizer = _fitted(symbolizer, dataset)
+    if symbolizer is not None and not symbolizer.fitted:
+        symbolizer = symbolizer.fit(dataset)
 
     symbols = own_symbols(dataset, symbolizer, traces)
     digest = coding.digest(dataset, None if symbolizer else symbols)
@@ -89,7 +95,19 @@ def learn(
     if mode == "jumps":
         symbols = symbols.without_repeats()
 
-    recorder = entry.learn(replace(symbols, executor=as_executor(executor)), **options)
+    if bank and (symbolizer is None or traces):
+        raise OptionError(
+            "A bank is learnt from a signal, not from symbols or traces.",
+            "Leave out " + option("bank") + ".",
+        )
+
+    symbols = replace(symbols, executor=as_executor(executor))
+    recorder = entry.learn(symbols, **options)
+    recorder.measure(symbols)
+    if alphabet is not None or (known and symbolizer is None):
+        arguments["alphabet"] = [s for s in symbols.alphabet if s is not END]
+    arguments |= {"method": method, "traces": bool(traces), "seed": seed, **options}
+    pieces = pieces_of(dataset, digest, symbolizer is not None, traces)
     provenance = Provenance(
         operation="learn",
         method=method,
@@ -98,13 +116,8 @@ def learn(
         data_digest=digest,
         data_length=len(dataset.values),
         source=dataset.source,
-        details=recorder.details,
-    )
-    if bank and (symbolizer is None or traces):
-        raise OptionError(
-            "A bank is learnt from a signal, not from symbols or traces.",
-            "Leave out " + option("bank") + ".",
-        )
+        details={**recorder.details, **origin, "calls": [call("learn", arguments, pieces, None)]},
+    ).with_pieces(piece._asdict() for piece in pieces)
     banked = bank or (bank is None and default and symbolizer is not None and not traces)
     members = learn_bank(dataset, members) if banked else {}
     model = Model(recorder.machine, symbolizer, mode=mode, bank=members, provenance=provenance)
@@ -126,10 +139,13 @@ def _method_like(model: Model, method: str | None, given: dict[str, Any]) -> tup
     return own, inherited | {name: value for name, value in given.items() if value is not None}
 
 
-def _fitted(symbolizer: Symbolizer | None, dataset: Dataset) -> Symbolizer | None:
-    if symbolizer is not None and not isinstance(symbolizer, Symbolizer):
+def _state_of(symbolizer: Symbolizer | None) -> str | None:
+    """How the symbolizer was given. The model keeps the rest of what `reproduce` needs of it."""
+    if symbolizer is None:
+        return None
+    if not isinstance(symbolizer, Symbolizer):
         raise OptionError(f"{symbolizer!r} is no symbolizer.", "Give one such as ps.Quantile(4).")
-    return symbolizer if symbolizer is None or symbolizer.fitted else symbolizer.fit(dataset)
+    return "fitted" if symbolizer.fitted else "unfitted"
 
 
 def _in_alphabet(symbols: Symbols, dataset: Dataset, alphabet: Alphabet, closed: bool) -> Symbols:
@@ -140,7 +156,7 @@ def _in_alphabet(symbols: Symbols, dataset: Dataset, alphabet: Alphabet, closed:
     if others and closed:
         raise DataError(
             f"The data has the symbol {others[0]!r}, which the alphabet lacks.",
-            ("Add it to " + option("alphabet") + ", or leave that option out."),
+            "Add it to " + option("alphabet") + ", or leave that option out.",
         )
     return symbols.recoded(in_order(alphabet + others) if others else alphabet)
 
@@ -157,6 +173,7 @@ def _refuse_ambiguous(symbols: Symbols) -> None:
 
 
 def refuse_empty(symbols: Symbols) -> None:
+    # In short spans, because the first nearly always settles it.
     if not any(np.max(symbols.codes[a:b]) >= 0 for a, b in spans(len(symbols), 1 << 14)):
         raise DataError(
             "The data gives no symbols.",

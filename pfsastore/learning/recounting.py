@@ -112,6 +112,6 @@ def restricted(machine: Machine, keep: Array, delta: Ints, counts: Ints) -> Mach
         np.where((counts > 0) | held, np.cumsum(keep)[delta] - 1, -1)[rows],
         counts[rows],
         state_ids=[machine.state_ids[row] for row in rows],
-        labels=[machine.labels[row] for row in rows],
+        labels=[machine.stored_labels[row] for row in rows],
         contexts=[machine.contexts[row] for row in rows],
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from pfsastore.errors import PfsaError
 from pfsastore.lineage.ledger import Ledger
 from pfsastore.lineage.step import Step, with_costs
 from pfsastore.model.model import Model, as_model
-from pfsastore.model.provenance import Provenance
+from pfsastore.model.provenance import Piece, Provenance
 
 
 class NoSuchStepError(PfsaError, IndexError):
@@ -30,6 +31,33 @@ class Base(NamedTuple):
     @classmethod
     def of(cls, model: Model) -> Base | None:
         return cls(model.ref, model.digest) if model.ref and model.digest else None
+
+
+def descent(model: Model) -> dict[str, Any]:
+    """For the details of a run that begins from `model`: the last stored version behind it, as
+    `origin`, and the `calls` that were made since."""
+    if base := Base.of(model):
+        return {"origin": base._asdict(), "calls": []}
+    details = model.provenance.details
+    return {"calls": []} | {name: details[name] for name in ("origin", "calls") if name in details}
+
+
+def call(
+    operation: str, arguments: Mapping[str, Any], data: Sequence[Piece], start: Machine | None
+) -> dict[str, Any]:
+    """One of a provenance's `calls`. `start` is the machine that it was given, if any."""
+    return {
+        "operation": operation,
+        "arguments": dict(arguments),
+        "data": [piece.digest for piece in data],
+        "start": start and fingerprint(start),
+    }
+
+
+def fingerprint(machine: Machine) -> str:
+    """A short digest that tells the machines of one history apart."""
+    tables = machine.delta, machine.morph if machine.counts is None else machine.counts
+    return hashlib.sha256(b"".join(table.tobytes() for table in tables)).hexdigest()[:16]
 
 
 class Run(Displayed):
@@ -58,6 +86,9 @@ class Run(Displayed):
         if isinstance(thing, Run):
             return thing
         model = as_model(thing)
+        if Base.of(model):
+            details = {**model.provenance.details, **descent(model)}
+            model = replace(model, provenance=replace(model.provenance, details=details))
         machine = model.machine
         start = Step("init", "given", {}, machine.n_states, machine.entropy_rate, {})
         return cls(model, [start], Ledger.of(machine), "nothing to do", Base.of(model))

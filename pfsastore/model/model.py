@@ -48,6 +48,8 @@ class Model(Displayed):
     ref: str | None = field(default=None, compare=False)
     """For a loaded model, its version as `name:number`."""
     digest: str | None = field(default=None, compare=False, repr=False)
+    from_head: bool = field(default=False, compare=False, repr=False)
+    """Whether it comes from a version that was loaded as its name's head, by the name alone."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.machine, Machine):

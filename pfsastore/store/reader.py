@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from pfsastore.store.query import listing, state_graph
 from pfsastore.store.query.search import Search
 from pfsastore.store.registry import events, refs
 from pfsastore.store.registry.refs import Place, Ref
+from pfsastore.store.runs import pieces
 from pfsastore.store.values import Event, Match, Problem, SavedRun, Trace, Version
 
 if TYPE_CHECKING:
@@ -39,19 +41,22 @@ class Reader:
         from pfsastore.store.runs import loading
 
         with self._at(ref, at) as (session, place):
-            return loading.load(session, place)
+            model = pieces.completed(session, loading.load(session, place))
+        return replace(model, from_head=at is None and ref == place.name)
 
     def load_run(self, ref: Any, at: When = None) -> Run:
         """The whole run that holds a version."""
         from pfsastore.store.runs import loading
 
         with self._at(ref, at) as (session, place):
-            return loading.load_run(session, place)
+            run = loading.load_run(session, place)
+            run.model = pieces.completed(session, run.model)
+            return run
 
     def version(self, ref: Any, at: When = None) -> Version:
         """A version's facts, without its machine. Its tags and aliases are those of today."""
         with self._at(ref, at) as (session, place):
-            return listing.one(session, place.model_id, place.number)
+            return pieces.completed(session, listing.one(session, place.model_id, place.number))
 
     def classes(self, ref: Any, at: When = None) -> Classes:
         """The equivalence classes of a version's step, as in `Step.classes`."""
@@ -205,10 +210,29 @@ class Reader:
         return similarity.explain(self.load, versions, data, like, limit)
 
     def check_data(self, ref: Any, data: Any, at: When = None) -> bool:
-        """Whether this is the data that a version's run was given, by its digest."""
-        from pfsastore.store.query import similarity
+        """Whether all of `data` is in the counts of `ref`, as it was `at` a time.
 
-        return similarity.is_own_data(self.load(ref, at), data)
+        `data` is one of the pieces that were counted, several of them, or the path of one.
+        """
+        from pfsastore.store.audit import training_data
+
+        return training_data.is_counted(self.version(ref, at), data, self.load)
+
+    def trained_on(
+        self, data: Any, *, aliases: bool = False, archived: bool = False
+    ) -> list[Version]:
+        """The heads whose counts hold `data`, or the file at that path, or any of several files.
+
+        `aliases` adds the versions that have an alias, and `archived` the archived models.
+        """
+        from pfsastore.store.audit import training_data
+
+        versions = {*self.search(archived=archived)}
+        if aliases:
+            versions.update(self.search("alias is not null", archived=archived))
+        with self._database.reading() as session:
+            complete = [pieces.completed(session, version) for version in versions]
+        return training_data.trained_on(complete, data, self.load)
 
     def history(
         self,

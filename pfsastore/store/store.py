@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import URL
 
@@ -16,12 +16,16 @@ from pfsastore.errors import StoreError, option
 from pfsastore.store.db import fields
 from pfsastore.store.db.address import Address
 from pfsastore.store.db.database import Database
+from pfsastore.store.db.session import Session
 from pfsastore.store.query import listing
 from pfsastore.store.reader import Reader, When, stamp_of
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.editor import Editor
 from pfsastore.store.registry.refs import Ref
 from pfsastore.store.values import Copied, Event, Rollback, Version
+
+if TYPE_CHECKING:
+    from pfsastore.model.model import Model
 
 Where = str | os.PathLike[str] | URL | None
 
@@ -59,20 +63,58 @@ class Store(Reader):
         tags: Mapping[str, Any] | None = None,
         note: str | None = None,
         key: str | None = None,
+        branch: bool = False,
     ) -> Version:
-        """Store every step of a run, or a bare model or machine, and return the last version.
+        """Store every step of a `run`, or a bare model or machine, and return the last version.
 
-        A run that began from a version of this name continues it, and any other is a new root. A
-        save with the `key` of an earlier one stores nothing, and returns that one's result.
+        A run that began from a version of this `name` continues it, and any other is a new root.
+        If it was loaded as the head, and the head has gained data since, the save is refused unless
+        `branch`. The last version gets the `tags` and the `note`. A save with the `key` of an
+        earlier one stores nothing, and returns that one's result.
         """
         from pfsastore.lineage.run import Run
         from pfsastore.store.runs import packing, saving
 
         name, run = fields.name("The name", name), Run.of(run)
-        changes, note = fields.tags({} if tags is None else tags), _note(note)
-        record = packing.pack(run, None if key is None else fields.word("The key", key))
+        changes, note, key = _annotations(tags, note, key)
+        record = packing.pack(run, key)
         with self._editing(name, create=True) as editor:
-            number = saving.save(editor, run, record, changes, note)
+            return _finished(editor, saving.save(editor, run, record, changes, note, branch))
+
+    def update(
+        self,
+        name: str,
+        data: Any,
+        key: str | None = None,
+        *,
+        tags: Mapping[str, Any] | None = None,
+        note: str | None = None,
+    ) -> Version:
+        """Add `data` to the counts of the head of `name`, and return the new head.
+
+        Other writers can do the same at once, and all their data is kept. `key`, `tags` and `note`
+        are as in `save`.
+        """
+        from pfsastore.learning.update import update
+        from pfsastore.store.runs import loading, packing, pieces, saving
+
+        name = fields.name("The name", name)
+        changes, note, key = _annotations(tags, note, key)
+        data = list(data) if isinstance(data, Iterator) else data
+
+        def head(session: Session) -> Model:
+            model = loading.load(session, refs.resolve(session, Ref.of(name)))
+            extendable = "pieces" in model.provenance.details  # without reading the earlier ones
+            return model if extendable else pieces.completed(session, model)
+
+        # Count before taking the lock, and again under it only if another writer came between.
+        with self._database.reading() as session:
+            model = head(session)
+        run = update(model, data)
+        with self._editing(name) as editor:
+            if editor.place().digest != model.digest:
+                run = update(head(editor.session), data)
+            number = saving.save(editor, run, packing.pack(run, key), changes, note)
             return _finished(editor, number)
 
     def rollback(self, ref: Any, at: When = None) -> Rollback:
@@ -127,11 +169,9 @@ class Store(Reader):
         if confirm != name:
             raise StoreError(
                 f"Purging deletes every version of {name!r} for good.",
-                (
-                    "To go ahead, repeat the name as "
-                    + option("confirm")
-                    + ". `archive` hides a model and keeps it."
-                ),
+                "To go ahead, repeat the name as "
+                + option("confirm")
+                + ". `archive` hides a model and keeps it.",
             )
         with self._changing(name) as (editor, _):
             editor.purge(force)
@@ -222,6 +262,13 @@ def _user() -> str:
 def _finished(editor: Editor, number: int) -> Version:
     editor.finish()
     return listing.one(editor.session, editor.model, number)
+
+
+def _annotations(
+    tags: Mapping[str, Any] | None, note: str | None, key: str | None
+) -> tuple[dict[str, str | None], str | None, str | None]:
+    key = None if key is None else fields.word("The key", key)
+    return fields.tags({} if tags is None else tags), _note(note), key
 
 
 def _note(note: str | None) -> str | None:

@@ -1,7 +1,7 @@
 """What the store returns. Database rows never leave the store: callers get these frozen values."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -16,6 +16,10 @@ class NoStoreError(StoreError):
 
 class UnknownRefError(StoreError):
     """The store has no such name, version, alias or state."""
+
+
+class ConflictError(StoreError):
+    """The name has changed in a way that this change would undo. Nothing was stored."""
 
 
 class FilterError(StoreError):
@@ -61,7 +65,8 @@ class Version(Value):
     mode: str
     author: str
     created: datetime
-    provenance: Provenance
+    provenance: Provenance = field(compare=False)
+    """In a list of versions it has only the data that this version's own run added."""
 
     @property
     def method(self) -> str:

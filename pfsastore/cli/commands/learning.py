@@ -51,7 +51,7 @@ def learn(
         str | None, Option(metavar="A,B", help="The data is symbols, and these are all of them.")
     ] = None,
     like: Annotated[
-        str | None, Option(metavar="REF", help="Use this model's symbols, method and options.")
+        str | None, Option(metavar="REF", help="Use this model's symbols, method, options and seed.")
     ] = None,
     method: Annotated[
         str | None,
@@ -64,7 +64,9 @@ def learn(
         bool | None,
         _option("--bank/--no-bank", help="Learn a signal's bank too: yes, with default symbols."),
     ] = None,
-    seed: Annotated[int, _option(help="The seed of anything random.")] = 0,
+    seed: Annotated[
+        int | None, _option(help="The seed of anything random: 0, or that of --like.")
+    ] = None,
     reading: ReadOptions,
     symbols: SymbolizerOptions,
     saving: SaveOptions,
@@ -81,6 +83,8 @@ def learn(
       pfsastore learn pump.csv --name pump -m dmarkov --max-depth 8 --eta 0.008
     """
     model = None if like is None else saving.load(like)
+    if seed is None:
+        seed = (model and model.provenance.seed) or 0
     symbolizer = symbols.build(method or (model.provenance.method if model else None), seed)
     data = inputs.read(files, reading, model, traces)
     with progress.task("Learning"):
@@ -109,13 +113,18 @@ def _alphabet(text: str, numbers: bool) -> list[int | str]:
 def update(ref: Ref, files: Files, reading: ReadOptions, saving: ContinueOptions) -> None:
     """Add new data to a model's counts, as one new version.
 
-    The states stay as they are, and the old data is not needed.
+    The states stay as they are, and the old data is not needed. Several updates of one name can run
+    at once, and all their data is kept.
 
     Example:
       pfsastore update pump today.csv --key day-2
     """
     model = saving.load(ref)
-    saving.continue_from(model, ps.update(model, inputs.read(files, reading, model)))
+    data = inputs.read(files, reading, model)
+    if ref == saving.name_for(model) and model.from_head and not saving.branch:
+        saving.update_head(ref, data)
+    else:
+        saving.continue_from(model, ps.update(model, data))
 
 
 def reduce(

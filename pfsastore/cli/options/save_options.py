@@ -14,12 +14,13 @@ from pfsastore.cli.options.groups import OptionGroup
 from pfsastore.text import counted
 
 if TYPE_CHECKING:
+    from pfsastore.data.dataset import Dataset
     from pfsastore.lineage.run import Run
     from pfsastore.model.model import Model
     from pfsastore.store.values import Version
 
 
-def _option(*flags: str, help: str, metavar: str) -> Any:
+def _option(*flags: str, help: str, metavar: str | None = None) -> Any:
     return Option(*flags, help=help, metavar=metavar, rich_help_panel="Saving")
 
 
@@ -41,10 +42,17 @@ class SaveOptions(OptionGroup):
         with self.store.open() as store:
             return store.load(ref)
 
-    def save(self, name: str, run: Run) -> None:
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {"tags": tags_of(self.tags), "note": self.note, "key": self.key}
+
+    def save(self, name: str, run: Run, branch: bool = False) -> None:
         started = datetime.now(UTC)
         with self.store.open() as store:
-            version = store.save(name, run, tags=tags_of(self.tags), note=self.note, key=self.key)
+            version = store.save(name, run, branch=branch, **self.keywords)
+        self.report(version, run, started)
+
+    def report(self, version: Version, run: Run, started: datetime) -> None:
         if self.as_json:
             output.print_json({**vars(version), "stop_reason": run.stop_reason})
         elif len(run) == 1 and run.base and run.base.ref == version.ref:
@@ -78,6 +86,18 @@ class ContinueOptions(SaveOptions):
     name: Annotated[
         str | None, _option(metavar="TEXT", help="Save under this name, not the model's own.")
     ] = None
+    branch: Annotated[
+        bool, _option("--branch", help="Save even if that drops data that the head gained meanwhile.")
+    ] = False
+
+    def name_for(self, model: Model) -> str:
+        return str(model.ref).rpartition(":")[0] if self.name is None else self.name
 
     def continue_from(self, model: Model, run: Run) -> None:
-        self.save(str(model.ref).rpartition(":")[0] if self.name is None else self.name, run)
+        self.save(self.name_for(model), run, self.branch)
+
+    def update_head(self, name: str, data: Dataset) -> None:
+        started = datetime.now(UTC)
+        with self.store.open() as store:
+            version = store.update(name, data, **self.keywords)
+            self.report(version, store.load_run(version), started)

@@ -81,6 +81,10 @@ class Editor:
         self._events.append((*row, digest))
         self.entry = entry._replace(last_event=row[0], changed=self.time, digest=digest)
 
+    def place(self, number: int | None = None) -> refs.Place:
+        """Where a version of this name is; without a number, its head."""
+        return refs.resolve(self.session, refs.Ref.of(self.entry.name)._replace(number=number))
+
     def last_event(self) -> Event:
         return as_event(self.entry.name, *self._events[-1])
 
@@ -109,10 +113,10 @@ class Editor:
     def aliases(self) -> dict[str, int]:
         return dict(self.session.rows(_ALIASES, model=self.model))
 
-    def alias(self, number: int, alias: str) -> None:
+    def alias(self, number: int, alias: str, **facts: Any) -> None:
         before = self.aliases().get(alias)
         if before != number:
-            self.log("alias", number, {"alias": alias, "from": before})
+            self.log("alias", number, {"alias": alias, "from": before, **facts})
             self.session.run(_DELETE_ALIAS, model_id=self.model, alias=alias)
             self.session.insert(aliases, [(self.model, alias, number)])
 
@@ -152,11 +156,9 @@ class Editor:
         if not force and self.session.first(_HAD_ALIAS, model=self.model):
             raise StoreError(
                 f"{self.entry.name!r} has had an alias, so something may have relied on it.",
-                (
-                    "`archive` hides it and keeps it. To delete it all the same, add "
-                    + option("force", True)
-                    + "."
-                ),
+                "`archive` hides it and keeps it. To delete it all the same, add "
+                + option("force", True)
+                + ".",
             )
         count = self.session.rows(_N_VERSIONS, model=self.model)[0][0]
         self.log("purge", None, {"versions": count})

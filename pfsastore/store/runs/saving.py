@@ -1,18 +1,22 @@
 """Where a run goes in a name's history."""
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 from sqlalchemy import bindparam, select
 
-from pfsastore.errors import StoreError
-from pfsastore.lineage.run import Run
+from pfsastore.errors import StoreError, option
+from pfsastore.lineage.run import Base, Run, fingerprint
+from pfsastore.model.provenance import Provenance
 from pfsastore.store.db import fields
 from pfsastore.store.db.schema import runs
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.editor import Editor
 from pfsastore.store.registry.refs import Place, Ref
-from pfsastore.store.runs import loading, packing, records
+from pfsastore.store.runs import loading, packing, pieces, records
 from pfsastore.store.runs.records import Record
+from pfsastore.store.values import ConflictError
 
 _BY_KEY = select(runs.c.last_number).where(
     runs.c.model_id == bindparam("model"), runs.c.save_key == bindparam("key")
@@ -21,7 +25,12 @@ _SAME_TASK = ("operation", "method", "options", "seed", "data_digest", "symboliz
 
 
 def save(
-    editor: Editor, run: Run, record: Record, tags: Mapping[str, str | None], note: str | None
+    editor: Editor,
+    run: Run,
+    record: Record,
+    tags: Mapping[str, str | None],
+    note: str | None,
+    branch: bool = False,
 ) -> int:
     """Store a packed run, and return the number of its result."""
     if (repeated := _saved_before(editor, run, record)) is not None:
@@ -30,7 +39,10 @@ def save(
     if base is not None and len(run) == 1:
         number = base.number
     else:
-        record = packing.with_origin(record, run) if base is None else record
+        if run.model.from_head and not branch:
+            _refuse_to_drop_data(editor, run, base)
+        details = fields.encode(_without_stored_pieces(editor, run.provenance, base).details)
+        record = record._replace(header=record.header._replace(details=details))
         first = entry.last_number + 1
         record = packing.sealed(record, entry.name, first, base, editor.author, editor.time)
         editor.saved(record)
@@ -48,17 +60,73 @@ def _saved_before(editor: Editor, run: Run, record: Record) -> int | None:
     row = None if key is None else session.first(_BY_KEY, model=editor.model, key=key)
     if row is None:
         return None
-    place = refs.resolve(session, Ref(editor.entry.name, row[0], None, ""))
+    place = editor.place(row[0])
     earlier = records.read_header(session, place.run_id)
-    # A repeated update starts from its own first result, so it is known by its data alone.
-    if any(getattr(earlier, name) != getattr(record.header, name) for name in _SAME_TASK) or (
-        earlier.operation != "update" and loading.load(session, place).machine != run.machine
+    # A repeated update starts from a later version than the first did, so only its data tells.
+    update = earlier.operation == "update"
+    alike = ("operation", "data_digest") if update else _SAME_TASK
+    if any(getattr(earlier, name) != getattr(record.header, name) for name in alike) or (
+        not update and loading.load(session, place).machine != run.machine
     ):
         raise StoreError(
             f"The key {key!r} was used for a different run, saved as {place.ref}.",
             "Give each run a key of its own.",
         )
+    if update and _counted(editor, place) - _counted(editor, editor.place()):
+        raise ConflictError(
+            f"The key {key!r} was saved as {place.ref}, but the head no longer holds that data.",
+            f"Roll back to {place.ref}, or add the data again under a new " + option("key") + ".",
+        )
     return place.number
+
+
+def _counted(editor: Editor, place: Place) -> Counter[str]:
+    listed = pieces.listed(editor.session, place)
+    return Counter(piece["digest"] for piece in listed if piece["counted"])
+
+
+def _refuse_to_drop_data(editor: Editor, run: Run, base: Place | None) -> None:
+    loaded = base or pieces.origin_of(editor.session, run.provenance)
+    if loaded is None or loaded.model_id != editor.model or loaded.number == editor.entry.head:
+        return
+    head, kept = editor.place(), _counted(editor, loaded)
+    if base is None:  # several runs in memory, the earlier of which may have been saved since
+        kept |= Counter(piece.digest for piece in run.provenance.data)
+    if _counted(editor, head) - kept:
+        raise ConflictError(
+            f"The head has gained data since {loaded.ref} was loaded, and is now {head.ref}. "
+            "Saving this run would drop that data, so nothing was saved.",
+            "Do it again from the head, or leave the data behind with "
+            + option("branch", True)
+            + ".",
+        )
+
+
+def _without_stored_pieces(editor: Editor, made: Provenance, base: Place | None) -> Provenance:
+    """The provenance to store: what it shares with the version before is not stored again."""
+    if "pieces" not in made.details:
+        return made
+    if base is not None and (earlier := made.details.get("earlier_pieces")):
+        shared = len(pieces.stored(editor.session, base).listed)
+        return made.with_pieces(made.listed[shared:], earlier + shared)
+    listed, calls = made.listed, made.details.get("calls", [])
+    if base is None:
+        if "earlier_pieces" in made.details:
+            raise StoreError("The provenance lists only some of its data.", "Export it again.")
+        # A model that is updated in memory and saved each time: every save is a new root.
+        if len(calls) < 2 or editor.entry.head != editor.entry.last_number:
+            return made
+        base = editor.place()
+        head = fingerprint(loading.load(editor.session, base).machine)
+        since = [i for i, call in enumerate(calls) if call["start"] == head]
+        if not since:
+            return made
+        calls = calls[since[-1] :]
+    before = pieces.listed(editor.session, base)
+    if listed[: len(before)] != before:
+        return made
+    details = {**made.details, "origin": Base(base.ref, base.digest)._asdict(), "calls": calls}
+    return replace(made, details=details).with_pieces(listed[len(before) :], len(before))
 
 
 def _base(editor: Editor, run: Run) -> Place | None:

@@ -1,0 +1,101 @@
+"""The data behind a version. Each run stores only the pieces that it adds to its origin's."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sqlalchemy import text
+
+from pfsastore.model.provenance import Provenance
+from pfsastore.store.db.session import Session
+from pfsastore.store.registry import refs
+from pfsastore.store.registry.refs import Place, Ref
+from pfsastore.store.runs.records import as_provenance
+from pfsastore.store.values import UnknownRefError, Version
+
+if TYPE_CHECKING:
+    from pfsastore.model.model import Model
+
+Stored = TypeVar("Stored", "Model", Version)
+
+_COLUMNS = (
+    "operation, method, options, seed, package_version, data_digest, data_length, source, details"
+)
+_RUN = text(f"SELECT {_COLUMNS} FROM pfsa_runs WHERE id = :run")
+_LINE = text(f"""
+    WITH RECURSIVE {refs.LINE}
+    SELECT {_COLUMNS} FROM line JOIN pfsa_runs r ON r.id = line.run_id ORDER BY line.number DESC
+""")
+# The pieces of the versions read last, by their digests, which cover all that came before them.
+# So a name that is loaded, updated and saved again and again has each of its runs read once.
+_recent: deque[tuple[str, list[dict[str, Any]]]] = deque(maxlen=64)
+
+
+def completed(session: Session, found: Stored) -> Stored:
+    """A version, or its model, with every piece listed in its provenance."""
+    if not _builds_on_origin(found.provenance):
+        return found
+    pieces = listed(session, refs.resolve(session, Ref.of(found.ref)))
+    return replace(found, provenance=found.provenance.with_pieces(pieces))
+
+
+def stored(session: Session, place: Place) -> Provenance:
+    """The provenance in the row of a version's run."""
+    return as_provenance(session.rows(_RUN, run=place.run_id)[0])
+
+
+def listed(session: Session, place: Place) -> list[dict[str, Any]]:
+    """Every piece behind a version, oldest first."""
+    known = dict(_recent.copy())
+    if place.digest in known:
+        return known[place.digest]
+    contributors, pieces = [], []
+    for made in _runs_back(session, place):
+        contributors.append(made)
+        if not _builds_on_origin(made):
+            break
+        if (origin := made.details["origin"]["digest"]) in known:
+            pieces = list(known[origin])
+            break
+    for made in reversed(contributors):
+        own = made.listed
+        if "pieces" not in made.details and made.operation in ("reduce", "merge") and pieces:
+            # Format 1 names the data last brought to the model, though it was not counted.
+            digests = {piece["digest"] for piece in pieces}
+            own = [piece | {"counted": False} for piece in own if piece["digest"] not in digests]
+        pieces += own
+    _recent.append((place.digest, pieces))
+    return pieces
+
+
+def _builds_on_origin(made: Provenance) -> bool:
+    if "pieces" in made.details:
+        return "earlier_pieces" in made.details
+    return "origin" in made.details and made.operation not in ("learn", "split")
+
+
+def _runs_back(session: Session, start: Place) -> Iterator[Provenance]:
+    """The runs from a version back to its root, and on through that root's origin."""
+    place: Place | None = start
+    seen = set()  # origins can go round in a circle only in a store that was edited by hand
+    while place is not None and place not in seen:
+        seen.add(place)
+        yield (made := stored(session, place))
+        for row in session.rows(_LINE, model=place.model_id, number=place.number)[1:]:
+            yield (made := as_provenance(row))
+        place = origin_of(session, made)
+
+
+def origin_of(session: Session, made: Provenance) -> Place | None:
+    """The version that a run came from, if this store has it."""
+    origin = made.details.get("origin")
+    if origin is None:
+        return None
+    try:
+        place = refs.resolve(session, Ref.of(origin["ref"]))
+    except UnknownRefError:
+        return None
+    return place if place.digest == origin["digest"] else None
