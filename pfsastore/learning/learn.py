@@ -19,7 +19,7 @@ from pfsastore.learning.bank import learn_bank
 from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run, call, descent
 from pfsastore.model.anomaly.calibration import calibrate
-from pfsastore.model.encoding import own_symbols, respelled
+from pfsastore.model.encoding import describe_signal, in_channel_order, own_symbols, respelled
 from pfsastore.model.forecast.levels import measure_levels
 from pfsastore.model.model import Model, as_model
 from pfsastore.model.provenance import Provenance
@@ -57,7 +57,11 @@ def learn(
     >>> learn("abc" * 100).machine.n_states
     3
     """
-    arguments: dict[str, Any] = {"symbolizer": _state_of(symbolizer), "like": like is not None, "bank": bank}
+    arguments: dict[str, Any] = {
+        "symbolizer": _state_of(symbolizer),
+        "like": like is not None,
+        "bank": bank,
+    }
     origin: dict[str, Any] = {}
     known: Alphabet = ()
     members: Mapping[str, Model] = {}
@@ -73,7 +77,9 @@ def learn(
     seed = limits.whole("seed", 0 if seed is None else seed)
     method = catalog.DEFAULT if method is None else method
     entry, options = catalog.method(method), catalog.resolved(method, options)
-    dataset = as_dataset(data, traces=bool(traces) and symbolizer is None)
+    given = dataset = as_dataset(data, traces=bool(traces) and symbolizer is None)
+    if like is not None and symbolizer is not None and symbolizer is model.symbolizer:
+        dataset = in_channel_order(model, given)
     traces = dataset.traces if traces is None else traces
     if not len(dataset.values) and not (traces and dataset.bounds is not None and len(dataset)):
         raise DataError("The data is empty.", "Give at least one symbol or sample.")
@@ -83,7 +89,7 @@ def learn(
         symbolizer = symbolizer.fit(dataset)
 
     symbols = own_symbols(dataset, symbolizer, traces)
-    digest = coding.digest(dataset, None if symbolizer else symbols)
+    digest = coding.digest(given, None if symbolizer else symbols)
     if alphabet is not None:
         symbols = _in_alphabet(symbols, dataset, as_alphabet(alphabet), closed=True)
     elif known and symbolizer is None:
@@ -107,7 +113,7 @@ def learn(
     if alphabet is not None or (known and symbolizer is None):
         arguments["alphabet"] = [s for s in symbols.alphabet if s is not END]
     arguments |= {"method": method, "traces": bool(traces), "seed": seed, **options}
-    pieces = pieces_of(dataset, digest, symbolizer is not None, traces)
+    pieces = pieces_of(given, digest, symbolizer is not None, traces)
     provenance = Provenance(
         operation="learn",
         method=method,
@@ -127,7 +133,8 @@ def learn(
 def calibrated(model: Model, dataset: Dataset, symbols: Symbols) -> Model:
     """The model with what anomalies and forecasts need to know of its training data."""
     measured = calibrate(model, dataset, symbols) | measure_levels(model, dataset)
-    return replace(model, calibration=measured)
+    signal = {} if model.symbolizer is None else describe_signal(dataset)
+    return replace(model, calibration=measured | signal)
 
 
 def _method_like(model: Model, method: str | None, given: dict[str, Any]) -> tuple[str | None, Any]:

@@ -51,7 +51,8 @@ def learn(
         str | None, Option(metavar="A,B", help="The data is symbols, and these are all of them.")
     ] = None,
     like: Annotated[
-        str | None, Option(metavar="REF", help="Use this model's symbols, method, options and seed.")
+        str | None,
+        Option(metavar="REF", help="Use this model's symbols, method, options and seed."),
     ] = None,
     method: Annotated[
         str | None,

@@ -87,7 +87,8 @@ class ContinueOptions(SaveOptions):
         str | None, _option(metavar="TEXT", help="Save under this name, not the model's own.")
     ] = None
     branch: Annotated[
-        bool, _option("--branch", help="Save even if that drops data that the head gained meanwhile.")
+        bool,
+        _option("--branch", help="Save even if that drops data that the head gained meanwhile."),
     ] = False
 
     def name_for(self, model: Model) -> str:

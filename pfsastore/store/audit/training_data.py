@@ -15,15 +15,16 @@ from pfsastore.model.provenance import Piece
 from pfsastore.store.values import Version, Versions
 
 Load = Callable[[Any], Model]
-_LONGEST_PATH = 4096  # on Linux; longer text is data, and would make the file system refuse
+_LONGEST_PATH = 4096  # on Linux
 
 
 class Given:
     """Data that a user brings, or a file, which is read as each piece in question was."""
 
     def __init__(self, data: Any) -> None:
-        short = isinstance(data, str) and len(data) <= _LONGEST_PATH
-        is_path = isinstance(data, os.PathLike) or (short and os.path.isfile(data))
+        # `Path.is_file` would raise for text that is too long to be a name.
+        is_file = isinstance(data, str) and os.path.isfile(data)  # noqa: PTH113
+        is_path = is_file or isinstance(data, os.PathLike)
         self.path = Path(data) if is_path else None
         self.data = data
         self._read: dict[str, list[Dataset] | PfsaError] = {}

@@ -51,7 +51,7 @@ _STATEMENTS = {
     )
 }
 _PROVENANCE = (
-    "operation method options seed package_version data_digest data_length source details".split()
+    ["operation", "method", "options", "seed", "package_version", "data_digest", "data_length", "source", "details"]
 )
 
 
