@@ -10,7 +10,7 @@ from collections.abc import Iterable
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
 # The blocks that Unicode keeps for scripts that run from right to left.
 _RTL = r"\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff\u200f"
-_RTL_RUN = re.compile(rf"[{_RTL}](?:[ \d\u200c\u200d]*[{_RTL}])*")
+_RTL_RUN = re.compile(rf"[{_RTL}](?:[\d\u200c\u200d]* ?[{_RTL}])*")
 # A word, or up to 12 letters of a longer one, with the marks and spaces that follow it.
 _WORD = re.compile(r"[\W_]*[^\W_]{1,12}[\W_]*|.+")
 

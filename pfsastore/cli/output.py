@@ -1,6 +1,7 @@
 """Everything that commands print. No text passes through markup, and none moves the cursor."""
 
 import json
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,10 +14,10 @@ from rich.cells import cell_len
 
 from pfsastore.cli.flags import with_flags
 from pfsastore.jsonable import jsonable
-from pfsastore.text import printable
+from pfsastore.text import isolated, printable
 
 _GAP = "  "
-_FIRST_ROWS = 15
+_FIRST_ROWS = 15  # with the facts above them, they fit a small terminal
 
 
 def cell(value: Any) -> str:
@@ -38,7 +39,7 @@ def cell(value: Any) -> str:
 
 
 def first_items(items: Sequence[Any], most: int) -> list[Any]:
-    return [*items[:most], *[f"{len(items) - most:,} more"] * (len(items) > most)]
+    return [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else list(items)
 
 
 def _width(stream: TextIO) -> int | None:
@@ -51,7 +52,12 @@ def _line(text: str, stream: TextIO) -> None:
     text, width = printable(with_flags(text)), _width(stream)
     if width and not text.startswith(" "):
         text = fill(text, width, break_long_words=False, break_on_hyphens=False)
-    print(text, file=stream)
+    _write(text, stream)
+
+
+def _write(text: str, stream: TextIO) -> None:
+    """A pipe gets no marks of direction, so that what is searched for is found."""
+    print(isolated(text) if stream.isatty() else text, file=stream)
 
 
 def say(text: str = "") -> None:
@@ -111,9 +117,13 @@ def result(value: Any, as_json: bool, *lines: str) -> None:
 
 
 def facts(named: Mapping[str, Any]) -> None:
-    """A name and a value on each line. Those with nothing to show are left out."""
-    lines = [[name, cell(value)] for name, value in named.items() if value is not None]
-    _columns([line for line in lines if line[1]], [False, False])
+    """Names beside values, which keep their lines. Those with nothing to show are left out."""
+    lines = []
+    for name, value in named.items():
+        parts = re.split("\r?\n", value) if isinstance(value, str) else [value]
+        if value is not None and cell(value):
+            lines += [["" if k else name, cell(part)] for k, part in enumerate(parts)]
+    _columns(lines, [False, False])
 
 
 def _columns(lines: list[list[str]], numeric: list[bool]) -> None:
@@ -127,7 +137,7 @@ def _columns(lines: list[list[str]], numeric: list[bool]) -> None:
         for text, width, right in zip(line, widths, numeric, strict=True):
             padding = " " * (width - cell_len(text))
             cells.append(padding + text if right else text + padding)
-        print(_GAP.join(cells).rstrip())
+        _write(_GAP.join(cells).rstrip(), sys.stdout)
 
 
 def _folded(lines: list[list[str]], numeric: list[bool], room: int) -> None:
@@ -140,4 +150,7 @@ def _folded(lines: list[list[str]], numeric: list[bool], room: int) -> None:
         grid.add_column(justify="right" if right else "left", overflow="fold")
     for line in lines:
         grid.add_row(*map(Text, line))
-    Console(width=room).print(grid)
+    console = Console(width=room)
+    with console.capture() as capture:
+        console.print(grid)
+    _write(capture.get().rstrip("\n"), sys.stdout)

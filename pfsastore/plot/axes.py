@@ -12,10 +12,11 @@ from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.data.dataset import Dataset
 from pfsastore.plot.figures import whole_ticks
-from pfsastore.plot.style import PALETTE, shortened
+from pfsastore.plot.style import PALETTE, SYMBOL_WIDTH
+from pfsastore.text import shortened
 
-_COLUMNS = 2000
-_TICKS = 32
+_COLUMNS = 2000  # about the pixels across a wide figure
+_TICKS = 32  # the symbols that an axis names, in 6.4 inches
 
 
 def time_axis(axes: Axes, dataset: Dataset, samples: Ints) -> Floats:
@@ -45,7 +46,7 @@ def _mostly_rising(times: Array) -> bool:
 
 def symbol_axis(axes: Axes, alphabet: Alphabet) -> None:
     codes = range(0, len(alphabet), -(-len(alphabet) // _TICKS))
-    axes.set_yticks(codes, [shortened(alphabet[code], 20) for code in codes])
+    axes.set_yticks(codes, shortened(alphabet, SYMBOL_WIDTH)[:: codes.step])
     axes.set(ylabel="Symbol", ylim=(-0.5, len(alphabet) - 0.5))
 
 
@@ -61,14 +62,15 @@ def symbol_colours(n_symbols: int) -> Sequence[Any]:
     return list(map(tuple, colormaps["viridis"](np.linspace(0, 0.92, n_symbols))))
 
 
-def first_channel(dataset: Dataset) -> tuple[Array, str]:
+def channel(dataset: Dataset, index: int = 0) -> tuple[Array, str]:
     """The values to draw, and their name."""
     several = dataset.values.ndim == 2
-    values = dataset.values[:, 0] if several else dataset.values
+    values = dataset.values[:, index] if several else dataset.values
     if dataset.missing is not None:
         values = np.where(dataset.missing, np.nan, values)
-    name = shortened(dataset.channels[0], 30) if dataset.channels else "Signal"
-    return values, f"{name}\n(first channel)" if several else f"{name}\n(units of the data)"
+    name = shortened(dataset.channels, SYMBOL_WIDTH)[index] if dataset.channels else "Signal"
+    which = f"channel {index + 1} of {dataset.values.shape[1]}" if several else "units of the data"
+    return values, f"{name}\n({which})"
 
 
 def bins(length: int) -> Ints:

@@ -13,14 +13,15 @@ from pfsastore.errors import OptionError
 from pfsastore.learning.dwell.stays import Stays
 from pfsastore.model.encoding import dataset_for, encode, own_symbols
 from pfsastore.model.model import Model, as_model
-from pfsastore.plot.axes import first_channel, symbol_colours
+from pfsastore.plot.axes import channel, symbol_colours
 from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
-from pfsastore.plot.style import INK, LINE, colour, percent, shortened
+from pfsastore.plot.style import INK, LINE, SYMBOL_WIDTH, colour, percent
+from pfsastore.text import shortened
 
-_PANELS = 8
-_EXAMPLES = 30
-_AVERAGED = 2000
-_BINS = 40
+_PANELS = 8  # one for each colour of the palette
+_EXAMPLES = 30  # more lines would hide their mean
+_AVERAGED = 2000  # windows, which settle a mean to within a line's width
+_BINS = 40  # each is then some pixels wide in a panel
 _DASHES, _MARKERS = ("-", "--", "-.", ":"), "os^vDPX<*"
 
 
@@ -28,13 +29,16 @@ _DASHES, _MARKERS = ("-", "--", "-.", ":"), "os^vDPX<*"
 def shapes(model: Any, data: Any, length: int | None = None) -> Figure:
     """For each symbol, some windows of the signal that end in it, and their mean.
 
-    `length` is the symbolizer's own window unless given, or 20 samples if it has none.
+    Args:
+        model: A model, a run or a machine.
+        data: Data that the model can read.
+        length: The samples in a window. By default the symbolizer's own, or 20 if it has none.
     """
     model = as_model(model)
     if (symbolizer := model.symbolizer) is None:
         raise OptionError("This model takes symbols, so they have no shapes.", "Plot its signal.")
     dataset = dataset_for(model, data)
-    symbols, (values, name) = own_symbols(dataset, symbolizer, False), first_channel(dataset)
+    symbols, (values, name) = own_symbols(dataset, symbolizer, False), channel(dataset)
     own = symbolizer.offset + 1 if symbolizer.offset else 20
     lags = np.arange(1 - limits.whole("length", own if length is None else length, 2, 5000), 1)
     normalized = bool(symbolizer.params.get("normalize"))
@@ -66,11 +70,16 @@ def _windows(values: Array, places: Ints, normalized: bool) -> Floats:
 
 @styled
 def transitions(model: Any, horizon: int | None = None) -> Figure:
-    """For each symbol, the probability of a change to each other against the time it has lasted."""
+    """For each symbol, the probability of a change to each other against the time it has lasted.
+
+    Args:
+        model: A model, a run or a machine.
+        horizon: The longest elapsed time. By default that of `Model.transition_curve`.
+    """
     model = _with_stays(model)
     shown, figure, axes = _grid("Probability of a change", model)
     alphabet = model.machine.alphabet
-    targets = [*shown, *[len(alphabet) - 1] * (model.mode == "traces")]
+    targets = [*shown, *[len(alphabet) - 1] * (model.machine.traces)]
     for code, panel in zip(shown, axes, strict=False):
         curve = model.transition_curve(alphabet[code], horizon)
         elapsed = np.arange(1, len(curve) + 1)
@@ -83,7 +92,7 @@ def transitions(model: Any, horizon: int | None = None) -> Figure:
                 marker=_MARKERS[index] * (len(curve) < 15),
                 markersize=4,
                 linewidth=1.2,
-                label=f"to {shortened(alphabet[target], 20)}",
+                label=f"to {shortened(alphabet, SYMBOL_WIDTH)[target]}",
             )
         panel.set(title=_named(model, code), xlabel="Time elapsed (symbols)")
         panel.set_ylim(bottom=0)
@@ -95,7 +104,13 @@ def transitions(model: Any, horizon: int | None = None) -> Figure:
 
 @styled
 def durations(model: Any, data: Any, seed: int = 0) -> Figure:
-    """For each symbol, how long its stays last in the data and in a sample from the machine."""
+    """For each symbol, how long its stays last in the data and in a sample from the machine.
+
+    Args:
+        model: A model, a run or a machine.
+        data: Data that the model can read.
+        seed: The seed of the sample.
+    """
     model = _with_stays(model)
     real = encode(model, data)
     size = 10_000 if real.traces else int(np.clip(len(real), 200_000, 1_000_000))
@@ -131,7 +146,7 @@ def _with_stays(thing: Any) -> Model:
 
 
 def _named(model: Model, code: int) -> str:
-    return f"Symbol {shortened(model.machine.alphabet[code], 18)}"
+    return f"Symbol {shortened(model.machine.alphabet, SYMBOL_WIDTH)[code]}"
 
 
 def _grid(title: str, model: Model, **options: Any) -> tuple[Sequence[int], Figure, list[Axes]]:

@@ -26,7 +26,11 @@ def as_run(thing: Any) -> Run:
 
 @styled
 def steps(run: Run) -> Figure:
-    """States, entropy rate and, where merges measured it, the metric d, against the step."""
+    """States, entropy rate and, where merges measured it, the metric d, against the step.
+
+    Args:
+        run: A run, from learning or from `store.load_run`.
+    """
     history = as_run(run).steps
     series: dict[str, Sequence[float | None]] = {
         "States": [step.n_states for step in history],
@@ -49,7 +53,12 @@ def steps(run: Run) -> Figure:
 
 @styled
 def tradeoff(run: Run, data: Any = None) -> Figure:
-    """Size against loss after each step: on `data`, or without it on the training data."""
+    """Size against loss after each step: on `data`, or without it on the training data.
+
+    Args:
+        run: A run, from learning or from `store.load_run`.
+        data: Data to score each step on.
+    """
     where = "the training data" if data is None else "the data given"
     figure, (axes,) = panels(f"Size against loss on {where}")
     draw_tradeoff(axes, as_run(run), data)

@@ -10,8 +10,8 @@ from pfsastore.arrays import Array
 from pfsastore.automaton.machine import Machine
 from pfsastore.lineage.step import Step
 from pfsastore.plot.layout import Arrow, Box, Drawing, Point, fitted, lay_out
-from pfsastore.plot.style import chance, letter, percent, shortened, visible
-from pfsastore.text import counted
+from pfsastore.plot.style import letter, percent
+from pfsastore.text import counted, probability, shortened, visible
 
 STATES = 16
 MAX_STATES = 60  # beyond this a layout takes many seconds, and cannot be read
@@ -164,12 +164,12 @@ def _box(machine: Machine, row: int, groups: Groups, partial: bool) -> Box:
 
 
 def _arrow(machine: Machine, row: int, ends: tuple[int, int], symbols: list[int]) -> Arrow:
-    morph = machine.morph[row]
+    morph, names = machine.morph[row], shortened(machine.alphabet, _LINE)
     symbols = sorted(symbols, key=lambda symbol: -morph[symbol])
     named = symbols if len(symbols) <= _SYMBOLS_PER_ARROW else symbols[: _SYMBOLS_PER_ARROW - 1]
-    lines = [f"{shortened(machine.alphabet[s], _LINE)}: {chance(morph[s])}" for s in named]
+    lines = [f"{names[s]}: {probability(morph[s], 2)}" for s in named]
     if rest := symbols[len(named) :]:
-        lines.append(f"{len(rest):,} more: {chance(morph[rest].sum())}")
+        lines.append(f"{len(rest):,} more: {probability(morph[rest].sum(), 2)}")
     return Arrow(*ends, tuple(lines), float(morph[symbols].sum()), morph[symbols[0]] == morph.max())
 
 

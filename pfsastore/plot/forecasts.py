@@ -13,13 +13,13 @@ from pfsastore.errors import DataError, OptionError
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.forecast.levels import Levels
 from pfsastore.model.model import Model, as_model
-from pfsastore.plot.axes import first_channel, symbol_axis, symbol_height
+from pfsastore.plot.axes import channel, symbol_axis, symbol_height
 from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
 from pfsastore.plot.style import BLUE, INK, LINE, MUTED, RED, SKY
 from pfsastore.text import counted
 
-MAX_STEPS = 10_000
-_MAX_CELLS = 2_000_000
+MAX_STEPS = 10_000  # already several to a pixel
+_MAX_CELLS = 2_000_000  # steps times symbols that Matplotlib shades in about a second
 _SHADES = LinearSegmentedColormap.from_list("probability", ["white", SKY])
 
 
@@ -29,8 +29,12 @@ def forecast(
 ) -> Figure:
     """The probability of each symbol from sample `start` on, beside what really came.
 
-    Without `start` it starts from the end of the data. With `repeats`, the model observes the data
-    again after each `horizon` steps and forecasts anew.
+    Args:
+        model: A model, a run or a machine.
+        data: One sequence.
+        horizon: The steps in each forecast.
+        start: The first sample to forecast. By default the one after the data.
+        repeats: How many forecasts follow each other. The model observes the data before each.
     """
     model = as_model(model)
     dataset = dataset_for(model, data)
@@ -49,22 +53,25 @@ def forecast(
     seen = np.arange(max(now - max(horizon // 2, 10), 0), min(now + len(chances), len(codes)))
 
     alphabet = model.machine.alphabet
-    heights = [2.0] * (model.symbolizer is not None) + [0.6 + symbol_height(alphabet)]
+    heights = [0.6 + symbol_height(alphabet)]
+    if model.symbolizer is not None:
+        heights.insert(0, 2.0)
     title = f"Forecast of {counted(horizon, 'step')} after {counted(start, 'sample')}"
-    title += f", renewed {counted(len(chances) // horizon - 1, 'time')}" * (len(chances) > horizon)
+    if len(chances) > horizon:
+        title += f", renewed {counted(len(chances) // horizon - 1, 'time')}"
     size = 9, 1.3 + sum(heights)
     figure, axes = panels(title, len(heights), size=size, sharex=True, height_ratios=heights)
     _draw_chances(figure, axes[-1], chances, seen - now + 1, codes[seen])
     symbol_axis(axes[-1], alphabet)
     if model.symbolizer is not None:
-        values, name = first_channel(dataset)
+        values, name = channel(dataset)
         axes[0].plot(seen - now + 1, values[samples[seen]], color=INK, linewidth=1)
         axes[0].set_ylabel(name)
         if "levels" in model.calibration and model.mode != "traces":
             _draw_values(axes[0], Levels.of(model), chances)
     for panel in axes:
         style: Any = {"transform": panel.get_xaxis_transform(), "linestyles": ":", "color": MUTED}
-        label = "observation" * (panel is axes[-1])
+        label = "observation" if panel is axes[-1] else ""
         panel.vlines(np.arange(0.5, len(chances), horizon), 0, 1, lw=0.8, label=label, **style)
     legend(figure, *reversed(axes))
     return figure
@@ -104,7 +111,13 @@ def _draw_values(axes: Axes, levels: Levels, chances: Floats) -> None:
 
 @styled
 def accuracy(model: Any, data: Any, horizon: int = 50) -> Figure:
-    """How often the likeliest symbol was right, beside saying that the last symbol repeats."""
+    """How often the likeliest symbol was right, beside saying that the last symbol repeats.
+
+    Args:
+        model: A model, a run or a machine.
+        data: Data that the model can read.
+        horizon: The most steps ahead.
+    """
     result = as_model(model).backtest(data, horizon)
     figure, axes = panels("Accuracy by horizon", 1, 2, (9, 3.8), sharey=True)
     series = {

@@ -17,19 +17,22 @@ from pfsastore.plot.contexts import tree_drawing
 from pfsastore.plot.curves import as_run
 from pfsastore.plot.figures import Figure, styled
 from pfsastore.plot.layout import FONT, LEADING, Arrow, Box, Drawing
-from pfsastore.plot.style import FILL, INK, LINE, MUTED, colour, tint, visible
-from pfsastore.text import counted
+from pfsastore.plot.style import FILL, INK, LINE, MUTED, colour, tint
+from pfsastore.text import counted, visible
 
 _KEY = "A box is a state, with its id and share of visits. An arrow is symbol: probability."
-_GAP = 40.0
-_LEAST_WIDTH = 440.0
+_GAP = 40.0  # points between two drawings
+_LEAST_WIDTH = 440.0  # points, which keep the key to two lines
 
 
 @styled
 def automaton(model: Any, state: int | str | None = None, max_states: int | None = None) -> Figure:
     """The machine as a graph, in which each state's likeliest transition is dark.
 
-    Of a machine with more than `max_states` it shows the likeliest, or those round `state`.
+    Args:
+        model: A model, a run or a machine.
+        state: An id or a label. Of a large machine, the states round this one are drawn.
+        max_states: The most states to draw, the likeliest first. By default what fits, up to 16.
     """
     machine = Run.of(model).machine
     groups = {} if state is None else {machine.state_ids[machine.row(state)]: 0}
@@ -41,7 +44,12 @@ def automaton(model: Any, state: int | str | None = None, max_states: int | None
 
 @styled
 def context_tree(run: Any, max_states: int = 24) -> Figure:
-    """The tree of contexts: of a run when its splitting ended, or of an unmerged model."""
+    """The tree of contexts: of a run when its splitting ended, or of an unmerged model.
+
+    Args:
+        run: A run that split contexts, or a model whose states are contexts.
+        max_states: The most leaves to draw.
+    """
     run = Run.of(run)
     grown = max((k for k, s in enumerate(run.steps) if s.op in ("init", "split")), default=0)
     machine = run[grown]
@@ -56,7 +64,13 @@ def context_tree(run: Any, max_states: int = 24) -> Figure:
 
 @styled
 def step(run: Run, k: int = -1, max_states: int = drawings.STEP_STATES) -> Figure:
-    """The machine before and after step k, with one colour for each equivalence class."""
+    """The machine before and after step k, with one colour for each equivalence class.
+
+    Args:
+        run: A run, from learning or from `store.load_run`.
+        k: The step, counted from the end if negative.
+        max_states: The most states on each side.
+    """
     after = as_run(run)[k]
     k %= len(run)
     before, done = run[k - 1] if k else None, run.steps[k]
@@ -73,9 +87,13 @@ def step(run: Run, k: int = -1, max_states: int = drawings.STEP_STATES) -> Figur
 
 @styled
 def reduction(run: Run, max_states: int = drawings.STATES) -> Figure:
-    """The machine before a run's last stretch of merges, and the result.
+    """The machine before a run's last series of merges, and the result.
 
     Each state of the result has one colour, and so have the states that were merged into it.
+
+    Args:
+        run: A run, from learning or from `store.load_run`.
+        max_states: The most states on each side.
     """
     merges = [k for k, done in enumerate(as_run(run).steps) if done.op == "merge"]
     if not merges:

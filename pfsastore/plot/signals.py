@@ -18,11 +18,10 @@ from pfsastore.plot.figures import Figure, legend, panels, styled
 from pfsastore.plot.style import BLUE, INK, LINE, MUTED, RED
 from pfsastore.text import counted
 
-MAX_SAMPLES = 100_000
-_SAMPLES = 5000
-_CHANGES = 50
-_FEW = 400
-_RANKED = 5
+MAX_SAMPLES = 100_000  # each is a coloured segment, and more take Matplotlib many seconds
+_SAMPLES, _CHANGES = 5000, 50  # the default window ends at whichever comes first, to stay legible
+_FEW = 400  # samples whose dots do not touch
+_RANKED = 5  # the anomalies whose kinds fit in the title
 _HIGHEST = 5.0  # a frozen sensor scores so high that the threshold would be lost on the axis
 
 
@@ -30,7 +29,11 @@ _HIGHEST = 5.0  # a frozen sensor scores so high that the threshold would be los
 def signal(model: Any, data: Any, start: int = 0, stop: int | None = None) -> Figure:
     """The signal coloured by symbol, above the symbols. Data that is symbols has only those.
 
-    Without `stop` it shows about fifty changes of symbol.
+    Args:
+        model: A model, a run or a machine.
+        data: Data that the model can read.
+        start: The first sample.
+        stop: The sample to stop before. By default about fifty changes of symbol are shown.
     """
     model = as_model(model)
     dataset = dataset_for(model, data)
@@ -41,14 +44,16 @@ def signal(model: Any, data: Any, start: int = 0, stop: int | None = None) -> Fi
         codes[ends - back] = symbols.codes[known]
     window = _window(codes, start, stop)
     alphabet = tuple(symbol for symbol in symbols.alphabet if symbol is not END)
-    heights = [2.4] * (model.symbolizer is not None) + [ax.symbol_height(alphabet)]
+    heights = [ax.symbol_height(alphabet)]
+    if model.symbolizer is not None:
+        heights.insert(0, 2.4)
     title = f"Symbols of samples {window[0]:,} to {window[-1]:,} of {len(codes):,}"
     size = 9, 1 + sum(heights)
     figure, axes = panels(title, len(heights), size=size, sharex=True, height_ratios=heights)
     x = ax.time_axis(axes[-1], dataset, window)
     _draw_symbols(axes[-1], x, codes[window], alphabet)
     if model.symbolizer is not None:
-        values, name = ax.first_channel(dataset)
+        values, name = ax.channel(dataset)
         _draw_coloured(axes[0], x, values[window], codes[window], len(alphabet))
         axes[0].set_ylabel(name)
     return figure
@@ -92,14 +97,19 @@ def _draw_coloured(axes: Axes, x: Floats, values: Array, codes: Array, n_symbols
 
 @styled
 def anomalies(model: Any, data: Any) -> Figure:
-    """The data above its anomaly scores. Anomalies are shaded, and the worst are numbered."""
+    """The data above its anomaly scores. Anomalies are shaded, and the worst are numbered.
+
+    Args:
+        model: A model, a run or a machine.
+        data: Data that the model can read.
+    """
     model = as_model(model)
     dataset = dataset_for(model, data)
     scores, found = model.anomaly_scores(dataset), model.anomalies(dataset)
     n, count = len(dataset.values), f"{len(found):,} anomal{'y' if len(found) == 1 else 'ies'}"
     rows = 1 + (model.symbolizer is not None)
     kinds = ", ".join(f"({rank}) {one.kind}" for rank, one in enumerate(found[:_RANKED], 1))
-    title = f"{count} in {counted(n, 'sample')}" + f". Worst: {kinds}" * bool(found)
+    title = f"{count} in {counted(n, 'sample')}" + (f". Worst: {kinds}" if found else "")
     figure, axes = panels(title, rows, size=(11, 1.4 + 1.9 * rows), sharex=True)
     starts = ax.bins(n)
     x = ax.time_axis(axes[-1], dataset, starts)
@@ -117,7 +127,7 @@ def anomalies(model: Any, data: Any) -> Figure:
 
 
 def _draw_whole(axes: Axes, x: Floats, dataset: Dataset) -> None:
-    values, name = ax.first_channel(dataset)
+    values, name = ax.channel(dataset)
     ax.envelope(axes, x, values, color=MUTED, linewidth=0.6)
     axes.set_ylabel(name)
 

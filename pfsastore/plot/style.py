@@ -1,6 +1,4 @@
-"""Colours and wording that figures and pages share."""
-
-from pfsastore.text import printable
+"""Colours and marks that figures and pages share."""
 
 INK = "#1f2933"
 MUTED = "#5c6773"
@@ -12,6 +10,8 @@ PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#3
 """Six colours of Okabe and Ito and two of Paul Tol, all chosen for colour-blind readers."""
 BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE[:6]
 OP_COLOURS = {"init": MUTED, "split": BLUE, "merge": ORANGE, "prune": PINK, "recount": GREEN}
+SYMBOL_WIDTH = 24
+"""The most characters of a symbol in a picture: three or four words."""
 
 
 def colour(index: int) -> str:
@@ -27,26 +27,6 @@ def tint(index: int) -> str:
 def letter(index: int) -> str:
     """A, B, ... Z, AA, ...: what tells groups apart where colour cannot."""
     return ("" if index < 26 else letter(index // 26 - 1)) + chr(ord("A") + index % 26)
-
-
-def visible(value: object) -> str:
-    """A symbol or a label as text that shows: blank text and control characters are escaped."""
-    text = str(value)
-    return printable(text) if text.strip() else repr(text)
-
-
-def shortened(value: object, most: int) -> str:
-    text = visible(value)
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def chance(probability: float) -> str:
-    """Two digits, unless that would show a rare event as impossible or a likely one as certain."""
-    if probability < 0.1 or probability > 1 - 1e-12:
-        return f"{probability:.2g}"
-    if probability < 0.995:
-        return f"{probability:.2f}"
-    return f"{probability:.3f}" if probability <= 0.999 else ">0.999"
 
 
 def percent(share: float) -> str:

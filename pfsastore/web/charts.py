@@ -26,8 +26,8 @@ class Measured(Protocol):
 
 class Chart(NamedTuple):
     title: str
-    stretches: list[tuple[str, list[Point]]]
-    """Each stretch of one operation, with the point that it starts from."""
+    segments: list[tuple[str, list[Point]]]
+    """Each series of one operation, with the point that it starts from."""
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     xs: list[float]
@@ -70,12 +70,12 @@ def _chart(
         return round(BOTTOM - (BOTTOM - TOP) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 1)
 
     points = {k: (xs[k], y(value)) for k, value in enumerate(values) if value is not None}
-    stretches = []
+    segments = []
     for (op, _), group in groupby(range(len(ops)), key=lambda k: (ops[k], k in points)):
         own = list(group)
         if own[0] in points:
-            stretches.append((op, [points[k] for k in [own[0] - 1, *own] if k in points]))
-    return Chart(title, stretches, x_ticks, [(y(t), f"{t:z,.{digits}f}") for t in ticks], xs)
+            segments.append((op, [points[k] for k in [own[0] - 1, *own] if k in points]))
+    return Chart(title, segments, x_ticks, [(y(t), f"{t:z,.{digits}f}") for t in ticks], xs)
 
 
 def _ticks(low: float, high: float, finest: float) -> tuple[list[float], int]:

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pfsastore.jsonable import jsonable
 from pfsastore.plot import layout, style
-from pfsastore.text import counted
+from pfsastore.text import counted, probability, visible
 from pfsastore.version import VERSION
 
 
@@ -54,10 +54,10 @@ def environment() -> Environment:
     env.globals.update(style=style, layout=layout, package_version=VERSION)
     env.globals.update(asset=asset, script=script, policy=policy)
     env.filters.update(
-        chance=style.chance,
+        chance=lambda p: probability(p, 2),
         counted=counted,
         percent=style.percent,
-        visible=style.visible,
+        visible=visible,
         plain=plain,
         bits="{:z.4f}".format,
         thousands="{:,}".format,

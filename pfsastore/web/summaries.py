@@ -12,7 +12,7 @@ from pfsastore.lineage.step import Step
 from pfsastore.model.model import Model
 from pfsastore.plot.drawings import step_drawings
 from pfsastore.plot.layout import Drawing
-from pfsastore.plot.style import shortened
+from pfsastore.text import shortened
 
 _SYMBOLS = 24
 
@@ -59,7 +59,7 @@ def _state(machine: Machine, row: int) -> State:
 
 def model_facts(model: Model) -> dict[str, Any]:
     machine = model.machine
-    symbols = ", ".join(shortened(symbol, 30) for symbol in machine.alphabet[:_SYMBOLS])
+    symbols = ", ".join(shortened(machine.alphabet, 30)[:_SYMBOLS])
     if len(machine.alphabet) > _SYMBOLS:
         symbols += f" and {len(machine.alphabet) - _SYMBOLS:,} more"
     return {
