@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -161,7 +162,8 @@ class Machine(Displayed):
 
     def label(self, state: int) -> str:
         """The label of the `state` with this id."""
-        return self.labels[self.row(state)]
+        row = bisect_left(self.state_ids, state)
+        return self.labels[row if self.state_ids[row : row + 1] == (state,) else self.row(state)]
 
     def row(self, state: int | str) -> int:
         """The row of a `state`, given its id or its label."""
