@@ -44,14 +44,26 @@ def _log_gamma_half(twice: float, table: Floats) -> float:
 
 
 @kernel
+def count_bits(count: float, table: Floats) -> float:
+    """What one positive count adds to the description length of its row."""
+    return -_log_gamma_half(2 * count + 1, table)
+
+
+@kernel
+def size_bits(total: float, size: int, table: Floats) -> float:
+    """The rest of the description length of a row that has `size` positive counts."""
+    return float(_log_gamma_half(2 * total + size, table) + table[2 * _TABLED + size])
+
+
+@kernel
 def row_bits(rows: Floats, row: int, table: Floats) -> float:
     """The description length of one row of counts."""
     bits, total, size = 0.0, 0.0, 0
     for symbol in range(rows.shape[1]):
         if rows[row, symbol] > 0:
-            bits -= _log_gamma_half(2 * rows[row, symbol] + 1, table)
+            bits += count_bits(rows[row, symbol], table)
             total, size = total + rows[row, symbol], size + 1
-    return float(bits + _log_gamma_half(2 * total + size, table) + table[2 * _TABLED + size])
+    return bits + size_bits(total, size, table)
 
 
 @kernel
