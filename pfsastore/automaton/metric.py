@@ -16,7 +16,7 @@ from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import ZERO, kernel
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.data.symbols import Symbols
-from pfsastore.data.words import TooManyWordsError, count_words
+from pfsastore.data.words import TooManyWordsError, count_words, prefixes
 from pfsastore.errors import DataError
 
 LENGTH = 8  # longer words add at most 2^-8 to d
@@ -62,17 +62,12 @@ class WordTree(NamedTuple):
             return cls.of_data(symbols, length - 1)
         if not len(counts):
             raise DataError("The data holds no symbols.", "Give at least one.")
-        order = np.lexsort(rows.T[::-1])
-        columns, counts = rows.take(order, axis=0).T.copy(), counts[order]
         # A row opens a word for each of its prefixes that the row before it lacks.
-        opens, opened = np.arange(len(order)) == 0, np.zeros(len(order), np.int64)
-        levels = []
-        for column in columns:
-            opens[1:] |= column[1:] != column[:-1]
-            first = np.flatnonzero(opens)
-            present = column[first] >= 0
-            first, sums = first[present], np.add.reduceat(counts, first)[present]
-            levels.append((first, opened[first], column[first], sums / sums.sum()))
+        opened, levels = np.zeros(len(rows), np.int64), []
+        for level, (columns, first, sums) in enumerate(prefixes(rows, counts)):
+            present = columns[level, first] >= 0
+            first, sums = first[present], sums[present]
+            levels.append((first, opened[first], columns[level, first], sums / sums.sum()))
             opened[first] += 1
         before, size = np.cumsum(opened) - opened, int(opened.sum())
         last, lengths, shares = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)

@@ -7,7 +7,6 @@ from pfsastore.automaton.machine import Machine
 
 IMPOSSIBLE = 2.0**-30  # rarer than once in the longest sample that can be drawn
 _STRENGTHS = 2.0 ** np.arange(-6, 8.0)  # the loss is flat near its best, so octaves are enough
-_SAMPLE = 4096  # transitions, which are ample to choose one of those
 _LAPLACE = 4  # one count a symbol, for up to as many symbols as a drift is likely to bring
 _CAUTION = 0.025  # the share of an average state's mass that caution about drift may take
 
@@ -26,9 +25,9 @@ def smoothed(machine: Machine, repeats: bool = True) -> tuple[Floats, float]:
         return np.where(machine.morph > 0, machine.morph, IMPOSSIBLE), IMPOSSIBLE
     counts, totals = machine.counts, machine.counts.sum(axis=1)
     cells = np.nonzero(counts)
-    base: Array = np.bincount(cells[1], minlength=counts.shape[1]) + 0.5
-    base /= base.sum()
-    strength = _best_strength(counts, totals, cells, base)
+    base = _base(cells[1], counts.shape[1])
+    left_out = left_out_bits(cells[1], counts[cells], totals, counts.shape[1])
+    strength = min(left_out, key=left_out.__getitem__)
     if not machine.traces:
         missed = 1 - counts.max(axis=1).sum() / totals.sum()
         caution = min(_CAUTION, missed / 2) * totals.mean()
@@ -43,14 +42,23 @@ def smoothed(machine: Machine, repeats: bool = True) -> tuple[Floats, float]:
     return probabilities, min(rarest, 1 / (int(totals.sum()) + 2)) / 2
 
 
-def _best_strength(counts: Ints, totals: Ints, cells: tuple[Ints, ...], base: Floats) -> float:
-    every = max(1, len(cells[0]) // _SAMPLE) | 1
-    rows, columns = (index[cells[0] % every == 0] for index in cells)
-    seen, row_totals = counts[rows, columns], totals[::every]
-    strengths = _STRENGTHS[: np.searchsorted(_STRENGTHS, 2 * len(base), "right"), None]
-    left_out = (np.log(seen - 1 + strengths * base[columns]) * seen).sum(axis=1)
-    left_out -= (np.log(row_totals - 1 + strengths) * row_totals).sum(axis=1)
-    return float(_STRENGTHS[left_out.argmax()])
+def _base(codes: Array, n_symbols: int) -> Floats:
+    base: Floats = np.bincount(codes, minlength=n_symbols) + 0.5
+    return base / base.sum()
+
+
+def left_out_bits(codes: Array, counts: Ints, totals: Ints, n_symbols: int) -> dict[float, float]:
+    """For each strength of the prior, the bits of some counts when each of their symbols is
+    predicted from all the others. The counts are those above zero, and `totals` are by state."""
+    base = _base(codes, n_symbols)
+    strengths = _STRENGTHS[: np.searchsorted(_STRENGTHS, 2 * n_symbols, "right"), None]
+    # Most counts are small, so few pairs of a count and a symbol differ.
+    pairs, times = np.unique(counts * n_symbols + codes, return_counts=True)
+    seen, codes = np.divmod(pairs, n_symbols)
+    totals, states = np.unique(totals, return_counts=True)
+    bits = (np.log2(totals - 1 + strengths) * (totals * states)).sum(axis=1)
+    bits -= (np.log2(seen - 1 + strengths * base[codes]) * (seen * times)).sum(axis=1)
+    return dict(zip(strengths.ravel().tolist(), bits.tolist(), strict=True))
 
 
 def _prior(

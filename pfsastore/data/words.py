@@ -1,7 +1,9 @@
 """Count words: the one pass over the data that learning and the metric d make."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,7 +18,7 @@ from pfsastore.threads import spread
 MAX_WORDS = 3_000_000  # their table then takes about 200 MB
 _NO_END = -9  # no code, and neither GAP nor UNKNOWN
 _SHARD = 1 << 21  # some milliseconds of counting, which outweigh handing it to a thread
-_MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
+MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
 _FIRST_BITS = 12  # the first hash table fits the processor's nearest caches
 
 
@@ -52,6 +54,27 @@ def count_words(symbols: Symbols, length: int) -> Words:
         return _sum(held)
 
 
+class Prefixes(NamedTuple):
+    """The distinct prefixes of one length among some rows, in sorted order."""
+
+    columns: Array
+    """The sorted rows, a column a row."""
+    first: Ints
+    """The first of the sorted rows that has each prefix."""
+    counts: Array
+
+
+def prefixes(rows: Array, counts: Array) -> Iterator[Prefixes]:
+    """The rows' prefixes of length 1, 2 and so on, with the counts of their rows added up."""
+    order = np.lexsort(rows.T[::-1])
+    columns, counts = rows.take(order, axis=0).T.copy(), counts[order]
+    opens = np.arange(len(order)) == 0
+    for column in columns:
+        opens[1:] |= column[1:] != column[:-1]
+        first = np.flatnonzero(opens)
+        yield Prefixes(columns, first, np.add.reduceat(counts, first))
+
+
 def end_code(symbols: Symbols) -> int:
     """The code of END, or for a stream a number that is no code."""
     return len(symbols.alphabet) - 1 if symbols.traces else _NO_END
@@ -65,7 +88,7 @@ def _count_shard(length: int, n_symbols: int, end: int, shard: Shard) -> Words:
         codes, past = np.concatenate([lead, codes]), past + length
         weights = np.concatenate([weights[:1].repeat(length), weights])
     codes = readonly(codes)
-    base = n_symbols + 1 if (n_symbols + 1) ** length < 2**64 else int(_MIX)
+    base = n_symbols + 1 if (n_symbols + 1) ** length < 2**64 else int(MIX)
     rolling = np.array([base, pow(base, length, 2**64), 0, 0], np.uint64)
     keys, counts, places = np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64)
     bits, t = _FIRST_BITS, 0
@@ -127,7 +150,7 @@ def _fill(
     while len(where) >> (64 - np.int64(shift)) > 1:
         shift -= one
     for i in range(len(keys)):
-        slot = (keys[i] * _MIX) >> shift << one
+        slot = (keys[i] * MIX) >> shift << one
         while table[slot + one]:
             slot = (slot + one + one) & mask
         table[slot], table[slot + one], where[slot >> one] = keys[i], counts[i], places[i]
@@ -149,7 +172,7 @@ def _fill(
         if t < past:
             continue
         weight = np.uint64(weights[np.uint64(t)]) if len(weights) else one
-        slot = (word * _MIX) >> shift << one
+        slot = (word * MIX) >> shift << one
         while table[slot] != word and table[slot + one]:
             slot = (slot + one + one) & mask
         if table[slot + one]:

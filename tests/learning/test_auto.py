@@ -134,7 +134,6 @@ def test_memory_is_found_among_many_rare_symbols():
     run, plain = ps.learn(zipf(3000, 0)), ps.learn(zipf(3000, 0), "fixed", depth=0)
     assert run.model.log_loss(zipf(20_000, 1)) < plain.model.log_loss(zipf(20_000, 1)) - 0.3
     assert_sound(run)
-    assert [step.op for step in ps.learn(zipf(3000, 0), eta=0.01).steps] == ["init", "split"]
 
 
 def test_an_eta_out_of_reach_gives_the_nearest_machine():

@@ -26,11 +26,14 @@ FEW = 0.02
 _MAX_NODES = 4 * limits.MAX_STATES
 
 
+def has_whole_past(rows: Array, symbols: Symbols) -> Array:
+    """Whether each word's past is known as far as it goes, or back to the start of a trace."""
+    whole: Array = rows[:, -1] >= 0
+    return whole | (rows[:, 1:] == end_code(symbols)).any(axis=1) if symbols.traces else whole
+
+
 def with_whole_past(words: Words, symbols: Symbols) -> Words:
-    """The words whose past is known as far as it was counted, or back to the start of a trace."""
-    whole = words.rows[:, -1] >= 0
-    if symbols.traces:
-        whole |= (words.rows[:, 1:] == end_code(symbols)).any(axis=1)
+    whole = has_whole_past(words.rows, symbols)
     return Words(words.rows[whole], words.counts[whole], words.keys[whole])
 
 

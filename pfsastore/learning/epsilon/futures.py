@@ -4,14 +4,15 @@ Wherever a stream is in one state, its future is a fresh draw from that state. S
 those places is a set of traces, and one learner serves both.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pfsastore.arrays import Array, Ints
+from pfsastore.automaton.components import closed_parts
 from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.automaton.machine import Machine
+from pfsastore.data.subsample import subsample
 from pfsastore.data.symbols import Symbols
 from pfsastore.learning.contexts.context_tree import FEW
 from pfsastore.learning.description import description_length
@@ -20,12 +21,13 @@ from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.recounting import count_on, living, restricted
 from pfsastore.lineage.recorder import Recorder
 
-SEARCHED = 2_000_000
-_MOST_STATES = 1024
-_TRIES = 4
-_FAILURES = 2
-_SETTLING = 32
-_STRETCH = 24  # a stream is cut no more often than this
+SEARCHED = 2_000_000  # symbols; their prefix tree takes up to 80 MB
+MOST_STATES = 1024  # each blue node is tested against them all, so time grows with their square
+_MOST_CELLS = 1_000_000  # states times symbols, since a machine's tables are dense
+_TRIES = 4  # ways to cut a stream; the second or third nearly always confirms the best
+_FAILURES = 2  # tries that find nothing, after which the others would not either
+_SETTLING = 32  # symbols that a sequence may spend in transient states: the deepest context
+_SEGMENT = 24  # symbols; shorter segments would show too little of a state's future
 
 
 class Found(NamedTuple):
@@ -34,27 +36,28 @@ class Found(NamedTuple):
     machine: Machine
 
 
-def head(symbols: Symbols, n: int) -> Symbols:
-    """About the first `n` codes; of traces, whole ones."""
-    kept = int(np.searchsorted(symbols.starts, n))
+class Bounds(NamedTuple):
+    """Where one fold gives up."""
+
+    states: int = MOST_STATES
+    effort: int = 300_000_000
+    """Edges looked at. This many take a few seconds."""
+
+
+def find(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
+    """The machine that a sample of the data shows, counted on all. `guide` is any of the data's."""
+    sample = subsample(symbols, SEARCHED)
+    bounds = bounds._replace(states=min(bounds.states, _MOST_CELLS // len(symbols.alphabet)))
     if symbols.traces:
-        n = symbols.starts[kept] if kept < len(symbols.starts) else len(symbols)
-    return replace(symbols, codes=symbols.codes[:n], starts=symbols.starts[:kept])
-
-
-def find(symbols: Symbols, guide: Machine, most: int = _MOST_STATES) -> Found | None:
-    """The machine of at most `most` states that the start of the data shows, counted on all.
-
-    `guide` is any machine of the same data.
-    """
-    part, most = head(symbols, SEARCHED), min(most, _MOST_STATES)
-    found = _tried(part, part.starts, most) if symbols.traces else _search(part, guide, most)
-    if found is None or len(part) == len(symbols):
+        found = _folded(sample, sample.starts, bounds)
+    else:
+        found = _search(sample, guide, bounds)
+    if found is None or sample.n_present() == symbols.n_present():
         return found
-    return _settled(found.machine, symbols)
+    return _counted(found.machine, symbols)
 
 
-def _search(symbols: Symbols, guide: Machine, most: int) -> Found | None:
+def _search(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
     """The best of a few ways to cut a stream.
 
     It is cut where the guide is in one of its heaviest states, which may be a mixture of true
@@ -66,7 +69,7 @@ def _search(symbols: Symbols, guide: Machine, most: int) -> Found | None:
     for _ in range(_TRIES):
         if not queue or failures == _FAILURES:
             break
-        found = _tried(symbols, _cuts(*queue.pop(0)), most)
+        found = _folded(symbols, _cuts(*queue.pop(0)), bounds)
         failures += found is None
         if found is None:
             continue
@@ -89,57 +92,51 @@ def _heaviest(machine: Machine, n: int) -> list[int]:
 
 
 def _cuts(rows: Array, row: int) -> Ints:
-    """The first place in each stretch of the data where the machine is surely in this row."""
+    """The first place in each segment of the data where the machine is surely in this row."""
     places = np.flatnonzero(rows == row)
-    return places[np.diff(places // _STRETCH, prepend=-1) > 0]
+    return places[np.diff(places // _SEGMENT, prepend=-1) > 0]
 
 
-def _tried(symbols: Symbols, starts: Ints, most: int) -> Found | None:
-    """The machine that the stretches from each start to the next fold into."""
+def _folded(symbols: Symbols, starts: Ints, bounds: Bounds) -> Found | None:
+    """The machine that the segments from each start to the next fold into."""
     stops = np.append(starts[1:], len(symbols))
-    tables = fold(symbols, starts, stops, most) if len(starts) else None
-    machine = None if tables is None else _plain(symbols, *tables)
-    return None if machine is None else _settled(recurrent(_merged(machine), None), symbols)
+    tables = fold(symbols, starts, stops, *bounds) if len(starts) else None
+    machine = None if tables is None else _merged(symbols, *tables)
+    return None if machine is None else _counted(_recurrent(machine, np.inf), symbols)
 
 
-def _settled(machine: Machine, symbols: Symbols) -> Found | None:
-    """The least machine on this structure that the symbols ask for, if they settle in it."""
-    delta, counts = count_on(machine, symbols)
-    recounted = _plain(symbols, delta, counts) if 2 * counts.sum() >= len(symbols) else None
-    if recounted is None:
+def _counted(machine: Machine, symbols: Symbols) -> Found | None:
+    """The least machine on this structure that the symbols ask for, if most tell its state.
+
+    Transient states go only if they hold no more than the first few symbols of each sequence: a
+    longer part of the data is behaviour to keep, though it never came back.
+    """
+    (delta, counts), n = count_on(machine, symbols), symbols.n_present()
+    merged = _merged(symbols, delta, counts) if 2 * counts.sum() >= n else None
+    if merged is None:
         return None
-    machine = recurrent(_merged(recounted), symbols)
-    return Found(description_length(machine, len(symbols)), machine)
+    machine = _recurrent(merged, min(_SETTLING * symbols.weights_at(symbols.starts).sum(), FEW * n))
+    return Found(description_length(machine, n), machine)
 
 
-def _plain(symbols: Symbols, delta: Ints, counts: Ints) -> Machine | None:
+def _merged(symbols: Symbols, delta: Ints, counts: Ints) -> Machine | None:
+    """The machine of these tables without its dead ends, after the merges that pay."""
     alive, counts = living(delta, counts)
     if not alive.any() or (symbols.traces and not counts[:, -1].any()):
         return None
     rows = np.where(counts > 0, np.cumsum(alive)[delta] - 1, -1)
-    return Machine.from_counts(symbols.alphabet, rows[alive], counts[alive])
-
-
-def _merged(machine: Machine) -> Machine:
-    recorder = Recorder(machine, "")
+    recorder = Recorder(Machine.from_counts(symbols.alphabet, rows[alive], counts[alive]), "")
     merge_least_loss(recorder, None)
     return recorder.machine
 
 
-def recurrent(machine: Machine, symbols: Symbols | None) -> Machine:
-    """The heaviest part of a learnt machine whose states all reach each other.
-
-    Given its data, only if that drops no more than the first few symbols of each sequence would:
-    a longer stretch is behaviour to keep, though it never came back.
-    """
-    from pfsastore.automaton.components import closed_parts
-
-    most = np.inf if symbols is None else min(_SETTLING * len(symbols.starts), FEW * len(symbols))
+def _recurrent(machine: Machine, most: float) -> Machine:
+    """The heaviest part whose states all reach each other, unless that drops over `most` counts."""
     assert machine.counts is not None
     part, _ = closed_parts(machine)
     keep = part == np.bincount(part, machine.stationary).argmax()
     alive, counts = living(machine.delta, machine.counts * keep[:, None])
-    ends = machine.start is None or counts[:, -1].any()
+    ends = not machine.traces or counts[:, -1].any()
     if alive.any() and ends and machine.counts.sum() - counts.sum() <= most:
         return restricted(machine, alive, machine.delta, counts)
     return machine

@@ -1,7 +1,8 @@
-"""Red-blue merging: fold the prefix tree of stretches that all begin in one state.
+"""Red-blue merging (Lang, Pearlmutter and Price, 1998) of the prefix tree of some segments.
 
-Red nodes are the states found so far. A blue node hangs from a red one, and the heaviest is decided
-first: it joins the red node that best explains its futures, or becomes red if it differs from all.
+All segments begin in one state. Red nodes are the states found so far. A blue node hangs from a red
+one, and the heaviest is decided first: it joins the red node that best explains its futures, or
+becomes red if it differs from all.
 """
 
 import math
@@ -15,24 +16,27 @@ from pfsastore.data.words import end_code
 
 # Columns of the tree. A row is both an edge and the node below it, until the edge is redirected.
 SYMBOL, COUNT, TARGET, SIBLING, CHILD, TOTAL, RED = range(7)
-_COMPARED = 256  # pairs of nodes that one test looks at, nearest first
+_COMPARED = 256  # pairs of nodes in one test, nearest first; those further on hold few counts
 _NOVELTY = 0.02  # how much a red node that a symbol has never entered counts as if it had
-_HOPELESS = 16.0
-_DOUBT = 4.0  # bits of evidence against a pair of nodes that forbid a merge
+_DOUBT = 4.0  # bits of evidence against a merge that forbid it: odds of 16 to 1
+_HOPELESS = 16.0  # bits against a merge from which the rarer pairs still to come never recover
 
 
-def fold(symbols: Symbols, starts: Ints, stops: Ints, most: int) -> tuple[Ints, Ints] | None:
-    """delta and counts of the folded machine, whose row 0 starts each stretch of the codes.
+def fold(
+    symbols: Symbols, starts: Ints, stops: Ints, most: int, effort: int
+) -> tuple[Ints, Ints] | None:
+    """delta and counts of the folded machine, whose row 0 starts each segment of the codes.
 
-    None if it needs more than `most` states.
+    None if it needs more than `most` states, or its tests look at more than `effort` edges.
     """
-    n_symbols = len(symbols.alphabet)
-    tree = np.empty((int((stops - starts).sum()) + 1, 7), np.int32)
-    size = _build(readonly(symbols.codes), starts, stops, end_code(symbols), tree)
-    reds = np.zeros(most, np.int64)
-    pairs = np.empty((size + _COMPARED, 3), np.int32)
-    entered = np.zeros((n_symbols, most), np.int32)
-    n = _decide(tree, reds, entered, pairs, np.zeros(n_symbols, np.int64), end_code(symbols))
+    n_symbols, end = len(symbols.alphabet), end_code(symbols)
+    weights = symbols.weights_at(starts)
+    kind = np.int32 if symbols.n_present() < 2**31 else np.int64  # narrow rows fill less cache
+    tree = np.zeros((int((stops - starts).sum()) + 1, 7), kind)
+    reds, entered = np.zeros(most, np.int64), np.zeros((n_symbols, most), np.int32)
+    pairs, edges = np.empty((len(tree) + _COMPARED, 3), np.int32), np.zeros(n_symbols, np.int64)
+    _build(readonly(symbols.codes), readonly(starts), stops, readonly(weights), end, tree)
+    n = _colour(tree, reds, entered, pairs, edges, end, effort)
     if n < 0:
         return None
     delta, counts = np.full((n, n_symbols), -1), np.zeros((n, n_symbols), np.int64)
@@ -44,40 +48,39 @@ def fold(symbols: Symbols, starts: Ints, stops: Ints, most: int) -> tuple[Ints, 
     return delta, counts
 
 
-@kernel
-def _build(codes: Array, starts: Ints, stops: Ints, end: int, tree: Array) -> int:
-    for column in range(7):
-        tree[0, column] = 0
+@kernel(steps=lambda codes, *_: 2 * len(codes))
+def _build(codes: Array, starts: Ints, stops: Ints, weights: Ints, end: int, tree: Array) -> None:
+    """Write the prefix tree. A node's edges are a list, linked by SIBLING and ended by 0."""
     size = 1
-    for stretch in range(len(starts)):
+    for segment in range(len(starts)):
         node = 0
-        for t in range(starts[stretch], stops[stretch]):
-            if codes[t] < 0:
+        for t in range(starts[segment], stops[segment]):
+            code = codes[t]
+            if code < 0:
                 break
             edge = tree[node, CHILD]
-            while edge and tree[edge, SYMBOL] != codes[t]:
+            while edge and tree[edge, SYMBOL] != code:
                 edge = tree[edge, SIBLING]
             if not edge:
                 edge, size = size, size + 1
-                for column in range(7):
-                    tree[edge, column] = 0
-                tree[edge, SYMBOL], tree[edge, TARGET] = codes[t], 0 if codes[t] == end else edge
+                tree[edge, SYMBOL], tree[edge, TARGET] = code, 0 if code == end else edge
                 tree[edge, SIBLING], tree[node, CHILD] = tree[node, CHILD], edge
-            tree[edge, COUNT] += 1
-            tree[node, TOTAL] += 1
+            tree[edge, COUNT] += weights[segment]
+            tree[node, TOTAL] += weights[segment]
             node = edge
-    return size
 
 
-@kernel
-def _decide(tree: Array, reds: Ints, entered: Array, pairs: Array, edges: Ints, end: int) -> int:
-    """Colour the whole tree. Returns the number of red nodes, or -1 if `reds` is too short.
+@kernel(steps=lambda tree, *_: 20 * len(tree))
+def _colour(
+    tree: Array, reds: Ints, entered: Array, pairs: Array, edges: Ints, end: int, effort: int
+) -> int:
+    """Colour the whole tree. Returns the number of red nodes, or -1 if it gives up.
 
     `entered` counts the transitions on each symbol into each red node. Where a blue node has few
     futures to go by, it does best to go where its symbol has led before.
     """
     n, tree[0, RED] = 1, 1
-    while True:
+    while effort > 0:
         blue = 0
         for i in range(n):
             edge = tree[reds[i], CHILD]
@@ -85,7 +88,7 @@ def _decide(tree: Array, reds: Ints, entered: Array, pairs: Array, edges: Ints, 
                 undecided = not tree[tree[edge, TARGET], RED]
                 if undecided and (not blue or tree[edge, TOTAL] > tree[blue, TOTAL]):
                     blue = edge
-                edge = tree[edge, SIBLING]
+                edge, effort = tree[edge, SIBLING], effort - 1
         if not blue:
             return n
         best, most, symbol, usual = -1, -_DOUBT, tree[blue, SYMBOL], _NOVELTY
@@ -93,8 +96,9 @@ def _decide(tree: Array, reds: Ints, entered: Array, pairs: Array, edges: Ints, 
             usual += entered[symbol, i] / n
         for i in range(n):
             tree[blue, TARGET] = reds[i]
-            evidence = _evidence(tree, reds[i], blue, pairs, edges, end)
-            evidence += math.log2((entered[symbol, i] + _NOVELTY) / usual)
+            evidence, looked_at = _evidence(tree, reds[i], blue, pairs, edges, end)
+            evidence += math.log((entered[symbol, i] + _NOVELTY) / usual) / math.log(2)
+            effort -= looked_at
             if evidence > most:
                 best, most = i, evidence
         if best >= 0:
@@ -102,31 +106,35 @@ def _decide(tree: Array, reds: Ints, entered: Array, pairs: Array, edges: Ints, 
             entered[symbol, best] += 1
             _absorb(tree, reds[best], blue, pairs, end)
         elif n == len(reds):
-            return -1
+            break
         else:
             entered[symbol, n] = 1
             reds[n], tree[blue, TARGET], tree[blue, RED], n = blue, blue, n + 1, n + 1
+    return -1
 
 
 @kernel
 def _together(x: float, y: float, prior: float) -> float:
     """A term of the log Bayes factor for two counts coming from one Dirichlet draw, in bits."""
     if y == 1:
-        return math.log2((x + prior) / prior)
+        return math.log((x + prior) / prior) / math.log(2)
     both = math.lgamma(x + y + prior) + math.lgamma(prior)
     return (both - math.lgamma(x + prior) - math.lgamma(y + prior)) / math.log(2)
 
 
 @kernel
-def _evidence(tree: Array, red: int, blue: int, pairs: Array, edges: Ints, end: int) -> float:
-    """The bits of evidence that two nodes have the same futures; minus infinity if some differ.
+def _evidence(
+    tree: Array, red: int, blue: int, pairs: Array, edges: Ints, end: int
+) -> tuple[float, int]:
+    """The bits of evidence that two nodes have the same futures, and the edges looked at.
 
-    Many small agreements must not outvote one plain difference, so each pair of nodes has a veto.
-    The rarer the pair, the more such pairs there are, and the plainer the difference must be.
+    Many small agreements must not outvote one plain difference, so each pair of nodes has a veto,
+    which gives minus infinity. The rarer the pair, the more such pairs there are, and the plainer
+    the difference must be.
     """
-    strength = min(len(edges) / 2, 2.0)
+    strength = min(len(edges) / 2, 2.0)  # Jeffreys' prior, but a large alphabet has sparse rows
     pairs[0, 0], pairs[0, 1], pairs[0, 2] = red, blue, 0
-    head, tail, total = 0, 1, 0.0
+    head, tail, total, looked_at = 0, 1, 0.0, 0
     while head < tail:
         x, y, depth = pairs[head, 0], pairs[head, 1], pairs[head, 2]
         head += 1
@@ -134,12 +142,14 @@ def _evidence(tree: Array, red: int, blue: int, pairs: Array, edges: Ints, end: 
             continue
         edge = tree[x, CHILD]
         while edge:
-            edges[tree[edge, SYMBOL]], edge = edge, tree[edge, SIBLING]
-        bits, edge = -_together(tree[x, TOTAL], tree[y, TOTAL], strength), tree[y, CHILD]
+            edges[tree[edge, SYMBOL]], edge, looked_at = edge, tree[edge, SIBLING], looked_at + 1
+        bits = -_together(float(tree[x, TOTAL]), float(tree[y, TOTAL]), strength)
+        edge = tree[y, CHILD]
         while edge:
             twin = edges[tree[edge, SYMBOL]]
             if twin:
-                bits += _together(tree[twin, COUNT], tree[edge, COUNT], strength / len(edges))
+                here, there = float(tree[twin, COUNT]), float(tree[edge, COUNT])
+                bits += _together(here, there, strength / len(edges))
                 if tail < _COMPARED and tree[edge, SYMBOL] != end:
                     pairs[tail, 0], pairs[tail, 1] = tree[twin, TARGET], edge
                     pairs[tail, 2], tail = depth + 1, tail + 1
@@ -147,12 +157,11 @@ def _evidence(tree: Array, red: int, blue: int, pairs: Array, edges: Ints, end: 
         edge = tree[x, CHILD]
         while edge:
             edges[tree[edge, SYMBOL]], edge = 0, tree[edge, SIBLING]
-        if bits < -_DOUBT - math.log2((depth + 1) * tree[blue, TOTAL] / tree[y, TOTAL]):
-            return -np.inf
         total += bits
-        if total < -_HOPELESS:
-            return -np.inf
-    return total
+        rarity = math.log((depth + 1.0) * tree[blue, TOTAL] / tree[y, TOTAL]) / math.log(2)
+        if bits < -_DOUBT - rarity or total < -_HOPELESS:
+            return -np.inf, looked_at
+    return total, looked_at
 
 
 @kernel

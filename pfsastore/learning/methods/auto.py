@@ -1,32 +1,68 @@
-"""`auto`: the smallest machine that predicts as well as the data allows."""
+"""`auto`: the smallest machine that predicts as well as the data allows.
 
-from typing import Any
+The candidates are the merged `tree`, the `causal` machine and the best `fixed` chain. One criterion
+decides: the shortest description, among those that no other is expected to outpredict clearly.
+"""
 
-import numpy as np
+import math
+from typing import Any, NamedTuple
 
-from pfsastore.automaton.depth import depth
-from pfsastore.automaton.filtering import Tables
-from pfsastore.automaton.machine import Machine, row_entropies
+from pfsastore.automaton.machine import Machine
+from pfsastore.data.subsample import subsample
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
-from pfsastore.learning.contexts.context_tree import FEW, ContextTree
-from pfsastore.learning.contexts.splitting import Splitter
-from pfsastore.learning.description import description_length, expected_loss, rows_bits
-from pfsastore.learning.epsilon import futures
-from pfsastore.learning.epsilon.retracing import retrace
+from pfsastore.learning import expected_loss
+from pfsastore.learning.contexts.context_tree import ContextTree
+from pfsastore.learning.description import description_length
+from pfsastore.learning.epsilon import futures, refinement
+from pfsastore.learning.expected_loss import Estimate
 from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.merge.merger import Yardstick
-from pfsastore.learning.methods import causal, tree
+from pfsastore.learning.methods import fixed, tree
 from pfsastore.lineage.recorder import Recorder
-from pfsastore.model.scoring import log_loss
 
-_PROBED = 150_000
+_CLEARLY = 0.01  # the share of the loss that a smaller machine may cost
+_STANDARD_ERRORS = 3  # the best of several chains leads by two through luck alone
+_WITHIN_BUDGET = 0.002  # bits a symbol; who names a size wants the least loss, not a smaller size
+_TIE = 24.0  # bits by which two countings of one machine differ, through the symbols they skip
+
+# These only save time.
+_PROBED = 150_000  # symbols, which show a machine of some tens of states in milliseconds
 _PROBED_STATES = 64
-_SMALL_TREE = 400
-_KEPT_BY_MERGING = 1 / 8  # a hopeful guess at how much of a tree's own cost outlasts merging
-_CLEARLY = 0.01
-_SHORT_MEMORY = 2
-_MARGIN = 24.0  # bits by which a longer memory must win, since one odd symbol misleads it longer
+_PROBED_EFFORT = 100  # edges looked at for each symbol, which takes about as long as the tree does
+_KEPT_BY_MERGING = 1 / 8  # of what a tree costs beyond its likelihood, if merging goes very well
+
+
+class _Candidate(NamedTuple):
+    run: Recorder
+    bits: float
+    """The description length."""
+    loss: Estimate
+
+    @classmethod
+    def of(cls, run: Recorder, n: int) -> "_Candidate":
+        return cls(
+            run, description_length(run.machine, n), expected_loss.of_machine(run.machine, n)
+        )
+
+
+class _Limits(NamedTuple):
+    eta: float | None
+    max_states: int | None
+    yardstick: Yardstick
+
+    def merged(self, starts: dict[str, Recorder]) -> dict[str, Recorder]:
+        """Merge each run, and keep those that can meet the limits."""
+        met, refusal = {}, None
+        for name, run in starts.items():
+            try:
+                merge_least_loss(run, self.yardstick, eta=self.eta, max_states=self.max_states)
+                met[name] = run
+            except OptionError as error:
+                refusal = error
+        if refusal is not None and not met:
+            raise refusal
+        return met
 
 
 def learn(
@@ -36,139 +72,122 @@ def learn(
     max_depth: int | None = None,
     eta: float | None = None,
 ) -> Recorder:
-    """The shorter description of two: the merged `tree`, and the `causal` machine.
-
-    A quick tree and a probe of the data's start show when one of them is plainly enough.
-    """
-    yardstick, contexts = Yardstick.of_data(symbols), tree.first_tree(symbols, max_depth)
+    """Finish each candidate within the limits, and keep the best."""
+    n, limits = symbols.n_present(), _Limits(eta, max_states, Yardstick.of_data(symbols))
+    contexts = tree.first_tree(symbols, max_depth)
     quick = tree.record(contexts)
-    compared = [_entry("tree before merging", quick.machine, symbols)]
-    rival = _causal(symbols, contexts, quick.machine, yardstick)
-    runs = {} if rival is None else {"causal": rival}
-    if (
-        rival is not None
-        and eta is None
-        and (max_states is None or rival.machine.n_states <= max_states)
-        and _plainly_better(rival.machine, quick.machine, symbols)
+    compared = [_entry("tree before merging", _Candidate.of(quick, n), n)]
+    found, starts = _causal(symbols, quick.machine, max_depth), {}
+    limited = eta is not None or max_states is not None
+    if found is None or limited or not _beyond_the_tree(found, quick.machine, n):
+        deeper = tree.deepened(contexts, symbols) if max_depth is None else contexts
+        starts["tree"], contexts = quick if deeper is contexts else tree.record(deeper), deeper
+    if found is not None:
+        starts["causal"] = refinement.record(found.machine, symbols, limits.yardstick)
+
+    chains = expected_loss.of_chains(contexts.words, symbols, max_states)
+    best = _best_chain(chains, None)
+    if limited and all(
+        _outpredicts(chains[best], expected_loss.of_machine(run.machine, n), None)
+        for run in starts.values()
     ):
-        chosen, why = "causal", "it is shorter than merging could make the tree"
-    else:
-        grown = causal.deepest_run(quick, contexts, symbols, max_depth)
-        runs = {"tree": _or_pooled(grown, contexts), **runs}
-        runs = _within_limits(runs, yardstick, eta, max_states)
-        chosen, why = _choose(runs, symbols, by_size=eta is not None and max_states is None)
-        why = "no causal machine much smaller than it is in sight" if rival is None else why
-    compared += [_entry(name, run.machine, symbols) for name, run in runs.items()]
-    recorder = runs[chosen]
-    recorder.details.update(compared=compared, chosen=chosen, why=why)
-    recorder.stop_reason = f"chose {chosen}, since {why}; {recorder.stop_reason}"
-    return recorder
+        starts["merged chain"] = fixed.learn(symbols, depth=best)
+    candidates = {name: _Candidate.of(run, n) for name, run in limits.merged(starts).items()}
+    chosen, why = _choose(candidates, limits, n)
+    depth, budget = _best_chain(chains, max_states), None if max_states is None else n
+    if _outpredicts(chains[depth], candidates[chosen].loss, budget):
+        candidates["fixed"] = _Candidate.of(fixed.learn(symbols, depth=depth), n)
+        chosen, why = _choose(candidates, limits, n)
+
+    run = candidates[chosen].run
+    compared += [_entry(name, candidate, n) for name, candidate in candidates.items()]
+    run.details.update(compared=compared, chosen=chosen, why=why)
+    run.stop_reason = f"chose {chosen}, since {why}; {run.stop_reason}"
+    return run
 
 
-def _entry(name: str, machine: Machine, symbols: Symbols) -> dict[str, Any]:
-    bits = round(description_length(machine, len(symbols)), 1)
-    return {"method": name, "n_states": machine.n_states, "bits": bits}
+def _entry(name: str, candidate: _Candidate, n: int) -> dict[str, Any]:
+    return {
+        "method": name,
+        "n_states": candidate.loss.n_states,
+        "bits": round(candidate.bits, 1),
+        "expected_loss": round(candidate.loss.expected / n, 6),
+    }
 
 
-def _causal(
-    symbols: Symbols, contexts: ContextTree, quick: Machine, yardstick: Yardstick
-) -> Recorder | None:
-    """The causal run, unless the tree is tiny or a probe of the start finds nothing promising."""
-    if quick.n_states <= 2 and not (symbols.traces and contexts.max_depth):
-        return None
-    probed = futures.head(symbols, _PROBED)
-    if symbols.traces:
-        found = futures.find(symbols, quick, max(2 * quick.n_states, _PROBED_STATES))
-    else:
-        most = max(min(2 * quick.n_states, _PROBED_STATES), quick.n_states // 8)
-        found = futures.find(probed, quick, most)
-        if found is not None and len(probed) < len(symbols):
-            promising = _promising(found.machine, quick)
-            found = futures.find(symbols, found.machine) if promising else None
-    if found is None or found.bits > description_length(quick, len(symbols)):
-        return None
-    if found.machine.flows.sum() < (1 - FEW) * len(symbols):
-        # The description is silent on the symbols that come before the state is known.
-        losses = [log_loss(Tables.of(machine), probed) for machine in (found.machine, quick)]
-        if losses[0] > losses[1] * (1 + FEW):
-            return None
-    return retrace(found.machine, contexts, symbols, yardstick)
+def _best_chain(chains: list[Estimate], max_states: int | None) -> int:
+    fitting = [d for d, chain in enumerate(chains) if chain.n_states <= (max_states or math.inf)]
+    return min(fitting, key=lambda depth: chains[depth].expected)
 
 
-def _promising(probe: Machine, quick: Machine) -> bool:
-    """Whether a machine has at most half the tree's states, and most of what its memory gains."""
-    plain = row_entropies(quick.flows.sum(axis=0)[None])[0] / quick.flows.sum()
-    behind = probe.entropy_rate - quick.entropy_rate
-    close = behind <= (plain - quick.entropy_rate) / 4 + _CLEARLY * plain
-    return bool(close) and 2 * probe.n_states <= quick.n_states
+def _outpredicts(a: Estimate, b: Estimate, budget: int | None) -> bool:
+    """Whether `a` is clearly the better predictor. Under a budget, give the number of symbols.
 
-
-def _or_pooled(grown: Recorder, contexts: ContextTree) -> Recorder:
-    """The tree, or if it has one state, the chain of order 1 where merging makes that shorter.
-
-    A split gives every symbol a state. With many symbols the rare ones cost more than the common
-    ones gain, although merging would pool them.
+    A log likelihood ratio of g bits has a variance of about 2 g log2(e).
     """
-    if grown.machine.n_states > 1 or not contexts.children(0):
-        return grown
-    splitter = Splitter(contexts, split_root=False)
-    splitter.split(0, "pays once the rare symbols' states are pooled", {"gain": contexts.gain(0)})
-    chain = splitter.recorder("one state, with no memory", contexts.total)
-    plain = -np.log2(np.maximum(grown.machine.morph[0], 1e-300))
-    own = rows_bits(chain.machine)
-    if np.maximum(chain.machine.flows @ plain - own, 0).sum() < _MARGIN:
-        return grown
-    pooled = Recorder(chain.machine, "")  # only a trial: the run's own merges must obey its limits
-    merge_least_loss(pooled, None)
-    bits = rows_bits(pooled.machine).sum() + len(pooled.steps)
-    return chain if bits < rows_bits(grown.machine).sum() else grown
+    noise = _STANDARD_ERRORS * math.sqrt(2 * math.log2(math.e) * abs(a.seen - b.seen))
+    slack = max(_CLEARLY * a.expected, noise) if budget is None else _WITHIN_BUDGET * budget
+    return b.expected - a.expected > slack
 
 
-def _plainly_better(machine: Machine, quick: Machine, symbols: Symbols) -> bool:
-    if len(symbols) <= _PROBED and quick.n_states <= _SMALL_TREE:
-        return False  # finishing the tree costs little, and a deeper one may yet win
-    likelihood = quick.entropy_rate * len(symbols)
-    hope = likelihood + _KEPT_BY_MERGING * (description_length(quick, len(symbols)) - likelihood)
-    return description_length(machine, len(symbols)) + _MARGIN < hope
+def _choose(candidates: dict[str, _Candidate], limits: _Limits, n: int) -> tuple[str, str]:
+    """The name of the best candidate, and why it is."""
+    if limits.eta is not None:
+        d = {name: limits.yardstick.words.distance(c.run.machine) for name, c in candidates.items()}
+        nearest = min(d, key=d.__getitem__)
+        if d[nearest] >= limits.eta:
+            missed = f"d is {d[nearest]:.3g} before any merge, and eta is {limits.eta:g}"
+            candidates[nearest].run.stop_reason = missed
+            return nearest, "it comes nearest to the data"
+        candidates = {name: each for name, each in candidates.items() if d[name] < limits.eta}
+        if limits.max_states is None:
+            fewest = min(candidates, key=lambda name: candidates[name].loss.n_states)
+            return fewest, "it has the fewest states within eta"
+    budget = None if limits.max_states is None else n
+    good = {
+        name: each
+        for name, each in candidates.items()
+        if not any(_outpredicts(other.loss, each.loss, budget) for other in candidates.values())
+    }
+    chosen = next(iter(good))
+    for name, each in good.items():
+        if _shorter(each.bits, each.run.machine, good[chosen].bits, good[chosen].run.machine):
+            chosen = name
+    if len(good) > 1:
+        return chosen, "its description is the shortest"
+    if len(candidates) > 1:
+        return chosen, "it is expected to predict clearly best"
+    return chosen, "no other machine came near it"
 
 
-def _within_limits(
-    runs: dict[str, Recorder], yardstick: Yardstick, eta: float | None, max_states: int | None
-) -> dict[str, Recorder]:
-    """Merge each run, and keep those that meet the limits."""
-    met, refusal = {}, None
-    for name, recorder in runs.items():
-        try:
-            merge_least_loss(recorder, yardstick, eta=eta, max_states=max_states)
-        except OptionError as error:
-            refusal = error
-        else:
-            met[name] = recorder
-    if refusal is not None and not met:
-        raise refusal
-    if eta is None:
-        return met
-    distances = {name: yardstick.words.distance(run.machine) for name, run in met.items()}
-    nearest = min(distances, key=distances.__getitem__)
-    if distances[nearest] >= eta:
-        missed = f"d is {distances[nearest]:.3g} before any merge, and eta is {eta:g}"
-        met[nearest].stop_reason = missed
-    return {name: run for name, run in met.items() if distances[name] < eta or name == nearest}
+def _shorter(bits: float, machine: Machine, other_bits: float, other: Machine) -> bool:
+    """Two machines of one size may be the same machine, and then the other one stays."""
+    return bits + (_TIE if machine.n_states == other.n_states else 0) < other_bits
 
 
-def _choose(runs: dict[str, Recorder], symbols: Symbols, by_size: bool) -> tuple[str, str]:
-    if len(runs) == 1:
-        return next(iter(runs)), "it does best by the limits"
-    merged, rival = runs["tree"].machine, runs["causal"].machine
-    if by_size and merged.n_states != rival.n_states:
-        return "tree" if merged.n_states < rival.n_states else "causal", "it has fewer states"
-    lead = description_length(merged, len(symbols)) - description_length(rival, len(symbols))
-    smaller = lead > 0 and rival.n_states < merged.n_states
-    plain = smaller and depth(rival.delta, _SHORT_MEMORY) is not None
-    if not plain and expected_loss(merged) < expected_loss(rival) * (1 - _CLEARLY):
-        return "tree", "it is expected to predict clearly better"
-    if plain or lead > _MARGIN:
-        return "causal", f"its description is {lead:,.0f} bits shorter"
-    if lead > 0:
-        return "tree", f"the causal machine's description is only {lead:,.0f} bits shorter"
-    return "tree", f"its description is {f'{-lead:,.0f} bits shorter' if lead < -1 else 'as short'}"
+def _causal(symbols: Symbols, quick: Machine, max_depth: int | None) -> futures.Found | None:
+    """The causal machine, if it is shorter than the tree. A stream is first tried on a sample."""
+    states = max(2 * quick.n_states, _PROBED_STATES)
+    if not symbols.traces and len(symbols) > _PROBED:
+        sample = subsample(symbols, _PROBED)
+        rival = tree.record(tree.first_tree(sample, max_depth)).machine
+        bounds = futures.Bounds(max(quick.n_states // 8, _PROBED_STATES), _PROBED_EFFORT * _PROBED)
+        probe = _if_shorter(futures.find(sample, quick, bounds), rival, sample)
+        if probe is None:
+            return None
+        return _if_shorter(futures.find(symbols, probe.machine, futures.Bounds()), quick, symbols)
+    effort = _PROBED_EFFORT * min(max(len(symbols), _PROBED), futures.SEARCHED)
+    bounds = futures.Bounds(min(states, futures.MOST_STATES), effort)
+    return _if_shorter(futures.find(symbols, quick, bounds), quick, symbols)
+
+
+def _if_shorter(found: futures.Found | None, rival: Machine, data: Symbols) -> futures.Found | None:
+    bits = description_length(rival, data.n_present())
+    return found if found is not None and _shorter(*found, bits, rival) else None
+
+
+def _beyond_the_tree(found: futures.Found, quick: Machine, n: int) -> bool:
+    """Whether the data is long, and merging could not make the tree as short as this machine."""
+    likelihood = quick.entropy_rate * n
+    hope = likelihood + _KEPT_BY_MERGING * (description_length(quick, n) - likelihood)
+    return n > _PROBED and found.bits < hope

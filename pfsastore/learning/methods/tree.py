@@ -43,7 +43,7 @@ def deepened(tree: ContextTree, symbols: Symbols) -> ContextTree:
     """Search deeper while the best tree comes near the depth searched."""
     while (depth := tree.max_depth) < _DEEPEST and _cells(tree) < _LARGE:
         sparse = len(tree.words.counts) <= _SPARSE
-        cheap = depth < _AHEAD and (sparse or len(symbols) <= _FIRST_WORDS)
+        cheap = depth < _AHEAD and (sparse or tree.total <= _FIRST_WORDS)
         if tree.depth() < depth - depth // 8 and not cheap:
             break
         try:
