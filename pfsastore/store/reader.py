@@ -12,7 +12,7 @@ from pfsastore import limits
 from pfsastore.store.db import fields
 from pfsastore.store.db.database import Database
 from pfsastore.store.db.session import Session
-from pfsastore.store.query import listing, state_graph
+from pfsastore.store.query import ancestry, listing, state_graph
 from pfsastore.store.query.search import Search
 from pfsastore.store.registry import events, refs
 from pfsastore.store.registry.refs import Place, Ref
@@ -22,13 +22,14 @@ from pfsastore.store.values import Event, Match, Problem, SavedRun, Trace, Versi
 if TYPE_CHECKING:
     import networkx as nx
 
+    from pfsastore.automaton.chain import Path
     from pfsastore.lineage.diff import Diff
     from pfsastore.lineage.run import Run
     from pfsastore.lineage.step import Classes
     from pfsastore.model.model import Model
 
 When = datetime | str | None
-_MOST_ROWS = 2**31 - 1
+_MOST_ROWS = 2**31 - 1  # what both backends take as a limit or an offset
 
 
 class Reader:
@@ -37,7 +38,7 @@ class Reader:
     _database: Database
 
     def load(self, ref: Any, at: When = None) -> Model:
-        """A version's model, which knows its `ref` and `digest`."""
+        """The model that `ref` means, or meant `at` a time. It knows its `ref` and `digest`."""
         from pfsastore.store.runs import loading
 
         with self._at(ref, at) as (session, place):
@@ -45,7 +46,7 @@ class Reader:
         return replace(model, from_head=at is None and ref == place.name)
 
     def load_run(self, ref: Any, at: When = None) -> Run:
-        """The whole run that holds a version."""
+        """The whole run that holds the version that `ref` means, or meant `at` a time."""
         from pfsastore.store.runs import loading
 
         with self._at(ref, at) as (session, place):
@@ -54,12 +55,15 @@ class Reader:
             return run
 
     def version(self, ref: Any, at: When = None) -> Version:
-        """A version's facts, without its machine. Its tags and aliases are those of today."""
+        """The facts of the version that `ref` means, or meant `at` a time, without its machine.
+
+        Its tags and aliases are those of today.
+        """
         with self._at(ref, at) as (session, place):
             return pieces.completed(session, listing.one(session, place.model_id, place.number))
 
     def classes(self, ref: Any, at: When = None) -> Classes:
-        """The equivalence classes of a version's step, as in `Step.classes`."""
+        """The equivalence classes of the step `ref`, read `at` a time, as in `Step.classes`."""
         from pfsastore.store.runs import loading
 
         with self._at(ref, at) as (session, place):
@@ -74,7 +78,10 @@ class Reader:
         offset: int = 0,
         newest_first: bool = False,
     ) -> list[Version]:
-        """The versions from the root to this one."""
+        """The versions from the root to `ref`, read `at` a time.
+
+        `limit` and `offset` give a page, and `newest_first` reverses the order.
+        """
         limit, offset = _page(limit, offset)
         with self._at(ref, at) as (session, place):
             numbers = refs.line(session, place.model_id, place.number)[:: -1 if newest_first else 1]
@@ -83,25 +90,26 @@ class Reader:
             )
 
     def log_length(self, ref: Any, at: When = None) -> int:
+        """How many versions the log of `ref`, read `at` a time, has."""
         with self._at(ref, at) as (session, place):
             return len(refs.line(session, place.model_id, place.number))
 
     def versions(
         self, name: str, *, limit: int | None = None, offset: int = 0, newest_first: bool = False
     ) -> list[Version]:
-        """All the versions of a name, on every branch."""
+        """The versions of `name` on every branch, paged by `limit`, `offset` and `newest_first`."""
         with self._of(name) as (session, model):
             return listing.of_name(session, model, *_page(limit, offset), newest_first)
 
     def children(self, ref: Any) -> list[Version]:
-        """The versions whose parent this is."""
+        """The versions whose parent is `ref`."""
         with self._at(ref, None) as (session, place):
             return listing.children(session, place.model_id, place.number)
 
     def runs(
         self, name: str, *, limit: int | None = None, offset: int = 0, newest_first: bool = False
     ) -> list[SavedRun]:
-        """One entry for each save."""
+        """One entry for each save of `name`, paged by `limit`, `offset` and `newest_first`."""
         with self._of(name) as (session, model):
             return listing.saved_runs(session, model, *_page(limit, offset), newest_first)
 
@@ -110,47 +118,73 @@ class Reader:
         with self._database.reading() as session:
             return listing.names(session, archived)
 
-    def lineage(self, name: str) -> nx.DiGraph[int]:
-        """A graph on the numbers of all a name's versions, with edges from parent to child."""
-        return state_graph.lineage(self.versions(name))
+    def lineage(self, name: str | None = None) -> nx.DiGraph[Any]:
+        """A graph on the numbers of all the versions of `name`, with edges from parent to child.
+
+        Without a name it has the whole store, on refs, and joins each root to its origin.
+        """
+        found = (
+            self.search(all_versions=True, archived=True) if name is None else self.versions(name)
+        )
+        return ancestry.graph(found, by_ref=name is None)
+
+    def derived(self, ref: Any, at: When = None, *, archived: bool = False) -> list[Version]:
+        """The heads, under any name, that descend from `ref` or from a model learnt like it.
+
+        The ref is read `at` a time, and `archived` adds the archived models.
+        """
+        with self._at(ref, at) as (session, place):
+            return ancestry.derived(session, place, archived)
 
     def diff(self, a: Any, b: Any, at: When = None) -> Diff:
-        """What changed from version `a` to version `b`."""
+        """What changed from version `a` to version `b`, both read `at` a time."""
         from pfsastore.lineage.diff import diff
         from pfsastore.store.runs import loading
 
         with self._at(a, at) as (session, start):
             end = refs.resolve(session, Ref.of(b), stamp_of(at))
             models = loading.load(session, start), loading.load(session, end)
-            path = loading.load_path(session, start, end)
+            path = ancestry.path(session, start, end)
         return diff(*models, path=path)
 
     def trace(self, ref: Any, state: int | str, at: When = None) -> Trace:
         """Where a state came from and what became of it.
 
-        `state` is an id or a label, in this version or in an earlier one of its log.
+        `state` is an id or a label, in `ref` (read `at` a time) or in an earlier version of its log.
         """
         with self._at(ref, at) as (session, place):
             return state_graph.trace(session, place, state)
 
     def joined(self, ref: Any, a: int | str, b: int | str, at: When = None) -> Version | None:
-        """The merge that first joined two states, or their descendants, before or after `ref`."""
+        """The merge that first joined the states `a` and `b`, or their descendants, before or after
+        `ref` (read `at` a time)."""
         with self._at(ref, at) as (session, place):
             number = state_graph.joined(session, place, a, b)
             return None if number is None else listing.one(session, place.model_id, number)
 
     def reachable(self, ref: Any, state: int | str, at: When = None) -> list[int]:
-        """The ids of a state and of all the states that transitions lead to from it."""
+        """The ids of `state` and of all that can follow it in `ref`, read `at` a time.
+
+        No path takes a transition of probability 0, or passes the end of a trace.
+        """
         with self._at(ref, at) as (session, place):
             return state_graph.reachable(session, place, state)
 
     def follow(
         self, ref: Any, word: Iterable[Any], start: int | str | None = None, at: When = None
     ) -> list[int]:
-        """The states that a word can lead to: one if it determines the state, none if it is
-        impossible. Without `start` it may begin in any state, or for traces in the start state."""
+        """The states of `ref`, read `at` a time, that `word` can lead to: one if it determines the
+        state, none if it is impossible.
+
+        Without `start` it may begin in any state, or for traces in the start state.
+        """
         with self._at(ref, at) as (session, place):
             return state_graph.follow(session, place, word, start)
+
+    def path(self, ref: Any, a: int | str, b: int | str, at: When = None) -> Path | None:
+        """The likeliest word from state `a` to state `b` of `ref`, read `at` a time, with its
+        probability and the states on the way. None if no word leads there."""
+        return self.load(ref, at).machine.path(a, b)
 
     def search(
         self,
@@ -161,22 +195,30 @@ class Reader:
         order_by: str | None = None,
         limit: int | None = None,
         offset: int = 0,
+        at: When = None,
     ) -> list[Version]:
-        """The heads that pass a filter such as `states < 10 and tags.site = 'north'`.
+        """The heads that pass a `filter` such as `states < 10 and emits('a', 'b')`.
 
-        A filter on `alias`, `version`, `op` or `digest` looks at all versions. `archived` adds the
-        archived models. `order_by` is like `states desc, name`.
+        `all_versions`, or a filter on `alias`, `version`, `op` or `digest`, looks at all versions.
+        `archived` adds the archived models. `order_by` is like `states desc, name`, and `limit` and
+        `offset` give a page. With `at`, heads, aliases, tags and notes are those of that time.
         """
-        search = Search(self._database.engine.name, filter, all_versions, archived)
-        query = search.page(order_by, *_page(limit, offset))
+        backend, page = self._database.engine.name, _page(limit, offset)
+        search = Search(backend, filter, all_versions, archived, order_by, stamp_of(at))
         with self._database.reading() as session:
-            return listing.describe(session, session.query(query))
+            return search.versions(session, *page)
 
     def count(
-        self, filter: str | None = None, *, all_versions: bool = False, archived: bool = False
+        self,
+        filter: str | None = None,
+        *,
+        all_versions: bool = False,
+        archived: bool = False,
+        at: When = None,
     ) -> int:
-        """How many versions `search` would find."""
-        search = Search(self._database.engine.name, filter, all_versions, archived)
+        """How many versions `search` finds with this `filter`, `all_versions`, `archived` and `at`."""
+        backend = self._database.engine.name
+        search = Search(backend, filter, all_versions, archived, at=stamp_of(at))
         with self._database.reading() as session:
             return search.count(session)
 
@@ -238,14 +280,22 @@ class Reader:
         self,
         name: str | None = None,
         *,
+        since: When = None,
+        until: When = None,
+        action: str | None = None,
         limit: int | None = None,
         offset: int = 0,
         newest_first: bool = False,
     ) -> list[Event]:
-        """Who changed what and when, for one name or for the whole store."""
+        """Who changed what and when, for one `name` or for the whole store.
+
+        `since` and `until` are times, both included, and `action` is one such as "alias". `limit`
+        and `offset` give a page, and `newest_first` reverses the order.
+        """
+        wanted = events.matching(since, until, action)
         with self._database.reading() as session:
             model = None if name is None else refs.model_of(session, Ref.of(name).name)[0]
-            return events.history(session, model, *_page(limit, offset), newest_first)
+            return events.history(session, model, wanted, *_page(limit, offset), newest_first)
 
     def checkpoint(self) -> dict[str, str]:
         """For each name, a digest of all its history so far. Keep it elsewhere, for `verify`."""
@@ -255,7 +305,8 @@ class Reader:
     def verify(
         self, name: str | None = None, expect: str | Iterable[str] | Mapping[str, str] = ()
     ) -> list[Problem]:
-        """Recompute the digests and the mathematics. The list is empty if all is sound.
+        """Recompute the digests and the mathematics, of one `name` or of all. The list is empty if
+        all is sound.
 
         `expect` holds digests that were kept elsewhere, of versions or from `checkpoint`. Each
         must still be part of the history.
@@ -265,7 +316,7 @@ class Reader:
         return verification.verify(self._database, name and Ref.of(name).name, expect)
 
     def dump(self, name: str) -> dict[str, Any]:
-        """A name's whole history as JSON values, for `absorb`."""
+        """The whole history of `name` as JSON values, for `absorb`."""
         from pfsastore.store.audit import transfer
 
         with self._of(fields.name("The name", name)) as (session, _):

@@ -1,5 +1,6 @@
 """What the store returns. Database rows never leave the store: callers get these frozen values."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -54,6 +55,8 @@ class Version(Value):
     n_states: int
     n_symbols: int
     entropy_rate: float
+    cost: float | None
+    """The change in entropy rate from its parent, in bits a symbol. None for a root."""
     distance: float | None
     against: str | None
     digest: str
@@ -67,6 +70,23 @@ class Version(Value):
     created: datetime
     provenance: Provenance = field(compare=False)
     """In a list of versions it has only the data that this version's own run added."""
+    data_share: float = 1.0
+    """Its total count as a share of that of its run's result. See `partial`."""
+
+    @property
+    def partial(self) -> bool:
+        """Whether it holds only part of its run's data, as some versions of format 1 do."""
+        return self.data_share < 1
+
+    @property
+    def caution(self) -> str | None:
+        """What to tell whoever looks at a partial version, or puts it to use."""
+        if not self.partial:
+            return None
+        return (
+            f"{self.ref} holds only part of its run's data ({math.floor(1000 * self.data_share) / 10:g}%), "
+            "so it may predict far worse than its entropy rate says."
+        )
 
     @property
     def method(self) -> str:

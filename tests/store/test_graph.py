@@ -75,7 +75,8 @@ def test_reachable_states_and_words_agree_with_the_machine(store):
                 rows = np.where(rows < 0, -1, machine.delta[rows, symbol])
             assert store.follow(f"m:{number}", word) == sorted({ids[r] for r in rows if r >= 0})
             assert store.follow(f"m:{number}", word, ids[0]) == [ids[r] for r in rows[:1] if r >= 0]
-    assert store.follow("m", [7]) == []
+    with pytest.raises(ps.PfsaError, match="no symbol 7"):
+        store.follow("m", [7])
     assert store.follow("m", "01") == store.follow("m", [0, 1])
 
 

@@ -207,7 +207,7 @@ def test_a_search_among_100000_versions_uses_indexes_and_builds_no_machine(
 
 def plan_of(store, written, all_versions):
     with store._database.reading() as session:
-        query = search.Search(session.backend, written, all_versions, False).page(None, None, 0)
+        query = search.Search(session.backend, written, all_versions, False).ordered
         query = query.compile(session.connection, compile_kwargs={"literal_binds": True})
         explain = "EXPLAIN QUERY PLAN" if session.backend == "sqlite" else "EXPLAIN"
         return "\n".join(

@@ -1,58 +1,46 @@
-"""The filter language, compiled to SQL with bound parameters."""
+"""Filters and orderings, compiled to SQL with bound parameters."""
 
-import difflib
 import math
 import operator
 import re
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
-from lark import Lark, Token, UnexpectedInput
+from lark import Token
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Double,
+    FromClause,
     Select,
     and_,
+    case,
     exists,
+    false,
+    func,
     literal,
     or_,
     select,
+    true,
     tuple_,
     union_all,
 )
 
 from pfsastore.errors import OptionError
 from pfsastore.store.db import fields
-from pfsastore.store.db.schema import aliases, models, runs, tags, versions
-from pfsastore.store.values import FilterError
+from pfsastore.store.db.schema import models, runs, versions
+from pfsastore.store.query.syntax import Source, unquoted
+from pfsastore.store.query.terms import Term, Terms, of_version
 
-MAX_LENGTH = 10_000
+# With these limits a statement stays within what SQLite's parser takes.
 MAX_NESTING = 10
 MAX_COMPARISONS = 200
 _MOST_BRANCHES = 6  # each may read every version, so beyond a few, one pass over them is safer
 
 Condition = ColumnElement[bool]
 
-FIELDS: dict[str, Any] = {
-    "name": models.c.name,
-    "version": versions.c.number,
-    "states": versions.c.n_states,
-    "symbols": runs.c.n_symbols,
-    "entropy_rate": versions.c.entropy_rate,
-    "distance": versions.c.distance,
-    "method": runs.c.method,
-    "op": versions.c.op,
-    "author": runs.c.author,
-    "created": runs.c.created,
-    "mode": runs.c.mode,
-    "source": runs.c.source,
-    "digest": versions.c.digest,
-    "data_digest": runs.c.data_digest,
-    "alias": aliases.c.alias,
-}
 _OF_ANY_VERSION = {"alias", "version", "op", "digest"}
+_INFINITE = {"inf": math.inf, "-inf": -math.inf}  # a tag with such a value has no `amount`
 _OPERATORS = {
     "=": operator.eq,
     "==": operator.eq,
@@ -63,95 +51,6 @@ _OPERATORS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_GRAMMAR = rf"""
-    ?filter: any
-    ?any: all (_OR all)*
-    ?all: term (_AND term)*
-    ?term: NOT term -> negation
-         | "(" any ")"
-         | FIELD OPERATOR _value -> compare
-         | FIELD [NOT] _IN "(" _value ("," _value)* ")" -> among
-         | FIELD [NOT] _LIKE TEXT [_ESCAPE TEXT] -> like
-         | FIELD _IS [NOT] _NULL -> null
-    _value: TEXT | NUMBER | TRUTH
-    order: key ("," key)*
-    key: FIELD [DIRECTION]
-
-    FIELD: /tags\.(?:"(?:[^"]|"")+"|[\w.-]+)|[^\W\d]\w*/i
-    TEXT: /'(?:[^']|'')*'/
-    NUMBER: /{fields.NUMBER}/
-    OPERATOR: /<=|>=|<>|!=|==|<|>|=/
-    DIRECTION.2: /(?:asc|desc)\b/i
-    TRUTH.2: /(?:true|false)\b/i
-    NOT.2: /not\b/i
-    _OR.2: /or\b/i
-    _AND.2: /and\b/i
-    _IN.2: /in\b/i
-    _IS.2: /is\b/i
-    _LIKE.2: /like\b/i
-    _ESCAPE.2: /escape\b/i
-    _NULL.2: /null\b/i
-    %ignore /\s+/
-"""
-_EXPECTED = {
-    "FIELD": "a field",
-    "TEXT": "text in 'single quotes'",
-    "NUMBER": "a number",
-    "TRUTH": "true or false",
-    "OPERATOR": "a comparison such as = or <",
-    "DIRECTION": "asc or desc",
-    "LPAR": "(",
-    "RPAR": ")",
-    "COMMA": "a comma",
-    "$END": "the end",
-}
-_EXAMPLE = "An example: states < 10 and tags.site = 'north'"
-
-
-@cache
-def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", start=["filter", "order"], maybe_placeholders=True)
-
-
-class Source:
-    """A filter or an ordering, as the user wrote it."""
-
-    def __init__(self, what: str, written: str) -> None:
-        self.what, self.written = what, fields.text(f"The {what}", written, MAX_LENGTH)
-        try:
-            self.tree: Any = _parser().parse(written, what)
-        except UnexpectedInput as error:
-            ended = getattr(getattr(error, "token", None), "type", "") == "$END"
-            parser: Any = error.interactive_parser
-            names = parser.accepts()
-            wanted = " or ".join(sorted(_EXPECTED.get(n, n.strip("_").lower()) for n in names))
-            position = len(written) if ended else error.pos_in_stream or 0
-            raise self.error(position, f"expected {wanted}") from None
-
-    def error(self, where: Token | int, problem: str, hint: str = _EXAMPLE) -> FilterError:
-        """An error that shows the place, with a mark under it."""
-        position = where if isinstance(where, int) else where.start_pos or 0
-        start = max(position - 40, 0)
-        shown = re.sub(r"[\s\0-\x1f]", " ", self.written[start : position + 30])
-        error = FilterError(
-            f"The {self.what} is wrong at character {position + 1}: {problem}.\n"
-            f"  {shown}\n  {' ' * (position - start)}^",
-            hint,
-        )
-        error.position = position
-        return error
-
-    def field(self, token: Token) -> tuple[str, str | None]:
-        """A field's name, and for a tag its key."""
-        if token[:5].lower() == "tags.":
-            key = token[5:]
-            return "tags", key[1:-1].replace('""', '"') if key[0] == '"' else key
-        if token.lower() not in FIELDS:
-            close = difflib.get_close_matches(token.lower(), FIELDS, 1)
-            listed = f"The fields are {', '.join(FIELDS)} and tags.KEY."
-            hint = f"Did you mean {close[0]}? {listed}" if close else listed
-            raise self.error(token, f"there is no field {token.value!r}", hint)
-        return token.lower(), None
 
 
 class Part(NamedTuple):
@@ -173,9 +72,9 @@ def _among(keys: Sequence[Select[Any]]) -> Condition:
 class Filter(Source):
     """A comparison with an absent value is false, so `not` gives exactly the other versions."""
 
-    def __init__(self, written: str, backend: str) -> None:
+    def __init__(self, written: str, terms: Terms) -> None:
         super().__init__("filter", written)
-        self._backend, self._comparisons = backend, 0
+        self._terms, self._comparisons, self._loosely = terms, 0, False
         self.all_versions = False
         self._whole = self._compile(self.tree, 0, False)
 
@@ -185,6 +84,11 @@ class Filter(Source):
         if 0 < len(branches) <= _MOST_BRANCHES:
             return scope.where(_among([scope.where(branch) for branch in branches]))
         return scope.where(self._whole.condition)
+
+    def loosened(self) -> Condition:
+        """Whether a version may pass, whatever the measures that must be computed turn out to be."""
+        self._comparisons, self._loosely = 0, True
+        return self._compile(self.tree, 0, False).condition
 
     def _compile(self, tree: Any, depth: int, negated: bool) -> Part:
         if depth > MAX_NESTING:
@@ -204,105 +108,125 @@ class Filter(Source):
         return Part(or_(*branches), branches=branches)
 
     def _comparison(self, tree: Any, negated: bool) -> Part:
-        field, modifier, *values = tree.children
+        subject, *rest = tree.children
         self._comparisons += 1
         if self._comparisons > MAX_COMPARISONS:
             problem = f"it has more than {MAX_COMPARISONS} comparisons, which is the limit"
-            raise self.error(field, problem, "Use `in (...)` for a list of values.")
-        name, key = self.field(field)
-        self.all_versions |= name in _OF_ANY_VERSION
-        if key is None:
-            column = FIELDS[name]
-        else:
-            column = tags.c.amount if values and values[0].type == "NUMBER" else tags.c.value
+            raise self.error(subject, problem, "Use `in (...)` for a list of values.")
+        if tree.data == "holds":
+            emits = self._terms.emits(self, subject)
+            return Part(~emits if negated else emits)
+        modifier, *values = rest
+        kind = str if not values or values[0].type != "NUMBER" else float
+        term = self._terms.named(self, subject, kind if values else None)
+        self.all_versions |= term.name in _OF_ANY_VERSION
+        if term.computed and self._loosely:
+            return Part(true())
         if tree.data == "null":
-            test, negated = column.is_not(None), negated == (modifier is not None)
-        elif tree.data == "compare":
-            test = _OPERATORS[modifier](column, self._value(column, values[0]))
+            test, negated = term.value.is_not(None), negated == (modifier is not None)
         else:
-            test = self._like(column, *values) if tree.data == "like" else self._in(column, values)
-            test = test if modifier is None else ~test
-        if column.nullable:
-            test = and_(column.is_not(None), test)
-        if column.table in (tags, aliases):
-            return _attached(
-                column.table, test if key is None else (tags.c.tag == key) & test, negated
-            )
-        if column.table is runs and not negated:  # SQLite then starts from the index on runs
+            test = self._test(term, tree.data, modifier, values)
+        if term.table is not None:
+            tests = [test]
+            if term.key is not None and kind is float:
+                tests += _infinite(term.table, tree.data, modifier)
+            own = true() if term.key is None else term.table.c.tag == term.key
+            return _attached(term.table, [own & test for test in tests], negated)
+        if getattr(term.value, "table", None) is runs and not negated:
+            # SQLite then starts from the index on runs.
             return Part(versions.c.run_id.in_(select(runs.c.id).where(test).correlate(None)))
-        if name == "version" and modifier in ("=", "==") and not negated:
+        if term.name == "version" and modifier in ("=", "==") and not negated:
             # The number is second in the key, so SQLite must be led to look it up for each name.
             test &= versions.c.model_id.in_(select(models.c.id).correlate(None))
+        if negated and getattr(term.value, "nullable", True):
+            test = func.coalesce(test, false())
         return Part(~test if negated else test)
 
-    def _value(self, column: Any, token: Token) -> Any:
-        if (token.type == "NUMBER") == (column.type.python_type is str):
-            wanted = _EXPECTED["TEXT" if token.type == "NUMBER" else "NUMBER"]
+    def _test(self, term: Term, form: str, modifier: Any, tokens: list[Any]) -> Any:
+        if form == "compare":
+            return _OPERATORS[modifier](term.value, self._value(term, tokens[0]))
+        if form == "like":
+            test = self._like(term, *tokens)
+        else:
+            test = term.value.in_([self._value(term, token) for token in tokens])
+        return test if modifier is None else ~test
+
+    def _value(self, term: Term, token: Token) -> Any:
+        kind = term.value.type.python_type
+        if (token.type == "NUMBER") == (kind is str):
+            wanted = "text in 'single quotes'" if kind is str else "a number"
             raise self.error(token, f"expected {wanted}")
         if token.type == "NUMBER":
             number = float(token)
             if not math.isfinite(number):
                 raise self.error(token, "the number is too large")
-            whole = column.type.python_type is int and number.is_integer() and abs(number) < 2**53
+            if term.from_json and self._terms.backend == "sqlite":
+                # SQLite may read a decimal one bit off, so it has to read both sides.
+                return func.json_extract(repr(number), "$")
+            whole = kind is int and number.is_integer() and abs(number) < 2**53
             return literal(int(number), BigInteger) if whole else literal(number, Double)
-        value = token.lower() if token.type == "TRUTH" else token[1:-1].replace("''", "'")
+        value = token.lower() if token.type == "TRUTH" else unquoted(token)
         try:
-            return fields.moment(value) if column is runs.c.created else value
+            return fields.moment(value) if term.name == "created" else value
         except OptionError as error:
             raise self.error(token, "expected a time with its zone", error.hint) from None
 
-    def _in(self, column: Any, tokens: list[Token]) -> Any:
-        return column.in_([self._value(column, token) for token in tokens])
-
-    def _like(self, column: Any, token: Token, escape_token: Token | None) -> Any:
+    def _like(self, term: Term, token: Token, escape_token: Token | None) -> Any:
         """`like` minds case on both backends. SQLite's own does not, so there it is GLOB."""
-        if column is runs.c.created or column.type.python_type is not str:
+        if term.name == "created" or term.value.type.python_type is not str:
             raise self.error(token, "`like` is for text")
-        escape = "" if escape_token is None else self._value(column, escape_token)
+        escape = "" if escape_token is None else self._value(term, escape_token)
         if escape_token is not None and len(escape) != 1:
             raise self.error(escape_token, "expected one character")
         pieces = re.findall(
-            f"(?s){re.escape(escape)}.|." if escape else "(?s).", self._value(column, token)
+            f"(?s){re.escape(escape)}.|." if escape else "(?s).", self._value(term, token)
         )
-        if self._backend == "sqlite":
+        if self._terms.backend == "sqlite":
             special = {"%": "*", "_": "?"}
             glob = [special.get(p) or (f"[{p[-1]}]" if p[-1] in "*?[" else p[-1]) for p in pieces]
-            return column.op("GLOB", is_comparison=True)("".join(glob))
+            return term.value.op("GLOB", is_comparison=True)("".join(glob))
         like = [
             p if p in "%_" and len(p) == 1 else re.sub("([%_/])", r"/\1", p[-1]) for p in pieces
         ]
-        return column.like("".join(like), escape="/")
+        return term.value.like("".join(like), escape="/")
 
 
-def _attached(table: Any, test: Condition, negated: bool) -> Part:
+def _infinite(tags: FromClause, form: str, modifier: Any) -> list[Condition]:
+    """The test for infinite tags, if any passes. They compare alike with every finite number."""
+    if form == "compare":
+        passing = [text for text, number in _INFINITE.items() if _OPERATORS[modifier](number, 0)]
+    else:
+        passing = [] if modifier is None else list(_INFINITE)
+    return [tags.c.value.in_(passing)] if passing else []
+
+
+def _attached(table: FromClause, tests: list[Condition], negated: bool) -> Part:
     """Whether a version has a tag or alias that passes a test, in the form that uses an index."""
     if negated:
-        own = table.c.model_id == versions.c.model_id, table.c.number == versions.c.number
-        return Part(~exists().where(*own, test))
-    keys = select(table.c.model_id, table.c.number).where(test)
-    return Part(tuple_(versions.c.model_id, versions.c.number).in_(keys), [keys])
+        return Part(~exists().where(of_version(table), or_(*tests)))
+    keys = [select(table.c.model_id, table.c.number).where(test) for test in tests]
+    return Part(_among(keys), keys)
 
 
-def ordering(written: str) -> list[Any]:
-    """The terms of ORDER BY. Absent values come last, and a tag's numbers before its text."""
-    source, terms = Source("order", written), []
+def ordering(written: str, terms: Terms) -> list[Any]:
+    """The terms of ORDER BY. Absent values come last, and a key's numbers before its text."""
+    source, order = Source("order", written), []
     if len(source.tree.children) > MAX_NESTING:
         raise source.error(0, f"it has more than {MAX_NESTING} fields", "Give fewer.")
     for item in source.tree.children:
-        field, direction = item.children
-        name, key = source.field(field)
-        if name == "alias":
-            raise source.error(field, "a version can have several aliases", "Use another field.")
-        own = tags.c.model_id == versions.c.model_id, tags.c.number == versions.c.number
-        columns = (
-            [FIELDS[name]]
-            if key is None
-            else [
-                select(column).where(*own, tags.c.tag == key).scalar_subquery()
-                for column in (tags.c.amount, tags.c.value)
-            ]
-        )
-        for column in columns:
-            term = column.desc() if (direction or "").lower() == "desc" else column.asc()
-            terms.append(term.nulls_last() if getattr(column, "nullable", True) else term)
-    return terms
+        subject, direction = item.children
+        term = terms.named(source, subject, float)
+        if term.name == "alias":
+            raise source.error(subject, "a version can have several aliases", "Use another field.")
+        values = [term.value]
+        if term.table is not None:
+            tag = term.table.alias()
+            terms.joins.append((tag, of_version(tag) & (tag.c.tag == term.key)))
+            values = [case(_INFINITE, value=tag.c.value, else_=tag.c.amount), tag.c.value]
+        elif term.key is not None:
+            values.append(terms.named(source, subject, str).value)
+        for value in values:
+            ordered = value.desc() if (direction or "").lower() == "desc" else value.asc()
+            may_lack = term.key is not None or getattr(value, "nullable", True)
+            order.append(ordered.nulls_last() if may_lack else ordered)
+    return order

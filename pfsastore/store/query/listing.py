@@ -1,13 +1,16 @@
 """Versions and runs as values, with no machine built."""
 
+import dataclasses
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import select, text
+from sqlalchemy import bindparam, func, select, text
 
+from pfsastore.model.provenance import Provenance
 from pfsastore.store.db import fields
-from pfsastore.store.db.schema import events, models, runs, versions
+from pfsastore.store.db.schema import events, models, runs, transitions, versions
 from pfsastore.store.db.session import Session
 from pfsastore.store.runs.records import as_provenance
 from pfsastore.store.values import SavedRun, Version, Versions
@@ -19,6 +22,9 @@ Key = Sequence[int]
 _DESCRIBE = """
     SELECT v.model_id, m.name, v.number, v.parent, v.step, v.op, v.reason, v.facts, v.n_states,
            r.n_symbols, v.entropy_rate, v.distance, v.against, v.digest,
+           (SELECT v.entropy_rate - p.entropy_rate FROM pfsa_versions p
+            WHERE p.model_id = v.model_id AND p.number = v.parent) AS cost,
+           CASE WHEN v.number < r.last_number THEN r.id END AS unfinished_run,
            (SELECT CAST({object}(t.tag, t.value) AS TEXT) FROM pfsa_tags t
             WHERE t.model_id = v.model_id AND t.number = v.number) AS tags,
            (SELECT CAST({array}(a.alias) AS TEXT) FROM pfsa_aliases a
@@ -50,29 +56,60 @@ _STATEMENTS = {
         ("postgresql", "jsonb_object_agg", "jsonb_agg", _POSTGRESQL_TABLES),
     )
 }
-_PROVENANCE = (
-    ["operation", "method", "options", "seed", "package_version", "data_digest", "data_length", "source", "details"]
+_PROVENANCE = [field.name for field in dataclasses.fields(Provenance)]
+_COUNTS = (
+    select(transitions.c.first_step, transitions.c.last_step, func.sum(transitions.c["count"]))
+    .where(transitions.c.run_id == bindparam("run"), transitions.c["count"].is_not(None))
+    .group_by(transitions.c.first_step, transitions.c.last_step)
 )
+_SAVED = {
+    "first": "first_number",
+    "last": "last_number",
+    "base": "base_number",
+    "key": "save_key",
+    "stop_reason": "stop_reason",
+}
+_RUNS_AT_ONCE = 1_000  # well within the number of parameters that a statement may have
 
 
 def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
     """The versions with these keys, in the same order."""
     pairs = [tuple(key) for key in keys]
-    rows = session.connection.execute(_STATEMENTS[session.backend], {"keys": fields.encode(pairs)})
-    found = {(row.model_id, row.number): _version(row._asdict()) for row in rows}
+    parameters = {"keys": fields.encode(pairs)}
+    rows = session.connection.execute(_STATEMENTS[session.backend], parameters).all()
+    shares = _data_shares(session, list({row.unfinished_run for row in rows} - {None}))
+    found = {(row.model_id, row.number): _version(row._asdict(), shares) for row in rows}
     return Versions(found[pair] for pair in pairs if pair in found)
+
+
+def _data_shares(session: Session, run_ids: list[int]) -> dict[tuple[int, int], float]:
+    """By run and step, the share of the data. Only a recount adds any, so other runs are skipped."""
+    shares = {}
+    for start in range(0, len(run_ids), _RUNS_AT_ONCE):
+        wanted = versions.c.run_id.in_(run_ids[start : start + _RUNS_AT_ONCE])
+        query = select(versions.c.run_id).where(wanted, versions.c.op == "recount").distinct()
+        for (run,) in session.query(query):
+            import numpy as np
+
+            from pfsastore.lineage.coverage import data_shares
+
+            with suppress(IndexError, TypeError, ValueError):  # damage is for `verify` to report
+                columns = np.array(session.rows(_COUNTS, run=run), np.int64).T
+                shares |= {(run, k): s for k, s in enumerate(data_shares(*columns).tolist())}
+    return shares
 
 
 def one(session: Session, model: int, number: int) -> Version:
     return describe(session, [(model, number)])[0]
 
 
-def _version(cells: dict[str, Any]) -> Version:
+def _version(cells: dict[str, Any], shares: dict[tuple[int, int], float]) -> Version:
     """The query names its columns as a version does its fields."""
     del cells["model_id"]
     tags, aliases = fields.decode(cells["tags"] or "{}"), fields.decode(cells["aliases"] or "[]")
     cells.update(
         ref=f"{cells['name']}:{cells['number']}",
+        data_share=shares.get((cells.pop("unfinished_run"), cells["step"]), 1.0),
         facts=fields.decode(cells["facts"]),
         tags=dict(sorted(tags.items())),
         aliases=tuple(sorted(aliases)),
@@ -124,11 +161,11 @@ def saved_runs(
     session: Session, model: int, limit: int | None, offset: int, newest_first: bool
 ) -> list[SavedRun]:
     c = runs.c
-    query = select(c.first_number, c.last_number, c.base_number, c.save_key, c.stop_reason)
+    query = select(*(c[column].label(name) for name, column in _SAVED.items()))
     query = query.where(c.model_id == model).limit(limit).offset(offset)
     rows = session.query(query.order_by(c.first_number.desc() if newest_first else c.first_number))
-    by_last = {row.last_number: row for row in rows}
+    by_last = {row.last: row for row in rows}
     return [
-        SavedRun(result.name, *by_last[result.number], result)  # type: ignore[call-arg]
+        SavedRun(name=result.name, result=result, **by_last[result.number]._asdict())
         for result in describe(session, [(model, last) for last in by_last])
     ]

@@ -1,50 +1,162 @@
-"""Which versions a search finds."""
+"""Which versions a search finds, now or at a past time."""
 
-from typing import Any
+from __future__ import annotations
 
-from sqlalchemy import Select, func, literal_column, select
+from collections import defaultdict
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+from sqlalchemy import FromClause, Select, func, literal_column, select, true
+
+from pfsastore import progress
+from pfsastore.errors import LimitError
 from pfsastore.store.db import fields
 from pfsastore.store.db.schema import models, runs, versions
 from pfsastore.store.db.session import Session
+from pfsastore.store.query import listing
+from pfsastore.store.query.supplied import Supplied
+from pfsastore.store.registry import events
+from pfsastore.store.registry.refs import Place
+from pfsastore.store.values import Version, Versions
 
-_ALL = select(versions.c.model_id, versions.c.number).select_from(
-    versions.join(models, models.c.id == versions.c.model_id).join(
-        runs, runs.c.id == versions.c.run_id
-    )
+if TYPE_CHECKING:
+    from pfsastore.store.query.terms import Terms
+
+_TABLES = versions.join(models, models.c.id == versions.c.model_id).join(
+    runs, runs.c.id == versions.c.run_id
 )
-_IS_HEAD = versions.c.number == models.c.head
-_LISTED = ~models.c.archived
+_KEYS = select(versions.c.model_id, versions.c.number)
+_PLACE = models.c.name, *versions.c["model_id", "number", "run_id", "step", "digest"]
 # Ordered by the bare name, SQLite would walk the index of names and so visit every version.
 _NAME_UNINDEXED = models.c.name.concat(literal_column("''"))
 
 
+class Past:
+    """The heads, aliases and tags of a past time, replayed from the events and read as tables."""
+
+    def __init__(self, backend: str, stamp: str) -> None:
+        self._stamp = stamp
+        self.heads = Supplied(backend, "past_heads", last_number=int, archived=int)
+        self.aliases = Supplied(backend, "past_aliases", alias=str)
+        self.tags = Supplied(backend, "past_tags", tag=str, value=str, amount=float)
+        self._registries: dict[int, events.Registry] = {}
+
+    def parameters(self, session: Session) -> dict[str, Any]:
+        self._registries = events.registries(session, self._stamp)
+        heads, aliases, tags = [], [], []
+        for model, then in self._registries.items():
+            if then.head is not None:
+                heads.append((model, then.head, then.last_number, int(then.archived)))
+                aliases += [(model, number, alias) for alias, number in then.aliases.items()]
+                tags += [(model, *key, v, fields.amount(v)) for key, v in then.tags.items()]
+        given = (self.heads, heads), (self.aliases, aliases), (self.tags, tags)
+        return {k: v for table, rows in given for k, v in table.parameters(rows).items()}
+
+    def as_then(self, model: int, version: Version) -> Version:
+        then, number = self._registries[model], version.number
+        return replace(
+            version,
+            is_head=then.head == number,
+            archived=then.archived,
+            aliases=tuple(sorted(alias for alias, n in then.aliases.items() if n == number)),
+            tags=dict(sorted((key, v) for (n, key), v in then.tags.items() if n == number)),
+            note=then.notes.get(number),
+        )
+
+
 class Search:
-    """A filter, compiled before any transaction begins."""
+    """A filter and an order, compiled before any transaction begins."""
 
     def __init__(
-        self, backend: str, written: str | None, all_versions: bool, archived: bool
+        self,
+        backend: str,
+        written: str | None,
+        all_versions: bool = False,
+        archived: bool = False,
+        order_by: str | None = None,
+        at: str | None = None,
     ) -> None:
-        compiled = None
-        if written is not None and fields.text("The filter", written).strip():
-            from pfsastore.store.query.filters import Filter
+        self._past = past = None if at is None else Past(backend, at)
+        self._terms: Terms | None = None
+        self._filter, order = None, []
+        filtered = written is not None and bool(fields.text("The filter", written).strip())
+        if filtered or order_by is not None:  # the parser takes a while to import
+            from pfsastore.store.query import filters, terms
 
-            compiled = Filter(written, backend)
-            all_versions = all_versions or compiled.all_versions
-        scope = _ALL.where(*([] if archived else [_LISTED]), *([] if all_versions else [_IS_HEAD]))
-        self._query = scope if compiled is None else compiled.narrow(scope)
-        unindexed = compiled is not None and all_versions and backend == "sqlite"
-        self._name: Any = _NAME_UNINDEXED if unindexed else models.c.name
+            attached = () if past is None else (past.aliases.table, past.tags.table)
+            self._terms = terms.Terms(backend, *attached)
+            if filtered:
+                self._filter = filters.Filter(str(written), self._terms)
+                all_versions = all_versions or self._filter.all_versions
+            order = [] if order_by is None else filters.ordering(order_by, self._terms)
+        tables, conditions = self._scope(all_versions, archived)
+        self._unfiltered = select(*_PLACE).select_from(tables).where(*conditions)
+        for table, condition in self._terms.joins if self._terms else ():
+            tables = tables.outerjoin(table, condition)
+        scope = _KEYS.select_from(tables).where(*conditions)
+        self._found = scope if self._filter is None else self._filter.narrow(scope)
+        unindexed = filtered and all_versions and backend == "sqlite"
+        # Name and number break ties, so pages never overlap.
+        self.ordered = self._found.order_by(
+            *order, _NAME_UNINDEXED if unindexed else models.c.name, versions.c.number
+        )
 
-    def page(self, order_by: str | None, limit: int | None, offset: int) -> Select[Any]:
-        """The query for a page of keys. Name and number break ties, so pages never overlap."""
-        terms = []
-        if order_by is not None:
-            from pfsastore.store.query.filters import ordering
-
-            terms = ordering(order_by)
-        query = self._query.order_by(*terms, self._name, versions.c.number)
-        return query if limit is None and not offset else query.limit(limit).offset(offset)
+    def versions(self, session: Session, limit: int | None, offset: int) -> list[Version]:
+        page = self.ordered.limit(limit).offset(offset) if limit is not None or offset else None
+        keys = self._rows(session, self.ordered if page is None else page)
+        found = listing.describe(session, keys)
+        if self._past is None:
+            return found
+        return Versions(map(self._past.as_then, (key.model_id for key in keys), found))
 
     def count(self, session: Session) -> int:
-        return int(session.query(self._query.with_only_columns(func.count()))[0][0])
+        return int(self._rows(session, self._found.with_only_columns(func.count()))[0][0])
+
+    def rows(self, session: Session, *columns: Any) -> list[Any]:
+        """These columns of each version that is found, or of its model or run."""
+        return self._rows(session, self.ordered.with_only_columns(*columns))
+
+    def _scope(self, all_versions: bool, archived: bool) -> tuple[FromClause, list[Any]]:
+        if self._past is None:
+            tables, listed = _TABLES, ~models.c.archived
+            wanted = true() if all_versions else versions.c.number == models.c.head
+        else:
+            then = self._past.heads.table
+            tables, listed = (
+                _TABLES.join(then, then.c.model_id == models.c.id),
+                then.c.archived == 0,
+            )
+            number = versions.c.number
+            wanted = number <= then.c.last_number if all_versions else number == then.c.number
+        return tables, [wanted] if archived else [listed, wanted]
+
+    def _rows(self, session: Session, query: Select[Any]) -> list[Any]:
+        parameters = {} if self._past is None else self._past.parameters(session)
+        if self._terms is not None and self._terms.computed:
+            parameters |= self._computed(session, self._terms, parameters)
+        return list(session.connection.execute(query, parameters))
+
+    def _computed(self, session: Session, terms: Terms, given: dict[str, Any]) -> dict[str, Any]:
+        """The measures that the database lacks, for the versions that may pass the filter."""
+        from pfsastore.store.runs import loading
+
+        may_pass = true() if self._filter is None else self._filter.loosened()
+        wanted, rows = defaultdict(list), defaultdict(list)
+        for measure in terms.computed.values():
+            query = self._unfiltered.where(measure.lacks, may_pass)
+            for row in session.connection.execute(query, given):
+                wanted[Place(*row)].append(measure)
+        with progress.task("Measuring models", len(wanted)) as advance:
+            for place, measures in wanted.items():
+                machine = loading.load(session, place).machine
+                try:
+                    for measure in measures:
+                        rows[measure.rows].append(
+                            (place.model_id, place.number, measure.of(machine))
+                        )
+                except LimitError as error:
+                    hint = "Leave it out by its name or its size."
+                    raise LimitError(f"{place.ref}: {error.message}", hint) from None
+                advance(1)
+        tables = [measure.rows for measure in terms.computed.values()]
+        return {k: v for table in tables for k, v in table.parameters(rows[table]).items()}

@@ -7,29 +7,35 @@ states, which have the same ids; the queries cross from run to run through these
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import islice
+from difflib import get_close_matches
+from functools import cache
+from dataclasses import replace
+from itertools import islice, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import TextClause, text
 
 from pfsastore import limits
-from pfsastore.errors import LimitError, OptionError
+from pfsastore.data.alphabet import END, Alphabet
+from pfsastore.errors import DataError, LimitError, MachineError, OptionError
 from pfsastore.store.db import fields
 from pfsastore.store.db.session import Session
+from pfsastore.store.query.graph_terms import codes_of
 from pfsastore.store.registry import refs
-from pfsastore.store.registry.refs import Place
+from pfsastore.store.registry.refs import Place, Ref
 from pfsastore.store.runs import records
-from pfsastore.store.values import Link, Trace, UnknownRefError, Version
+from pfsastore.store.values import Link, Trace, UnknownRefError
 
 if TYPE_CHECKING:
-    import networkx as nx
+    from pfsastore.automaton.machine import Machine
 
-MAX_WORD = 10_000
+MAX_WORD = 10_000  # the word is one parameter of 40 kB
+_MOST_LOADS = 100  # versions that a trace loads for their labels, nearest first
 _WIDTH = len(str(limits.MAX_SYMBOLS - 1))
 
 _BIRTH = text(f"""
     WITH RECURSIVE {refs.LINE}
-    SELECT s.run_id, s.state, s.label, v.number
+    SELECT s.run_id, s.state, v.number
     FROM line CROSS JOIN pfsa_states s CROSS JOIN pfsa_versions v
     WHERE s.run_id = line.run_id AND s.state = :state AND s.first_step <= line.step
       AND v.run_id = s.run_id AND v.step = s.first_step
@@ -55,7 +61,7 @@ _SEED = "SELECT CAST(:run AS INTEGER), CAST(:state AS INTEGER)"
 def _links(recursion: str, step: str, columns: str) -> TextClause:
     return text(f"""
         WITH RECURSIVE kin(run_id, state) AS ({_SEED} UNION {recursion})
-        SELECT v.number, v.op, {columns}
+        SELECT v.number, v.op, {columns}, v.parent
         FROM {_KIN} CROSS JOIN pfsa_classes c CROSS JOIN pfsa_versions v
         LEFT JOIN pfsa_states o ON o.run_id = s.run_id AND o.state = {_OTHER}
         WHERE {_IS_KIN} AND {_LINKED} AND c.step = {step}
@@ -97,14 +103,14 @@ _DESCENDANTS = _links(
 )
 
 _ALIVE = "run_id = :run AND last_step >= :step AND first_step <= :step"
-_STATES = text(
-    f"SELECT state FROM pfsa_states WHERE {_ALIVE} AND (state = :state OR label = :label)"
-)
+_STATE = text(f"SELECT state FROM pfsa_states WHERE {_ALIVE} AND state = :state")
 _TARGET = """(
     SELECT s.state FROM pfsa_states s
     WHERE s.run_id = :run AND s.node = t.target_node AND s.last_step >= :step
     ORDER BY s.last_step LIMIT 1
 )"""
+
+_START = text(f"SELECT {_TARGET} FROM pfsa_transitions t WHERE {_ALIVE} AND code = :end LIMIT 1")
 
 
 def _walking(sql: str) -> dict[str, TextClause]:
@@ -118,7 +124,7 @@ _REACHABLE = _walking(f"""
         SELECT CAST(:state AS INTEGER)
         UNION
         SELECT {_TARGET} FROM reached CROSS JOIN pfsa_transitions t
-        WHERE t.source = reached.state AND {_ALIVE}
+        WHERE t.source = reached.state AND {_ALIVE} AND t.probability > 0 AND t.code <> :end
     )
     SELECT state FROM reached ORDER BY state
 """)
@@ -129,7 +135,8 @@ _FOLLOW = _walking(f"""
         WHERE {_ALIVE} AND state = COALESCE(CAST(:state AS INTEGER), state)
         UNION
         SELECT walk.done + 1, {_TARGET} FROM walk CROSS JOIN pfsa_transitions t
-        WHERE walk.done < :length AND t.source = walk.state AND {_ALIVE} AND t.code =
+        WHERE walk.done < :length AND t.source = walk.state AND {_ALIVE}
+          AND t.probability > 0 AND t.code =
             CAST(SUBSTR(:word || '{"0" * _WIDTH}', walk.done * {_WIDTH} + 1, {_WIDTH}) AS INTEGER)
     )
     SELECT state FROM walk WHERE done = :length ORDER BY state
@@ -139,14 +146,35 @@ _FOLLOW = _walking(f"""
 class Birth(NamedTuple):
     run_id: int
     state: int
-    label: str
     number: int
 
 
 def trace(session: Session, place: Place, state: int | str) -> Trace:
+    from pfsastore.automaton.labels import CUT
+
     birth = _birth(session, place, state)
-    ancestors, descendants = _kin(session, _ANCESTORS, birth), _kin(session, _DESCENDANTS, birth)
-    return Trace(place.name, birth.state, birth.label, birth.number, ancestors, descendants)
+    kin = [_kin(session, query, birth) for query in (_ANCESTORS, _DESCENDANTS)]
+    numbers = sorted(
+        {link.number for links in kin for link in links}, key=lambda n: abs(n - birth.number)
+    )
+    near = set(numbers[:_MOST_LOADS])
+
+    @cache
+    def labels_in(number: int) -> dict[int, str]:
+        machine = _machine(session, refs.resolve(session, Ref(place.name, number, None, "")))
+        return dict(zip(machine.state_ids, machine.labels, strict=True))
+
+    def readable(link: Link, parent: int) -> Link:
+        """A stored label that was cut off may say nothing, but its machine derives one."""
+        if link.number in near and CUT in link.before_label:
+            link = replace(link, before_label=labels_in(parent)[link.before])
+        if link.number in near and link.after is not None and CUT in (link.after_label or ""):
+            link = replace(link, after_label=labels_in(link.number)[link.after])
+        return link
+
+    ancestors, descendants = (tuple(starmap(readable, links.items())) for links in kin)
+    label = labels_in(place.number).get(birth.state) or labels_in(birth.number)[birth.state]
+    return Trace(place.name, birth.state, label, birth.number, ancestors, descendants)
 
 
 def joined(session: Session, place: Place, a: int | str, b: int | str) -> int | None:
@@ -165,51 +193,62 @@ def joined(session: Session, place: Place, a: int | str, b: int | str) -> int | 
 
 
 def reachable(session: Session, place: Place, state: int | str) -> list[int]:
-    start = _alive(session, place, state)
-    rows = session.rows(_REACHABLE[session.backend], run=place.run_id, step=place.step, state=start)
-    return [row[0] for row in rows]
+    end = _end_code(_alphabet(session, place))
+    at = {"run": place.run_id, "step": place.step, "state": _alive(session, place, state)}
+    return [state for (state,) in session.rows(_REACHABLE[session.backend], end=end, **at)]
 
 
 def follow(
     session: Session, place: Place, word: Iterable[Any], start: int | str | None
 ) -> list[int]:
-    """A symbol is matched by its value, or failing that by its spelling."""
-    from pfsastore.data.alphabet import END
-    from pfsastore.store.runs.loading import as_alphabet
+    alphabet, at = _alphabet(session, place), {"run": place.run_id, "step": place.step}
+    codes, end = _codes(place, alphabet, word), _end_code(alphabet)
+    if start is not None:
+        state = _alive(session, place, start)
+    else:  # every transition on END leads to the start state, and a stream starts anywhere
+        (state,) = session.first(_START, end=end, **at) or (None,)
+    if end in codes[:-1]:
+        return []
+    spelt = "".join(f"{code:0{_WIDTH}}" for code in codes)
+    rows = session.rows(_FOLLOW[session.backend], word=spelt, length=len(codes), state=state, **at)
+    return [state for (state,) in rows]
 
+
+def _codes(place: Place, alphabet: Alphabet, word: Iterable[Any]) -> list[int | None]:
     if not isinstance(word, Iterable):
         raise OptionError(f"The word is {word!r}.", "Give text, or a list of symbols.")
     symbols = list(islice(word, MAX_WORD + 1))
     if len(symbols) > MAX_WORD:
         raise LimitError(f"The word is past the limit of {MAX_WORD:,} symbols.", "Give its end.")
-    alphabet = as_alphabet(session.rows(records.PARTS["symbols"], run=place.run_id))
-    code_of: dict[Any, int] = {str(symbol): code for code, symbol in enumerate(alphabet)}
-    code_of |= {symbol: code for code, symbol in enumerate(alphabet)}
-    if start is None and alphabet[-1] is END:
-        symbols.insert(0, END)  # every transition on END leads to the start state
-    state = None if start is None else _alive(session, place, start)
-    codes = [code_of.get(s, code_of.get(str(s))) if s.__hash__ else None for s in symbols]
+    codes = codes_of(alphabet, symbols)
     if None in codes:
-        return []
-    spelt = "".join(f"{code:0{_WIDTH}}" for code in codes)
-    at = {"run": place.run_id, "step": place.step, "state": state}
-    rows = session.rows(_FOLLOW[session.backend], word=spelt, length=len(codes), **at)
-    return [row[0] for row in rows]
+        unknown = symbols[codes.index(None)]
+        close = get_close_matches(str(unknown), list(map(str, alphabet)), 1)
+        hint = f"Did you mean {close[0]!r}?" if close else "`show` lists its symbols."
+        raise DataError(f"{place.ref} has no symbol {unknown!r}.", hint)
+    return codes
 
 
-def lineage(versions: list[Version]) -> nx.DiGraph[int]:
-    import networkx as nx
+def _alphabet(session: Session, place: Place) -> Alphabet:
+    from pfsastore.store.runs.loading import as_alphabet
 
-    graph: nx.DiGraph[int] = nx.DiGraph()
-    for version in versions:
-        graph.add_node(version.number, **vars(version))
-        if version.parent is not None:
-            graph.add_edge(version.parent, version.number, op=version.op)
-    return graph
+    return as_alphabet(session.rows(records.PARTS["symbols"], run=place.run_id))
 
 
-def _kin(session: Session, query: TextClause, birth: Birth) -> tuple[Link, ...]:
-    return tuple(Link(*row) for row in session.rows(query, run=birth.run_id, state=birth.state))
+def _end_code(alphabet: Alphabet) -> int:
+    return len(alphabet) - 1 if alphabet[-1] is END else -1
+
+
+def _machine(session: Session, place: Place) -> Machine:
+    from pfsastore.store.runs.loading import load
+
+    return load(session, place).machine
+
+
+def _kin(session: Session, query: TextClause, birth: Birth) -> dict[Link, int]:
+    """Each link, with the number of the version before it."""
+    rows = session.rows(query, run=birth.run_id, state=birth.state)
+    return {Link(*link): parent for *link, parent in rows}
 
 
 def _merged_into(links: Iterable[Link]) -> dict[tuple[int, int | None], set[int]]:
@@ -220,22 +259,22 @@ def _merged_into(links: Iterable[Link]) -> dict[tuple[int, int | None], set[int]
     return members
 
 
-def _id_or_label(state: int | str) -> tuple[int | None, str | None]:
-    if isinstance(state, str):
-        return None, fields.text("The label", state)
-    return limits.whole("The state", state, 0, 2**31 - 1), None
+def _id(state: int) -> int:
+    return limits.whole("state", state, 0, 2**31 - 1)
 
 
 def _birth(session: Session, place: Place, state: int | str) -> Birth:
     """The latest state with this id or label between the root and a version."""
-    wanted, label = _id_or_label(state)
-    on_line = {"model": place.model_id, "number": place.number}
-    if label is not None:
-        rows = session.rows(_LABELLED, label=label, **on_line)
-        if len(rows) == 2 and rows[0][1:] == rows[1][1:]:
-            raise UnknownRefError(f"Several states are labelled {label!r}.", "Give an id.")
-        if rows:
-            wanted, on_line["number"] = rows[0][:2]
+    wanted, on_line = None, {"model": place.model_id, "number": place.number}
+    if not isinstance(state, str):
+        wanted = _id(state)
+    elif state in (machine := _machine(session, place)).labels:
+        wanted = machine.state_ids[machine.row(state)]
+    elif rows := session.rows(_LABELLED, label=fields.text("The label", state), **on_line):
+        (wanted, *latest), *others = rows
+        if [rest for _, *rest in others] == [latest]:
+            raise UnknownRefError(f"Several states are labelled {state!r}.", "Give an id.")
+        on_line["number"] = latest[0]
     row = None if wanted is None else session.first(_BIRTH, state=wanted, **on_line)
     if row is None:
         raise UnknownRefError(
@@ -246,9 +285,13 @@ def _birth(session: Session, place: Place, state: int | str) -> Birth:
 
 
 def _alive(session: Session, place: Place, state: int | str) -> int:
-    wanted, label = _id_or_label(state)
-    rows = session.rows(_STATES, run=place.run_id, step=place.step, state=wanted, label=label)
-    if len(rows) != 1:
-        problem = "several states labelled" if rows else "no state"
-        raise UnknownRefError(f"{place.ref} has {problem} {state!r}.", "`show` lists its states.")
-    return int(rows[0][0])
+    """The id of one of a version's states."""
+    if isinstance(state, str):
+        machine = _machine(session, place)
+        try:
+            return machine.state_ids[machine.row(state)]
+        except MachineError as error:
+            raise UnknownRefError(f"{place.ref}: {error.message}", error.hint) from None
+    if session.first(_STATE, run=place.run_id, step=place.step, state=_id(state)) is None:
+        raise UnknownRefError(f"{place.ref} has no state {state!r}.", "`show` lists its states.")
+    return _id(state)

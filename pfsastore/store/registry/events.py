@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import ColumnElement, bindparam, select
 
+from pfsastore.errors import OptionError, option
+from pfsastore.store.db import fields
 from pfsastore.store.db.schema import content, events, models
 from pfsastore.store.db.session import Row, Session
 from pfsastore.store.values import Event
+
+ACTIONS = ("save", "rollback", "alias", "unalias", "tag", "note", "archive", "restore", "purge")
 
 _EVENTS = (
     select(*content(events))
@@ -18,6 +22,11 @@ _EVENTS = (
     .order_by(events.c.sequence)
 )
 _EVENTS_UNTIL = _EVENTS.where(events.c.time <= bindparam("until"))
+_ALL_UNTIL = (
+    select(events.c.model_id, events.c.action, events.c.number, events.c.detail)
+    .where(events.c.time <= bindparam("until"))
+    .order_by(events.c.model_id, events.c.sequence)
+)
 
 
 @dataclass
@@ -87,10 +96,40 @@ def replayed(rows: Iterable[Sequence[Any]]) -> Registry:
     return registry
 
 
+def registries(session: Session, until: str) -> dict[int, Registry]:
+    """For each model that had been saved by the stamp `until`, its registry then."""
+    found: dict[int, Registry] = {}
+    for model, action, number, detail in session.rows(_ALL_UNTIL, until=until):
+        registry = found.get(model) or Registry()
+        found[model] = registry.after(action, number, fields.decode(detail))
+    return found
+
+
+def matching(since: object, until: object, action: str | None) -> list[ColumnElement[bool]]:
+    """The conditions for events from one time to another, both included, and of one action."""
+    conditions = []
+    if since is not None:
+        conditions.append(events.c.time >= fields.moment(since))
+    if until is not None:
+        conditions.append(events.c.time <= fields.moment(until))
+    if action is not None:
+        if action not in ACTIONS:
+            raise OptionError(
+                option("action") + f" is {action!r}.", f"The actions are {', '.join(ACTIONS)}."
+            )
+        conditions.append(events.c.action == action)
+    return conditions
+
+
 def history(
-    session: Session, model: int | None, limit: int | None, offset: int, newest_first: bool
+    session: Session,
+    model: int | None,
+    conditions: list[ColumnElement[bool]],
+    limit: int | None,
+    offset: int,
+    newest_first: bool,
 ) -> list[Event]:
-    query = select(models.c.name, *content(events)).join_from(events, models)
+    query = select(models.c.name, *content(events)).join_from(events, models).where(*conditions)
     order = [events.c.time, events.c.model_id, events.c.sequence]
     if model is not None:
         query, order = query.where(events.c.model_id == model), order[-1:]
