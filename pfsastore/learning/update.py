@@ -4,20 +4,27 @@ from typing import Any
 
 import numpy as np
 
+from pfsastore.automaton.filtering import Walker
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import Alphabet, in_order
+from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
 from pfsastore.learning.bank import extended
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.recounting import count_on, restricted
 from pfsastore.lineage.run import Run
-from pfsastore.model.model import as_model
+from pfsastore.model.model import Model, as_model
+
+_SETTLED = 1024  # symbols after which the state no longer depends on where they began
+_CONVINCING = 10  # bits; unrelated pieces reach it once in 2^10 series of updates (Wald)
+_MOST_EVIDENCE = 16  # bits, so that one piece which cannot follow the last is still told apart
 
 
 def update(model: Any, data: Any) -> Run:
-    """Add the counts of new data, as one `recount` step. The old data is not needed.
+    """Add the counts of new `data` to a `model`, as one `recount` step.
 
-    The states stay. New transitions are added, and new symbols widen the alphabet.
+    The old data is not needed. The states stay. New transitions are added, and new symbols widen
+    the alphabet.
     """
     model = as_model(model)
     evidence = Evidence.of(model, data)
@@ -29,19 +36,47 @@ def update(model: Any, data: Any) -> Run:
     machine = _widened(model.machine, evidence.symbols.alphabet)
     assert machine.counts is not None
     symbols = evidence.symbols.recoded(machine.alphabet)
-    delta, counts = count_on(machine, symbols, pad=True)
+    start, seam = _seam(model, evidence.symbols.recoded(model.machine.alphabet))
+    delta, counts = count_on(machine, symbols, pad=True, start=start)
     added, new = int(counts.sum()), int(np.count_nonzero(delta != machine.delta))
     recorder = begin(model, machine)
     recorder.recount(
         restricted(machine, np.ones(machine.n_states, bool), delta, machine.counts + counts),
-        f"adds {added:,} symbols" + f" and {new:,} new transitions" * (new > 0),
+        f"adds {added:,} symbols" + (f" and {new:,} new transitions" if new else ""),
         added=added,
         new_transitions=new,
     )
     recorder.details["skipped"] = symbols.n_present() - added
+    if seam:
+        recorder.details["seam"] = seam
     recorder.stop_reason = "the new data is counted"
     run = finish(recorder, model, "update", evidence)
     return recorder.run(extended(run.model, evidence.dataset, symbols), run.base)
+
+
+def _seam(model: Model, symbols: Symbols) -> tuple[int | None, dict[str, Any] | None]:
+    """The row in which the data starts if it carries on from the last update, and a note of its
+    own end for the next one.
+
+    Updates may be consecutive pieces of one stream, or unrelated. A sequential likelihood ratio
+    test tells which: its `evidence` is the bits saved so far by starting where the last one ended.
+    """
+    machine, last = model.machine, model.provenance.details.get("seam")
+    if machine.traces or len(symbols.starts) > 1:
+        return None, None
+    walker, start, evidence = Walker(model.tables), None, 0.0
+    bits = walker.feed(symbols.codes[:_SETTLED])[0]
+    if last and last["state"] in machine.state_ids:
+        row = machine.row(last["state"])
+        walker = Walker(model.tables._replace(start=row))
+        saved = np.nansum(bits - walker.feed(symbols.codes[:_SETTLED])[0])
+        evidence = round(last["evidence"] + float(saved), 3)
+        start = row if evidence > _CONVINCING else None
+    if len(symbols) > _SETTLED:
+        walker = Walker(model.tables)
+        walker.feed(symbols.codes[-_SETTLED:])
+    end = machine.state_ids[int(walker.belief.argmax())]
+    return start, {"state": end, "evidence": min(max(evidence, -_MOST_EVIDENCE), _MOST_EVIDENCE)}
 
 
 def _widened(machine: Machine, symbols: Alphabet) -> Machine:

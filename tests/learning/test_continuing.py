@@ -77,7 +77,7 @@ def test_what_cannot_be_split_or_merged_is_named():
         (lambda: ps.merge(model, 1, 1), "itself"),
         (lambda: ps.update(sources.even(), data), "no counts"),
         (lambda: ps.update(model, []), "no symbols"),
-        (lambda: ps.reduce(model, method="dmarkov"), "eta or max_states"),
+        (lambda: ps.reduce(model, method="dmarkov"), "eta= or max_states="),
     ]:
         with pytest.raises(ps.PfsaError, match=words):
             call()
@@ -153,3 +153,72 @@ def test_compare_says_which_losses_can_be_compared():
     assert [(row.name, row.symbols) for row in rows] == [("auto", 1), ("chain", 1), ("coarse", 2)]
     assert rows[1].loss == runs["chain"].model.log_loss(signal) > rows[0].loss
     assert len(repr(rows).splitlines()) == 4
+
+
+def updated(model, pieces):
+    for piece in pieces:
+        model = ps.update(model, piece).model
+    return model
+
+
+@pytest.mark.parametrize("length", [1, 8])
+def test_small_updates_from_one_stream_count_as_one_large_one(length):
+    model = ps.learn(sources.lag3().sample(500, 1), "fixed", depth=3).model
+    data = sources.lag3().sample(300 * length, 2)
+    small, large = updated(model, data.reshape(-1, length)), ps.update(model, data).model
+    assert small.machine.counts.sum() == model.machine.counts.sum() + len(data)
+    assert np.abs(small.machine.counts - large.machine.counts).sum() < 0.1 * len(data)
+
+
+def test_unrelated_small_updates_are_not_joined():
+    model = ps.learn(sources.lag3().sample(500, 1), "fixed", depth=3).model
+    pieces = [sources.lag3().sample(6, seed) for seed in range(300)]
+    small, held_out = updated(model, pieces), sources.lag3().sample(20_000, 999)
+    assert small.log_loss(held_out) < ps.update(model, pieces).model.log_loss(held_out) + 0.005
+    assert small.machine.entropy_rate == pytest.approx(0.469, abs=0.06)
+
+
+def test_a_symbol_in_doubt_is_shared_by_the_posterior_of_its_state():
+    machine = ps.Machine.from_counts("ab", [[0, 1], [0, 1]], [[3000, 1000], [1000, 5000]])
+    shares = [
+        ps.update(machine, [["a"]] * 400).machine.counts - machine.counts,
+        updated(machine, [[["a"], []]] * 400).machine.counts - machine.counts,
+    ]
+    assert shares[0].tolist() == [[300, 0], [100, 0]]
+    assert shares[1].sum() == 400
+    assert shares[1][1, 0] == pytest.approx(100, abs=30)
+
+
+def test_expected_counts_are_the_same_compiled_or_not():
+    machine = sources.random_machine(np.random.default_rng(0), 7, 3, absent=0.3)
+    codes, found = machine.sample(200).astype(np.int8), []
+    for run in recounting._add_expected.interpreted, recounting._add_expected.compiled:
+        found.append(np.zeros((7, 3)))
+        positions = np.flatnonzero(np.arange(200) % 5)
+        tables = machine.delta, machine.morph, machine.stationary
+        run(codes, np.empty(0, np.int64), positions, *tables, found[-1])
+    assert np.array_equal(*found)
+    assert found[0].sum(axis=0) == pytest.approx(np.bincount(codes[positions], minlength=3))
+
+
+def test_data_that_is_only_measured_against_is_kept_apart():
+    data, more, held_out = (sources.lag3().sample(2000 + seed, seed) for seed in range(3))
+    learnt = ps.learn(data, "fixed", depth=3)
+    reduced = ps.reduce(learnt, eta=0, data=held_out)
+    assert reduced.provenance.data == learnt.provenance.data
+    assert [piece.length for piece in reduced.provenance.measured] == [2002]
+    assert "recount" in [step.op for step in ps.split(reduced, "011", held_out).steps]
+    assert "recount" not in [step.op for step in ps.split(reduced, "011", data).steps]
+    run = ps.update(reduced, more)
+    assert [piece.length for piece in run.provenance.data] == [2000, 2001]
+    assert (run.steps[-1].against, run.steps[-1].distance) == ("data", ps.distance(run, more))
+    assert [piece.length for piece in ps.split(run, "011", held_out).provenance.data] == [2002]
+
+
+def test_like_keeps_the_seed_and_records_the_origin():
+    with ps.open(":memory:") as store:
+        first = store.save("a", ps.learn("abc" * 50, seed=7))
+        made = store.save("b", ps.learn("acb" * 50, like=store.load("a"))).provenance
+        assert ps.learn("acb" * 50, like=store.load("a"), seed=0).provenance.seed == 0
+    assert (made.seed, made.details["origin"]) == (7, {"ref": first.ref, "digest": first.digest})
+    assert len(made.data) == 1
