@@ -26,8 +26,8 @@ from pfsastore.version import VERSION
 _SECTIONS = {
     "Start": ("demo", "demo"),
     "Learn": ("learning", "learn update reduce merge split"),
-    "Look inside": ("versions", "list show log runs diff"),
-    "Follow states": ("states", "trace joined reachable follow"),
+    "Look inside": ("versions", "list show log runs diff derived lineage"),
+    "Follow states": ("states", "trace joined reachable follow path hitting-time intervals"),
     "Use a model": ("predicting", "score sample forecast"),
     "Watch": ("watching", "anomalies drift unusual classify"),
     "Choose a model": ("choosing", "compare tradeoff smallest nearest explain"),

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +18,10 @@ from pfsastore.lineage.step import Step
 from pfsastore.model.comparison import comparable
 from pfsastore.model.model import Model, as_model
 from pfsastore.symbolize.base import Symbolizer
+from pfsastore.text import counted, isolated, probability, visible
 
-_ROUNDING = 1e-12
-_SHOWN = 10
+_ROUNDING = 1e-12  # probabilities that differ by less are equal but for the order of their sums
+_SHOWN = 10  # the items of each list that a diff prints
 
 Origins = dict[int, frozenset[int]]
 """For each state id of b, the ids of the states of a that it came from."""
@@ -49,6 +50,36 @@ class TransitionChange(NamedTuple):
     probability_after: float
 
 
+class MemberChange(NamedTuple):
+    """A member of the bank. Each pair holds a's value and then b's, or None where it is absent."""
+
+    kind: str
+    """`added`, `removed`, `relearnt` (it has another symbolizer or other states) or `recounted`."""
+    name: str
+    n_states: tuple[int | None, ...]
+    entropy_rate: tuple[float | None, ...]
+
+
+class LimitChange(NamedTuple):
+    """The range outside which a statistic over `window` samples is an anomaly.
+
+    Each side is (low, high), with None for no bound; or is None if that model has no such limit.
+    """
+
+    source: str
+    statistic: str
+    window: int
+    before: tuple[float | None, float | None] | None
+    after: tuple[float | None, float | None] | None
+
+
+class Table(NamedTuple):
+    headers: tuple[str, ...]
+    rows: Sequence[tuple[str, ...]]
+    total: int
+    """How many rows there are, with those left out."""
+
+
 @dataclass(frozen=True, repr=False)
 class Diff(Displayed):
     """The change from a to b. Each pair holds a's value and then b's, and states are ids."""
@@ -72,11 +103,18 @@ class Diff(Displayed):
     states: tuple[StateChange, ...]
     transitions: tuple[TransitionChange, ...]
     """Those that changed, the greatest change in use first."""
+    labels: tuple[Mapping[int, str], Mapping[int, str]] = field(hash=False)
+    """The label of each state that `states` or `transitions` names, in a and in b."""
+    bank: tuple[MemberChange, ...]
+    """The members that changed."""
+    limits: tuple[LimitChange, ...]
+    """The anomaly limits that moved, the greatest move first."""
 
     def summary(self) -> dict[str, str]:
         """The change as a whole, as named phrases."""
         (n_a, n_b), (rate_a, rate_b) = self.n_states, self.entropy_rate
         steps = ", ".join(f"{count:,} {op}" for op, count in self.steps) or "none"
+        members = Counter(member.kind for member in self.bank)
         phrases = {
             "steps": steps if self.related else "unrelated, so states are matched by behaviour",
             "states": f"{n_a:,} -> {n_b:,} ({n_b - n_a:+,}), {len(self.kept):,} kept",
@@ -85,41 +123,106 @@ class Diff(Displayed):
             if self.distance is None
             else f"{round(self.distance, 12):.4g}",
             "symbolizer": " -> ".join(self.symbolizers or ()),
-            "mode": " -> ".join(self.modes) * (self.modes[0] != self.modes[1]),
-            "symbols added": _listed(self.symbols_added),
-            "symbols removed": _listed(self.symbols_removed),
+            "mode": "" if self.modes[0] == self.modes[1] else " -> ".join(self.modes),
+            "symbols added": _listed(list(map(visible, self.symbols_added))),
+            "symbols removed": _listed(list(map(visible, self.symbols_removed))),
             "transitions": f"{len(self.transitions):,} changed",
+            "bank": ", ".join(f"{counted(n, 'member')} {kind}" for kind, n in members.items()),
+            "anomaly limits": f"{len(self.limits):,} moved" if self.limits else "",
         }
         return {name: phrase for name, phrase in phrases.items() if phrase}
 
-    def __str__(self) -> str:
+    def tables(self, most: int | None = None) -> list[Table]:
+        """The changes of each sort as rows of text, at `most` so many of each."""
+        old, new = self.labels
         states = [
-            f"{c.kind}: {_listed(c.before) or 'nothing'} -> {_listed(c.after) or 'nothing'}"
-            for c in self.states[:_SHOWN]
+            (kind, _listed(_named(before, old), most), _listed(_named(after, new), most))
+            for kind, before, after in self.states[:most]
         ]
         transitions = [
-            f"{t.kind}: state {t.source_before} -> {t.source_after} on {t.symbol!r}, "
-            f"{t.probability_before:.4f} -> {t.probability_after:.4f}"
-            for t in self.transitions[:_SHOWN]
+            (
+                t.kind,
+                _arrow(*_named([t.source_before], old), *_named([t.source_after], new)),
+                visible(t.symbol),
+                _arrow(*_named([t.target_before], old), *_named([t.target_after], new)),
+                _moved(t.probability_before, t.probability_after),
+            )
+            for t in self.transitions[:most]
         ]
+        bank = [
+            (
+                m.kind,
+                m.name,
+                _arrow(*map(_number, m.n_states)),
+                _arrow(*map(_number, m.entropy_rate)),
+            )
+            for m in self.bank[:most]
+        ]
+        limits = [
+            (source, statistic, str(window), _range(before), _range(after))
+            for source, statistic, window, before, after in self.limits[:most]
+        ]
+        return [
+            Table(("states", "before", "after"), states, len(self.states)),
+            Table(
+                ("transitions", "source", "symbol", "target", "probability"),
+                transitions,
+                len(self.transitions),
+            ),
+            Table(("bank", "member", "states", "entropy rate"), bank, len(self.bank)),
+            Table(("limits", "statistic", "window", "before", "after"), limits, len(self.limits)),
+        ]
+
+    def __str__(self) -> str:
         lines = [f"{self.refs[0] or 'a'} -> {self.refs[1] or 'b'}"]
         lines += [f"{name}: {phrase}" for name, phrase in self.summary().items()]
-        for shown, total in (states, len(self.states)), (transitions, len(self.transitions)):
-            lines += [f"  {line}" for line in shown]
-            lines += [f"  and {total - _SHOWN:,} more"] * (total > _SHOWN)
-        return "\n".join(lines)
+        for headers, rows, total in self.tables(_SHOWN):
+            if rows:
+                lines += ["", " | ".join(headers), *("  " + " | ".join(row) for row in rows)]
+            if total > _SHOWN:
+                lines.append(f"  and {total - _SHOWN:,} more")
+        return isolated("\n".join(lines))
 
     __repr__ = __str__
 
 
-def _listed(items: Sequence[Any]) -> str:
-    return ", ".join(map(repr, items[:_SHOWN])) + ", ..." * (len(items) > _SHOWN)
+def _listed(items: Sequence[str], most: int | None = _SHOWN) -> str:
+    rest = [] if most is None or len(items) <= most else [f"{len(items) - most:,} more"]
+    return ", ".join([*items[:most], *rest])
+
+
+def _named(states: Iterable[int | None], labels: Mapping[int, str]) -> list[str]:
+    return ["none" if state is None else f"{state} ({visible(labels[state])})" for state in states]
+
+
+def _arrow(before: str, after: str) -> str:
+    return before if before == after else f"{before} -> {after}"
+
+
+def _moved(before: float, after: float) -> str:
+    """Two probabilities, with the digits that it takes to tell them apart."""
+    if probability(before) == probability(after) and abs(before - after) > _ROUNDING:
+        return f"{probability(before)} ({after - before:+.2g})"
+    return _arrow(probability(before), probability(after))
+
+
+def _number(value: float | None) -> str:
+    return "none" if value is None else f"{value:.5g}"
+
+
+def _range(bounds: tuple[float | None, float | None] | None) -> str:
+    low, high = bounds or (None, None)
+    if low is not None and high is not None:
+        return f"{_number(low)} to {_number(high)}"
+    if low is not None:
+        return f"from {_number(low)}"
+    return "none" if high is None else f"up to {_number(high)}"
 
 
 def diff(a: Any, b: Any, path: Iterable[tuple[Step, bool]] | None = None) -> Diff:
     """Which states became which, and which transitions changed, from a to b.
 
-    Each side is a machine, a model or a run. `path` lists the steps from a to b, each with True if
+    `a` and `b` are machines, models or runs. `path` lists the steps from a to b, each with True if
     it is walked forwards. Without one, states are matched by behaviour.
 
     >>> fair, bent = (Machine("HT", [[0, 0]], [[p, 1 - p]]) for p in (0.5, 0.75))
@@ -135,7 +238,9 @@ def diff(a: Any, b: Any, path: Iterable[tuple[Step, bool]] | None = None) -> Dif
     kept = {c.before[0] for c in changes if c.kind == "matched" and c.before == c.after}
     bare = isinstance(a, Machine) or isinstance(b, Machine)  # it says nothing of its symbols
     symbolizers = None if bare else _changed_symbolizers(first, second)
-    ops = Counter(step.op + " undone" * (not forward) for step, forward in steps or ())
+    ops = Counter(step.op if forward else f"{step.op} undone" for step, forward in steps or ())
+    states = tuple(c for c in changes if c.kind != "matched" or c.before != c.after)
+    transitions = _transition_changes(old, new, symbols, origins, changes)
     return Diff(
         refs=(first.ref, second.ref),
         related=steps is not None,
@@ -148,9 +253,64 @@ def diff(a: Any, b: Any, path: Iterable[tuple[Step, bool]] | None = None) -> Dif
         symbols_added=in_order({*new.alphabet} - {*old.alphabet}),
         symbols_removed=in_order({*old.alphabet} - {*new.alphabet}),
         kept=tuple(sorted(kept)),
-        states=tuple(c for c in changes if c.kind != "matched" or c.before != c.after),
-        transitions=_transition_changes(old, new, symbols, origins, changes),
+        states=states,
+        transitions=transitions,
+        labels=_labels(old, new, states, transitions),
+        bank=() if bare else tuple(_member_changes(first.bank, second.bank)),
+        limits=(),
     )
+
+
+def _labels(
+    a: Machine, b: Machine, states: Sequence[StateChange], transitions: Sequence[TransitionChange]
+) -> tuple[dict[int, str], dict[int, str]]:
+    old: set[int | None] = {state for change in states for state in change.before}
+    new: set[int | None] = {state for change in states for state in change.after}
+    old.update(state for t in transitions for state in (t.source_before, t.target_before))
+    new.update(state for t in transitions for state in (t.source_after, t.target_after))
+    before, after = (
+        {state: label for state, label in zip(m.state_ids, m.labels, strict=True) if state in named}
+        for m, named in ((a, old), (b, new))
+    )
+    return before, after
+
+
+def _member_changes(a: Mapping[str, Model], b: Mapping[str, Model]) -> Iterator[MemberChange]:
+    for name in dict.fromkeys([*a, *b]):
+        old, new = sides = a.get(name), b.get(name)
+        if old is None or new is None:
+            kind = "added" if old is None else "removed"
+        elif old == new:
+            continue
+        else:
+            same = (old.symbolizer, old.machine.contexts) == (new.symbolizer, new.machine.contexts)
+            kind = "recounted" if same else "relearnt"
+        sizes = tuple(side.machine.n_states if side else None for side in sides)
+        rates = tuple(side.machine.entropy_rate if side else None for side in sides)
+        yield MemberChange(kind, name, sizes, rates)
+
+
+def _limit_changes(a: Model, b: Model) -> tuple[LimitChange, ...]:
+    if not (a.calibration and b.calibration):
+        return ()
+    from pfsastore.model.anomaly.thresholds import limits_of
+
+    old, new = (
+        {(x.source, x.statistic, x.window): (x.low, x.high) for x in limits_of(m)} for m in (a, b)
+    )
+    changes = [LimitChange(*key, old.get(key), new.get(key)) for key in old | new]
+    return tuple(sorted((c for c in changes if _move(c) > _ROUNDING), key=_move, reverse=True))
+
+
+def _move(change: LimitChange) -> float:
+    """How far the bounds moved, relative to their size. One that came or went counts as 1."""
+    moves = [0.0]
+    for old, new in zip(change.before or (None, None), change.after or (None, None), strict=True):
+        if old != new:
+            moves.append(
+                1.0 if old is None or new is None else abs(new - old) / (abs(new) + abs(old))
+            )
+    return max(moves)
 
 
 def _distance(a: Machine, b: Machine) -> float:
@@ -178,7 +338,7 @@ def described(symbolizer: Symbolizer | None) -> str:
         for name, array in symbolizer.arrays.items()
         if array.size and name not in symbolizer.params
     ]
-    return repr(symbolizer) + f" with {', '.join(found)}" * bool(found)
+    return f"{symbolizer!r} with {', '.join(found)}" if found else repr(symbolizer)
 
 
 def _matched(a: Machine, b: Machine, symbols: dict[Symbol, int]) -> Origins:
@@ -273,4 +433,4 @@ def _kind(origins: Origins, old: int | None, new: int | None, p_old: float, p_ne
         return "added" if old is None else "removed"
     if old not in origins[new]:
         return "redirected"
-    return "reweighted" * (abs(p_old - p_new) > _ROUNDING)
+    return "reweighted" if abs(p_old - p_new) > _ROUNDING else ""

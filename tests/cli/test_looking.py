@@ -1,9 +1,11 @@
+import gzip
 import shlex
 
 import pytest
 
 import pfsastore as ps
 from tests import sources
+from tests.store.every_kind import KINDS
 
 
 def column(result, k=0):
@@ -110,3 +112,56 @@ def test_nearest_and_explain_rank_the_store(cli, pump, store):
     assert column(cli("nearest", "pump")) == ["twin:1", "dice:1"]
     assert column(cli("explain", "pump.txt", "--filter", "name != 'pump'")) == ["twin:1", "dice:1"]
     assert len(cli(*shlex.split("explain pump.txt --like dice --limit 2 --json")).json) == 2
+
+
+def test_derived_and_lineage_cross_names(cli, pump, store):
+    store.save("small", ps.reduce(store.load("pump:4"), max_states=1))
+    assert column(cli("derived", "pump:4")) == [store.version(name).ref for name in store.names()]
+    assert ["small:1", "pump:4"] in [line.split()[:2] for line in cli("lineage").out.splitlines()]
+    assert len(cli("lineage", "pump", "--json").json["edges"]) == len(pump) - 1
+    assert "pump:4" in cli("show", "small:1").out
+
+
+def test_list_and_history_look_at_the_past(cli, pump, store):
+    then = store.history()[0].time.isoformat()
+    store.alias(store.rollback("pump:2").head, "prod")
+    assert column(cli("list", "emits('a')", "--at", then)) == [f"pump:{len(pump)}"]
+    assert [e["action"] for e in cli("history", "--until", then, "--json").json] == ["save"]
+    assert len(cli("history", "--since", then, "--action", "alias", "--json").json) == 1
+
+
+def test_path_hitting_time_and_intervals(cli, store):
+    counts = [[30, 10, 0], [0, 20, 20]]
+    machine = ps.Machine.from_counts([0, 1, ps.END], [[0, 1, -1], [-1, 1, 0]], counts)
+    store.save("x", machine)
+    assert cli("path", "x", 0, 1, "--json").json == {
+        "word": [1],
+        "probability": 0.25,
+        "states": [0, 1],
+    }
+    assert "0.2500" in cli("path", "x", "q0", "q1").out
+    assert cli("path", "x", 1, 0).out == "No word leads there.\n"
+    steps = [row["steps"] for row in cli("hitting-time", "x", "<end>", "--json").json]
+    assert steps == pytest.approx([6, 2])
+    assert "4.0000" in cli("hitting-time", "x", 1).out
+    first = cli("intervals", "x", "--level", 0.9, "--json").json["transitions"][0]
+    assert (first["count"], first["low"]) == (30, machine.intervals(0.9).low[0, 0])
+    assert "At 95%" in cli("intervals", "x").out
+
+
+def test_show_lists_every_piece_of_data(cli, pump, store):
+    store.update("pump", "abba" * 5)
+    store.save("pump", ps.reduce(store.load("pump"), max_states=2))
+    text = cli("show", "pump").out
+    assert "values from pump.txt" in text
+    assert "20 values from" in text
+
+
+def test_show_log_and_rollback_tell_of_a_partial_version(cli, tmp_path):
+    path = tmp_path / "old.db"
+    path.write_bytes(gzip.decompress((KINDS / "0001.store.sqlite.gz").read_bytes()))
+    cli("upgrade", "--store", path)
+    assert "only part" not in cli("show", "causal", "--store", path).out
+    assert "(partial)" in cli("log", "causal", "--store", path).out
+    for command in "show", "rollback":
+        assert "holds only part of its run's data" in cli(command, "causal~1", "--store", path).out

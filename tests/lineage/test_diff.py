@@ -180,3 +180,20 @@ def test_machines_that_share_symbols_but_no_long_word_still_match():
     change = ps.diff(a, b)
     assert (change.kept, change.states) == ((0, 1, 2), (("added", (), (3,)),))
     assert [(t.kind, t.symbol) for t in change.transitions] == [("redirected", "c")]
+
+
+def test_a_diff_shows_labels_symbols_and_small_changes_as_they_are():
+    a, b = (
+        ps.Machine(["it's", "\n"], [[0, 0]], [[1 - p, p]], labels=["idle"]) for p in (5e-6, 4e-5)
+    )
+    assert ps.diff(a, b).tables()[1].rows[::-1] == [
+        ("reweighted", "0 (idle)", "it's", "0 (idle)", "0.999995 -> 0.99996"),
+        ("reweighted", "0 (idle)", "'\\n'", "0 (idle)", "5e-06 -> 4e-05"),
+    ]
+    a, b = (ps.Machine("ab", [[0, 0]], [[p, 1 - p]]) for p in (0.5, 0.500002))
+    assert "0.5000 (+2e-06)" in str(ps.diff(a, b))
+
+
+def test_a_name_that_runs_from_right_to_left_leaves_the_arrow_alone():
+    model = ps.Model(sources.even(), ref="\u05d0\u05d1:1")
+    assert str(ps.diff(model, model)).startswith("\u2068\u05d0\u05d1\u2069:1 -> \u2068")

@@ -99,3 +99,37 @@ def test_the_work_of_a_walk_grows_with_its_length_alone():
             return len(ticks)
 
     assert work(1_000) < 12 * work(100)
+
+
+def test_no_walk_takes_a_transition_of_probability_zero(store):
+    store.save("m", ps.Machine("ab", [[0, 1], [0, 1]], [[1, 0], [0.5, 0.5]]))
+    assert store.reachable("m", 0) == [0]
+    assert (store.follow("m", "ab"), store.follow("m", "ba")) == ([], [0])
+
+
+def test_no_walk_passes_the_end_of_a_trace(store):
+    cases = [["open", "work", "close"]] * 5 + [["open", "cancel"]] * 2
+    store.save("m", ps.learn(cases, "fixed", depth=1, traces=True))
+    (cancelled,) = store.follow("m", ["open", "cancel"])
+    assert store.reachable("m", "cancel") == [cancelled]
+    assert store.follow("m", ["open", "cancel", ps.END]) == store.follow("m", [])
+    assert store.follow("m", ["open", "cancel", ps.END, "open"]) == []
+    assert store.path("m", "^", "close").word == ("open", "work", "close")
+    assert store.path("m", "cancel", "open") is None
+    with pytest.raises(ps.PfsaError, match=r"no symbol 'opne'.*'open'"):
+        store.follow("m", ["opne"])
+
+
+def test_a_state_is_known_by_the_label_that_is_shown(store):
+    names = [f"a long name of activity {k}" for k in range(5)]
+    rng = np.random.default_rng(0)
+    run = ps.learn(rng.choice(names, 3_000), "fixed", depth=2)
+    store.save("m", ps.reduce(run.model, max_states=3))
+    machine = store.load("m").machine
+    assert machine.labels != machine.stored_labels
+    for state, label in zip(machine.state_ids, machine.labels, strict=True):
+        assert store.reachable("m", label) == store.reachable("m", state)
+        trace = store.trace("m", label)
+        assert (trace.state, trace.label) == (state, label)
+        for link in trace.ancestors[-2:]:
+            assert link.after_label == store.load(f"m:{link.number}").machine.label(link.after)

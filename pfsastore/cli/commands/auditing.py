@@ -23,16 +23,26 @@ NameOrAll = Annotated[
 
 
 def history(
-    page: TimePage, store: StoreOptions, name: NameOrAll = None, as_json: Json = False
+    name: NameOrAll = None,
+    *,
+    since: Annotated[str | None, Option(metavar="TIME", help="From this time on.")] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Up to this time.")] = None,
+    action: Annotated[
+        str | None, Option(metavar="TEXT", help="Only this action, such as save or alias.")
+    ] = None,
+    page: TimePage,
+    store: StoreOptions,
+    as_json: Json = False,
 ) -> None:
     """List who changed what, and when.
 
     Example:
       pfsastore history pump
       pfsastore history --newest-first --limit 20
+      pfsastore history --action alias --since 2026-03-01T00:00Z
     """
     with store.open() as opened:
-        found = opened.history(name, **vars(page))
+        found = opened.history(name, since=since, until=until, action=action, **vars(page))
     output.records(found, as_json, _event, "No event was found.")
 
 

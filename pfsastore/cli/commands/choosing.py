@@ -61,7 +61,8 @@ def _run_of(ref: str, store: StoreAt) -> tuple[Run, list[str]]:
         version = opened.version(ref, store.at)
         run = opened.load_run(version)
         saved = next(s for s in opened.runs(version.name) if s.first <= version.number <= s.last)
-    numbers = [saved.base] * (saved.base is not None) + [*range(saved.first, saved.last + 1)]
+    base = [] if saved.base is None else [saved.base]
+    numbers = [*base, *range(saved.first, saved.last + 1)]
     return run, [f"{version.name}:{number}" for number in numbers]
 
 

@@ -43,7 +43,7 @@ def demo(store: StoreOptions) -> None:
         finest = max(versions, key=lambda version: version.n_states)
         _reduction(versions, finest)
         _heading(f"3. See what the last merge did: pfsastore diff {name}~1 {name}")
-        print_diff(opened, opened.diff(versions[-2], result))
+        print_diff(opened.diff(versions[-2], result))
         _heading(f"4. Go back to before the merges: pfsastore rollback {finest.ref}")
         output.say(f"{rolled_back(opened.rollback(finest))[0]} Nothing was deleted.")
         usual = store.location == os.environ.get("PFSASTORE_URL", DEFAULT_STORE)

@@ -39,7 +39,12 @@ def rolled_back(done: Rollback) -> list[str]:
     else:
         moved = f"The head is now {head.ref} ({size}). It was {head.name}:{done.previous}."
     left = done.aliases_left.items()
-    return [moved, *(f"{head.name}@{alias} still means {head.name}:{n}." for alias, n in left)]
+    cautions = [head.caution] if head.caution else []
+    return [
+        moved,
+        *cautions,
+        *(f"{head.name}@{alias} still means {head.name}:{n}." for alias, n in left),
+    ]
 
 
 def alias(ref: Ref, alias: Alias, store: StoreAt, as_json: Json = False) -> None:

@@ -18,16 +18,16 @@ from pfsastore.cli.options.common import (
     TimePage,
 )
 from pfsastore.errors import OptionError
+from pfsastore.text import counted, probability, visible
 
 if TYPE_CHECKING:
     from pfsastore.automaton.machine import Machine
     from pfsastore.lineage.diff import Diff
     from pfsastore.model.model import Model
-    from pfsastore.store.store import Store
     from pfsastore.store.values import SavedRun, Version
 
-_SYMBOLS_SHOWN, _MOVES_SHOWN = 20, 4
-_LABELLED, _LISTED = 4, 12
+# What fits a line, or a small terminal, unless --all is given.
+_SYMBOLS_SHOWN, _MOVES_SHOWN, _ROWS_SHOWN = 20, 4, 15
 
 
 def list_(
@@ -43,36 +43,52 @@ def list_(
         str | None, Option(metavar="FIELDS", help="The order, as in 'states desc, name'.")
     ] = None,
     page: Page,
-    store: StoreOptions,
+    store: StoreAt,
     as_json: Json = False,
 ) -> None:
     """List the models, or the versions that pass a filter.
 
-    A filter compares name, version, states, symbols, entropy_rate, distance, method, op, author,
-    created, alias or tags.KEY, and may use like, in, and, or, not and brackets.
+    A filter compares name, version, states, symbols, depth, entropy_rate, cost, distance, method,
+    op, author, created, alias, tags.KEY or options.KEY, and may use like, in, and, or, not and
+    brackets. emits(WORD), prob(WORD) and max_prob(WORD) ask what the graphs say.
 
     Example:
       pfsastore list
       pfsastore list "states < 10 and tags.site = 'north'" --order-by states
-      pfsastore list "alias = 'prod'"
+      pfsastore list "emits('a', 'b') and max_prob('c') > 0.8"
+      pfsastore list "alias = 'prod'" --at 2026-03-01T09:00Z
     """
     with store.open() as opened:
         found = opened.search(
-            filter, all_versions=all_versions, archived=archived, order_by=order_by, **vars(page)
+            filter,
+            all_versions=all_versions,
+            archived=archived,
+            order_by=order_by,
+            at=store.at,
+            **vars(page),
         )
-    output.records(found, as_json, _listed, "No model was found.")
+    output.records(found, as_json, listed, "No model was found.")
 
 
-def _listed(version: Version) -> dict[str, Any]:
-    marks = ["archived"] * version.archived + [f"@{alias}" for alias in version.aliases]
+def listed(version: Version) -> dict[str, Any]:
+    marks: list[Any] = [*_marks(version, head=False), *([version.tags] if version.tags else [])]
     return {
         "ref": version.ref,
         "states": version.n_states,
         "entropy": version.entropy_rate,
         "method": version.method,
         "created": version.created,
-        "aliases and tags": marks + [version.tags] * bool(version.tags),
+        "aliases and tags": marks,
     }
+
+
+def _marks(version: Version, head: bool = True) -> list[str]:
+    held = {
+        "head": head and version.is_head,
+        "archived": version.archived,
+        "partial": version.partial,
+    }
+    return [mark for mark in held if held[mark]] + [f"@{alias}" for alias in version.aliases]
 
 
 def show(ref: Ref, store: StoreAt, everything: Everything = False, as_json: Json = False) -> None:
@@ -92,11 +108,17 @@ def show(ref: Ref, store: StoreAt, everything: Everything = False, as_json: Json
     if as_json:
         symbolizer = model.symbolizer and model.symbolizer.to_record()
         measures = {"complexity": machine.complexity, "alphabet": machine.alphabet}
-        output.print_json({**vars(version), **measures, "symbolizer": symbolizer, "states": states})
+        made_of = {"data": version.provenance.data, "bank": list(model.bank), "states": states}
+        output.print_json({**vars(version), **measures, "symbolizer": symbolizer, **made_of})
         return
     output.facts(_facts(version, model))
     rows = [
-        (state["id"], state["label"], state["share"], _moves(state["transitions"], everything))
+        (
+            state["id"],
+            visible(state["label"]),
+            state["share"],
+            _moves(state["transitions"], everything),
+        )
         for state in sorted(states, key=lambda state: -state["share"])
     ]
     output.first_rows(["state", "label", "share", "symbol:probability>target"], rows, everything)
@@ -106,21 +128,26 @@ def _facts(version: Version, model: Model) -> dict[str, Any]:
     from pfsastore.lineage.diff import described
 
     machine, origin = model.machine, version.provenance
-    data = origin.data_length and f"{origin.data_length:,} values"
+    marks = ", ".join(mark for mark in _marks(version) if not mark.startswith("@"))
     return {
-        "version": version.ref + " (head)" * version.is_head + " (archived)" * version.archived,
+        "version": f"{version.ref} ({marks})" if marks else version.ref,
+        "caution": version.caution,
         "parent": version.parent,
+        "origin": None if version.parent else origin.details.get("origin", {}).get("ref"),
         "step": f"{version.op}: {version.reason}",
         "states": version.n_states,
-        "symbols": output.first_items(machine.alphabet, _SYMBOLS_SHOWN),
+        "symbols": output.first_items(list(map(visible, machine.alphabet)), _SYMBOLS_SHOWN),
         "entropy rate": f"{version.entropy_rate:.4f} bits a symbol",
+        "cost": None if version.cost is None else f"{version.cost:+z.4f} bits a symbol",
         "complexity": f"{machine.complexity:.4f} bits",
         "distance": version.against and f"{output.cell(version.distance)} to the {version.against}",
         "mode": version.mode,
         "symbolizer": model.symbolizer and described(model.symbolizer),
+        "bank": counted(len(model.bank), "small machine") if model.bank else None,
         "method": origin.method,
         "options": {name: str(v) for name, v in origin.options.items() if v is not None},
-        "data": data and data + f" from {origin.source}" * bool(origin.source),
+        "data": "\n".join(map(str, origin.data)),
+        "measured on": "\n".join(map(str, origin.measured)),
         "saved": f"{output.cell(version.created)} by {version.author}",
         "aliases": version.aliases,
         "tags": version.tags,
@@ -130,25 +157,23 @@ def _facts(version: Version, model: Model) -> dict[str, Any]:
 
 
 def _states(machine: Machine) -> list[dict[str, Any]]:
-    ids, counts = machine.state_ids, machine.counts
+    ids = machine.state_ids
     states: list[dict[str, Any]] = [
         {"id": state, "label": label, "share": share, "transitions": []}
         for state, label, share in zip(ids, machine.labels, machine.stationary, strict=True)
     ]
-    for row, code in zip(*(machine.delta >= 0).nonzero(), strict=True):
-        transition = {
-            "symbol": machine.alphabet[code],
-            "target": ids[machine.delta[row, code]],
-            "probability": machine.morph[row, code],
-            "count": None if counts is None else counts[row, code],
-        }
-        states[row]["transitions"].append(transition)
+    for row, code, target, chance, count in machine.transitions():
+        transition = {"symbol": machine.alphabet[code], "target": ids[target]}
+        states[row]["transitions"].append(transition | {"probability": chance, "count": count})
     return states
 
 
 def _moves(transitions: list[dict[str, Any]], everything: bool) -> list[str]:
     likeliest = sorted(transitions, key=lambda t: -t["probability"])
-    moves = [f"{t['symbol']}:{t['probability']:.3g}>{t['target']}" for t in likeliest]
+    moves = [
+        f"{visible(t['symbol'])}:{probability(t['probability'], 3)}>{t['target']}"
+        for t in likeliest
+    ]
     return moves if everything else output.first_items(moves, _MOVES_SHOWN)
 
 
@@ -164,7 +189,8 @@ def log(
 ) -> None:
     """Print the steps from the root to a version.
 
-    Each has the size and entropy rate that it left, and a merge also has the distance d.
+    Each has the size and entropy rate that it left, and a merge or a run's last step also has
+    the distance d.
 
     Example:
       pfsastore log pump
@@ -178,10 +204,15 @@ def log(
         else:
             found = opened.log(ref, store.at, **vars(page))
     output.records(found, as_json, lambda v: logged(v, branches), "No version was found.")
+    if not as_json and any(version.partial for version in found):
+        output.tell(
+            "A version marked partial holds only part of its run's data, so it may predict far "
+            "worse than its entropy says."
+        )
 
 
 def logged(version: Version, with_parent: bool = False) -> dict[str, Any]:
-    marks = " ".join(["head"] * version.is_head + [f"@{alias}" for alias in version.aliases])
+    marks = " ".join(_marks(version))
     return {
         "version": version.number,
         **({"parent": version.parent} if with_parent else {}),
@@ -189,7 +220,7 @@ def logged(version: Version, with_parent: bool = False) -> dict[str, Any]:
         "states": version.n_states,
         "entropy": version.entropy_rate,
         "d": version.distance,
-        "reason": f"({marks}) " * bool(marks) + version.reason,
+        "reason": f"({marks}) {version.reason}" if marks else version.reason,
     }
 
 
@@ -206,16 +237,64 @@ def runs(name: Name, page: TimePage, store: StoreOptions, as_json: Json = False)
 
 def _saved(run: SavedRun) -> dict[str, Any]:
     origin = run.result.provenance
+    made = origin.method if origin.operation == "learn" else origin.operation
+    if origin.source and origin.operation not in ("reduce", "merge", "revert"):
+        made += f" on {origin.source}"
     return {
-        "versions": f"{run.first}" + f"-{run.last}" * (run.last > run.first),
+        "versions": f"{run.first}-{run.last}" if run.last > run.first else str(run.first),
         "base": run.base,
         "states": run.result.n_states,
         "saved": run.result.created,
-        "run": f"{origin.method if origin.operation == 'learn' else origin.operation}"
-        + f" on {origin.source}"
-        * (origin.operation not in ("reduce", "merge") and bool(origin.source))
-        + f": {run.stop_reason}",
+        "run": f"{made}: {run.stop_reason}",
     }
+
+
+def derived(
+    ref: Ref,
+    store: StoreAt,
+    archived: Annotated[bool, Option("--archived", help="Add the archived models.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the heads that descend from a version.
+
+    They may have any name: a model that continues from it, or was learnt --like it, counts.
+
+    Example:
+      pfsastore derived pump:7
+    """
+    with store.open() as opened:
+        found = opened.derived(ref, store.at, archived=archived)
+    output.records(found, as_json, listed, "No head descends from it.")
+
+
+def lineage(
+    store: StoreOptions,
+    name: Annotated[
+        str | None, Argument(metavar="NAME", help="A model's name. Without one, the whole store.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List each version with the one that it came from.
+
+    A root under one name is joined to its origin under another. The JSON is networkx's node-link
+    form.
+
+    Example:
+      pfsastore lineage
+      pfsastore lineage pump --json
+    """
+    with store.open() as opened:
+        graph = opened.lineage(name)
+    if as_json:
+        nodes = [{"id": node, **facts} for node, facts in graph.nodes.items()]
+        edges = [{"source": a, "target": b, **facts} for (a, b), facts in graph.edges.items()]
+        output.print_json({"directed": True, "multigraph": False, "nodes": nodes, "edges": edges})
+        return
+    sources = {child: graph.nodes[parent]["ref"] for parent, child in graph.edges}
+    rows = (
+        (v["ref"], sources.get(node), v["op"], v["n_states"]) for node, v in graph.nodes.items()
+    )
+    output.table(["ref", "from", "op", "states"], rows)
 
 
 def diff(
@@ -224,7 +303,8 @@ def diff(
     """Say what changed from one version to another.
 
     It gives the change in size and entropy rate, the distance d, which states became which, and
-    the transitions that changed most. Versions with no common root are matched by behaviour.
+    the transitions, members of the bank and anomaly limits that changed most. Versions
+    with no common ancestor are matched by behaviour.
 
     Example:
       pfsastore diff pump:3 pump
@@ -232,42 +312,15 @@ def diff(
     """
     with store.open() as opened:
         change = opened.diff(a, b, store.at)
-        if as_json:
-            output.print_json(change)
-        else:
-            print_diff(opened, change, everything)
+    if as_json:
+        output.print_json(change)
+    else:
+        print_diff(change, everything)
 
 
-def print_diff(store: Store, change: Diff, everything: bool = False) -> None:
-    old, new = (store.load(ref).machine for ref in change.refs)
-    old_labels, new_labels = (dict(zip(m.state_ids, m.labels, strict=True)) for m in (old, new))
+def print_diff(change: Diff, everything: bool = False) -> None:
     output.facts({"versions": " -> ".join(map(str, change.refs)), **change.summary()})
-    states = [
-        (kind, _named(before, old_labels, everything), _named(after, new_labels, everything))
-        for kind, before, after in change.states
-    ]
-    output.first_rows(["states", "before", "after"], states, everything)
-    transitions = [
-        (
-            t.kind,
-            _arrow(t.source_before, t.source_after),
-            str(t.symbol),
-            _arrow(t.target_before, t.target_after),
-            _arrow(t.probability_before, t.probability_after),
-        )
-        for t in change.transitions
-    ]
-    headers = ["transitions", "source", "symbol", "target", "probability"]
-    output.first_rows(headers, transitions, everything)
-
-
-def _named(states: tuple[int, ...], labels: dict[int, str], everything: bool) -> list[str]:
-    if everything or len(states) <= _LABELLED:
-        return [f"{state} ({labels[state]})" for state in states]
-    return output.first_items(states, _LISTED)
-
-
-def _arrow(before: float | None, after: float | None) -> str:
-    if before == after:
-        return output.cell(before)
-    return " -> ".join("none" if value is None else output.cell(value) for value in (before, after))
+    for headers, rows, total in change.tables(None if everything else _ROWS_SHOWN):
+        output.first_rows(headers, rows, everything=True)
+        if len(rows) < total:
+            output.say(f"... and {total - len(rows):,} more, which --all prints.")

@@ -14,7 +14,7 @@ from pfsastore.store.values import UnknownRefError
 
 _REF = re.compile(r"([^:@~^]+)(?::([0-9]{1,9})|@([^:@~^]+))?((?:[~^][0-9]{0,9}){0,20})")
 _FORMS = "A ref is a name, name:7, name@alias, name~2 (steps back) or name^1 (saves back)."
-_SUGGESTIONS = 5_000
+_SUGGESTIONS = 5_000  # names to compare with a misspelt one, in a tenth of a second
 
 _MODEL = select(models.c.id, models.c.head, models.c.last_number).where(
     models.c.name == bindparam("name")
@@ -70,6 +70,8 @@ class Ref(NamedTuple):
     number: int | None
     alias: str | None
     moves: str
+    digest: str | None = None
+    """That of the version or loaded model that stands for the ref."""
 
     @classmethod
     def of(cls, ref: Any) -> "Ref":
@@ -79,7 +81,13 @@ class Ref(NamedTuple):
         if not found:
             raise UnknownRefError(f"{written!r} is not a ref.", _FORMS)
         name, number, alias, moves = found.groups()
-        return cls(name, None if number is None else int(number), alias, moves)
+        return cls(
+            name,
+            None if number is None else int(number),
+            alias,
+            moves,
+            getattr(ref, "digest", None),
+        )
 
 
 def model_of(session: Session, name: str) -> tuple[int, int | None, int]:
@@ -111,6 +119,11 @@ def resolve(session: Session, ref: Ref, at: str | None = None) -> Place:
         raise UnknownRefError(
             f"{ref.name!r} has no version {number}{gone}.", f"Its last is {last}."
         )
+    if ref.digest not in (None, place.digest):
+        raise UnknownRefError(
+            f"This store's {place.ref} is another model: its digest differs.",
+            "`copy` brings a history from another store. A ref as text means this store's own.",
+        )
     for mark, count in re.findall(r"([~^])([0-9]*)", ref.moves):
         place = _moved(session, place, mark, int(count or 1))
     return place
@@ -121,10 +134,17 @@ def find(session: Session, name: str, model: int, number: int) -> Place | None:
     return None if row is None else Place(name, model, number, *row)
 
 
+def find_exactly(session: Session, ref: Ref) -> Place | None:
+    """The version with this name, number and digest, if the store holds it."""
+    model, *_ = session.first(_MODEL, name=ref.name) or (None,)
+    place = None if None in (model, ref.number) else find(session, ref.name, model, ref.number or 0)
+    return place if place and place.digest == ref.digest else None
+
+
 def line(session: Session, model: int, number: int) -> list[int]:
     """The numbers of the versions from the root to this one."""
-    stretches = session.rows(_LINE, model=model, number=number)
-    return [n for first, last in stretches for n in range(first, last + 1)]
+    spans = session.rows(_LINE, model=model, number=number)
+    return [n for first, last in spans for n in range(first, last + 1)]
 
 
 def _number_then(then: events.Registry, ref: Ref, at: str) -> int:

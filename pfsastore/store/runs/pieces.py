@@ -14,7 +14,7 @@ from pfsastore.store.db.session import Session
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
 from pfsastore.store.runs.records import as_provenance
-from pfsastore.store.values import UnknownRefError, Version
+from pfsastore.store.values import Version
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model
@@ -94,8 +94,4 @@ def origin_of(session: Session, made: Provenance) -> Place | None:
     origin = made.details.get("origin")
     if origin is None:
         return None
-    try:
-        place = refs.resolve(session, Ref.of(origin["ref"]))
-    except UnknownRefError:
-        return None
-    return place if place.digest == origin["digest"] else None
+    return refs.find_exactly(session, Ref.of(origin["ref"])._replace(digest=origin["digest"]))
