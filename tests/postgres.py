@@ -32,35 +32,27 @@ class Server:
         self.folder = Path(tempfile.mkdtemp(prefix="pfsastore-postgres-"))
         self.durable, self._names = durable, itertools.count()
         # PostgreSQL refuses to run as root.
-        self._as = {"user": "nobody", "cwd": self.folder} if os.geteuid() == 0 else {}
+        self.user = {"user": "nobody", "cwd": self.folder} if os.geteuid() == 0 else {}
         (self.folder / "password").write_text(PASSWORD)
-        if self._as:
+        if self.user:
             shutil.chown(self.folder, "nobody")
             shutil.chown(self.folder / "password", "nobody")
         options = ["-U", "tester", "-A", "password", "-E", "UTF8", "--no-locale", "--no-sync"]
         files = ["-D", self.folder / "data", "--pwfile", self.folder / "password"]
         initdb = [binaries() / "initdb", *options, *files]
-        subprocess.run(initdb, check=True, capture_output=True, **self._as)
+        subprocess.run(initdb, check=True, capture_output=True, **self.user)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.start()
 
     def start(self):
-        import psycopg
-
         settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", f"port={self.port}"]
         settings += [] if self.durable else ["fsync=off"]
         command = [binaries() / "postgres", "-D", self.folder / "data"]
         command += [part for setting in settings for part in ("-c", setting)]
         with (self.folder / "log").open("ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._as)
-        deadline = time.monotonic() + 60
-        while self.process.poll() is None and time.monotonic() < deadline:
-            try:
-                return self.execute("SELECT 1")
-            except psycopg.OperationalError:
-                time.sleep(0.05)
-        raise RuntimeError(f"PostgreSQL did not start:\n{(self.folder / 'log').read_text()}")
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self.user)
+        wait_for(self.process, lambda: self.execute("SELECT 1"), self.folder / "log")
 
     def stop(self):
         """Stop at once, with no checkpoint, as in a crash."""
@@ -89,6 +81,55 @@ class Server:
         self.execute(f"DROP DATABASE {url.rsplit('/', 1)[1]} WITH (FORCE)")
 
 
+class Bouncer:
+    """PgBouncer in transaction mode, with one connection to a database that all clients share."""
+
+    def __init__(self, server, url):
+        import psycopg
+
+        folder = Path(tempfile.mkdtemp(dir=server.folder))
+        (folder / "users").write_text(f'"tester" "{PASSWORD}"\n')
+        (folder / "ini").write_text(
+            f"[databases]\nshared = host=127.0.0.1 port={server.port} "
+            f"dbname={url.rsplit('/', 1)[1]}\n"
+            f"[pgbouncer]\nunix_socket_dir = {folder}\nlisten_port = 6432\nauth_type = plain\n"
+            f"auth_file = {folder / 'users'}\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        if server.user:
+            shutil.chown(folder, "nobody")
+        self.url = f"postgresql://tester:{PASSWORD}@/shared?host={folder}&port=6432"
+        with (folder / "log").open("ab") as log:
+            command = [pgbouncer(), folder / "ini"]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **server.user)
+        wait_for(self.process, lambda: psycopg.connect(self.url).close(), folder / "log")
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+def wait_for(process, connect, log):
+    import psycopg
+
+    deadline = time.monotonic() + 60
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            return connect()
+        except psycopg.OperationalError:
+            time.sleep(0.05)
+    process.kill()
+    raise RuntimeError(f"{process.args[0]} did not start:\n{log.read_text()}")
+
+
+def lacking(what):
+    required = os.environ.get("PFSASTORE_REQUIRE_POSTGRES") == "1"
+    (pytest.fail if required else pytest.skip)(f"{what} is not installed")
+
+
 @cache
 def shared_server():
     server = Server()
@@ -101,13 +142,9 @@ def postgres_server():
     try:
         import psycopg  # noqa: F401
     except ImportError:
-        missing = "psycopg is not installed"
-    else:
-        missing = None if binaries() else "PostgreSQL's programs are not installed"
-    if missing:
-        (pytest.fail if os.environ.get("PFSASTORE_REQUIRE_POSTGRES") == "1" else pytest.skip)(
-            missing
-        )
+        lacking("psycopg")
+    if not binaries():
+        lacking("PostgreSQL")
     return shared_server()
 
 

@@ -5,8 +5,8 @@ must be true. No machine is built: a sum over the live rows changes only where a
 so each rule is checked for all steps at once, at the cost of sorting the rows.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ PRUNED = -1
 _IDS = 2**31  # ids and nodes are stored as 32-bit integers
 _ROUNDING = 1.01 * TOLERANCE  # what a machine allows, and the rounding of a running sum
 _RATE_ROUNDING = 1e-6  # bits; a learner adds up its entropy rates step by step
+_RATE_NOISE = 1e-10  # above that rounding in practice, and below the effect of one changed count
 # This release's stationary vector is inexact for nearly closed chains, and so are its rates.
 _INEXACT_RELEASE = "0.1.0"
 
@@ -63,16 +64,43 @@ def judge(ledger: Ledger, claims: Claims, release: str) -> Fault | None:
     rows = _Rows(ledger, len(claims.ops))
     fault = rows.fault() or _earliest(*_StepRules(rows, claims).faults(), *_measures(rows, claims))
     last = len(claims.ops) - 1
-    if fault is None and release != _INEXACT_RELEASE and not rows.counted[last]:
-        # Without counts a rate takes a linear solve, which is worth it only for the result.
-        if abs(ledger.machine_at(last).entropy_rate - claims.entropy_rates[last]) > _RATE_ROUNDING:
-            return Fault([last], "its entropy rate is wrong")
-    return fault
+    if fault or rows.counted[last] or release == _INEXACT_RELEASE:
+        return fault
+    # Without counts a rate takes a linear solve, which is worth it only for the result.
+    error = abs(ledger.machine_at(last).entropy_rate - claims.entropy_rates[last])
+    return Fault([last], "its entropy rate is wrong") if error > _RATE_ROUNDING else None
 
 
-def judge_machines(ledger: Ledger, n_steps: int) -> Fault | None:
-    """The steps whose rows are no valid machine, whatever the steps say."""
-    return _Rows(ledger, n_steps).fault()
+def judge_step(ledger: Ledger, step: int) -> Fault | None:
+    """Why the rows that are alive at one step are no machine."""
+    return _Rows(_between(ledger, step, step), 1).fault()
+
+
+def locate(ledger: Ledger, entropy_rates: Floats) -> Fault | None:
+    """In a run that is known to be altered: the steps whose machines show it.
+
+    `entropy_rates` has each step's recorded rate, or NaN where that is lost.
+    """
+    rows = _Rows(_between(ledger, 0, len(entropy_rates) - 1), len(entropy_rates))
+    return rows.fault() or _at_steps(
+        rows.counted & (np.abs(rows.entropy_rates() - entropy_rates) > _RATE_NOISE),
+        "its counts do not give its entropy rate",
+    )
+
+
+def _between(ledger: Ledger, start: int, stop: int) -> Ledger:
+    """The rows that are alive at some step from `start` through `stop`, with steps from 0."""
+    parts: list[Any] = []
+    for rows in ledger.states, ledger.transitions:
+        first, last = np.maximum(rows.first, start) - start, np.minimum(rows.last, stop) - start
+        kept = np.flatnonzero(first <= last)
+        columns = rows._replace(first=first, last=last)
+        parts.append(
+            rows._make(
+                c[kept] if isinstance(c, np.ndarray) else [c[i] for i in kept] for c in columns
+            )
+        )
+    return Ledger(ledger.alphabet, *parts)
 
 
 def _earliest(*faults: Fault | None) -> Fault | None:
@@ -120,26 +148,31 @@ class _Rows:
         """A key and a step as one number, ordered by key and then by step."""
         return keys * (self.n_steps + 1) + steps
 
-    def during(
-        self, bad: Array, first: Ints, last: Ints, say: Callable[[int], str]
-    ) -> Fault | None:
-        """A fault in the steps `first` to `last` of each bad row. `say` describes one row."""
-        rows = np.flatnonzero(bad)
-        if not len(rows):
+    def during(self, bad: Array, first: Ints, last: Ints, ids: Ints, problem: str) -> Fault | None:
+        """A fault in the steps `first` to `last` of each bad row. It names the first's state."""
+        if not bad.any():
             return None
-        first = np.clip(first[rows], 0, self.n_steps - 1)
-        last = np.clip(last[rows], first, self.n_steps - 1)
-        return _at_steps(self.alive(first, last) > 0, say(int(rows[first.argmin()])))
+        first = np.clip(first[bad], 0, self.n_steps - 1)
+        last = np.clip(last[bad], first, self.n_steps - 1)
+        state = ids[bad][first == first.min()].min()
+        return _at_steps(self.alive(first, last) > 0, problem.format(state))
+
+    def entropy_rates(self) -> Floats:
+        """Of each step that has counts, once there is no `fault`."""
+        first, last = self.edges.first, self.edges.last
+        counts = np.maximum(self.edges.counts, 0).astype(np.float64)
+        bits = -counts * np.log2(self.shares, out=np.zeros(len(counts)), where=counts > 0)
+        return self.alive(first, last, bits) / np.maximum(self.alive(first, last, counts), 1)
 
     def _of_states(self, bad: Array, problem: str) -> Fault | None:
-        ids, first, last = self.states.ids, self.states.first, self.states.last
-        return self.during(bad, first, last, lambda row: f"state {ids[row]} {problem}")
+        states = self.states
+        return self.during(bad, states.first, states.last, states.ids, "state {} " + problem)
 
     def _of_edges(self, bad: Array, problem: str, since: Ints | None = None) -> Fault | None:
-        def say(row: int) -> str:
-            return f"a transition of state {self.edges.sources[row]} {problem}"
-
-        return self.during(bad, self.edges.first if since is None else since, self.edges.last, say)
+        first, problem = self.edges.first if since is None else since, "state {} " + problem
+        return self.during(
+            bad, first, self.edges.last, self.edges.sources, "a transition of " + problem
+        )
 
     def _ranges(self) -> Iterator[Fault | None]:
         """What the other rules rely on."""
@@ -212,16 +245,21 @@ class _Rows:
             return np.cumsum(change)
 
         rows, steps = np.divmod(periods, self.n_steps + 1)
-        yield self.during(
-            ~(np.abs(summed(edges.probabilities, -1)) <= _ROUNDING) & (rows >= 0),
-            steps,
-            np.roll(steps, -1) - 1,
-            lambda i: f"the probabilities of state {states.ids[rows[i]]} do not sum to one",
-        )
-        totals = summed(edges.counts, 0)[opens[: len(edges.counts)]]
-        self.shares = np.maximum(edges.counts, 0) / np.maximum(totals, 1)
+
+        def of_periods(bad: Array, problem: str) -> Fault | None:
+            last, problem = np.roll(steps, -1) - 1, "the probabilities of state {} " + problem
+            return self.during(bad & (rows >= 0), steps, last, states.ids[rows], problem)
+
+        excess = summed(edges.probabilities, -1)
+        yield of_periods(~(np.abs(excess) <= _ROUNDING), "do not sum to one")
+        totals, begun = summed(edges.counts, 0), opens[: len(edges.counts)]
+        self.shares = np.maximum(edges.counts, 0) / np.maximum(totals[begun], 1)
         differs = (np.abs(self.shares - edges.probabilities) > _ROUNDING) & (edges.counts >= 0)
-        yield self._of_edges(differs, "has a probability that is not its share of the counts")
+        # A share is known to be wrong from when it begins until its state's total changes.
+        same_total, found = np.cumsum(np.diff(totals, prepend=0) != 0), np.full(len(periods), -1)
+        found[begun[differs]] = same_total[begun[differs]]
+        wrong = (np.maximum.accumulate(found) == same_total) & (summed(differs.astype(int), 0) > 0)
+        yield of_periods(wrong, "are not its shares of the counts")
 
 
 class _Spans(NamedTuple):
@@ -235,12 +273,7 @@ class _Spans(NamedTuple):
 
 def _measures(rows: _Rows, claims: Claims) -> Iterator[Fault | None]:
     yield _at_steps(rows.sizes != claims.n_states, "its number of states is wrong")
-    edges = rows.edges
-    counts = np.maximum(edges.counts, 0).astype(np.float64)
-    bits = -counts * np.log2(rows.shares, out=np.zeros(len(counts)), where=counts > 0)
-    total = rows.alive(edges.first, edges.last, counts)
-    rates = rows.alive(edges.first, edges.last, bits) / np.maximum(total, 1)
-    wrong = rows.counted & ~(np.abs(rates - claims.entropy_rates) <= _RATE_ROUNDING)
+    wrong = rows.counted & (np.abs(rows.entropy_rates() - claims.entropy_rates) > _RATE_ROUNDING)
     yield _at_steps(wrong, "its entropy rate is wrong")
 
 
@@ -261,7 +294,7 @@ class _StepRules:
         yield fault and Fault(fault.steps[:1], fault.message)
 
     def _blame(self, bad: Array, steps: Ints, states: Ints, problem: str) -> Fault | None:
-        return self.rows.during(bad, steps, steps, lambda i: problem.format(states[i]))
+        return self.rows.during(bad, steps, steps, states, problem)
 
     def _classes(self) -> Iterator[Fault | None]:
         """A step ends and begins just the states that its classes name."""

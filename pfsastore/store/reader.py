@@ -126,7 +126,8 @@ class Reader:
         found = (
             self.search(all_versions=True, archived=True) if name is None else self.versions(name)
         )
-        return ancestry.graph(found, by_ref=name is None)
+        with self._database.diagnosing({version.name for version in found}):
+            return ancestry.graph(found, by_ref=name is None)
 
     def derived(self, ref: Any, at: When = None, *, archived: bool = False) -> list[Version]:
         """The heads, under any name, that descend from `ref` or from a model learnt like it.
@@ -143,9 +144,11 @@ class Reader:
 
         with self._at(a, at) as (session, start):
             end = refs.resolve(session, Ref.of(b), stamp_of(at))
+            session.names.add(end.name)
             models = loading.load(session, start), loading.load(session, end)
             path = ancestry.path(session, start, end)
-        return diff(*models, path=path)
+        with self._database.diagnosing(session.names):
+            return diff(*models, path=path)
 
     def trace(self, ref: Any, state: int | str, at: When = None) -> Trace:
         """Where a state came from and what became of it.
@@ -326,12 +329,14 @@ class Reader:
     def _at(self, ref: Any, at: When) -> Iterator[tuple[Session, Place]]:
         parsed, stamp = Ref.of(ref), stamp_of(at)
         with self._database.reading() as session:
+            session.names.add(parsed.name)
             yield session, refs.resolve(session, parsed, stamp)
 
     @contextmanager
     def _of(self, name: str) -> Iterator[tuple[Session, int]]:
         with self._database.reading() as session:
-            yield session, refs.model_of(session, Ref.of(name).name)[0]
+            session.names.add(name := Ref.of(name).name)
+            yield session, refs.model_of(session, name)[0]
 
 
 def stamp_of(at: When) -> str | None:

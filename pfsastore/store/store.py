@@ -48,7 +48,8 @@ class Store(Reader):
     ) -> None:
         address = where if isinstance(where, Address) else Address.of(where)
         self.author = fields.word("The author", _user() if author is None else author)
-        self._database = Database(address, read_only, limits.real("timeout", timeout, 0, 86_400))
+        timeout = limits.real("timeout", timeout, 0, 86_400)
+        self._database = Database(address, read_only, timeout, _first_problem)
 
     @property
     def url(self) -> str:
@@ -196,9 +197,28 @@ class Store(Reader):
         with Store(target) as other:
             return self.copy(name, other, confirm_purge=confirm_purge)
 
+    def backup(self, target: Store | Where, *, confirm_purge: bool = False) -> list[Copied]:
+        """Copy every name to `target`, a store or its address, as they all were at one moment.
+
+        Others can go on writing here. The target takes all of it or nothing, and a repeat adds only
+        what is new. A purge that would delete versions there needs `confirm_purge`.
+        """
+        from pfsastore.store.audit import transfer
+
+        if isinstance(target, Store):
+            return transfer.backup(self._database, target._database, target.author, confirm_purge)
+        with Store(target) as other:
+            return self.backup(other, confirm_purge=confirm_purge)
+
     def upgrade(self) -> tuple[str | None, str]:
         """Bring the schema up to date, or create it. Returns the formats before and after."""
-        return self._database.upgrade()
+        from pfsastore.store.runs import measures
+
+        before, after = self._database.upgrade()
+        if before not in (None, after):
+            with self._database.writing() as session:
+                measures.fill(session)
+        return before, after
 
     def close(self) -> None:
         self._database.close()
@@ -250,6 +270,12 @@ def open(
     is how many seconds to wait for another writer.
     """
     return Store(where, read_only=read_only, author=author, timeout=timeout)
+
+
+def _first_problem(database: Database, names: set[str]) -> object:
+    from pfsastore.store.audit import verification
+
+    return verification.first_problem(database, names)
 
 
 def _user() -> str:

@@ -23,6 +23,10 @@ class ConflictError(StoreError):
     """The name has changed in a way that this change would undo. Nothing was stored."""
 
 
+class DamagedError(StoreError):
+    """Stored rows are not what the store wrote. The message says where."""
+
+
 class FilterError(StoreError):
     """A filter or an ordering cannot be read. `position` counts characters from 0."""
 
@@ -197,7 +201,12 @@ class Problem(Value):
     name: str | None
     number: int | None
     message: str
+    versions: tuple[int, ...] = ()
+    """All the versions of that run that are bad or missing."""
 
     def __str__(self) -> str:
         where = self.name if self.number is None else f"{self.name}:{self.number}"
-        return f"{where}: {self.message}" if where else self.message
+        line = f"{where}: {self.message}" if where else self.message
+        if len(self.versions) > 1:
+            line += f" ({len(self.versions):,} versions are bad, the last {self.versions[-1]})"
+        return line

@@ -252,3 +252,86 @@ def test_storm_opens_prism_and_finds_the_same_symbol_rates(tmp_path, machine):
 def test_scipy_opens_the_sparse_chain(tmp_path):
     matrix = sparse.load_npz(*ps.export(sources.example1(), tmp_path / "chain", "sparse"))
     assert_array_equal(matrix.toarray(), [[0.4, 0.3, 0.3], [1, 0, 0], [1, 0, 0]])
+
+
+def test_a_run_with_one_state_s_counts_scaled_is_refused():
+    document = json.loads(documents.to_text(documents.to_document(some_runs(0)[0])))
+    edges = document["run"]["transitions"]
+    for state in set(edges["source"]) - set(document["machine"]["states"]["id"]):
+        scaled = [
+            n * 3 if q == state else n for q, n in zip(edges["source"], edges["count"], strict=True)
+        ]
+        run = document["run"] | {"transitions": edges | {"count": scaled}}
+        with pytest.raises(ps.PfsaError, match=r"do not add up|entropy rate"):
+            documents.from_document(document | {"run": run})
+
+
+@pytest.mark.parametrize("scope", ['for="edge"', 'for="all"', ""])
+def test_graphml_defaults_fill_what_an_edge_lacks(tmp_path, scope):
+    (tmp_path / "x.graphml").write_text(f"""
+        <graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+        <key id="s" for="edge" attr.name="symbol" attr.type="string"><default>1</default></key>
+        <key id="p" {scope} attr.name="probability" attr.type="double"><default>0.5</default></key>
+        <key id="l" for="node" attr.name="label" attr.type="string"><default>odd</default></key>
+        <graph edgedefault="directed">
+        <node id="A"><data key="l">even</data></node><node id="B"/>
+        <edge source="A" target="A"><data key="s">0</data></edge>
+        <edge source="A" target="B"/>
+        <edge source="B" target="A"><data key="p">1</data></edge>
+        </graph></graphml>""")
+    machine = ps.import_file(tmp_path / "x.graphml").machine
+    assert machine == ps.Machine("01", sources.even().delta, sources.even().morph)
+    assert machine.labels == ("even", "odd")
+
+
+def test_a_diagram_that_mermaid_would_reject_is_refused(tmp_path):
+    def ring(n, label):
+        delta = (np.arange(n)[:, None] + 1) % n
+        return ps.Machine("a", delta, np.ones((n, 1)), labels=[f"{label}{i}" for i in range(n)])
+
+    assert len(ps.export(ring(500, "q"), tmp_path / "x.mmd")[0].read_text()) <= 50_000
+    for machine in ring(501, "q"), ring(400, "long" * 30):
+        with pytest.raises(ps.errors.LimitError, match="Mermaid draws at most"):
+            ps.export(machine, tmp_path / "y.mmd")
+    assert not (tmp_path / "y.mmd").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",dry,wet\ndry,50,10\nwet,12,30\n",
+        "\ufefffrom;wet;dry\r\nwet;30;12\r\ndry;10.0;50\r\n;;\r\n",
+        '"wet"\t"dry"\n"dry"\t10\t50\n"wet"\t30\t12\n',
+        "today, dry, wet, All\ndry, 50, 10, 60\nwet, 12, 30, 42\nAll, 62, 40, 102\n",
+    ],
+)
+def test_a_matrix_of_counts_is_a_chain(tmp_path, text):
+    (tmp_path / "x.csv").write_text(text, "utf-8", newline="")
+    model = ps.import_file(tmp_path / "x.csv")
+    assert model.machine.alphabet == model.machine.labels == ("dry", "wet")
+    assert model.machine.counts.tolist() == [[50, 10], [12, 30]]
+    assert_allclose(model.forecast(["dry", "wet"])[0], [12 / 42, 30 / 42], atol=0.01)
+
+
+def test_a_matrix_may_hold_probabilities_and_numbered_states(tmp_path):
+    (tmp_path / "x.csv").write_text(",10,2\n10,,1\n2,0.25,0.75\n")
+    expected = ps.Machine([2, 10], [[0, 1], [0, -1]], [[0.75, 0.25], [1, 0]])
+    assert ps.import_file(tmp_path / "x.csv").machine == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "same states"),
+        ("time,value\n1,2\n3,4\n5,6\n", "same states"),
+        (",a,b\na,1,2\nc,3,4\n", "same states"),
+        (",a,a\na,1,2\na,3,4\n", "same states"),
+        (",a,b\na,1,-2\nb,3,4\n", "From 'a' to 'b' it has '-2'"),
+        (",a,b\na,1,2\nb,0,0\n", "'b' has no moves"),
+        (",a,b\na,0.5,0.5\nb,0.3,0.6\n", "'b' sums to 0.9"),
+    ],
+)
+def test_a_table_that_is_no_matrix_names_its_cause(tmp_path, text, cause):
+    (tmp_path / "x.csv").write_text(text)
+    with pytest.raises(ps.PfsaError, match=cause):
+        ps.import_file(tmp_path / "x.csv")

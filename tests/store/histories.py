@@ -1,9 +1,29 @@
 """Stores with something of everything in them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import pfsastore as ps
 from tests import sources
+
+
+def member(seed):
+    signal = np.random.default_rng(seed).normal(size=200)
+    return ps.learn(signal, "fixed", depth=1, symbolizer=ps.Quantile(2)).model
+
+
+def with_bank(run, bank):
+    return ps.Run(replace(run.model, bank=bank), run.steps, run.ledger, run.stop_reason, run.base)
+
+
+def small_history(store, run):
+    """One name with rows in every table."""
+    bank = {"first": member(0), "second": member(1)}
+    store.save("m", with_bank(run, bank), tags={"auc": 1}, note="x", key="k")
+    store.alias("m:2", "prod")
+    store.save("m", ps.reduce(store.load("m:4"), max_states=2))
+    store.save("m", sources.even())
 
 
 def populate(store):
@@ -26,6 +46,8 @@ def populate(store):
     store.save("letters", ps.split(store.load("letters"), "a", rng.choice(list("ab"), 900)))
     signal = sources.logistic_signal(3_000)
     store.save("signal", ps.learn(signal, method="tree", max_depth=2, symbolizer=ps.Quantile(3)))
+    store.save("banked", with_bank(run, {"first": member(0), "second": member(1)}))
+    store.save("banked", ps.reduce(store.load("banked:3"), max_states=2))
     cases = sources.random_traces_machine(rng, 3, 3).sample(200)
     store.save("cases", ps.learn(cases, method="fixed", depth=1, traces=True))
     switch = ps.Machine(

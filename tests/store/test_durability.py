@@ -153,14 +153,14 @@ def test_a_lock_that_is_held_too_long_is_named(store, url, coin):
         assert impatient.save("m", coin).number == 2
 
 
-def test_sqlite_keeps_its_journal_and_full_sync(tmp_path, coin):
+def test_sqlite_keeps_its_journal_and_syncs_its_folder(tmp_path, coin):
     with ps.open(tmp_path / "models.db") as store:
         store.save("m", coin)
         with store._database.reading() as session:
             names = "journal_mode", "synchronous", "foreign_keys"
             assert [session.cursor.execute(f"PRAGMA {n}").fetchone()[0] for n in names] == [
                 "delete",
-                2,
+                3,
                 1,
             ]
     assert [path.name for path in tmp_path.iterdir()] == ["models.db"]

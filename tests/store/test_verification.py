@@ -1,57 +1,14 @@
 import json
 import random
-from contextlib import contextmanager
+import re
 
 import pytest
 
 import pfsastore as ps
 from pfsastore.lineage.ledger import Ledger
 from pfsastore.store.db import schema
-from tests.store.histories import populate
-from tests.store.plain_sql import connect, sql
-
-
-def small_history(store, run):
-    store.save("m", run, tags={"auc": 1}, note="x", key="k")
-    store.alias("m:2", "prod")
-    store.save("m", ps.reduce(store.load("m:4"), max_states=2))
-
-
-@contextmanager
-def restored(connection, table):
-    connection.execute(f"CREATE TEMPORARY TABLE kept AS SELECT * FROM {table}")
-    yield
-    connection.execute(f"DELETE FROM {table}")
-    connection.execute(f"INSERT INTO {table} SELECT * FROM kept")
-    connection.execute("DROP TABLE kept")
-
-
-def edits(column):
-    name = column.name
-    return {
-        int: f"{name} = COALESCE({name}, 0) + 50",
-        float: f"{name} = COALESCE({name}, 0) + 1e-12",
-        bool: f"{name} = NOT {name}",
-        str: f"{name} = COALESCE({name}, '') || ' '",
-    }[column.type.python_type]
-
-
-def test_any_edited_cell_or_missing_row_is_reported(store, url, run):
-    small_history(store, run)
-    with connect(url) as connection:
-        for table in schema.metadata.sorted_tables:
-            key = ", ".join(table.primary_key.columns.keys())
-            rows = connection.execute(f"SELECT {key} FROM {table} ORDER BY {key}").fetchall()
-            changes = [
-                (f"UPDATE {table} SET {edits(c)}", rows[i * 7 % len(rows)])
-                for i, c in enumerate(table.c)
-            ]
-            changes += [(f"DELETE FROM {table}", row) for row in {rows[0], rows[-1]}]
-            for change, row in changes:
-                with restored(connection, table):
-                    connection.execute(f"{change} WHERE ({key}) = ({', '.join(map(repr, row))})")
-                    assert store.verify(), (change, row)
-    assert store.verify() == []
+from tests.store.histories import populate, small_history
+from tests.store.plain_sql import sql
 
 
 def test_the_first_bad_version_is_named(store, url, run):
@@ -61,22 +18,9 @@ def test_the_first_bad_version_is_named(store, url, run):
         "UPDATE pfsa_transitions SET count = count + 1 WHERE first_step IN (3, 5) AND run_id = 1",
     )
     assert [(p.name, p.number) for p in store.verify()] == [("m", 4)]
+    assert {4, 6} <= set(store.verify()[0].versions)
     sql(url, "INSERT INTO pfsa_classes VALUES (1, 1, 999, 0)")
     assert str(store.verify("m")[0]).startswith("m:2: ")
-
-
-def test_values_of_the_wrong_type_are_reported(tmp_path, run):
-    url = str(tmp_path / "models.db")
-    with ps.open(url) as store, connect(url) as connection:
-        small_history(store, run)
-        for table in schema.metadata.sorted_tables:
-            for column in schema.content(table):
-                with restored(connection, table):
-                    connection.execute(f"UPDATE OR IGNORE {table} SET {column.name} = x'00'")
-                    assert store.verify(), column
-        connection.execute("DELETE FROM pfsa_transitions")
-        with pytest.raises(ps.PfsaError, match="verify"):
-            store.load("m")
 
 
 def test_a_rewritten_history_is_found_only_with_a_digest_kept_elsewhere(store, url, run, coin):
@@ -102,7 +46,7 @@ def forged(run, steps=None, **columns):
     return ps.Run(run.model, changed, Ledger(run.ledger.alphabet, run.ledger.states, rows))
 
 
-def test_wrong_mathematics_is_found_under_sound_digests(run):
+def test_verify_and_import_find_the_same_wrong_mathematics(run, tmp_path):
     ((coarse, fine),) = run.steps[2].classes.items()
     node = run.ledger.states.nodes[0]
     for says, wrong in {
@@ -119,6 +63,9 @@ def test_wrong_mathematics_is_found_under_sound_digests(run):
             (problem,) = store.verify()
             assert problem.number == 3
             assert says in problem.message
+        ps.export(wrong, tmp_path / "run.json", overwrite=True)
+        with pytest.raises(ps.PfsaError, match=f"at step 2, {re.escape(problem.message)}"):
+            ps.import_file(tmp_path / "run.json")
 
 
 def test_copy_keeps_everything_and_can_be_repeated(store, tmp_path, coin):

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
@@ -14,6 +15,11 @@ DEFAULT_FILE = "pfsastore.db"
 _SECRET_OPTIONS = ("password", "sslpassword")
 _PLACE_OPTIONS = ("host", "port", "dbname", "service")
 _FORMS = "Give a file's path, or postgresql://user@host:port/database."
+# How libpq and SQLite are addressed elsewhere. Taken for a path, it would make a stray file.
+_FOREIGN_FORM = re.compile(
+    r"(?i)\s*((file|sqlite3?|postgres(ql)?|jdbc)(\+\w+)?:"
+    r"|(host|hostaddr|port|dbname|user|service|sslmode|server|database)\s*=)|\w+\s*=.*\s(host|dbname)\s*="
+)
 ESCAPES = "In a password write @ as %40, & as %26, ? as %3F and % as %25."
 
 
@@ -42,6 +48,11 @@ class Address:
         if not isinstance(where, str | os.PathLike):
             raise StoreError(f"A {type(where).__name__} is not the address of a store.", _FORMS)
         text = os.fspath(where)
+        if isinstance(where, str) and "://" not in text and _FOREIGN_FORM.match(text):
+            raise StoreError(
+                "The store's address is neither a path nor a URL that pfsastore reads.",
+                f"{_FORMS} For a file of that very name, put ./ in front.",
+            )
         if "://" in text:
             return cls._of_url(_parsed(text.strip()))
         if not text.strip() or "\0" in text or redact(text) != text:
@@ -87,7 +98,7 @@ class Address:
 def _parsed(text: str) -> URL:
     """The URL. One that could be read with part of its password as the host is refused."""
     try:
-        url = make_url(text)
+        url = _with_hosts(text)
     except (ArgumentError, ValueError):
         raise StoreError("The store's URL cannot be read.", f"{_FORMS} {ESCAPES}") from None
     if url.password is not None:
@@ -95,3 +106,19 @@ def _parsed(text: str) -> URL:
         if "@" in rest or re.search(r"[?&]\w+=", password):
             raise StoreError("It is unclear where the password in the URL ends.", ESCAPES)
     return url
+
+
+def _with_hosts(text: str) -> URL:
+    """A URL may list several hosts or a socket's folder, which SQLAlchemy takes as options."""
+    found = re.fullmatch(
+        r"(?s)(postgres[\w+]*://(?:[^@/]*@)?)([^@/?]*[,%][^@/?]*)([/?][^@]*)?", text
+    )
+    if not found:
+        return make_url(text)
+    start, listed, rest = found.groups("")
+    places = [make_url(f"postgresql://{place}") for place in listed.split(",")]
+    hosts = ",".join(unquote(place.host or "") for place in places)
+    ports = ",".join(str(place.port or "") for place in places)
+    return make_url(start + rest).update_query_dict(
+        {"host": hosts} | ({"port": ports} if ports.strip(",") else {})
+    )

@@ -2,65 +2,99 @@
 
 import os
 import sqlite3
+import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from sqlalchemy import inspect, text
 from sqlalchemy.exc import SQLAlchemyError
 
-from pfsastore.errors import StoreError
-from pfsastore.store.db import schema
+from pfsastore.errors import PfsaError, StoreError
+from pfsastore.store.db import fields, schema
 from pfsastore.store.db.address import Address
 from pfsastore.store.db.engines import explained, make_engine
 from pfsastore.store.db.session import Session
-from pfsastore.store.values import NoStoreError
+from pfsastore.store.values import DamagedError, NoStoreError
 
 _SCHEMA_LOCK = int.from_bytes(b"pfsa")
-_BEGIN = {
-    "sqlite": {
-        "read": ["BEGIN"],
-        "write": ["BEGIN IMMEDIATE"],
-        # With foreign keys on, rebuilding a table would act on the rows that refer to it.
-        "migrate": ["PRAGMA foreign_keys = OFF", "BEGIN IMMEDIATE"],
-    },
-    "postgresql": {
-        "read": ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"],
-        "write": [
-            "BEGIN ISOLATION LEVEL READ COMMITTED",
-            f"SELECT pg_advisory_xact_lock_shared({_SCHEMA_LOCK})",
-        ],
-        "migrate": [
-            "BEGIN ISOLATION LEVEL READ COMMITTED",
-            f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})",
-        ],
-    },
+_BEGIN_SQLITE = {
+    "read": ["BEGIN"],
+    "write": ["BEGIN IMMEDIATE"],
+    # With foreign keys on, rebuilding a table would act on the rows that refer to it.
+    "migrate": ["PRAGMA foreign_keys = OFF", "BEGIN IMMEDIATE"],
 }
+_BEGIN_POSTGRESQL = {
+    "read": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {}",
+    "write": "BEGIN ISOLATION LEVEL READ COMMITTED; {}; "
+    f"SELECT pg_advisory_xact_lock_shared({_SCHEMA_LOCK})",
+    "migrate": "BEGIN ISOLATION LEVEL READ COMMITTED; {}; "
+    f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})",
+}
+# Floats must come back to the last bit, and compiling a query takes longer than running it.
+_SETTINGS = "SET LOCAL lock_timeout = {}; SET LOCAL extra_float_digits = 3; SET LOCAL jit = off"
 _REVISION = text(f"SELECT version_num FROM {schema.REVISION_TABLE}")
 
 
+Diagnosis = Callable[["Database", set[str]], object]
+"""The first problem of these names, or of the whole store if there are none; else None."""
+
+
 class Database:
-    def __init__(self, address: Address, read_only: bool = False, timeout: float = 120.0) -> None:
+    def __init__(
+        self,
+        address: Address,
+        read_only: bool = False,
+        timeout: float = 120.0,
+        diagnosis: Diagnosis | None = None,
+    ) -> None:
         self.address, self.read_only, self.timeout = address, read_only, timeout
         self.engine = make_engine(address, read_only, timeout)
+        self._diagnosis, self._begin = diagnosis, _BEGIN_SQLITE
+        if address.server:
+            settings = _SETTINGS.format(max(int(timeout * 1000), 1))
+            self._begin = {kind: [sql.format(settings)] for kind, sql in _BEGIN_POSTGRESQL.items()}
         self._errors = SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error
         # Threads take turns on SQLite's one connection. PostgreSQL gives each its own.
         self.turn: AbstractContextManager[object] = (
             nullcontext() if address.server else threading.RLock()
         )
         self._exists = False
+        self._file: object = None
         with _forking:
             _databases.add(self)
 
     @contextmanager
-    def reading(self) -> Iterator[Session]:
+    def reading(self, diagnose: bool = True) -> Iterator[Session]:
         """One consistent view of the store. It never creates or migrates anything."""
         self._require_store()
-        with self._transaction("read") as session:
+        with self._transaction("read", diagnose) as session:
             self._require_current(_revision(session))
             yield session
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Session]:
+        """A view that can be kept for long, since it holds up no writer.
+
+        A reader of SQLite blocks its writers, so the file's pages are first copied elsewhere.
+        """
+        if self.address.server:
+            with self.reading() as session:
+                yield session
+            return
+        with tempfile.TemporaryDirectory(prefix="pfsastore-") as folder:
+            path = Path(folder, "snapshot.db")
+            with self.reading() as session, closing(sqlite3.connect(path)) as pages:
+                try:
+                    pages.execute("PRAGMA synchronous = OFF")
+                    session.cursor.connection.backup(pages)
+                except sqlite3.Error as error:
+                    raise explained(error, Address(path)) from None
+            copy = Database(Address(path), read_only=True, diagnosis=self._diagnosis)
+            with closing(copy), copy.reading() as session:
+                yield session
 
     @contextmanager
     def writing(self, create: bool = False) -> Iterator[Session]:
@@ -72,7 +106,7 @@ class Database:
             if not create:
                 raise
             self.upgrade(only_if_new=True)
-        with self._transaction("write") as session:
+        with self._transaction("write", diagnose=True) as session:
             self._require_current(_revision(session))
             yield session
 
@@ -86,11 +120,27 @@ class Database:
             yield session
             if session.backend == "sqlite":
                 broken = session.cursor.execute("PRAGMA foreign_key_check").fetchall()
-                if any(row[0].startswith("pfsa_") for row in broken):
+                if any(table.startswith("pfsa_") for table, *_ in broken):
                     raise StoreError(
                         "The migration would leave rows that refer to nothing, and was undone.",
                         "Run `verify` with the release that wrote the store.",
                     )
+
+    @contextmanager
+    def diagnosing(self, names: set[str]) -> Iterator[None]:
+        """Around work on the rows of these names, which can raise anything if they were changed by
+        hand. If they are sound the error is a bug, and is left as it is."""
+        try:
+            yield
+        except fields.DAMAGE as error:
+            if isinstance(error, PfsaError) or self._diagnosis is None:
+                raise
+            if problem := self._diagnosis(self, names):
+                raise DamagedError(
+                    f"The store is damaged: {problem}.",
+                    "`verify` lists all that is wrong. Sound versions still load.",
+                ) from None
+            raise
 
     def upgrade(self, only_if_new: bool = False) -> tuple[str | None, str]:
         """Migrate in one transaction. Returns the revisions before and after."""
@@ -108,12 +158,17 @@ class Database:
             self._exists = False
 
     @contextmanager
-    def _transaction(self, kind: str) -> Iterator[Session]:
+    def _transaction(self, kind: str, diagnose: bool = False) -> Iterator[Session]:
+        names: set[str] = set()
         try:
-            with self.turn, self.engine.connect() as connection:
-                session = Session(connection)
+            with (
+                self.diagnosing(names) if diagnose else nullcontext(),
+                self.turn,
+                self.engine.connect() as connection,
+            ):
+                session = Session(connection, names)
                 try:
-                    for statement in _BEGIN[session.backend][kind]:
+                    for statement in self._begin[kind]:
                         session.cursor.execute(statement)
                     yield session
                     session.cursor.execute("COMMIT")
@@ -123,6 +178,8 @@ class Database:
                 finally:
                     if kind == "migrate" and session.backend == "sqlite":
                         session.cursor.execute("PRAGMA foreign_keys = ON")
+                if kind != "read":
+                    self._file = _identity(self.address.path)
         except self._errors as error:
             raise explained(error, self.address) from None
 
@@ -146,6 +203,10 @@ class Database:
             raise StoreError(f"The store {self.address} was opened read-only.", "Open it to write.")
 
     def _require_store(self) -> None:
+        with self.turn:
+            if (file := _identity(self.address.path)) != self._file:
+                self.close()  # or the connection would go on reading a file that was replaced
+                self._file = file
         if self._exists:
             return
         hint = "The first save creates one. For another store, give its path or URL."
@@ -180,6 +241,15 @@ class Database:
         )
 
 
+def _identity(path: Path | None) -> object:
+    """What changes when a file is replaced, or overwritten in place."""
+    try:
+        facts = path and path.stat()
+    except OSError:
+        return None
+    return facts and (facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns)
+
+
 def _is_missing(path: Path) -> bool:
     try:
         return not path.exists()
@@ -193,7 +263,7 @@ def _has_schema(session: Session) -> bool:
 
 def _revision(session: Session) -> str | None:
     row = session.first(_REVISION)
-    return None if row is None else str(row[0])
+    return None if row is None else str(row.version_num)
 
 
 def migrations_folder() -> Path:

@@ -8,13 +8,19 @@ from datetime import UTC, datetime
 from numbers import Real
 from typing import Any
 
-from pfsastore.errors import LimitError, OptionError, StoreError
+from pfsastore.errors import LimitError, OptionError, PfsaError, StoreError
 
 MAX_NAME = 200
 MAX_TAG_VALUE = 500  # with its key, within what PostgreSQL can index in any script
 MAX_TAG_KEY = 100
 MAX_TAGS = 1_000
 MAX_NOTE = 100_000
+
+DAMAGE = (
+    *(PfsaError, ArithmeticError, AttributeError, LookupError),
+    *(RecursionError, TypeError, ValueError),
+)
+"""What reading cells that were changed by hand can raise."""
 
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _NUMBER = re.compile(NUMBER)

@@ -1,5 +1,6 @@
 """The tables as queries see them. Only the migrations create them; a test keeps both alike."""
 
+from functools import cache
 from typing import Any
 
 from sqlalchemy import (
@@ -12,8 +13,11 @@ from sqlalchemy import (
     Index,
     Integer,
     MetaData,
+    Select,
     Table,
     Text,
+    bindparam,
+    select,
     text,
 )
 
@@ -233,7 +237,14 @@ events = _clustered(
     Index("pfsa_events_time", "time"),
 )
 
-RUN_PARTS = {"symbols": symbols, "states": states, "transitions": transitions, "classes": classes}
+RUN_PARTS = {
+    "symbols": symbols,
+    "states": states,
+    "transitions": transitions,
+    "classes": classes,
+    "banks": banks,
+}
+MEMBER_PARTS = (member_states, member_transitions)
 MEASURES = (depths, shares)
 REGISTRY = {"aliases": aliases, "tags": tags, "notes": notes}
 
@@ -264,6 +275,13 @@ _CONTENT = {
 }
 
 
+@cache
 def content(table: Table) -> list[Column[Any]]:
     """The columns of a table that are hashed, dumped and copied."""
     return [table.c[name] for name in _CONTENT[table.name].split()]
+
+
+def rows_of(table: Table, owner: str) -> Select[Any]:
+    """The content that belongs to one `run` or `model`, in the order of the table's key."""
+    query = select(*content(table)).where(table.c[f"{owner}_id"] == bindparam(owner))
+    return query.order_by(*table.primary_key)

@@ -1,8 +1,9 @@
 """Statements inside one transaction."""
 
+from collections import namedtuple
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 from sqlalchemy import ClauseElement, Connection, Dialect, Executable, Table
@@ -16,13 +17,15 @@ class Session:
     """A module's constant statements are compiled once, and then go straight to the driver.
 
     That is several times faster than `Connection.execute`, and loses nothing here, since no column
-    has a type that SQLAlchemy converts.
+    has a type that SQLAlchemy converts. Rows name their columns, as SQLAlchemy's do.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, names: set[str]) -> None:
         self.connection = connection
         self.backend = connection.dialect.name
         self.cursor: Any = connection.connection.cursor()
+        self.names = names
+        """The models that were asked for, which is where to look if their rows make no sense."""
 
     def run(self, statement: ClauseElement, /, **values: Any) -> None:
         """Run a constant statement."""
@@ -32,14 +35,20 @@ class Session:
         sql, constants = _compiled[key]
         self.cursor.execute(sql, constants | values)
 
-    def rows(self, statement: ClauseElement, /, **values: Any) -> list[Row]:
+    def rows(self, statement: ClauseElement, /, **values: Any) -> list[Any]:
+        rows = self.bulk(statement, **values)
+        return named(tuple([column[0] for column in self.cursor.description]), rows)
+
+    def first(self, statement: ClauseElement, /, **values: Any) -> Any:
+        """The first row, or None."""
+        rows = self.rows(statement, **values)
+        return rows[0] if rows else None
+
+    def bulk(self, statement: ClauseElement, /, **values: Any) -> list[Row]:
+        """Rows as bare tuples, for the large tables, which are taken apart by column."""
         self.run(statement, **values)
         rows: list[Row] = self.cursor.fetchall()
         return rows
-
-    def first(self, statement: ClauseElement, /, **values: Any) -> Row | None:
-        rows = self.rows(statement, **values)
-        return rows[0] if rows else None
 
     def query(self, statement: Executable) -> Sequence[Any]:
         """The rows of a statement that was built for this call."""
@@ -55,6 +64,22 @@ class Session:
         with self.cursor.copy(f"COPY {_with_columns(table)} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+
+
+def columns(rows: Iterable[Row], width: int) -> list[list[Any]]:
+    """Rows by column. `zip(*rows)` is much slower, since it wakes the garbage collector."""
+    cells = list(chain.from_iterable(rows))
+    return [cells[place::width] for place in range(width)]
+
+
+def named(names: tuple[str, ...], rows: Iterable[Iterable[Any]]) -> list[Any]:
+    """Rows whose values are also attributes."""
+    return list(map(tuple.__new__, repeat(_row_type(names)), rows))
+
+
+@cache
+def _row_type(names: tuple[str, ...]) -> Any:
+    return namedtuple("Row", names, rename=True)
 
 
 def _compile(statement: ClauseElement, dialect: Dialect) -> tuple[str, dict[str, Any]]:

@@ -75,8 +75,7 @@ _RUNS_AT_ONCE = 1_000  # well within the number of parameters that a statement m
 def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
     """The versions with these keys, in the same order."""
     pairs = [tuple(key) for key in keys]
-    parameters = {"keys": fields.encode(pairs)}
-    rows = session.connection.execute(_STATEMENTS[session.backend], parameters).all()
+    rows = session.rows(_STATEMENTS[session.backend], keys=fields.encode(pairs))
     shares = _data_shares(session, list({row.unfinished_run for row in rows} - {None}))
     found = {(row.model_id, row.number): _version(row._asdict(), shares) for row in rows}
     return Versions(found[pair] for pair in pairs if pair in found)

@@ -8,7 +8,16 @@ from sqlalchemy import bindparam, delete, func, select, text, update
 
 from pfsastore.errors import StoreError, option
 from pfsastore.store.db import fields
-from pfsastore.store.db.schema import aliases, content, events, models, notes, tags, versions
+from pfsastore.store.db.schema import (
+    aliases,
+    content,
+    events,
+    models,
+    notes,
+    rows_of,
+    tags,
+    versions,
+)
 from pfsastore.store.db.session import Row, Session
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.events import as_event
@@ -40,8 +49,8 @@ _UPDATE = (
     .where(models.c.id == bindparam("model"))
     .values({name: bindparam(name) for name in Entry._fields[1:]})
 )
-_ALIASES = records.rows_of(aliases, "model")
-_TAGS = records.rows_of(tags, "model").where(tags.c.number == bindparam("number"))
+_ALIASES = rows_of(aliases, "model")
+_TAGS = rows_of(tags, "model").where(tags.c.number == bindparam("number"))
 _DELETE_ALIAS, _DELETE_TAG, _DELETE_NOTE = (
     delete(table).where(*[c == bindparam(c.name) for c in table.primary_key])
     for table in (aliases, tags, notes)
@@ -65,6 +74,7 @@ class Editor:
             else:
                 refs.model_of(session, name)
             row = session.rows(_LOCK, name=name)[0]
+        session.names.add(name)
         self.session, self.author = session, author
         self.model: int = row[0]
         self.entry = Entry._make(row[1:])

@@ -5,9 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from sqlalchemy import Column
+
 from pfsastore.store.db.fields import encode
+from pfsastore.store.db.schema import classes, content, states, transitions
 from pfsastore.store.db.session import Row
-from pfsastore.store.runs.records import Record
+from pfsastore.store.runs.records import Record, VersionRow
 
 
 def _sha256(*values: Any) -> str:
@@ -19,10 +22,11 @@ def event_digest(previous: str, name: str, event: Sequence[Any]) -> str:
     return _sha256("event", previous, name, event)
 
 
-def by_step(rows: Iterable[Row], column: int) -> defaultdict[int, list[Row]]:
-    groups = defaultdict(list)
+def grouped(rows: Iterable[Row], by: Column[Any]) -> defaultdict[int, list[Row]]:
+    """The rows of a table for each value of one of its columns."""
+    groups, place = defaultdict(list), [column.name for column in content(by.table)].index(by.name)
     for row in rows:
-        groups[row[column]].append(row)
+        groups[row[place]].append(row)
     return groups
 
 
@@ -31,16 +35,17 @@ class RunDigests:
 
     def __init__(self, name: str, record: Record) -> None:
         self._parts = (
-            by_step(record.states, 2),
-            by_step(record.transitions, 3),
-            by_step(record.classes, 0),
+            grouped(record.states, states.c.first_step),
+            grouped(record.transitions, transitions.c.first_step),
+            grouped(record.classes, classes.c.step),
         )
         copy = None if record.header.base_number is None else self._rows(0)
-        self._run = _sha256("run", name, record.header, record.symbols, copy)
+        bank = [record.banks] if record.banks else []  # so a run without one hashes as in format 1
+        self._run = _sha256("run", name, record.header, record.symbols, copy, *bank)
 
     def _rows(self, step: int) -> list[list[Row]]:
         return [part.get(step, []) for part in self._parts]
 
-    def version(self, parent_digest: str | None, version: Sequence[Any]) -> str:
-        """`version` is a row without its digest."""
-        return _sha256("version", parent_digest, self._run, version, self._rows(version[1]))
+    def version(self, parent_digest: str | None, row: VersionRow) -> str:
+        """The digest that a version should have."""
+        return _sha256("version", parent_digest, self._run, row[:-1], self._rows(row.step))

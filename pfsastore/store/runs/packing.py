@@ -1,6 +1,7 @@
 """From a run in memory to rows."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -8,9 +9,12 @@ from pfsastore.data.alphabet import END, Symbol
 from pfsastore.errors import StoreError
 from pfsastore.lineage.ledger import NO_COUNT, StateRows, TransitionRows
 from pfsastore.lineage.run import Run
+from pfsastore.model.model import Model
+from pfsastore.model.serialization import StoredBank, member_to_plain, symbolizer_to_plain
 from pfsastore.store.db import fields
 from pfsastore.store.db.session import Row
 from pfsastore.store.registry.refs import Place
+from pfsastore.store.runs import members
 from pfsastore.store.runs.digests import RunDigests
 from pfsastore.store.runs.records import Header, Record, VersionRow
 
@@ -22,13 +26,13 @@ def pack(run: Run, key: str | None) -> Record:
     """
     ledger = run.ledger
     symbols = [(code, *_spelt(symbol)) for code, symbol in enumerate(ledger.alphabet)]
-    fields.text("A symbol", "".join(row[2] for row in symbols))
+    fields.text("A symbol", "".join(text for _, _, text in symbols))
     fields.text("A state's label", "".join(ledger.states.labels))
     classes = sorted(
         (k, int(fine), None if coarse is None else int(coarse))
         for k, step in enumerate(run.steps)
-        for coarse, members in step.classes.items()
-        for fine in members
+        for coarse, states in step.classes.items()
+        for fine in states
     )
     return Record(
         _header(run, key),
@@ -37,22 +41,15 @@ def pack(run: Run, key: str | None) -> Record:
         _states(ledger.states),
         _transitions(ledger.transitions),
         classes,
+        *_bank(run.model.bank),
     )
-
-
-def with_origin(record: Record, run: Run) -> Record:
-    """For a root that began from a version stored elsewhere: say which."""
-    if run.base is None:
-        return record
-    details = {**run.provenance.details, "origin": run.base._asdict()}
-    return record._replace(header=record.header._replace(details=fields.encode(details)))
 
 
 def sealed(
     record: Record, name: str, first: int, base: Place | None, author: str, time: str
 ) -> Record:
     """The record with its numbers and digests, as a root or as a continuation of `base`."""
-    steps = record.versions[base is not None :]
+    steps = record.versions if base is None else record.versions[1:]
     parent, digest = (None, None) if base is None else (base.number, base.digest)
     header = record.header._replace(
         first_number=first,
@@ -64,10 +61,24 @@ def sealed(
     record = record._replace(header=header, versions=[])
     digests = RunDigests(name, record)
     for number, step in enumerate(steps, first):
-        row = (number, step.step, parent, *step[3:-1])
+        row = step._replace(number=number, parent=parent)
         parent, digest = number, digests.version(digest, row)
-        record.versions.append(VersionRow._make((*row, digest)))
+        record.versions.append(row._replace(digest=digest))
     return record
+
+
+def _bank(bank: Mapping[str, Model]) -> tuple[list[Row], dict[str, str]]:
+    """A bank's rows, and the document of each digest. A loaded bank is not built for this."""
+    if isinstance(bank, StoredBank):
+        documents = bank.documents
+    else:
+        documents = {
+            fields.text("A member's name", name): fields.as_json("A member", member_to_plain(one))
+            for name, one in bank.items()
+        }
+    digests = [str(members.digest_of(document)) for document in documents.values()]
+    rows = [(place, *pair) for place, pair in enumerate(zip(documents, digests, strict=True))]
+    return rows, dict(zip(digests, documents.values(), strict=True))
 
 
 def _spelt(symbol: Symbol) -> tuple[str, str]:
@@ -81,7 +92,7 @@ def _spelt(symbol: Symbol) -> tuple[str, str]:
 
 def _header(run: Run, key: str | None) -> Header:
     model, made = run.model, run.provenance
-    symbolizer = None if model.symbolizer is None else model.symbolizer.to_record()
+    symbolizer = symbolizer_to_plain(model.symbolizer)
     # A file's name need not be valid Unicode, and is no reason to refuse a save.
     source = made.source and str(made.source).encode(errors="backslashreplace").decode()
     return Header(

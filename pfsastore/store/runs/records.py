@@ -3,15 +3,16 @@
 Rows have their table's columns without the surrogate keys, and are in the order of its key.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, Table, bindparam, delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 
 from pfsastore.model.provenance import Provenance
-from pfsastore.store.db import fields
-from pfsastore.store.db.schema import REGISTRY, RUN_PARTS, content, events, runs, versions
+from pfsastore.store.db import fields, schema
+from pfsastore.store.db.schema import RUN_PARTS, content, events, rows_of, runs, versions
 from pfsastore.store.db.session import Row, Session
+from pfsastore.store.runs import members
 
 
 class Header(NamedTuple):
@@ -42,8 +43,9 @@ class Header(NamedTuple):
         first = int(self.base_number is not None)
         return range(first, first + self.last_number - self.first_number + 1)
 
-    def number_of(self, step: int) -> int:
-        return self.first_number + step - self.steps.start
+    @property
+    def numbers(self) -> range:
+        return range(self.first_number, self.last_number + 1)
 
 
 PROVENANCE = slice(Header._fields.index("operation"), Header._fields.index("stop_reason"))
@@ -81,12 +83,10 @@ class Record(NamedTuple):
     """last_step, source, code, first_step, target_node, count, probability"""
     classes: list[Row]
     """step, fine_state, coarse_state"""
-
-
-def rows_of(table: Table, owner: str) -> Select[Any]:
-    """The rows that belong to one `run` or `model`."""
-    query = select(*content(table)).where(table.c[f"{owner}_id"] == bindparam(owner))
-    return query.order_by(*table.primary_key)
+    banks: list[Row]
+    """place, name, digest"""
+    members: Mapping[str, str] = {}
+    """For writing: the document of each digest in the bank."""
 
 
 PARTS = {part: rows_of(table, "run") for part, table in RUN_PARTS.items()}
@@ -106,10 +106,11 @@ _PURGE = select(events.c.sequence).where(
     events.c.action == "purge",
 )
 _OWN_RUNS = select(runs.c.id).where(runs.c.model_id == bindparam("model"))
+_OF_MODEL = (*schema.REGISTRY.values(), versions, *schema.MEMBER_PARTS, schema.members, runs)
+_OF_RUN = (*RUN_PARTS.values(), *schema.MEASURES)
 _DELETE = [
-    *(delete(t).where(t.c.model_id == bindparam("model")) for t in (*REGISTRY.values(), versions)),
-    *(delete(table).where(table.c.run_id.in_(_OWN_RUNS)) for table in RUN_PARTS.values()),
-    delete(runs).where(runs.c.model_id == bindparam("model")),
+    *(delete(table).where(table.c.run_id.in_(_OWN_RUNS)) for table in _OF_RUN),
+    *(delete(table).where(table.c.model_id == bindparam("model")) for table in _OF_MODEL),
 ]
 
 
@@ -118,23 +119,25 @@ def purged_since(session: Session, model: int, sequence: int) -> bool:
 
 
 def read_header(session: Session, run: int) -> Header:
-    return Header._make(session.rows(_HEADER, run=run)[0])
+    return Header._make(session.bulk(_HEADER, run=run)[0])
 
 
 def read(session: Session, model: int, run: int) -> Record:
     header = read_header(session, run)
     span = {"first": header.first_number, "last": header.last_number}
-    rows = session.rows(_VERSIONS, model=model, run=run, **span)
-    parts = {part: session.rows(query, run=run) for part, query in PARTS.items()}
+    rows = session.bulk(_VERSIONS, model=model, run=run, **span)
+    parts: dict[str, Any] = {part: session.bulk(query, run=run) for part, query in PARTS.items()}
     return Record(header, list(map(VersionRow._make, rows)), **parts)
 
 
 def write(session: Session, model: int, record: Record) -> None:
-    run = session.rows(_INSERT, model_id=model, **record.header._asdict())[0]
-    session.insert(versions, ((model, row[0], *run, *row[1:]) for row in record.versions))
+    run = session.first(_INSERT, model_id=model, **record.header._asdict()).id
+    session.insert(versions, ((model, row.number, run, *row[1:]) for row in record.versions))
     for part, table in RUN_PARTS.items():
         if rows := getattr(record, part):
-            session.insert(table, map(run.__add__, rows))
+            session.insert(table, map((run,).__add__, rows))
+    if record.banks:
+        members.write(session, model, run, record.members)
 
 
 def delete_all(session: Session, model: int) -> None:

@@ -14,7 +14,7 @@ from pfsastore.store.db.schema import runs
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.editor import Editor
 from pfsastore.store.registry.refs import Place, Ref
-from pfsastore.store.runs import loading, packing, pieces, records
+from pfsastore.store.runs import loading, measures, packing, pieces, records
 from pfsastore.store.runs.records import Record
 from pfsastore.store.values import ConflictError
 
@@ -47,6 +47,9 @@ def save(
         record = packing.sealed(record, entry.name, first, base, editor.author, editor.time)
         editor.saved(record)
         number = record.header.last_number
+        result = refs.find(editor.session, entry.name, editor.model, number)
+        assert result is not None
+        measures.write(editor.session, result, run.machine)
     if tags:
         editor.tag(number, tags)
     if note:
@@ -66,7 +69,7 @@ def _saved_before(editor: Editor, run: Run, record: Record) -> int | None:
     update = earlier.operation == "update"
     alike = ("operation", "data_digest") if update else _SAME_TASK
     if any(getattr(earlier, name) != getattr(record.header, name) for name in alike) or (
-        not update and loading.load(session, place).machine != run.machine
+        not update and loading.load(session, place, bank=False).machine != run.machine
     ):
         raise StoreError(
             f"The key {key!r} was used for a different run, saved as {place.ref}.",
@@ -117,7 +120,7 @@ def _without_stored_pieces(editor: Editor, made: Provenance, base: Place | None)
         if len(calls) < 2 or editor.entry.head != editor.entry.last_number:
             return made
         base = editor.place()
-        head = fingerprint(loading.load(editor.session, base).machine)
+        head = fingerprint(loading.load(editor.session, base, bank=False).machine)
         since = [i for i, call in enumerate(calls) if call["start"] == head]
         if not since:
             return made
@@ -140,11 +143,12 @@ def _base(editor: Editor, run: Run) -> Place | None:
     if place is None or place.digest != run.base.digest:
         return None
     # `dataclasses.replace` can give a model other content and leave it its ref and digest.
-    stored, model = loading.load(editor.session, place), run.model
+    stored, model = loading.load(editor.session, place, bank=len(run) == 1), run.model
     if (stored.symbolizer, stored.mode) != (model.symbolizer, model.mode):
         return None
     if len(run) == 1 and (
         stored.machine != model.machine
+        or stored.bank != model.bank
         or fields.encode(stored.calibration) != fields.encode(model.calibration)
     ):
         return None

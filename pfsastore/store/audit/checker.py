@@ -1,0 +1,244 @@
+"""The checks of one name's history, whether it is in a store or on its way into one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Table
+
+from pfsastore import limits
+from pfsastore.arrays import spans
+from pfsastore.automaton.machine import Machine
+from pfsastore.errors import StoreError
+from pfsastore.lineage import validation
+from pfsastore.lineage.ledger import Ledger
+from pfsastore.lineage.validation import PRUNED, Claims
+from pfsastore.store.audit.histories import History, typed
+from pfsastore.store.db import fields, schema
+from pfsastore.store.db.fields import DAMAGE
+from pfsastore.store.db.session import Row, columns
+from pfsastore.store.registry import events
+from pfsastore.store.runs import loading, members
+from pfsastore.store.runs.digests import RunDigests, event_digest
+from pfsastore.store.runs.records import Record, VersionRow
+from pfsastore.store.values import DamagedError, Problem
+
+Member = Callable[[str], tuple[str | None, list[list[Row]] | None]]
+"""From a digest to the member's document, and to its rows if they are stored."""
+
+_MOST_STEPS = 2 * limits.MAX_STATES  # splits up to the largest machine, and merges down again
+_BATCH = 500  # typing copies the rows, and so few are freed before the garbage collector wakes
+_UNMATCHED = "its rows or its run do not match its digest"
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise DamagedError(otherwise)
+
+
+def _require_typed(table: Table, rows: list[Any]) -> None:
+    for start, stop in spans(len(rows), _BATCH):
+        if fault := typed(table, rows[start:stop])[1]:
+            raise DamagedError(fault)
+
+
+class Checker:
+    """Checks a name's events when it is built, and then each of its runs in order."""
+
+    def __init__(self, history: History, bases: set[int | None], member: Member) -> None:
+        self.name = history.entry.name
+        self.problems: list[Problem] = []
+        self.sound: set[str] = set()
+        """The digests of the events, versions and members that hold."""
+        self._wanted_bases, self._member = bases, member
+        self._bases: dict[int, Machine] = {}
+        self._digests: dict[int, set[str | None]] = {}
+        self._saves: dict[int, tuple[int, str]] | None = None
+        try:
+            self._check_registry(history, self._replay(history))
+        except DAMAGE as error:
+            self.report(loading.described(error))
+
+    def add(self, record: Record) -> Machine | None:
+        """Check a run, and return its last machine if all is sound."""
+        numbers = range(0)
+        try:
+            numbers, logged = self._numbers(record)
+            if bad := self._broken_links(record):
+                self._report_altered(record, bad)
+                return None
+            require(logged in (None, record.versions[-1].digest), "no save logged it")
+            self._check_bank(record)
+            return self._check_machines(record)
+        except DAMAGE as error:
+            if type(error) is StoreError:  # from reading a member: a lock is no verdict
+                raise
+            self.report(loading.described(error), *numbers)
+            return None
+
+    def finish(self) -> "Checker":
+        for first, (last, _) in (self._saves or {}).items():
+            lost = range(first, last + 1)[:_MOST_STEPS]
+            self.report(f"its run, up to {last}, is missing", *lost)
+        self.problems.sort(key=lambda problem: (problem.number is None, problem.number or 0))
+        return self
+
+    def report(self, message: str, *numbers: int) -> None:
+        self.problems.append(Problem(str(self.name), min(numbers, default=None), message, numbers))
+
+    def _replay(self, history: History) -> events.Registry:
+        entry, previous, time = history.entry, "", ""
+        _require_typed(schema.models, [entry])
+        for sequence, row in enumerate(history.events, 1):
+            require(row.sequence == sequence, f"event {sequence} is missing")
+            fault = typed(schema.events, [row])[1]
+            require(not fault, f"in event {sequence}, {fault}")
+            previous = event_digest(previous, entry.name, row[:-1])
+            require(row.digest == previous, f"event {sequence} does not match its digest")
+            require(row.time >= time, f"event {sequence} is dated before the one that it follows")
+            events.as_event(entry.name, *row)
+            time = row.time
+            self.sound.add(previous)
+        n = len(history.events)
+        require(entry.last_event <= n, f"event {n + 1} is missing")
+        logged = entry.last_event, entry.changed, entry.digest
+        require(logged == (n, time, previous), "its row does not match its last event")
+        registry = events.replayed(history.events)
+        self._saves = dict(registry.saves)
+        return registry
+
+    def _check_registry(self, history: History, registry: events.Registry) -> None:
+        entry, unlogged = history.entry, "is not what its events add up to"
+        require(entry.head == registry.head, f"its head {unlogged}")
+        require(entry.last_number == registry.last_number, f"its counter {unlogged}")
+        require(entry.archived == registry.archived, f"its archive flag {unlogged}")
+        tags = [(*key, value, fields.amount(value)) for key, value in registry.tags.items()]
+        for part, what, logged in (
+            ("aliases", "its alias {0!r}", registry.aliases.items()),
+            ("tags", "the tag {1!r} of version {0}", tags),
+            ("notes", "the note of version {0}", registry.notes.items()),
+        ):
+            held = getattr(history, part)
+            for row in sorted(set(logged) - set(held)) or set(held) - set(logged):
+                raise DamagedError(f"{what.format(*row)} {unlogged}")
+            _require_typed(schema.REGISTRY[part], held)
+            require(len(held) == len(set(held)), f"its {part} repeat")
+
+    def _numbers(self, record: Record) -> tuple[range, str | None]:
+        """The run's versions, and the digest that its save logged, unless the log is damaged."""
+        first, last = record.header.first_number, record.header.last_number
+        wrong = f"a run has the numbers {first!r} to {last!r}, which no save logged"
+        require(type(first) is type(last) is int and 0 <= last - first < _MOST_STEPS, wrong)
+        if self._saves is None:
+            return record.header.numbers, None
+        require(self._saves.get(first, [None])[0] == last, wrong)
+        return record.header.numbers, self._saves.pop(first)[1]
+
+    def _broken_links(self, record: Record) -> dict[int, str]:
+        """The versions that are missing or altered. One bad version does not condemn the next."""
+        header, rows = record.header, {row.number: row for row in record.versions}
+        for number in rows.keys() & self._wanted_bases:
+            self._digests[number] = {rows[number].digest}
+        _require_typed(schema.runs, [header])
+        parent, digests, bad = header.base_number, RunDigests(self.name, record), {}
+        require(header.first_number > (parent or 0), "it comes before its parent")
+        parents = {None} if parent is None else self._digests.get(parent, set())
+        require(parents or self._is_lost(parent), f"its parent, version {parent}, is missing")
+        for number, step in zip(header.numbers, header.steps, strict=True):
+            if (row := rows.get(number)) is None:
+                bad[number], parents = "it is missing", set()
+            else:
+                expected = set(_digests_of(digests, parents, row))
+                matches = row.digest in expected or not parents
+                if not matches or (row.step, row.parent) != (step, parent):
+                    bad[number] = _UNMATCHED
+                # Either its rows or its digest were altered, so its children may follow either.
+                parents = {row.digest} if matches else {row.digest, min(expected, default=None)}
+            if number in self._wanted_bases:
+                self._digests[number] = parents
+            parent = number
+        require(bad or len(record.versions) == len(header.numbers), "it has too many versions")
+        return bad
+
+    def _is_lost(self, number: int | None) -> bool:
+        """Whether a version has a problem of its own, or will have one for want of its run."""
+        unseen = (range(first, last + 1) for first, (last, _) in (self._saves or {}).items())
+        return any(number in lost for lost in [*unseen, *(p.versions for p in self.problems)])
+
+    def _report_altered(self, record: Record, bad: dict[int, str]) -> None:
+        """A row is hashed where it begins, but spoils each version in which it lives."""
+        header, first = record.header, min(bad)
+        message, numbers = bad[first], set(bad)
+        with suppress(*DAMAGE):
+            rates = np.full(header.steps.stop, np.nan)
+            for row in record.versions:
+                if row.number not in bad:
+                    rates[row.step] = row.entropy_rate
+            states, _ = typed(schema.states, record.states)
+            transitions, _ = typed(schema.transitions, record.transitions)
+            ledger = loading.as_ledger(record.symbols, states, transitions, header.n_symbols)
+            if fault := validation.locate(ledger, rates):
+                shift = header.first_number - header.steps.start
+                numbers |= {step + shift for step in fault.steps if step in header.steps}
+                if message == _UNMATCHED and min(numbers) == first:
+                    message += f": {fault.message}"
+        self.report(message, *sorted(numbers))
+
+    def _check_bank(self, record: Record) -> None:
+        places, names, digests = columns(record.banks, 3)
+        in_order = places == list(range(len(set(names))))
+        require(in_order, "its bank's members are out of order, or repeat")
+        for name, digest in zip(names, digests, strict=True):
+            if digest not in self.sound:
+                document, rows = self._member(digest)
+                member = f"the member {name!r} of its bank"
+                require(document is not None, f"{member} is missing")
+                require(
+                    members.digest_of(document) == digest, f"{member} does not match its digest"
+                )
+                require(rows in (None, members.as_rows(str(document))), f"{member} has wrong rows")
+                self.sound.add(digest)
+
+    def _check_machines(self, record: Record) -> Machine | None:
+        header, last = record.header, record.versions[-1]
+        for part, table in {"versions": schema.versions, **schema.RUN_PARTS}.items():
+            _require_typed(table, getattr(record, part))
+        ledger = loading.as_ledger(
+            record.symbols, record.states, record.transitions, header.n_symbols
+        )
+        if fault := validation.judge(ledger, _claims(record, ledger), header.package_version):
+            shift = header.first_number - header.steps.start
+            numbers = {max(step + shift, header.first_number) for step in fault.steps}
+            self.report(fault.message, *sorted(numbers))
+            return None
+        result = loading.as_model(header, ledger.machine_at(last.step), None, None).machine
+        for row in record.versions:
+            if row.number in self._wanted_bases:
+                self._bases[row.number] = result if row is last else ledger.machine_at(row.step)
+        if header.base_number in self._bases:
+            start, base = ledger.machine_at(0), self._bases[header.base_number]
+            require(loading.is_copy(start, base), "its run does not start from its parent")
+        self.sound.update(row.digest for row in record.versions)
+        return result
+
+
+def _digests_of(digests: RunDigests, parents: set[str | None], row: VersionRow) -> Iterator[str]:
+    try:
+        for parent in parents:
+            yield digests.version(parent, row)
+    except DAMAGE:  # a cell that is no JSON value matches no digest
+        return
+
+
+def _claims(record: Record, ledger: Ledger) -> Claims:
+    """A continuation's step 0 is no version, and so claims only what is true."""
+    rows = record.versions
+    ops, sizes = [row.op for row in rows], [row.n_states for row in rows]
+    rates = [row.entropy_rate for row in rows]
+    if record.header.base_number is not None:
+        ops, rates = ["init", *ops], [np.nan, *rates]
+        sizes = [int((ledger.states.first == 0).sum()), *sizes]
+    steps, fine, coarse = columns(record.classes, 3)
+    classes = np.array([steps, fine, [PRUNED if c is None else c for c in coarse]], np.int64).T
+    return Claims(np.array(ops, object), np.array(sizes), np.array(rates), classes)

@@ -1,0 +1,115 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pfsastore as ps
+from pfsastore.store.db import schema
+from tests.store.every_kind import two_waves
+from tests.store.histories import member, with_bank
+from tests.store.plain_sql import everything, sql
+
+
+@pytest.fixture(scope="module")
+def signal_run():
+    run = ps.learn(two_waves(0), "tree", max_depth=2)
+    assert len(run.model.bank) > 10
+    return run
+
+
+def assert_same_bank(found, expected):
+    assert list(found) == list(expected)
+    for name, one in expected.items():
+        assert (found[name], found[name].provenance) == (one, one.provenance)
+        assert found[name].machine.identical(one.machine)
+
+
+def test_a_loaded_bank_needs_no_store(url, signal_run):
+    with ps.open(url) as store:
+        store.save("m", signal_run)
+        first, head, run = store.load("m:1"), store.load("m"), store.load_run("m")
+        store.purge("m", confirm="m")
+    for model in first, pickle.loads(pickle.dumps(head)), run.model:
+        assert_same_bank(model.bank, signal_run.model.bank)
+    assert head == signal_run.model == head
+    assert {table for table, rows in everything(url).items() if rows} == {
+        schema.models.name,
+        schema.events.name,
+    }
+
+
+def test_runs_share_the_members_that_they_do_not_change(store, url, run):
+    a, b, c = map(member, range(3))
+    store.save("m", with_bank(run, {"x": a, "y": b, "twin": a}))
+    store.save("m", ps.reduce(store.load("m"), max_states=1))
+    store.save("m", replace(store.load("m"), bank=dict(store.load("m").bank) | {"y": c}))
+    assert sql(url, "SELECT count(*) FROM pfsa_members") == [(3,)]
+    assert_same_bank(store.load("m^1").bank, {"x": a, "y": b, "twin": a})
+    assert_same_bank(store.load("m").bank, {"x": a, "y": c, "twin": a})
+    assert store.verify() == []
+
+
+def test_the_views_keep_the_bank_and_the_main_machine_apart(store, url, signal_run):
+    number = store.save("m", signal_run).number
+    found = "source, symbol, target, count, probability"
+
+    def rows(machine):
+        ids, cells = machine.state_ids, np.argwhere(machine.delta >= 0).tolist()
+        return [
+            (
+                ids[q],
+                str(machine.alphabet[s]),
+                ids[machine.delta[q, s]],
+                machine.counts[q, s],
+                machine.morph[q, s],
+            )
+            for q, s in cells
+        ]
+
+    assert sorted(
+        sql(url, f"SELECT member, {found} FROM bank_transitions WHERE version = 1")
+    ) == sorted(
+        (name, *row) for name, one in signal_run.model.bank.items() for row in rows(one.machine)
+    )
+    main = sql(url, f"SELECT {found} FROM version_transitions WHERE version = {number}")
+    assert sorted(main) == sorted(rows(signal_run.machine))
+
+
+def test_a_bank_travels_in_a_history(store, signal_run, tmp_path):
+    with ps.open(":memory:") as source:
+        source.save("m", signal_run)
+        source.copy("m", store)
+        source.save("m", ps.update(source.load("m"), two_waves(1)))
+        ps.export(source.dump("m"), tmp_path / "history.json")
+        store.absorb(ps.import_file(tmp_path / "history.json"))
+        assert store.verify(expect=source.checkpoint()) == []
+        assert_same_bank(store.load("m").bank, source.load("m").bank)
+        assert store.load("m").bank != store.load("m^1").bank
+
+
+@pytest.mark.parametrize("format", ["json", "graphml", "csv"])
+def test_a_bank_travels_in_every_export_that_imports(signal_run, tmp_path, format):
+    ps.export(signal_run, tmp_path / f"x.{format}")
+    back = ps.import_file(tmp_path / f"x.{format}")
+    assert_same_bank(getattr(back, "model", back).bank, signal_run.model.bank)
+
+
+def test_what_could_not_be_loaded_is_refused_at_the_save(tmp_path, coin):
+    class Mirrored(ps.Edges):
+        def _codes(self, values):
+            return super()._codes(-values)
+
+    odd = replace(member(0), symbolizer=Mirrored([0.0]))
+    nested = replace(member(0), bank={"x": member(1)})
+    store = ps.open(tmp_path / "models.db")
+    for model, cause in (
+        (odd, "Mirrored is not one of"),
+        (ps.Model(coin, bank={"x": odd}), "Mirrored is not one of"),
+        (ps.Model(coin, bank={"x": nested}), "with no bank"),
+    ):
+        with pytest.raises(ps.PfsaError, match=cause):
+            store.save("m", model)
+        with pytest.raises(ps.PfsaError, match=cause):
+            ps.export(model, tmp_path / "x.json")
+    assert not list(tmp_path.iterdir())
