@@ -31,7 +31,10 @@ _SECTIONS = {
     "Use a model": ("predicting", "score sample forecast"),
     "Watch": ("watching", "anomalies drift unusual classify"),
     "Choose a model": ("choosing", "compare tradeoff smallest nearest explain"),
-    "Manage": ("managing", "rollback alias unalias tag note archive restore purge copy upgrade"),
+    "Manage": (
+        "managing",
+        "rollback alias unalias tag note archive restore purge copy backup upgrade",
+    ),
     "Audit": ("auditing", "history verify checkpoint check-data"),
     "Exchange": ("exchanging", "export import"),
     "View": ("viewing", "plot report ui"),

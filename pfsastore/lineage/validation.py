@@ -91,7 +91,8 @@ def locate(ledger: Ledger, entropy_rates: Floats) -> Fault | None:
 def _between(ledger: Ledger, start: int, stop: int) -> Ledger:
     """The rows that are alive at some step from `start` through `stop`, with steps from 0."""
     parts: list[Any] = []
-    for rows in ledger.states, ledger.transitions:
+    tables: list[Any] = [ledger.states, ledger.transitions]
+    for rows in tables:
         first, last = np.maximum(rows.first, start) - start, np.minimum(rows.last, stop) - start
         kept = np.flatnonzero(first <= last)
         columns = rows._replace(first=first, last=last)

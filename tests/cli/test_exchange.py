@@ -49,3 +49,14 @@ def test_export_overwrites_only_when_asked(cli, run):
     assert Path("x.json").read_text() == "mine"
     cli("export", "pump", "-o", "x.json", "--overwrite")
     assert json.loads(Path("x.json").read_text())["model"]["exported_from"]["ref"] == "pump:3"
+
+
+def test_a_backup_holds_the_whole_store(cli, run):
+    assert f"1 name, adding {len(run)} versions" in cli("backup", "other.db").out
+    assert [one["events"] for one in cli("backup", "other.db", "--json").json] == [0]
+    assert cli("checkpoint").out == cli("checkpoint", "--store", "other.db").out
+
+
+def test_a_matrix_of_counts_is_imported(cli):
+    Path("counts.csv").write_text(",dry,wet\ndry,50,10\nwet,12,30\n")
+    assert "weather:1: 2 states" in cli("import", "counts.csv", "--name", "weather").out

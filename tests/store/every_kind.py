@@ -1,7 +1,4 @@
-"""Write a store with a model of every symbolizer, method and mode, beside what each one answers.
-
-`python -m tests.store.every_kind` writes it for the current format.
-"""
+"""A store with a model of every symbolizer, method and mode, beside what each one answers."""
 
 import gzip
 import json
@@ -98,9 +95,3 @@ def main(revision):
         for file in folder.iterdir():
             packed = gzip.compress(file.read_bytes(), mtime=0)
             (KINDS / f"{revision}.{file.name}.gz").write_bytes(packed)
-
-
-if __name__ == "__main__":
-    from pfsastore.store.db import schema
-
-    main(schema.REVISION)

@@ -1,4 +1,4 @@
-"""Write the populated store of the current format, and what it holds."""
+"""`python -m tests.store.fixture` writes all the fixtures of the current format."""
 
 import json
 from pathlib import Path
@@ -22,7 +22,8 @@ def contents(store, symbols_of=_three_values):
 
 def _seen(version, model, symbols_of):
     machine = model.machine
-    return {
+    bank = {name: one.machine.counts.sum(axis=0).tolist() for name, one in model.bank.items()}
+    return ({"bank": bank} if bank else {}) | {
         "digest": version.digest,
         "op": version.op,
         "parent": version.parent,
@@ -53,4 +54,7 @@ def main():
 
 
 if __name__ == "__main__":
+    from tests.store import every_kind
+
     main()
+    every_kind.main(schema.REVISION)

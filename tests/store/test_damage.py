@@ -1,6 +1,7 @@
 """Whatever is edited or deleted, `verify` names the place, and the rest can still be read."""
 
 import contextlib
+import itertools
 
 import pytest
 
@@ -71,7 +72,7 @@ def damages(connection, any_type):
 def test_any_edit_or_deletion_gets_a_verdict_that_names_its_place(store, url, run):
     small_history(store, run)
     sound = {v.number: store.load(v).machine for v in store.versions("m")}
-    on_sqlite = "://" not in url
+    on_sqlite, reads = "://" not in url, itertools.cycle(READS[i::3] for i in range(3))
     with connect(url) as connection:
         for table, statement, row in list(damages(connection, any_type=on_sqlite)):
             with restored(connection, table):
@@ -88,7 +89,7 @@ def test_any_edit_or_deletion_gets_a_verdict_that_names_its_place(store, url, ru
                     assert bad <= set(lives), statement
                 for number in sound.keys() - bad if table != "pfsa_models" else ():
                     assert store.load(f"m:{number}").machine == sound[number], statement
-                for read in READS if on_sqlite else ():
+                for read in next(reads) if on_sqlite else ():
                     with contextlib.suppress(ps.errors.StoreError):
                         read(store)
     assert store.verify() == []

@@ -98,10 +98,14 @@ def test_the_digests_follow_from_the_documentation_alone(current):
         ):
             (header,) = rows("runs", f"id = {run}")
             copy = None if header[2] is None else born(run, 0)
-            of_run = sha("run", name, header, rows("symbols", f"run_id = {run}"), copy)
+            bank = sql(current, f"SELECT place, name, digest FROM pfsa_banks WHERE run_id = {run}")
+            banks = [sorted(bank)] if bank else []
+            of_run = sha("run", name, header, rows("symbols", f"run_id = {run}"), copy, *banks)
             (row,) = rows("versions", f"run_id = {run} AND step = {step}")
             digests[number] = sha("version", digests[parent], of_run, row, born(run, step))
             assert digests[number] == stored
         for event in rows("events", f"model_id = {model}"):
             previous = sha("event", previous, name, event)
         assert previous == checkpoint
+    for digest, document in sql(current, "SELECT digest, document FROM pfsa_members"):
+        assert hashlib.sha256(document.encode()).hexdigest() == digest

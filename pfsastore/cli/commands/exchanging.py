@@ -50,7 +50,7 @@ def export(
 
 
 def import_(
-    file: Annotated[Path, Argument(metavar="FILE", help="A JSON, GraphML or CSV export.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="An export, or a CSV matrix.")],
     store: StoreOptions,
     name: Annotated[
         str | None,
@@ -63,6 +63,9 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Check an exported model, run or history, and add it to the store.
+
+    A CSV matrix of transition counts, with the states' names along its top and its side, is
+    imported as a Markov chain.
 
     Example:
 

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 Alias = Annotated[str, Argument(metavar="ALIAS", help="A word such as prod.")]
 
+Target = Annotated[str, Argument(metavar="TARGET", help="The other store's path or URL.")]
+ConfirmPurge = Annotated[
+    bool, Option("--confirm-purge", help="Copy a purge that deletes versions in the target.")
+]
+
 
 def rollback(ref: Ref, store: StoreAt, as_json: Json = False) -> None:
     """Move a model's head to another version.
@@ -153,11 +158,9 @@ def purge(
 
 def copy(
     name: Name,
-    target: Annotated[str, Argument(metavar="TARGET", help="The other store's path or URL.")],
+    target: Target,
     store: StoreOptions,
-    confirm_purge: Annotated[
-        bool, Option("--confirm-purge", help="Copy a purge that deletes versions in the target.")
-    ] = False,
+    confirm_purge: ConfirmPurge = False,
     as_json: Json = False,
 ) -> None:
     """Copy a model with its whole history to another store.
@@ -172,6 +175,23 @@ def copy(
     added = f"{counted(done.versions, 'version')} and {counted(done.events, 'event')}"
     line = f"Copied {added} of {name}." if done.events else f"The target has all of {name} already."
     output.result(done, as_json, line)
+
+
+def backup(
+    target: Target, store: StoreOptions, confirm_purge: ConfirmPurge = False, as_json: Json = False
+) -> None:
+    """Copy every model, as they all were at one moment, to another store.
+
+    Others can go on writing. The target takes all or nothing, and a repeat adds only what is new.
+
+    Example:
+      pfsastore backup backup.db
+    """
+    with store.open() as opened:
+        done = opened.backup(target, confirm_purge=confirm_purge)
+    versions, events = sum(one.versions for one in done), sum(one.events for one in done)
+    added = f"{counted(versions, 'version')} and {counted(events, 'event')}"
+    output.result(done, as_json, f"Backed up {counted(len(done), 'name')}, adding {added}.")
 
 
 def upgrade(store: StoreOptions, as_json: Json = False) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pfsastore.automaton.machine import Machine
 from pfsastore.errors import DataError, LimitError
-from pfsastore.formats.export import shapes
+from pfsastore.lineage import shapes
 from pfsastore.lineage.ledger import Ledger, StateRows, TransitionRows
 from pfsastore.lineage.run import Base, Run
 from pfsastore.lineage.step import Step
@@ -148,4 +148,4 @@ def _run_from(part: Any, model: Model) -> Run:
 def _step_from(plain: Plain) -> Step:
     classes = {coarse: tuple(fine) for coarse, fine in plain["classes"]}
     require(len(classes) == len(plain["classes"]), "a class is listed twice")
-    return Step(**{name: plain[name] for name in _STEP_FIELDS} | {"classes": classes})
+    return Step(**{name: plain[name] for name in _STEP_FIELDS})._replace(classes=classes)

@@ -11,7 +11,7 @@ from pfsastore import limits
 from pfsastore.arrays import spans
 from pfsastore.automaton.machine import Machine
 from pfsastore.errors import StoreError
-from pfsastore.lineage import validation
+from pfsastore.lineage import shapes, validation
 from pfsastore.lineage.ledger import Ledger
 from pfsastore.lineage.validation import PRUNED, Claims
 from pfsastore.store.audit.histories import History, typed
@@ -143,7 +143,7 @@ class Checker:
         _require_typed(schema.runs, [header])
         parent, digests, bad = header.base_number, RunDigests(self.name, record), {}
         require(header.first_number > (parent or 0), "it comes before its parent")
-        parents = {None} if parent is None else self._digests.get(parent, set())
+        parents: set[str | None] = {None} if parent is None else self._digests.get(parent, set())
         require(parents or self._is_lost(parent), f"its parent, version {parent}, is missing")
         for number, step in zip(header.numbers, header.steps, strict=True):
             if (row := rows.get(number)) is None:
@@ -204,6 +204,7 @@ class Checker:
         header, last = record.header, record.versions[-1]
         for part, table in {"versions": schema.versions, **schema.RUN_PARTS}.items():
             _require_typed(table, getattr(record, part))
+        shapes.Details.checked(fields.decode(header.details), "details")
         ledger = loading.as_ledger(
             record.symbols, record.states, record.transitions, header.n_symbols
         )

@@ -25,7 +25,7 @@ _RUNS = (
     .where(runs.c.model_id == bindparam("model"))
     .order_by(runs.c.first_number)
 )
-_DEEPEST_JSON = 50  # deeper than an import allows, and far less than Python can recurse
+_DEEPEST_JSON = 50  # far more than any stored value has, and far less than Python can recurse
 
 
 class History(NamedTuple):
@@ -63,7 +63,8 @@ def typed(table: Table, rows: Any) -> tuple[list[Row], str | None]:
 @cache
 def _adapter(table: Table) -> TypeAdapter[list[Row]]:
     cells = tuple(_cell(c) | None if c.nullable else _cell(c) for c in content(table))
-    return TypeAdapter(Annotated[list[tuple[cells]], Strict()])  # type: ignore[valid-type]
+    rows: Any = Annotated[list[tuple[cells]], Strict()]  # type: ignore[valid-type]
+    return TypeAdapter(rows)
 
 
 def _cell(column: Column[Any]) -> Any:

@@ -133,11 +133,11 @@ def load_path(session: Session, start: Place, end: Place) -> list[tuple[Step, bo
         return None
     shared = len(set(back) & set(on))
     back, on = back[shared:], on[shared:]
-    steps = load_steps(session, start.model_id, back + on)
+    steps = _steps(session, start.model_id, back + on)
     return [(steps[n], False) for n in reversed(back)] + [(steps[n], True) for n in on]
 
 
-def load_steps(session: Session, model: int, numbers: Iterable[int]) -> dict[int, Step]:
+def _steps(session: Session, model: int, numbers: Iterable[int]) -> dict[int, Step]:
     """The step of each of these versions."""
     steps = {}
     for first, last in _ranges(sorted(numbers)):

@@ -1,4 +1,4 @@
-"""The shape that each part of an exported document must have."""
+"""The shapes of the JSON documents of machines, models and runs, for imports and `verify`."""
 
 from typing import Annotated, Any, Self
 
@@ -74,6 +74,42 @@ class Machine(Shape):
     transitions: Transitions
 
 
+class Base(Shape):
+    ref: str
+    digest: str
+
+
+class Piece(Shape):
+    model_config = ConfigDict(extra="forbid")
+
+    digest: str
+    length: Count
+    source: str | None
+    read_options: Free | None
+    counted: bool
+
+
+class Call(Shape):
+    operation: str
+    arguments: Free
+    data: list[str]
+    start: str | None
+
+
+class Details(Shape):
+    """The keys of a provenance's details that the store acts on. Any others are free."""
+
+    origin: Base | None = None
+    calls: list[Call] = []
+    pieces: list[Piece] = []
+    earlier_pieces: Whole = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_shallow(cls, value: Any) -> Any:
+        return _shallow(value)
+
+
 class Provenance(Shape):
     model_config = ConfigDict(extra="forbid")
 
@@ -85,7 +121,7 @@ class Provenance(Shape):
     data_digest: str | None
     data_length: Count | None
     source: str | None
-    details: Free
+    details: Details
 
 
 class BareModel(Shape):
@@ -132,11 +168,6 @@ class RunTransitions(Table):
     probability: list[float]
     first: list[Whole]
     last: list[Whole]
-
-
-class Base(Shape):
-    ref: str
-    digest: str
 
 
 class Run(Shape):
