@@ -1,15 +1,20 @@
 """`ps.reduce` and `ps.merge`: make any model smaller."""
 
+from collections.abc import Iterable
+from itertools import combinations
 from typing import Any
 
-from pfsastore.errors import OptionError, option
+from pfsastore.automaton.machine import Machine
+from pfsastore.errors import LimitError, OptionError, option
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
 from pfsastore.learning.merge.least_loss import merge_least_loss
-from pfsastore.learning.merge.merger import Yardstick, merge_pairs
+from pfsastore.learning.merge.merger import Reference, merge_pairs
 from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run
-from pfsastore.model.model import Model, as_model
+from pfsastore.model.model import as_model
+
+_MOST_APART = 10_000  # pairs; every trial of a merge checks them all
 
 
 def reduce(
@@ -19,54 +24,77 @@ def reduce(
     *,
     max_states: int | None = None,
     method: str | None = None,
+    keep_apart: Iterable[Any] | None = None,
 ) -> Run:
-    """Merge states by the rule of the model's own method, or of `method`.
+    """Merge the states of `model` by the rule of its own method, or of `method`.
 
     No merge may take d to `eta`; d is measured against `data`, or without data against the model.
-    With neither `eta` nor `max_states`, only merges that pay for themselves are taken.
+    `max_states` is the most states that may be left. With neither limit, only merges that pay for
+    themselves are taken. `keep_apart` lists states, by id or label, of which no two may merge; or
+    it is a list of such lists.
     """
     model = as_model(model)
-    limits = {"eta": None, "max_states": None} | catalog.checked(
-        {"eta": eta, "max_states": max_states}
-    )
-    if method is not None:
-        catalog.method(method)
-    rule = method or model.provenance.method
+    given = catalog.checked({"eta": eta, "max_states": max_states})
+    own = catalog.METHODS.get(model.provenance.method, catalog.method(None))
+    rule = (own if method is None else catalog.method(method)).merge
+    if rule is merge_closest_rows and not given:  # the closest rows merge until told to stop
+        if method is not None:
+            hint = "Give " + option("eta") + " or " + option("max_states") + "."
+            raise OptionError(f"Merging by {method} needs a rule to stop by.", hint)
+        rule = merge_least_loss
+    groups = _groups(model.machine, keep_apart)
+    apart = [pair for rows in groups for pair in combinations(rows, 2)]
     evidence = None if data is None else Evidence.of(model, data)
-    recorder, yardstick = begin(model), _yardstick(model, evidence)
-    if rule in ("dwell", "runs"):
-        from pfsastore.learning.dwell.shrink import shrink
-
-        symbols = None if evidence is None else evidence.symbols.recoded(model.machine.alphabet)
-        shrink(recorder, model, symbols, against=yardstick, **limits)
-    elif rule == "dmarkov" and (eta is not None or max_states is not None):
-        merge_closest_rows(recorder, yardstick, **limits)
-    elif method == "dmarkov":
-        raise OptionError(
-            "Merging by dmarkov needs a rule to stop by.",
-            ("Give " + option("eta") + " or " + option("max_states") + "."),
-        )
-    else:
-        merge_least_loss(recorder, yardstick, **limits)
+    recorder, reference = begin(model), _reference(model.machine, evidence)
+    rule(recorder, reference, apart=apart, **given)
     if method is not None:
         recorder.details["merge_method"] = method
-    return finish(recorder, model, "reduce", evidence, **limits)
+    ids = [[model.machine.state_ids[row] for row in rows] for rows in groups]
+    arguments = {"method": method, "keep_apart": ids or None}
+    limits = {"eta": None, "max_states": None} | given
+    return finish(recorder, model, "reduce", evidence, arguments, **limits)
 
 
 def merge(model: Any, state_a: int | str, state_b: int | str, data: Any = None) -> Run:
-    """Merge two states, given by id or label, and all the states that this forces."""
+    """Merge `state_a` and `state_b` of `model`, given by id or label, and all that this forces.
+
+    The step's d is measured against `data`, or without data against the model.
+    """
     model = as_model(model)
-    pair = model.machine.row(state_a), model.machine.row(state_b)
-    if pair[0] == pair[1]:
+    a, b = model.machine.row(state_a), model.machine.row(state_b)
+    if a == b:
         raise OptionError(f"State {state_a!r} cannot merge with itself.", "Name two states.")
     evidence = None if data is None else Evidence.of(model, data)
     recorder = begin(model)
-    merge_pairs(recorder, _yardstick(model, evidence), [pair], "were named by the user")
+    merge_pairs(recorder, _reference(model.machine, evidence), [(a, b)], "were named by the user")
     recorder.stop_reason = "the merge that was asked for is done"
-    return finish(recorder, model, "merge", evidence)
+    arguments = {"state_a": model.machine.state_ids[a], "state_b": model.machine.state_ids[b]}
+    return finish(recorder, model, "merge", evidence, arguments)
 
 
-def _yardstick(model: Model, evidence: Evidence | None) -> Yardstick:
-    if evidence is None:
-        return Yardstick.of_start(model.machine)
-    return Yardstick.of_data(evidence.symbols)
+def _reference(machine: Machine, evidence: Evidence | None) -> Reference:
+    return Reference(machine if evidence is None else evidence.symbols)
+
+
+def _groups(machine: Machine, keep_apart: Any) -> list[list[int]]:
+    """The rows of each group of states that are to be kept apart."""
+
+    def is_list(value: Any) -> bool:
+        return isinstance(value, Iterable) and not isinstance(value, str)
+
+    items = list(keep_apart) if is_list(keep_apart) else [keep_apart]
+    if keep_apart is None or not items:
+        return []
+    named = items if all(map(is_list, items)) else [items]
+    groups = [sorted({machine.row(state) for state in group}) for group in named]
+    if min(map(len, groups)) < 2:
+        raise OptionError(
+            option("keep_apart") + " has a group of fewer than two different states.",
+            "Name at least two states that must not merge with each other.",
+        )
+    if sum(len(rows) * (len(rows) - 1) // 2 for rows in groups) > _MOST_APART:
+        raise LimitError(
+            option("keep_apart") + f" names more than {_MOST_APART:,} pairs, which is the limit.",
+            "Name fewer states.",
+        )
+    return groups

@@ -73,7 +73,7 @@ def test_limits_on_size():
     assert run.machine.n_states == 9
     assert "split_states is 10" in run.stop_reason
     assert ps.learn(data, "dmarkov", max_states=7).machine.n_states <= 7
-    with pytest.raises(ps.PfsaError, match="max_states 1 cannot be met"):
+    with pytest.raises(ps.PfsaError, match="max_states= 1 cannot be met"):
         ps.learn(data, "dmarkov", max_states=1, eta=0.01)
     with pytest.raises(ps.PfsaError, match="starts from 3 states"):
         ps.learn(data, "dmarkov", split_states=2)

@@ -14,7 +14,7 @@ from pfsastore.automaton.labels import CUT
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import spell
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning.merge.merger import Yardstick, merge_pairs
+from pfsastore.learning.merge.merger import Reference, merge_pairs
 from pfsastore.learning.recounting import count_on, living, restricted
 from pfsastore.lineage.recorder import Recorder
 
@@ -23,7 +23,7 @@ _MOST_SETS = 300  # of states that a word leaves possible; the words that tell a
 _PATH_SHOWN = 8  # symbols in a label, which must fit a box of a picture
 
 
-def record(target: Machine, symbols: Symbols, yardstick: Yardstick) -> Recorder:
+def record(target: Machine, symbols: Symbols, reference: Reference) -> Recorder:
     """A run that ends in the states of `target`. One state, or very many, are one step."""
     rows, codes = np.nonzero(target.flows)
     n_symbols = len(target.alphabet)
@@ -37,7 +37,7 @@ def record(target: Machine, symbols: Symbols, yardstick: Yardstick) -> Recorder:
         order = np.argsort(-machine.stationary, kind="stable").tolist()
         pairs = [(heaviest.setdefault(states[row], row), row) for row in order]
         merge_pairs(
-            recorder, yardstick, pairs, "folded together, as no test told their futures apart"
+            recorder, reference, pairs, "folded together, as no test told their futures apart"
         )
     recorder.details["skipped"] = symbols.n_present() - int(recorder.machine.flows.sum())
     recorder.stop_reason = "every two states have different futures"

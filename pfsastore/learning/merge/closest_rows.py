@@ -1,115 +1,196 @@
 """Algorithm 4: merge the two states whose rows are closest, as long as d allows."""
 
-from collections.abc import Iterator
+import heapq
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
 from pfsastore import progress
 from pfsastore.arrays import Floats, Ints
-from pfsastore.automaton.depth import depth
-from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
-from pfsastore.learning.merge.merger import Merger, Yardstick
+from pfsastore.learning.merge.depth_bound import OPEN, TOO_DEEP, DepthBound
+from pfsastore.learning.merge.greedy import Neighbours
+from pfsastore.learning.merge.least_loss import chains
+from pfsastore.learning.merge.merger import Reference, Tolerance, out_of_reach, record
+from pfsastore.learning.merge.partition import Pairs, Partition
 from pfsastore.lineage.recorder import Recorder
+
+_FIRST_PARTNERS = 4  # listed for a state at first; each later list is this many times as long
+_BATCH = 512  # pairs screened at once; the first that passes may make the rest needless
+
+Pair = tuple[float, int, int]
+"""The distance of two rows, then the newer state and the older, numbered in order of birth."""
 
 
 def merge_closest_rows(
-    recorder: Recorder, yardstick: Yardstick, *, eta: float | None, max_states: int | None
+    recorder: Recorder,
+    reference: Reference,
+    *,
+    eta: float | None = None,
+    max_states: int | None = None,
+    apart: Pairs = (),
 ) -> None:
-    """Merge down to `max_states`, by merges that leave d below `eta`.
+    """Merge down to `max_states`, by merges that leave d below `eta` and the memory no longer.
 
-    With absent transitions a merge can lengthen the memory. The result must stay a D-Markov
-    machine, so such a merge is turned down.
+    A merge that would leave fewer than `max_states` is turned down while another would not. If
+    none is left, the size is reached by the merge, or the chain of fixed order, that loses least.
     """
-    machine = recorder.machine
-    merger = Merger(recorder, yardstick)
-    deepest = None if (machine.delta >= 0).all() else machine.depth
-    pairs, refusal = _Pairs(machine), ""
+    machine, goal = recorder.machine, max_states or 1
+    tolerance, partition = Tolerance(machine, reference, eta), Partition.of(machine, apart)
+    bound = DepthBound(machine)
+    refusal = _merge_in_order(partition, tolerance, bound, goal)
+    if max_states is not None and partition.size > goal:
+        options = takewhile(lambda chain: chain.size <= goal, chains(machine, apart))
+        fitting = [chain for chain in options if not tolerance.objection(chain, brief=True)]
+        fitting += [partition] if _overshoot(partition, tolerance, bound, goal) else []
+        if not fitting:
+            raise out_of_reach(goal, partition.size, refusal)
+        partition = min(fitting, key=lambda each: each.loss)
+    record(recorder, reference, partition.merges)
+    met = f"max_states {max_states} is met" if max_states else "one state is left"
+    recorder.stop_reason = met if partition.size <= goal else refusal
+
+
+def _merge_in_order(
+    partition: Partition, tolerance: Tolerance, bound: DepthBound, goal: int
+) -> str:
+    """Merge until `goal` states are left or no pair may merge. Returns why the closest may not."""
+    queue = _Queue(partition, bound, goal)
+    take = partial(_take, partition, tolerance, bound, "have the closest rows that may merge")
     with progress.task("Merging") as advance:
-        while len(merger.state_of) > (max_states or 1):
-            refusal = ""
-            for row_distance, a, b in pairs.closest_first():
-                merger.attempt(a, b)
-                distance, fault = merger.check(eta, quickly=bool(refusal))
-                if not fault and deepest is not None and depth(merger.tables()[0], deepest) is None:
-                    fault = f"would need a memory longer than {deepest} symbols"
-                if not fault:
-                    why = f"have the closest rows that may merge, {row_distance:.3g} apart"
-                    pairs.replace(
-                        merger.keep(why, distance, row_distance=row_distance), merger.flows
-                    )
-                    advance(1)
-                    break
-                refusal = refusal or f"no pair may merge; the closest, {merger.pair()}, {fault}"
-                merger.undo()
-            else:
-                merger.require(max_states, refusal)
-                return merger.finish(refusal)
-    return merger.finish(f"max_states {max_states} is met" if max_states else "one state is left")
+        while partition.size > goal:
+            if not queue.offer(take):
+                break
+            queue.replace(partition.joined())
+            advance(1)
+    if partition.size <= goal:
+        return ""
+    partition.merge(*queue.closest())
+    objection = tolerance.objection(partition) or bound.objection(partition)
+    partition.undo()
+    return f"no pair may merge; the closest {objection or 'would leave too few states'}"
 
 
-class _Pairs:
-    """The pairs of current states in order of row distance; ties by the newer id, then the older.
+def _overshoot(partition: Partition, tolerance: Tolerance, bound: DepthBound, goal: int) -> bool:
+    """Make the merge to fewer than `goal` states that loses least, if any is allowed."""
+    a, b = Neighbours(partition).pairs()
+    removed, losses = partition.try_pairs(a, b)
+    below = np.flatnonzero(partition.size - removed < goal)
+    take = partial(_take, partition, tolerance, bound, "lose least of those that reach the size")
+    distinct = below[np.unique(losses[below], return_index=True)[1]].tolist()
+    return any(take(a.item(i), b.item(i)) for i in distinct)
 
-    Each state remembers its nearest older state. A merge only adds newer states, so those entries
-    stay right, or, where the older state is gone, stay a lower bound until they are needed.
+
+def _take(
+    partition: Partition, tolerance: Tolerance, bound: DepthBound, why: str, a: int, b: int
+) -> bool:
+    partition.merge(a, b, why)
+    if bound.objection(partition) or tolerance.objection(partition, brief=True):
+        partition.undo()
+        return False
+    return True
+
+
+class _Queue:
+    """The pairs of current states by the distance of their rows; ties by the newer, then the older.
+
+    Each state lists its nearest older states, and more of them once those are used up. A pair that
+    was turned down is due again after every merge. There are very many, so they wait in an array,
+    and only those that pass the screen of the depth bound enter the heap.
     """
 
-    def __init__(self, machine: Machine) -> None:
-        n = machine.n_states
-        self._morph = np.concatenate([machine.morph, machine.morph])  # by order of birth
-        self._row = np.concatenate([np.arange(n), np.full(n, -1)])  # -1 once merged away
-        self._born = dict(enumerate(range(n)))
-        self._size = n
-        self._gaps, self._older = np.full((2, 2 * n), -1.0), np.full((2, 2 * n), -1)
+    def __init__(self, partition: Partition, bound: DepthBound, goal: int) -> None:
+        self._partition, self._bound, self._goal = partition, bound, goal
+        n = partition.size
+        self._morph = np.empty((2 * n, partition.n_symbols))
+        self._morph[:n] = partition.tables()[1]
+        self._row = np.concatenate([np.arange(n), np.full(n, -1)])  # by birth; -1 once merged away
+        self._birth, self._born = list(range(n)), n
+        self._heap: list[Pair] = []
+        self._lists = [((-1.0, state, -1), _FIRST_PARTNERS) for state in range(n)]
+        """A heap of the pair after which each state's list goes on, with its next length."""
+        self._waiting = [np.empty((0, 3))]
 
-    def closest_first(self) -> Iterator[tuple[float, int, int]]:
-        last = -1
+    def offer(self, take: Callable[[int, int], bool]) -> bool:
+        """Offer the rows of pairs, closest first, until one is taken. Returns whether one was."""
+        due, self._waiting = np.concatenate(self._waiting), []
+        due = due[np.argsort(due[:, 0], kind="stable")]
+        gaps, screened = due[:, 0].copy(), 0
         while True:
-            last = _next_pair(self._morph, self._row, self._gaps, self._older, self._size, last)
-            if last < 0:
-                return
-            older = self._row.item(self._older.item(1, last))
-            yield self._gaps.item(1, last), older, self._row.item(last)
+            first = self._heap[0] if self._heap else (math.inf, 0, 0)
+            listing = bool(self._lists) and self._lists[0][0] < first
+            upto = int(gaps.searchsorted((self._lists[0][0] if listing else first)[0], "right"))
+            if screened < upto:
+                start, screened = screened, min(upto, screened + _BATCH)
+                self._screen(due[start:screened])
+            elif listing:
+                self._extend(*heapq.heappop(self._lists))
+            elif not self._heap:
+                return False
+            elif min(rows := self._rows(heapq.heappop(self._heap))) >= 0:
+                if take(*rows):
+                    self._waiting.append(due[screened:])
+                    return True
+                self._waiting.append(np.array([first]))
 
-    def replace(self, groups: dict[int, list[int]], flows: Floats) -> None:
-        for root, rows in groups.items():
-            members = [self._born.pop(row) for row in rows]
-            total = flows.item(root, -1)
-            row = flows[root, :-1] / total if total else self._morph[members].mean(axis=0)
-            for member in members:
-                self._row[member] = -1
-            self._morph[self._size], self._row[self._size] = row, root
-            self._born[root], self._size = self._size, self._size + 1
+    def closest(self) -> tuple[int, int]:
+        states = np.flatnonzero(self._row >= 0)[1:].tolist()
+        gap, newer, older = min(self._nearest((-1.0, state, -1), 1)[0].tolist() for state in states)
+        return self._rows((gap, int(newer), int(older)))
+
+    def replace(self, groups: dict[int, list[int]]) -> None:
+        """Let each group of rows be one new state. They are born in the order of their ids."""
+        for members, root in sorted(
+            (sorted(self._birth[row] for row in rows), root) for root, rows in groups.items()
+        ):
+            morph = self._partition.morph(root)
+            self._morph[self._born] = morph if morph.any() else self._morph[members].mean(axis=0)
+            self._row[members], self._row[self._born], self._birth[root] = -1, root, self._born
+            heapq.heappush(self._lists, ((-1.0, self._born, -1), _FIRST_PARTNERS))
+            self._born += 1
+
+    def _rows(self, pair: Pair) -> tuple[int, int]:
+        return self._row.item(pair[2]), self._row.item(pair[1])
+
+    def _extend(self, last: Pair, length: int) -> None:
+        if self._row[last[1]] >= 0:
+            pairs = self._nearest(last, length)
+            self._screen(pairs)
+            if len(pairs) == length:
+                last = pairs.item(-1, 0), last[1], int(pairs[-1, 2])
+                heapq.heappush(self._lists, (last, length * _FIRST_PARTNERS))
+
+    def _nearest(self, last: Pair, length: int) -> Floats:
+        """The next pairs of a state with older ones, a row each."""
+        gap, state, older = last
+        gaps = _gaps(self._morph, self._row, state)
+        later = (gaps > gap) | ((gaps == gap) & (np.arange(state) > older))
+        others = np.flatnonzero(later & (gaps < math.inf))
+        if len(others) > length:
+            others = others[gaps[others] <= np.partition(gaps[others], length)[length]]
+        others = others[np.argsort(gaps[others], kind="stable")[:length]]
+        return np.column_stack([gaps[others], np.full(len(others), state), others])
+
+    def _screen(self, pairs: Floats) -> None:
+        rows = self._row[pairs[:, 1:].astype(np.int64)]
+        alive = rows.min(axis=1) >= 0
+        pairs, verdicts = pairs[alive], self._bound.screen(self._partition, rows[alive], self._goal)
+        self._waiting.append(pairs[verdicts == TOO_DEEP])
+        for gap, newer, older in pairs[verdicts == OPEN].tolist():
+            heapq.heappush(self._heap, (gap, int(newer), int(older)))
 
 
-@kernel
-def _next_pair(morph: Floats, row: Ints, gaps: Floats, older: Ints, size: int, last: int) -> int:
-    """The newer state of the pair after the one that `last` gave, or -1 at the end.
-
-    Row 0 of `gaps` and `older` is each state's nearest older state. Row 1 is its nearest that has
-    not been offered since the last merge.
-    """
-    for state in range(size if last < 0 else 0):
-        gaps[1, state], older[1, state] = gaps[0, state], older[0, state]
-    while True:
-        if last >= 0:
-            offered = older[1, last] >= 0 and row[older[1, last]] >= 0
-            floor, after = (gaps[1, last], older[1, last]) if offered else (-1.0, -1)
-            nearest, partner = np.inf, -1
-            for other in range(last):
-                if row[other] >= 0:
-                    gap = 0.0
-                    for symbol in range(morph.shape[1]):
-                        gap += abs(morph[last, symbol] - morph[other, symbol])
-                    if gap < nearest and (gap > floor or (gap == floor and other > after)):
-                        nearest, partner = gap, other
-            gaps[1, last], older[1, last] = nearest, partner
-            if not offered:
-                gaps[0, last], older[0, last] = nearest, partner
-        last, least = -1, np.inf
-        for state in range(size):
-            if row[state] >= 0 and gaps[1, state] < least:
-                last, least = state, gaps[1, state]
-        if last < 0 or (older[1, last] >= 0 and row[older[1, last]] >= 0):
-            return last
+@kernel(steps=lambda morph, row, state: state * morph.shape[1])
+def _gaps(morph: Floats, row: Ints, state: int) -> Floats:
+    """The distance of a state's row from that of each older one; infinite for those now gone."""
+    gaps = np.full(state, np.inf)
+    for other in range(state):
+        if row[other] >= 0:
+            gap = 0.0
+            for symbol in range(morph.shape[1]):
+                gap += abs(morph[state, symbol] - morph[other, symbol])
+            gaps[other] = gap
+    return gaps

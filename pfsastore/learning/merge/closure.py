@@ -1,170 +1,195 @@
 """Merge closure (Algorithm 2): a union-find with a work list, and a log to undo a trial.
 
-The kernels share four arrays on the n rows of the machine that merging began from. The lower half
-of each holds the rows, and a class lives in the row of its root. The upper half is the log: entry i
-keeps what the i-th union of the trial overwrote.
-
-flows   (2n, symbols + 1)  each class's flows, then their total
-delta   (2n, symbols)      a row of each target class, or -1
-links   (2n, 2)            a row's parent and size; in the log, the root kept and the root gone
-pending (n symbols + 1, 2) pairs that must still be merged
+A class of states lives in the row of its root. Rows are sparse, and a union moves the smaller row
+into the larger, so it costs nothing for the symbols that the smaller state lacks.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Floats, Ints
-from pfsastore.compiled import kernel
-from pfsastore.learning.description import row_bits, x_log_x
+from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.compiled import ZERO, kernel
+from pfsastore.learning.description import count_bits, size_bits, x_log_x
 
-_SLACK = 8
-_PATIENCE = 1024
-_SPARE_BITS = 4.0
+# Columns of `links`: a row's parent; its weight in union by size; how many transitions it has, and
+# how many of them have flow; and, in row i, the root that the i-th union removed.
+PARENT, WEIGHT, WIDTH, EMITTED, REMOVED = range(5)
+# Columns of `flows`: a flow and its x log x. A cell that was added to another keeps that one's
+# earlier values in the next two.
+FLOW, X_LOG_X, OLD_FLOW, OLD_X_LOG_X = range(4)
+
+_GRACE = 8  # a costly first union may be made up for by about this many cheap ones that it forces
+_PATIENCE = 1024  # unions that one state's trials may take, beyond two total collapses
+_MARGIN = 4.0  # bits; a merge may save a little more than the price of one of its rows
+
+
+class Forest(NamedTuple):
+    """The arrays that the kernels share. Cell q, below the number of rows, is the total of row q,
+    and each later cell is a transition."""
+
+    links: Ints
+    symbols: Array
+    """The symbols of each row's transitions, packed at its front."""
+    cells: Array
+    """The cell of each row and symbol, or 0 for none."""
+    targets: Ints
+    """For each cell, a row of the class that it leads to."""
+    flows: Floats
+    pending: Ints
+    """Room for the pairs that must still be merged."""
+    apart: Ints
+    """Pairs of rows that must stay in different classes."""
+    prices: Floats
+
+
+def _steps(forest: Forest, *_: Any) -> int:
+    """Most merges force few others, but some sweep the whole machine."""
+    return 10 + len(forest.targets) // 16
 
 
 @kernel
 def find(links: Ints, row: int) -> int:
-    while links[row, 0] != row:
-        row = links[row, 0]
+    while links[row, PARENT] != row:
+        row = links[row, PARENT]
     return row
 
 
-@kernel
-def close(
-    flows: Floats,
-    delta: Ints,
-    links: Ints,
-    pending: Ints,
-    a: int,
-    b: int,
-    rate: float,
-    most: int,
-    longest: int,
-) -> tuple[int, float]:
-    """Merge two states and all that this forces. Return the unions made and the likelihood lost.
+@kernel(steps=len)
+def take_logarithms(flows: Floats) -> None:
+    for cell in range(len(flows)):
+        flows[cell, X_LOG_X] = x_log_x(flows[cell, FLOW])
 
-    The trial is given up, with an infinite loss, once it has lost more than `rate` for each state
-    removed and for some still to come, or needs more than `longest` unions. No more than `most`
-    removals count.
+
+@kernel
+def _add(flows: Floats, kept: int, gone: int) -> float:
+    """Add one cell to another, and return by how much the sum of x log x grows."""
+    flows[gone, OLD_FLOW], flows[gone, OLD_X_LOG_X] = flows[kept, FLOW], flows[kept, X_LOG_X]
+    flows[kept, FLOW] += flows[gone, FLOW]
+    flows[kept, X_LOG_X] = x_log_x(flows[kept, FLOW])
+    return float(flows[kept, X_LOG_X] - flows[gone, OLD_X_LOG_X] - flows[gone, X_LOG_X])
+
+
+@kernel(steps=_steps)
+def close(
+    forest: Forest, done: int, a: int, b: int, rate: float, most: int, longest: int, priced: bool
+) -> tuple[int, float, float]:
+    """Merge two states and all that this forces, after `done` earlier unions.
+
+    Returns the unions made, the bits of likelihood lost and, if `priced`, the bits of description
+    saved. The loss is infinite if states that must stay apart have met, or if the trial was given
+    up: after `longest` unions, or once it had lost more than `rate` for each state removed, of
+    which no more than `most` count.
     """
-    n, n_symbols = len(links) // 2, delta.shape[1]
+    links, symbols, cells, targets, flows, pending, apart, prices = forest
     pending[0, 0], pending[0, 1] = a, b
-    head, tail, unions, loss = 0, 1, 0, 0.0
+    head, tail, unions, loss, saved = 0, 1, 0, 0.0, 0.0
     while head < tail:
         kept, gone = find(links, pending[head, 0]), find(links, pending[head, 1])
         head += 1
         if kept == gone:
             continue
-        for symbol in range(n_symbols + 1):
-            x, y = flows[kept, symbol], flows[gone, symbol]
-            if x > 0 and y > 0:
-                mixing = x_log_x(x + y) - x_log_x(x) - x_log_x(y)
-                loss += mixing if symbol == n_symbols else -mixing
-        if loss > rate * min(unions + _SLACK, most) or unions == longest:
-            return unions, np.inf
-        if links[kept, 1] < links[gone, 1]:
+        if links[kept, WEIGHT] < links[gone, WEIGHT]:
             kept, gone = gone, kept
-        entry = n + unions
-        links[entry, 0], links[entry, 1], unions = kept, gone, unions + 1
-        links[gone, 0] = kept
-        links[kept, 1] += links[gone, 1]
-        for symbol in range(n_symbols + 1):
-            flows[entry, symbol] = flows[kept, symbol]
-            flows[kept, symbol] += flows[gone, symbol]
-        for symbol in range(n_symbols):
-            here, there = delta[kept, symbol], delta[gone, symbol]
-            delta[entry, symbol] = here
-            if here < 0:
-                delta[kept, symbol] = there
-            elif there >= 0 and there != here:  # an absent transition forces nothing
-                pending[tail, 0], pending[tail, 1], tail = here, there, tail + 1
-    return unions, max(loss, 0.0)
+        if priced:
+            saved += size_bits(flows[kept, FLOW], links[kept, EMITTED], prices)
+            saved += size_bits(flows[gone, FLOW], links[gone, EMITTED], prices)
+        links[done + unions, REMOVED], links[gone, PARENT], unions = gone, kept, unions + 1
+        links[kept, WEIGHT] += links[gone, WEIGHT]
+        links[kept, EMITTED] += links[gone, EMITTED]
+        loss += _add(flows, kept, gone)
+        for i in range(links[gone, WIDTH]):
+            symbol = symbols[gone, i]
+            here, there = cells[kept, symbol], cells[gone, symbol]
+            if not here:  # an absent transition forces nothing
+                cells[kept, symbol], symbols[kept, links[kept, WIDTH]] = there, symbol
+                links[kept, WIDTH] += 1
+                continue
+            x, y = flows[here, FLOW], flows[there, FLOW]
+            loss -= _add(flows, here, there)
+            if x > 0 and y > 0:
+                links[kept, EMITTED] -= 1
+                if priced:
+                    saved += count_bits(x, prices) + count_bits(y, prices)
+                    saved -= count_bits(x + y, prices)
+            if targets[here] != targets[there]:
+                pending[tail, 0], pending[tail, 1], tail = targets[here], targets[there], tail + 1
+        if priced:
+            saved -= size_bits(flows[kept, FLOW], links[kept, EMITTED], prices)
+        if loss > rate * min(unions + _GRACE, most) or unions == longest:
+            return unions, np.inf, saved
+    for pair in range(len(apart)):
+        if find(links, apart[pair, 0]) == find(links, apart[pair, 1]):
+            return unions, np.inf, saved
+    return unions, max(loss, 0.0), saved
 
 
-@kernel
-def undo(flows: Floats, delta: Ints, links: Ints, unions: int) -> None:
-    n = len(links) // 2
-    for entry in range(n + unions - 1, n - 1, -1):
-        kept, gone = links[entry, 0], links[entry, 1]
-        links[gone, 0] = gone
-        links[kept, 1] -= links[gone, 1]
-        for symbol in range(flows.shape[1]):
-            flows[kept, symbol] = flows[entry, symbol]
-        for symbol in range(delta.shape[1]):
-            delta[kept, symbol] = delta[entry, symbol]
+@kernel(steps=_steps)
+def undo(forest: Forest, done: int, unions: int) -> None:
+    """Take back the `unions` that followed `done` earlier ones."""
+    links, symbols, cells, flows = forest.links, forest.symbols, forest.cells, forest.flows
+    for entry in range(done + unions - 1, done - 1, -1):
+        gone = links[entry, REMOVED]
+        kept, links[gone, PARENT] = links[gone, PARENT], gone
+        links[kept, WEIGHT] -= links[gone, WEIGHT]
+        links[kept, EMITTED] -= links[gone, EMITTED]
+        flows[kept, FLOW], flows[kept, X_LOG_X] = flows[gone, OLD_FLOW], flows[gone, OLD_X_LOG_X]
+        for i in range(links[gone, WIDTH]):
+            symbol = symbols[gone, i]
+            here, there = cells[kept, symbol], cells[gone, symbol]
+            if here == there:
+                cells[kept, symbol] = 0
+                links[kept, WIDTH] -= 1
+                continue
+            flows[here, FLOW] = flows[there, OLD_FLOW]
+            flows[here, X_LOG_X] = flows[there, OLD_X_LOG_X]
+            if flows[here, FLOW] > 0 and flows[there, FLOW] > 0:
+                links[kept, EMITTED] += 1
 
 
-@kernel
-def quotient(
-    flows: Floats,
-    delta: Ints,
-    links: Ints,
-    row_of: Ints,
-    targets: Ints,
-    morph: Floats,
-    shares: Floats,
-) -> int:
-    """Write the merged machine (Algorithm 3) in the first rows of the last three arrays."""
-    size, total = 0, 0.0
-    for root in range(len(row_of)):
-        if links[root, 0] == root:
-            row_of[root], size, total = size, size + 1, total + flows[root, -1]
-    for root in range(len(row_of)):
-        if links[root, 0] == root:
-            row, weight = row_of[root], flows[root, -1]
-            shares[row] = weight / total
-            for symbol in range(delta.shape[1]):
-                target = delta[root, symbol]
-                targets[row, symbol] = row_of[find(links, target)] if target >= 0 else -1
-                morph[row, symbol] = flows[root, symbol] / weight if weight > 0 else 0.0
-    return size
+def _steps_for_each(forest: Forest, done: int, a: Any, partners: Ints, *_: Any) -> int:
+    return len(partners) * _steps(forest)
 
 
-@kernel
-def saving(flows: Floats, links: Ints, unions: int, table: Floats) -> float:
-    """The bits of description that the trial's unions save, by the rows alone."""
-    n, rows, saved = len(links) // 2, flows[:, :-1], 0.0
-    for entry in range(n, n + unions):
-        gone = links[entry, 1]
-        saved += row_bits(rows, entry, table) + row_bits(rows, gone, table)
-        for symbol in range(rows.shape[1]):  # the last row of the log is never used: add up there
-            rows[-1, symbol] = rows[entry, symbol] + rows[gone, symbol]
-        saved -= row_bits(rows, 2 * n - 1, table)
-    return saved
-
-
-@kernel
+@kernel(steps=_steps_for_each)
 def best_partner(
-    flows: Floats,
-    delta: Ints,
-    links: Ints,
-    pending: Ints,
-    a: int,
-    partners: Ints,
-    rate: float,
-    most: int,
-    table: Floats,
-    must_pay: bool,
+    forest: Forest, done: int, a: int, partners: Ints, rate: float, most: int, must_pay: bool
 ) -> tuple[float, int]:
     """The partner whose merge with `a` loses least for each state removed, and at most `rate`.
 
     With `must_pay`, the merge must also shorten the description. The partner is -1 if there is
     none. Most long closures collapse the machine, so only so many are followed to their end.
     """
+    links, flows = forest.links, forest.flows
     if must_pay:  # a merge saves about what it costs to state a row, beyond the row's likelihood
-        own = row_bits(flows[:, :-1], a, table) - x_log_x(flows[a, -1])
-        for symbol in range(delta.shape[1]):
-            own += x_log_x(flows[a, symbol])
-        rate = min(rate, own + _SPARE_BITS)
-    best, budget = -1, _PATIENCE + len(links)
+        price = size_bits(flows[a, FLOW], links[a, EMITTED], forest.prices) - flows[a, X_LOG_X]
+        for i in range(links[a, WIDTH]):
+            cell = forest.cells[a, forest.symbols[a, i]]
+            if flows[cell, FLOW] > 0:
+                price += count_bits(flows[cell, FLOW], forest.prices) + flows[cell, X_LOG_X]
+        rate = min(rate, price + _MARGIN)
+    best, budget = -1, _PATIENCE + 2 * len(links)
     for b in partners:
-        if links[b, 0] != b or b == a:
+        if links[b, PARENT] != b or b == a:
             continue
-        unions, loss = close(flows, delta, links, pending, a, b, rate, most, max(budget, _SLACK))
+        unions, loss, saved = close(forest, done, a, b, rate, most, max(budget, _GRACE), must_pay)
+        undo(forest, done, unions)
         budget -= unions
         own = loss / max(min(unions, most), 1)
         if (own < rate or (own == rate and best < 0 and own < np.inf)) and (
-            not must_pay or saving(flows, links, unions, table) > 0
+            saved > 0 or not must_pay
         ):
             rate, best = own, b
-        undo(flows, delta, links, unions)
     return rate, best
+
+
+@kernel(steps=_steps_for_each)
+def try_pairs(
+    forest: Forest, done: int, a: Ints, b: Ints, ceiling: float, removed: Ints, losses: Floats
+) -> None:
+    """Write what merging each pair would remove and lose. A loss past `ceiling` is infinite."""
+    for i in range(len(a)):
+        removed[i], losses[i], _ = close(
+            forest, done, a[i], b[i], ceiling, ZERO + 1, ZERO, ZERO > 0
+        )
+        undo(forest, done, removed[i])

@@ -1,165 +1,259 @@
-"""Merge by the least likelihood lost for each state removed, forced merges included."""
+"""Merge by least loss: what pays, and then the best machine that the limits allow.
 
-import heapq
+One merge can force all the others, so a single greedy path may leap from sixty states to one. The
+search for a limit therefore starts from several machines, and is a beam search once they are small.
+Below `BEAM_STATES` its choices do not depend on the limit, so a looser one never does worse.
+"""
+
+from __future__ import annotations
+
 import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from pfsastore import progress
-from pfsastore.arrays import Ints
-from pfsastore.learning.description import prices
-from pfsastore.learning.merge import closure
-from pfsastore.learning.merge.merger import Merger, Yardstick
+from pfsastore.automaton.machine import Machine
+from pfsastore.learning.merge.greedy import Greedy, Neighbours
+from pfsastore.learning.merge.merger import Reference, Tolerance, out_of_reach, record
+from pfsastore.learning.merge.partition import Merge, Pairs, Partition
 from pfsastore.lineage.recorder import Recorder
 
-_EXACT = 32  # up to this many states, every pair is tried again after every merge
-_SCAN = 1_500_000  # pairs times symbols in one scan; past it, only similar states are paired
-_LEAST_PARTNERS = 24
-_NO_LOSS = 1e-13
+BEAM_STATES = 64  # the beam's work grows with the fourth power of this
+LONGEST_CHAIN = 16  # a source with so few long words has little left to gain from longer ones
+_WIDTH = 3  # machines kept of each size
+_TRIALS = 25_000  # pairs times transitions tried on one machine of the beam
+_WORDS = 400_000  # words walked to measure d of the merges of one machine of the beam
+_MEASURED = 4, 24  # but no fewer and no more merges than these are measured
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The merges that a search chose, before any is recorded."""
+
+    start: Machine
+    reference: Reference | None
+    merges: list[Merge]
+    stop_reason: str
+
+    @property
+    def n_states(self) -> int:
+        return self.start.n_states - sum(merge.removed for merge in self.merges)
+
+    @property
+    def entropy_rate(self) -> float:
+        lost = sum(merge.loss for merge in self.merges)
+        return self.start.entropy_rate + lost / float(self.start.flows.sum())
+
+    @cached_property
+    def machine(self) -> Machine:
+        recorder = Recorder(self.start, "")
+        record(recorder, None, self.merges)
+        return recorder.machine
+
+    def record(self, recorder: Recorder) -> None:
+        """Write the merges as steps of a run whose machine is `start`."""
+        record(recorder, self.reference, self.merges)
+        recorder.stop_reason = self.stop_reason
 
 
 def merge_least_loss(
     recorder: Recorder,
-    yardstick: Yardstick | None,
+    reference: Reference | None,
     *,
     eta: float | None = None,
     max_states: int | None = None,
+    apart: Pairs = (),
 ) -> None:
-    """Take the merges that shorten the description; then go on down to `max_states`, or, without
-    it, as far as `eta` allows. No merge may take d to `eta`.
+    """Record the merges that `search` finds."""
+    search(recorder.machine, reference, eta=eta, max_states=max_states, apart=apart).record(
+        recorder
+    )
 
-    A machine without counts has no description length: there the merges that lose nothing are free.
+
+def search(
+    machine: Machine,
+    reference: Reference | None,
+    *,
+    eta: float | None = None,
+    max_states: int | None = None,
+    apart: Pairs = (),
+) -> Plan:
+    """Take the merges that pay. Then, with `max_states`, find the least loss within that size, or
+    with `eta` alone, the fewest states. No merge may take d to `eta`, or join rows in `apart`."""
+    tolerance, partition = Tolerance(machine, reference, eta), Partition.of(machine, apart)
+    greedy = Greedy(partition, tolerance.objection)
+    greedy.run(None)
+    goal = max_states or (partition.size if eta is None else 1)
+    if partition.size > goal and max_states != 1:  # every path ends in the same single state
+        merges = _Beam(tolerance, max_states).best(_starts(machine, partition, tolerance, goal))
+        partition.undo(len(partition.merges))
+        for merge in merges:
+            partition.merge(merge.a, merge.b, merge.why).distance = merge.distance
+        greedy = Greedy(partition, tolerance.objection)
+        greedy.run(None if max_states else 1)
+    if max_states is not None and partition.size > max_states:
+        greedy.run(max_states)
+        if partition.size > max_states:
+            raise out_of_reach(max_states, partition.size, greedy.refusal)
+    if max_states is not None:
+        reason = f"max_states {max_states} is met{_next_best(partition)}"
+    elif partition.size == 1:
+        reason = "one state is left"
+    else:
+        reason = greedy.refusal or f"no merge pays for itself{_next_best(partition)}"
+    return Plan(machine, reference, partition.merges, reason)
+
+
+def _next_best(partition: Partition) -> str:
+    """The best merge that was not taken, for the stop reason."""
+    neighbours, rate, pair = Neighbours(partition), math.inf, None
+    for row in neighbours.rows.tolist():
+        found = partition.best_partner(row, neighbours.after(row), rate, partition.size)
+        if found[1] >= 0:
+            rate, pair = found[0], (row, found[1])
+    if pair is None:
+        return ""
+    merge = partition.merge(*pair)
+    partition.undo()
+    loss = merge.loss / partition.total
+    return f"; the best that is left would remove {merge.removed} and lose {loss:.3g} bits a symbol"
+
+
+def chains(machine: Machine, apart: Pairs = ()) -> Iterator[Partition]:
+    """For 1, 2, ... symbols, the machine with all states merged that the same last symbols reach.
+
+    Where the states know those symbols, these are the Markov chains of rising order.
     """
-    merger = Merger(recorder, yardstick)
-    with progress.task("Merging") as advance:
-        search = _Search(merger, eta, advance)
-        search.run(None)
-        if max_states is not None and len(merger.state_of) > max_states:
-            search.run(max_states)
-            merger.require(max_states, search.refusal)
-            search.run(None)
-            return merger.finish(f"max_states {max_states} is met{search.next_best()}")
-        if eta is not None and max_states is None:
-            search.run(1)
-    if len(merger.state_of) == 1:
-        return merger.finish("one state is left")
-    return merger.finish(search.refusal or f"no merge pays for itself{search.next_best()}")
+    edges = Partition.of(machine).edges()
+    pasts, size = np.zeros(machine.n_states, np.int64), 0
+    for order in range(1, LONGEST_CHAIN + 1):
+        partition = Partition.of(machine, apart)
+        words = pasts[edges.sources] * partition.n_symbols + edges.symbols
+        _, first, word = np.unique(words, return_index=True, return_inverse=True)
+        pairs = np.unique(edges.targets[first][word] * machine.n_states + edges.targets)
+        why = f"merge into the chain of order {order}, found to lose least"
+        for a, b in np.column_stack(np.divmod(pairs, machine.n_states)).tolist():
+            if partition.find(a) != partition.find(b):
+                partition.merge(a, b, why)
+        if partition.size in (size, 1, machine.n_states):
+            return
+        pasts, size = partition.roots(), partition.size
+        if partition.loss < math.inf:
+            yield partition
 
 
-class _Search:
-    """Greedy merging. Each state offers its best partner; an offer is checked when it is due."""
+def _starts(machine: Machine, paid: Partition, tolerance: Tolerance, goal: int) -> Iterator[_Node]:
+    """The machine after the merges that pay, and the chains within it, each merged greedily until
+    it is small enough for the beam."""
+    floor = max(goal, BEAM_STATES)
+    Greedy(paid, tolerance.objection).run(floor)
+    yield _Node.of(paid)
+    for chain in chains(machine, paid.forest.apart.tolist()):
+        size = chain.size
+        if not tolerance.objection(chain, brief=True):
+            Greedy(chain, tolerance.objection).run(floor)
+            yield _Node.of(chain)
+        if size > 2 * floor:  # a longer chain would only repeat the descent from the whole machine
+            return
 
-    def __init__(self, merger: Merger, eta: float | None, advance: progress.Advance) -> None:
-        self._merger, self._eta, self._advance = merger, eta, advance
-        self._n_symbols = len(merger.start.alphabet)
-        self._prices = prices(self._n_symbols)
-        self._total = float(merger.start.flows.sum())
-        self._goal: int | None = None
-        self._order = np.arange(merger.start.n_states)
-        self._place = self._order.copy()
-        self._reach = 0
-        self.refusal = ""
 
-    def run(self, goal: int | None) -> None:
-        """Merge down to `goal` states or, without one, while merging pays."""
-        self._goal = goal
-        while len(self._merger.state_of) > (goal or 1) and self._take(self._scan()):
-            pass
+class _Node(NamedTuple):
+    """A machine of the beam: one of its starts, and some merges of that."""
 
-    def _scan(self) -> list[tuple[float, int, int]]:
-        rows = np.array(list(self._merger.state_of))
-        self._reach = max(_SCAN // (len(rows) * (self._n_symbols + 2)), _LEAST_PARTNERS)
-        self._order = rows if self._reach >= len(rows) else self._alike(rows)
-        self._place[self._order] = np.arange(len(rows))
-        offers = [
-            self._offer(row, self._order[i + 1 : i + 1 + self._reach])
-            for i, row in enumerate(self._order.tolist())
-        ]
-        return sorted(offer for offer in offers if offer[2] >= 0)
+    size: int
+    loss: float
+    distance: float
+    """The greatest d on the way here, or 0 where d is not measured."""
+    merges: tuple[Merge, ...]
+    start: Partition
+    origin: Partition
+    """The partition of the first machine, of which `start` is the quotient."""
 
-    def _alike(self, rows: Ints) -> Ints:
-        """An order in which states with the same likeliest symbol and target are neighbours."""
-        flows, delta, links, _ = self._merger.arrays
-        likeliest = flows[rows, :-1].argmax(axis=1)
-        targets = np.maximum(delta[rows, likeliest], 0)
-        while (links[targets, 0] != targets).any():
-            targets = links[targets, 0]
-        share = flows[rows, likeliest] / np.maximum(flows[rows, -1], 1e-300)
-        return rows[np.lexsort((share, targets, likeliest))]
+    @classmethod
+    def of(cls, origin: Partition) -> _Node:
+        distance = max((merge.distance or 0.0 for merge in origin.merges), default=0.0)
+        return cls(origin.size, origin.loss, distance, (), origin.quotient(), origin)
 
-    def _offer(self, row: int, partners: Ints) -> tuple[float, int, int]:
-        size = len(self._merger.state_of)
-        free = self._goal is None
-        must_pay = free and self._merger.start.counts is not None
-        rate, partner = closure.best_partner(
-            *self._merger.arrays,
-            row,
-            partners,
-            _NO_LOSS if free and not must_pay else math.inf,
-            size - (self._goal or 0),
-            self._prices,
-            must_pay,
-        )
-        return rate, row, partner
+    @property
+    def n_merges(self) -> int:
+        return len(self.origin.merges) + len(self.merges)
 
-    def _near(self, row: int) -> Ints:
-        place = self._place[row]
-        return self._order[max(place - self._reach, 0) : place + self._reach + 1]
+    def path(self) -> list[Merge]:
+        rows = self.origin.rows().tolist()
+        return self.origin.merges + [replace(m, a=rows[m.a], b=rows[m.b]) for m in self.merges]
 
-    def _take(self, offers: list[tuple[float, int, int]]) -> bool:
-        """Take offers, best first. Returns whether any was taken."""
-        merger, taken, self.refusal = self._merger, False, ""
-        while offers and len(merger.state_of) > (self._goal or 1):
-            rate, a, b = heapq.heappop(offers)
-            if a not in merger.state_of:
-                continue
-            now = self._offer(a, np.array([merger.find(b)]))
-            if now[2] < 0 or now[0] > rate + _NO_LOSS * self._total:
-                renewed = [a]
-            elif renewed := self._merge(a, now[2]):
-                taken = True
-                if len(merger.state_of) <= _EXACT:
-                    break
-            if len(merger.state_of) > (self._goal or 1):
-                for offer in (self._offer(row, self._near(row)) for row in renewed):
-                    if offer[2] >= 0:
-                        heapq.heappush(offers, offer)
-        return taken
 
-    def _merge(self, a: int, b: int) -> list[int]:
-        """Merge unless d forbids it. Returns the rows of the new states."""
-        merger = self._merger
-        merger.attempt(a, b)
-        distance, fault = merger.check(self._eta, quickly=bool(self.refusal))
-        if fault:
-            self.refusal = self.refusal or f"the best merge, of {merger.pair()}, {fault}"
-            merger.undo()
-            return []
-        loss = merger.loss / self._total
-        self._advance(1)
-        return list(
-            merger.keep(f"lose least: {loss:.3g} bits a symbol", distance, loss=round(loss, 10))
-        )
+class _Beam:
+    """From the largest size down, the best few machines of each size are merged in every way."""
 
-    def next_best(self) -> str:
-        """The best merge that was not taken, for the stop reason."""
-        merger = self._merger
-        rows, rate, pair = np.array(list(merger.state_of)), math.inf, None
-        if self._reach < len(rows):
-            rows = self._alike(rows)
-        for i, row in enumerate(rows.tolist()):
-            partners = rows[i + 1 : i + 1 + self._reach]
-            found = closure.best_partner(
-                *merger.arrays, row, partners, rate, len(rows), self._prices, False
-            )
-            if found[1] >= 0:
-                rate, pair = found[0], (row, found[1])
-        if pair is None:
-            return ""
-        merger.attempt(*pair)
-        text = (
-            f"; the best, of {merger.pair()}, would remove {merger.unions} and lose "
-            f"{merger.loss / self._total:.3g} bits a symbol"
-        )
-        merger.undo()
-        return text
+    def __init__(self, tolerance: Tolerance, max_states: int | None) -> None:
+        self._tolerance, self._max_states = tolerance, max_states
+        self._by_size: defaultdict[int, list[_Node]] = defaultdict(list)
+        self._best: _Node | None = None
+
+    def best(self, starts: Iterator[_Node]) -> list[Merge]:
+        """The merges to the machine that meets the limits best, or that comes nearest."""
+        for node in starts:
+            self._add(node)
+        sizes = range(BEAM_STATES, self._max_states or 1, -1)
+        with progress.task("Searching", len(sizes)) as advance:
+            for size in sizes:
+                for node in self._by_size.pop(size, []):
+                    self._expand(node)
+                advance(1)
+        assert self._best is not None
+        return self._best.path()
+
+    def _merit(self, node: _Node) -> tuple[float, ...]:
+        return max(node.size, self._max_states or 1), node.loss, node.size
+
+    def _add(self, node: _Node) -> None:
+        rivals = self._by_size[node.size]
+        for rival in [rival for rival in rivals if math.isclose(node.loss, rival.loss)]:
+            # Of two paths to one machine, the longer leaves the user more sizes to choose from.
+            node = max(rival, node._replace(loss=rival.loss), key=lambda each: each.n_merges)
+            rivals.remove(rival)
+        rivals.append(node)
+        rivals.sort(key=lambda rival: (rival.distance, rival.loss))
+        del rivals[_WIDTH:]
+        self._best = min(node, self._best or node, key=self._merit)
+
+    def _expand(self, node: _Node) -> None:
+        assert self._best is not None
+        met = self._best.size <= (self._max_states or 0)
+        ceiling = self._best.loss - node.loss if met else math.inf  # merging only adds loss
+        if ceiling < 0:
+            return
+        partition = node.start
+        for merge in node.merges:
+            partition.merge(merge.a, merge.b)
+        a, b = Neighbours(partition, _TRIALS).pairs()
+        removed, losses = partition.try_pairs(a, b, ceiling)
+        for i in self._shortlist(removed.tolist(), losses.tolist()):
+            merge = partition.merge(a.item(i), b.item(i), "lie on the path found to lose least")
+            if not self._tolerance.objection(partition, brief=True):
+                distance = max(node.distance, merge.distance or 0.0)
+                measures = partition.size, node.loss + merge.loss, distance
+                self._add(_Node(*measures, (*node.merges, merge), partition, node.origin))
+            partition.undo()
+        partition.undo(len(node.merges))
+
+    def _shortlist(self, removed: list[int], losses: list[float]) -> list[int]:
+        """The trials that lose least for the size that they leave; where d must be measured, no
+        more than that affords."""
+        by_size: defaultdict[int, list[int]] = defaultdict(list)
+        places = _WIDTH if self._tolerance.eta is None else _MEASURED[1]
+        for i in sorted(range(len(losses)), key=losses.__getitem__):
+            kept = by_size[removed[i]]
+            fresh = not kept or not math.isclose(losses[i], losses[kept[-1]])
+            if losses[i] < math.inf and len(kept) < places and fresh:
+                kept.append(i)
+        trials = sorted(sum(by_size.values(), []), key=lambda i: losses[i] / removed[i])
+        if self._tolerance.eta is None:
+            return trials
+        return trials[: int(np.clip(_WORDS // len(self._tolerance.words.lengths), *_MEASURED))]

@@ -12,12 +12,11 @@ from pfsastore.data.subsample import subsample
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
 from pfsastore.learning import expected_loss
-from pfsastore.learning.contexts.context_tree import ContextTree
 from pfsastore.learning.description import description_length
 from pfsastore.learning.epsilon import futures, refinement
 from pfsastore.learning.expected_loss import Estimate
 from pfsastore.learning.merge.least_loss import merge_least_loss
-from pfsastore.learning.merge.merger import Yardstick
+from pfsastore.learning.merge.merger import Reference
 from pfsastore.learning.methods import fixed, tree
 from pfsastore.lineage.recorder import Recorder
 
@@ -49,14 +48,14 @@ class _Candidate(NamedTuple):
 class _Limits(NamedTuple):
     eta: float | None
     max_states: int | None
-    yardstick: Yardstick
+    reference: Reference
 
     def merged(self, starts: dict[str, Recorder]) -> dict[str, Recorder]:
         """Merge each run, and keep those that can meet the limits."""
         met, refusal = {}, None
         for name, run in starts.items():
             try:
-                merge_least_loss(run, self.yardstick, eta=self.eta, max_states=self.max_states)
+                merge_least_loss(run, self.reference, eta=self.eta, max_states=self.max_states)
                 met[name] = run
             except OptionError as error:
                 refusal = error
@@ -73,7 +72,7 @@ def learn(
     eta: float | None = None,
 ) -> Recorder:
     """Finish each candidate within the limits, and keep the best."""
-    n, limits = symbols.n_present(), _Limits(eta, max_states, Yardstick.of_data(symbols))
+    n, limits = symbols.n_present(), _Limits(eta, max_states, Reference(symbols))
     contexts = tree.first_tree(symbols, max_depth)
     quick = tree.record(contexts)
     compared = [_entry("tree before merging", _Candidate.of(quick, n), n)]
@@ -83,7 +82,7 @@ def learn(
         deeper = tree.deepened(contexts, symbols) if max_depth is None else contexts
         starts["tree"], contexts = quick if deeper is contexts else tree.record(deeper), deeper
     if found is not None:
-        starts["causal"] = refinement.record(found.machine, symbols, limits.yardstick)
+        starts["causal"] = refinement.record(found.machine, symbols, limits.reference)
 
     chains = expected_loss.of_chains(contexts.words, symbols, max_states)
     best = _best_chain(chains, None)
@@ -133,7 +132,7 @@ def _outpredicts(a: Estimate, b: Estimate, budget: int | None) -> bool:
 def _choose(candidates: dict[str, _Candidate], limits: _Limits, n: int) -> tuple[str, str]:
     """The name of the best candidate, and why it is."""
     if limits.eta is not None:
-        d = {name: limits.yardstick.words.distance(c.run.machine) for name, c in candidates.items()}
+        d = {name: limits.reference.words.distance(c.run.machine) for name, c in candidates.items()}
         nearest = min(d, key=d.__getitem__)
         if d[nearest] >= limits.eta:
             missed = f"d is {d[nearest]:.3g} before any merge, and eta is {limits.eta:g}"

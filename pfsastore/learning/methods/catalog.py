@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 from pfsastore import limits
 from pfsastore.errors import OptionError
+from pfsastore.learning.dwell.reduction import reduce_stays
+from pfsastore.learning.merge.closest_rows import merge_closest_rows
+from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.methods import auto, causal, dmarkov, dwell, fixed, jump, runs, tree
 from pfsastore.lineage.recorder import Recorder
 
@@ -19,17 +22,19 @@ class Method(NamedTuple):
     """How it reads data that is not traces: as a `stream`, or as `jumps` without repeats."""
     symbolizer: str = "quantile"
     """The kind of symbolizer that a signal gets when the user names none."""
+    merge: Callable[..., None] = merge_least_loss
+    """The rule by which `reduce` merges its machines."""
 
 
 METHODS = {
     "auto": Method(auto.learn),
-    "dmarkov": Method(dmarkov.learn),
+    "dmarkov": Method(dmarkov.learn, merge=merge_closest_rows),
     "tree": Method(tree.learn),
     "fixed": Method(fixed.learn),
     "causal": Method(causal.learn),
     "jump": Method(jump.learn, mode="jumps", symbolizer="gmm"),
-    "dwell": Method(dwell.learn, symbolizer="gmm"),
-    "runs": Method(runs.learn, symbolizer="gmm"),
+    "dwell": Method(dwell.learn, symbolizer="gmm", merge=reduce_stays),
+    "runs": Method(runs.learn, symbolizer="gmm", merge=reduce_stays),
 }
 DEFAULT = "auto"
 

@@ -4,7 +4,7 @@ from pfsastore.data.symbols import Symbols
 from pfsastore.learning.description import description_length
 from pfsastore.learning.epsilon import futures, refinement
 from pfsastore.learning.merge.least_loss import merge_least_loss
-from pfsastore.learning.merge.merger import Yardstick
+from pfsastore.learning.merge.merger import Reference
 from pfsastore.learning.methods import tree
 from pfsastore.lineage.recorder import Recorder
 
@@ -14,12 +14,12 @@ def learn(symbols: Symbols, *, max_depth: int | None = None) -> Recorder:
 
     A process of finite memory with very many states is found by merging its contexts instead.
     """
-    yardstick, contexts = Yardstick.of_data(symbols), tree.first_tree(symbols, max_depth)
+    reference, contexts = Reference(symbols), tree.first_tree(symbols, max_depth)
     run = tree.record(contexts)
     found = futures.find(symbols, run.machine, futures.Bounds())
     if found is not None and found.bits <= description_length(run.machine, symbols.n_present()):
-        return refinement.record(found.machine, symbols, yardstick)
+        return refinement.record(found.machine, symbols, reference)
     if max_depth is None and (deeper := tree.deepened(contexts, symbols)) is not contexts:
         run = tree.record(deeper)
-    merge_least_loss(run, yardstick)
+    merge_least_loss(run, reference)
     return run

@@ -10,10 +10,10 @@ from pfsastore.errors import OptionError, option
 from pfsastore.learning.contexts.context_tree import FEW, ContextTree, with_whole_past
 from pfsastore.learning.contexts.splitting import Splitter
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
-from pfsastore.learning.merge.merger import Yardstick
+from pfsastore.learning.merge.merger import Reference
 from pfsastore.lineage.recorder import Recorder
 
-_SPLIT_STATES = 1024
+_SPLIT_STATES = 1024  # merging may try every pair, so the default keeps that to some seconds
 
 
 def learn(
@@ -35,11 +35,9 @@ def learn(
     splitter = Splitter(tree, split_root=True)
     if split_states is not None and len(splitter.state_of) > split_states:
         raise OptionError(
-            (
-                option("split_states") + f" is {split_states}, but splitting starts from "
-                f"{len(splitter.state_of)} states, one for each symbol."
-            ),
-            ("Raise it, and use " + option("max_states") + " for a smaller result."),
+            option("split_states") + f" is {split_states}, but splitting starts from "
+            f"{len(splitter.state_of)} states, one for each symbol.",
+            "Raise it, and use " + option("max_states") + " for a smaller result.",
         )
     if min_gain is None:
         min_gain = max(len(symbols.alphabet) - 1, 1) ** 2 * math.log2(n + 1) / (2 * n)
@@ -49,7 +47,7 @@ def learn(
     recorder.stop_reason = stop_reason
     recorder.details.update(split_states=split_states, min_gain=min_gain)
     if eta is not None or max_states is not None:
-        merge_closest_rows(recorder, Yardstick.of_data(symbols), eta=eta, max_states=max_states)
+        merge_closest_rows(recorder, Reference(symbols), eta=eta, max_states=max_states)
         recorder.stop_reason = f"splitting: {stop_reason}; merging: {recorder.stop_reason}"
     return recorder
 

@@ -1,0 +1,190 @@
+"""A machine's states in classes, which merges coarsen and `undo` restores."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pfsastore.arrays import Floats, Ints
+from pfsastore.automaton.machine import Machine
+from pfsastore.learning.description import prices
+from pfsastore.learning.merge import closure
+from pfsastore.learning.merge.closure import EMITTED, FLOW, PARENT, REMOVED, WEIGHT, WIDTH
+
+Pairs = Sequence[tuple[int, int]]
+
+
+class Edges(NamedTuple):
+    """Transitions, grouped by source."""
+
+    sources: Ints
+    symbols: Ints
+    targets: Ints
+    flows: Floats
+
+
+@dataclass
+class Merge:
+    """Two rows that were merged, with all that this forced."""
+
+    a: int
+    b: int
+    why: str
+    removed: int
+    loss: float
+    """Bits of likelihood. Infinite if it joined states that must stay apart."""
+    saved: float
+    """Bits of description, if it was priced."""
+    distance: float | None = None
+    """The metric d after it, if that was measured."""
+
+
+class Partition:
+    """States are named by their rows in the first machine, and a class by one of its rows."""
+
+    def __init__(self, shape: tuple[int, ...], edges: Edges, counted: bool, apart: Pairs) -> None:
+        n, self.n_symbols = shape
+        self.counted, self.total, self.size = counted, float(edges.flows.sum()), n
+        self.merges: list[Merge] = []
+        self._losses = [0.0]
+        links, width = np.zeros((n, 5), np.int64), np.bincount(edges.sources, minlength=n)
+        links[:, PARENT], links[:, WEIGHT], links[:, WIDTH] = np.arange(n), 1 + width, width
+        links[:, EMITTED] = np.bincount(edges.sources[edges.flows > 0], minlength=n)
+        symbols, cells = np.zeros(shape, np.int16), np.zeros(shape, np.int32)
+        symbols[edges.sources, _places(width)] = edges.symbols
+        cells[edges.sources, edges.symbols] = n + np.arange(len(edges.flows))
+        flows = np.zeros((n + len(edges.flows), 4))
+        flows[:, FLOW] = np.concatenate([np.bincount(edges.sources, edges.flows, n), edges.flows])
+        closure.take_logarithms(flows)
+        self.forest = closure.Forest(
+            links,
+            symbols,
+            cells,
+            np.concatenate([np.full(n, -1), edges.targets]),
+            flows,
+            np.empty((len(edges.flows) + 1, 2), np.int64),
+            np.array(apart, np.int64).reshape(-1, 2),
+            prices(self.n_symbols),
+        )
+
+    @classmethod
+    def of(cls, machine: Machine, apart: Pairs = ()) -> Partition:
+        """Each state alone. No merge may join the two rows of a pair in `apart`."""
+        rows, symbols = np.nonzero(machine.delta >= 0)
+        weights = machine.flows if machine.counts is None else machine.counts
+        flows = weights[rows, symbols].astype(np.float64)
+        edges = Edges(rows, symbols, machine.delta[rows, symbols], flows)
+        return cls(machine.delta.shape, edges, machine.counts is not None, apart)
+
+    def quotient(self) -> Partition:
+        """The merged machine (Algorithm 3), with each state alone. Its rows stand for `rows()`."""
+        number = self.classes()
+        edges = self.edges()
+        edges = edges._replace(sources=number[edges.sources], targets=number[edges.targets])
+        apart = number[self.forest.apart].tolist()
+        return Partition((self.size, self.n_symbols), edges, self.counted, apart)
+
+    @property
+    def loss(self) -> float:
+        """The bits of likelihood that all the merges have lost."""
+        return self._losses[-1]
+
+    @property
+    def unions(self) -> int:
+        return len(self.forest.links) - self.size
+
+    def merge(self, a: int, b: int, why: str = "", priced: bool = False) -> Merge:
+        """Merge the classes of two rows, and all that this forces."""
+        outcome = closure.close(self.forest, self.unions, a, b, math.inf, 1, 0, priced)
+        merge = Merge(a, b, why, int(outcome[0]), float(outcome[1]), float(outcome[2]))
+        self.merges.append(merge)
+        self._losses.append(self.loss + merge.loss)
+        self.size -= merge.removed
+        return merge
+
+    def undo(self, n_merges: int = 1) -> None:
+        """Take back the latest merges."""
+        removed = sum(self.merges.pop().removed for _ in range(n_merges))
+        del self._losses[len(self.merges) + 1 :]
+        self.size += removed
+        closure.undo(self.forest, self.unions, removed)
+
+    def best_partner(
+        self, row: int, partners: Ints, rate: float, most: int, must_pay: bool = False
+    ) -> tuple[float, int]:
+        """See `closure.best_partner`."""
+        found = closure.best_partner(self.forest, self.unions, row, partners, rate, most, must_pay)
+        return float(found[0]), int(found[1])
+
+    def try_pairs(self, a: Ints, b: Ints, ceiling: float = math.inf) -> tuple[Ints, Floats]:
+        """The states that merging each pair would remove, and the bits that it would lose."""
+        removed, losses = np.empty(len(a), np.int64), np.empty(len(a))
+        closure.try_pairs(self.forest, self.unions, a, b, ceiling, removed, losses)
+        return removed, losses
+
+    def find(self, row: int) -> int:
+        """The row that names the class of a row."""
+        while (parent := self.forest.links.item(row, PARENT)) != row:
+            row = parent
+        return int(row)
+
+    def joined(self) -> dict[int, list[int]]:
+        """The classes that the latest merge made, each with the classes that it was made of."""
+        links, groups = self.forest.links, dict[int, list[int]]()
+        for gone in links[self.unions - self.merges[-1].removed : self.unions, REMOVED].tolist():
+            kept = links.item(gone, PARENT)
+            groups.setdefault(kept, [kept]).extend(groups.pop(gone, [gone]))
+        return groups
+
+    def rows(self) -> Ints:
+        """The rows that name a class, rising."""
+        parents = self.forest.links[:, PARENT]
+        return np.flatnonzero(parents == np.arange(len(parents)))
+
+    def roots(self) -> Ints:
+        """`find` for every row."""
+        roots = self.forest.links[:, PARENT].copy()
+        while ((higher := roots[roots]) != roots).any():
+            roots = higher
+        return roots
+
+    def classes(self) -> Ints:
+        """For every row, the place of its class in `rows()`."""
+        roots = self.roots()
+        return np.asarray((np.cumsum(roots == np.arange(len(roots))) - 1)[roots])
+
+    def visits(self, rows: Ints | int) -> Floats:
+        """The total flow of these classes."""
+        return np.asarray(self.forest.flows[rows, FLOW])
+
+    def morph(self, row: int) -> Floats:
+        """The probabilities of one class; all zero if it has no flow."""
+        cells, flows = self.forest.cells[row], self.forest.flows[:, FLOW]
+        return np.where(cells, flows[cells], 0.0) / (flows.item(row) or 1.0)
+
+    def edges(self) -> Edges:
+        """The transitions between the classes."""
+        forest, rows = self.forest, self.rows()
+        width = forest.links[rows, WIDTH]
+        sources = np.repeat(rows, width)
+        symbols = forest.symbols[sources, _places(width)].astype(np.int64)
+        cells = forest.cells[sources, symbols]
+        targets = self.roots()[forest.targets[cells]]
+        return Edges(sources, symbols, targets, forest.flows[cells, FLOW])
+
+    def tables(self) -> tuple[Ints, Floats, Floats]:
+        """delta, morph and the stationary vector of the merged machine."""
+        rows, flows = self.rows(), self.forest.flows[:, FLOW]
+        cells, totals = self.forest.cells[rows], flows[rows]
+        delta = np.where(cells, self.classes()[self.forest.targets[cells]], -1)
+        morph = np.where(cells, flows[cells], 0.0) / np.where(totals, totals, 1.0)[:, None]
+        return delta, morph, totals / totals.sum()
+
+
+def _places(sizes: Ints) -> Ints:
+    """0, 1, ... within each of several groups that lie end to end."""
+    return np.asarray(np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes))
