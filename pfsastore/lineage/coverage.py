@@ -4,20 +4,20 @@ Every step should hold all of it. Runs stored in format 1 may not: `causal` merg
 the counts, and counted the rest in a last step.
 """
 
-import numpy as np
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import accumulate
 
-from pfsastore.arrays import Array, Floats
 
-
-def data_shares(first: Array, last: Array, counts: Array) -> Floats:
+def data_shares(first: Iterable[int], last: Iterable[int], counts: Iterable[int]) -> list[float]:
     """For each step of a run, its total count as a share of that of the last step, at most 1.
 
     Each of the `counts` is held from step `first` through step `last`, as in `TransitionRows`. A
     machine without counts has a share of 1.
     """
-    changes, counts = np.zeros(last.max() + 2, np.int64), np.maximum(counts, 0)
-    np.add.at(changes, first, counts)
-    np.subtract.at(changes, last + 1, counts)
-    totals = np.cumsum(changes[:-1])
-    shares: Floats = totals / max(totals[-1], 1)
-    return np.where((totals > 0) & (shares < 1), shares, 1.0)
+    changes: dict[int, int] = defaultdict(int)
+    for begins, ends, count in zip(first, last, counts, strict=True):
+        changes[begins] += count
+        changes[ends + 1] -= count
+    totals = list(accumulate(changes[step] for step in range(max(changes))))
+    return [float(total / totals[-1]) if 0 < total < totals[-1] else 1.0 for total in totals]

@@ -89,10 +89,14 @@ class Reader:
                 session, [(place.model_id, n) for n in numbers[offset:][:limit]]
             )
 
+    def log_numbers(self, ref: Any, at: When = None) -> list[int]:
+        """The numbers alone of the versions in the log of `ref`, read `at` a time."""
+        with self._at(ref, at) as (session, place):
+            return refs.line(session, place.model_id, place.number)
+
     def log_length(self, ref: Any, at: When = None) -> int:
         """How many versions the log of `ref`, read `at` a time, has."""
-        with self._at(ref, at) as (session, place):
-            return len(refs.line(session, place.model_id, place.number))
+        return len(self.log_numbers(ref, at))
 
     def versions(
         self, name: str, *, limit: int | None = None, offset: int = 0, newest_first: bool = False
@@ -228,12 +232,13 @@ class Reader:
     def nearest(
         self, model: Any, filter: str | None = None, *, limit: int = 10, all_versions: bool = False
     ) -> list[Match]:
-        """The versions closest by d to a model or ref, among those with its symbolizer and mode."""
+        """The `limit` versions closest by d to `model`, which may be a ref, among those with its
+        symbolizer and mode. `filter` and `all_versions` are those of `search`."""
         from pfsastore.store.query import similarity
 
-        return similarity.nearest(
-            self.load, self.search(filter, all_versions=all_versions), model, limit
-        )
+        search = Search(self._database.engine.name, filter, all_versions)
+        own, limit = self._model(model), limits.whole("limit", limit)
+        return similarity.nearest(self._database, search, own, limit)
 
     def explain(
         self,
@@ -244,15 +249,16 @@ class Reader:
         limit: int = 10,
         all_versions: bool = False,
     ) -> list[Match]:
-        """The versions with the least log loss on data.
+        """The `limit` versions with the least log loss on `data`.
 
         Those that can score it must share a symbolizer and mode, or `like`, a model or ref, says
-        which to keep to.
+        which to keep to. `filter` and `all_versions` are those of `search`.
         """
         from pfsastore.store.query import similarity
 
-        versions = self.search(filter, all_versions=all_versions)
-        return similarity.explain(self.load, versions, data, like, limit)
+        search = Search(self._database.engine.name, filter, all_versions)
+        like, limit = None if like is None else self._model(like), limits.whole("limit", limit)
+        return similarity.explain(self._database, search, data, like, limit)
 
     def check_data(self, ref: Any, data: Any, at: When = None) -> bool:
         """Whether all of `data` is in the counts of `ref`, as it was `at` a time.
@@ -324,6 +330,11 @@ class Reader:
 
         with self._of(fields.name("The name", name)) as (session, _):
             return transfer.dump(session, name)
+
+    def _model(self, thing: Any) -> Model:
+        from pfsastore.model.model import as_model
+
+        return self.load(thing) if isinstance(thing, str | Version) else as_model(thing)
 
     @contextmanager
     def _at(self, ref: Any, at: When) -> Iterator[tuple[Session, Place]]:

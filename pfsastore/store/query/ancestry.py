@@ -89,7 +89,7 @@ def _legs(session: Session, place: Place) -> Iterator[tuple[Place, Place]]:
         if origin is None or root in roots:
             return
         roots.add(root)
-        if not is_copy(load(session, root).machine, load(session, origin).machine):
+        if not is_copy(*(load(session, p, bank=False).machine for p in (root, origin))):
             return
         place = origin
 

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Boolean, Double, Integer, bindparam, text
 
-from pfsastore.data.alphabet import END, Alphabet, Symbol
-
 if TYPE_CHECKING:
     from pfsastore.automaton.machine import Machine
+    from pfsastore.data.alphabet import Alphabet, Symbol
 
 MAX_WORD = 50  # SQLite joins at most 64 tables
 
@@ -135,7 +134,7 @@ def probability_in(machine: Machine, word: Sequence[Symbol]) -> float:
     rows: Any = range(machine.n_states)
     weights = machine.stationary
     for k, code in enumerate(codes_of(machine.alphabet, word), 1):
-        if code is None or (machine.alphabet[code] is END and k < len(word)):
+        if code is None or (machine.traces and code == len(machine.alphabet) - 1 and k < len(word)):
             return 0.0
         rows, weights = machine.delta[rows, code], weights * machine.morph[rows, code]
     return float(weights.sum())

@@ -8,10 +8,11 @@ from typing import Any
 
 from sqlalchemy import bindparam, func, select, text
 
+from pfsastore.lineage.coverage import data_shares
 from pfsastore.model.provenance import Provenance
 from pfsastore.store.db import fields
 from pfsastore.store.db.schema import events, models, runs, transitions, versions
-from pfsastore.store.db.session import Session
+from pfsastore.store.db.session import Session, columns
 from pfsastore.store.runs.records import as_provenance
 from pfsastore.store.values import SavedRun, Version, Versions
 
@@ -60,6 +61,7 @@ _PROVENANCE = [field.name for field in dataclasses.fields(Provenance)]
 _COUNTS = (
     select(transitions.c.first_step, transitions.c.last_step, func.sum(transitions.c["count"]))
     .where(transitions.c.run_id == bindparam("run"), transitions.c["count"].is_not(None))
+    .where(transitions.c.last_step <= bindparam("most"))
     .group_by(transitions.c.first_step, transitions.c.last_step)
 )
 _SAVED = {
@@ -86,15 +88,14 @@ def _data_shares(session: Session, run_ids: list[int]) -> dict[tuple[int, int], 
     shares = {}
     for start in range(0, len(run_ids), _RUNS_AT_ONCE):
         wanted = versions.c.run_id.in_(run_ids[start : start + _RUNS_AT_ONCE])
-        query = select(versions.c.run_id).where(wanted, versions.c.op == "recount").distinct()
-        for (run,) in session.query(query):
-            import numpy as np
-
-            from pfsastore.lineage.coverage import data_shares
-
-            with suppress(IndexError, TypeError, ValueError):  # damage is for `verify` to report
-                columns = np.array(session.rows(_COUNTS, run=run), np.int64).T
-                shares |= {(run, k): s for k, s in enumerate(data_shares(*columns).tolist())}
+        recounted = select(versions.c.run_id).where(wanted, versions.c.op == "recount")
+        query = select(runs.c.id, runs.c.last_number - runs.c.first_number + 1).where(
+            runs.c.id.in_(recounted)
+        )
+        for run, steps in session.query(query):
+            with suppress(TypeError, ValueError):  # damage is for `verify` to report
+                held = data_shares(*columns(session.bulk(_COUNTS, run=run, most=steps), 3))
+                shares |= {(run, step): share for step, share in enumerate(held)}
     return shares
 
 

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sqlalchemy import TextClause, text
 
 from pfsastore import limits
-from pfsastore.data.alphabet import END, Alphabet
 from pfsastore.errors import DataError, LimitError, MachineError, OptionError
 from pfsastore.store.db import fields
 from pfsastore.store.db.session import Session
@@ -28,6 +27,7 @@ from pfsastore.store.values import Link, Trace, UnknownRefError
 
 if TYPE_CHECKING:
     from pfsastore.automaton.machine import Machine
+    from pfsastore.data.alphabet import Alphabet
 
 MAX_WORD = 10_000  # the word is one parameter of 40 kB
 _MOST_LOADS = 100  # versions that a trace loads for their labels, nearest first
@@ -236,13 +236,15 @@ def _alphabet(session: Session, place: Place) -> Alphabet:
 
 
 def _end_code(alphabet: Alphabet) -> int:
+    from pfsastore.data.alphabet import END
+
     return len(alphabet) - 1 if alphabet[-1] is END else -1
 
 
 def _machine(session: Session, place: Place) -> Machine:
     from pfsastore.store.runs.loading import load
 
-    return load(session, place).machine
+    return load(session, place, bank=False).machine
 
 
 def _kin(session: Session, query: TextClause, birth: Birth) -> dict[Link, int]:

@@ -65,6 +65,10 @@ class Place(NamedTuple):
         return f"{self.name}:{self.number}"
 
 
+PLACE = models.c.name, *versions.c["model_id", "number", "run_id", "step", "digest"]
+"""The columns of a `Place`."""
+
+
 class Ref(NamedTuple):
     name: str
     number: int | None

@@ -1,0 +1,144 @@
+"""The machines of many versions at once, as bare tables for scoring.
+
+Loading a small model costs far more in checks, names and statements than in rows. Here a batch of
+versions shares three statements and one set of checks.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from sqlalchemy import text
+
+from pfsastore.arrays import Array, readonly
+from pfsastore.automaton.checks import TOLERANCE
+from pfsastore.automaton.machine import Machine
+from pfsastore.data.alphabet import Alphabet
+from pfsastore.store.db import fields
+from pfsastore.store.db.session import Session
+from pfsastore.store.runs.loading import as_alphabet
+
+_BATCH_CELLS = 1 << 18  # transitions in a batch, whose rows take some tens of megabytes
+
+_KEYS = {
+    "sqlite": """(
+        SELECT key AS place, json_extract(value, '$[0]') AS run, json_extract(value, '$[1]') AS step
+        FROM json_each(:keys) LIMIT -1 OFFSET 0
+    ) k CROSS JOIN {table} t ON {rows}""",
+    "postgresql": """(
+        SELECT CAST(n - 1 AS INTEGER) AS place, CAST(pair ->> 0 AS INTEGER) AS run,
+               CAST(pair ->> 1 AS INTEGER) AS step
+        FROM jsonb_array_elements(CAST(:keys AS JSONB)) WITH ORDINALITY AS given(pair, n)
+    ) k, LATERAL (SELECT * FROM {table} t WHERE {rows} OFFSET 0) t""",
+}
+_ALIVE = "t.run_id = k.run AND t.last_step >= k.step AND t.first_step <= k.step"
+_SHARE = "SELECT share FROM pfsa_shares WHERE run_id = k.run AND step = k.step AND state = t.state"
+
+
+def _for_each_key(columns: str, table: str, rows: str) -> dict[str, Any]:
+    """For each backend, a statement whose planner looks up one version at a time."""
+    return {
+        backend: text(f"SELECT k.place, {columns} FROM {keys.format(table=table, rows=rows)}")
+        for backend, keys in _KEYS.items()
+    }
+
+
+_SYMBOLS = _for_each_key("t.code, t.kind, t.symbol", "pfsa_symbols", "t.run_id = k.run")
+_STATES = _for_each_key(
+    f"t.state, t.node, t.context IS NULL, COALESCE(({_SHARE}), -1)", "pfsa_states", _ALIVE
+)
+_TRANSITIONS = _for_each_key(
+    "t.source, t.code, t.target_node, COALESCE(t.count, -1), t.probability",
+    "pfsa_transitions",
+    _ALIVE,
+)
+
+
+class Bare(Machine):
+    """A stored machine without the ids, labels and contexts of its states. It is not checked alone,
+    and never leaves the store."""
+
+    def __init__(self, **tables: Any) -> None:
+        self.__dict__.update(tables)
+
+
+def batches(versions: Sequence[Any]) -> Iterator[list[Any]]:
+    """Rows with `n_states` and `n_symbols`, in lists of bounded size."""
+    batch, cells = [], 0
+    for version in versions:
+        batch.append(version)
+        cells += version.n_states * version.n_symbols
+        if cells >= _BATCH_CELLS:
+            yield batch
+            batch, cells = [], 0
+    if batch:
+        yield batch
+
+
+def machines(session: Session, versions: Sequence[Any]) -> list[Machine]:
+    """The machine of each row with a `run_id` and a `step`. Damage raises one of `fields.DAMAGE`."""
+    keys = fields.encode([(version.run_id, version.step) for version in versions])
+    symbols, state_rows, edge_rows = (
+        session.bulk(statement[session.backend], keys=keys)
+        for statement in (_SYMBOLS, _STATES, _TRANSITIONS)
+    )
+    alphabets = [
+        as_alphabet(row[1:] for row in rows) for _, rows in groupby(sorted(symbols), itemgetter(0))
+    ]
+    if len(alphabets) != len(versions):
+        raise LookupError("an alphabet is missing")
+    return list(_assembled(alphabets, _records(state_rows, "iii?d"), _records(edge_rows, "iiiiqd")))
+
+
+def _records(rows: list[Any], types: str) -> list[Array]:
+    table = np.fromiter(rows, ",".join(types), len(rows))
+    return [table[name] for name in table.dtype.names or ()]
+
+
+def _assembled(
+    alphabets: list[Alphabet], states: list[Array], edges: list[Array]
+) -> Iterator[Machine]:
+    """The states of all machines are numbered together, and their tables laid end to end."""
+    order = np.lexsort((states[1], states[0]))
+    owner, ids, nodes, merged, shares = (column[order] for column in states)
+    machine, sources, codes, targets, counts, probabilities = edges
+    sizes = np.bincount(owner, minlength=len(alphabets))
+    widths = np.array(list(map(len, alphabets)))
+    first_row, first_cell = (np.append(0, np.cumsum(n)) for n in (sizes, sizes * widths))
+    rows = _positions((machine, sources), (owner, ids))
+    cells = first_cell[machine] + (rows - first_row[machine]) * widths[machine] + codes
+    totals = np.bincount(rows, probabilities, len(owner))
+    inside = (codes >= 0) & (codes < widths[machine]) & (probabilities >= 0)
+    if not (sizes.all() and inside.all() and (np.abs(totals - 1) <= TOLERANCE).all()):
+        raise ValueError("the rows are no machine's")
+    delta, morph = np.full(first_cell[-1], -1), np.zeros(first_cell[-1])
+    times = np.zeros(first_cell[-1], np.int64)
+    delta[cells] = _positions((machine, targets), (owner, nodes)) - first_row[machine]
+    morph[cells], times[cells] = probabilities, counts
+    delta, morph, times, shares = map(readonly, (delta, morph, times, shares))
+    counted, has_merged = (
+        np.bincount(*pair).tolist() for pair in ((machine, counts >= 0), (owner, merged))
+    )
+    for k, alphabet in enumerate(alphabets):
+        own, shape = slice(first_cell[k], first_cell[k + 1]), (-1, len(alphabet))
+        stationary = shares[first_row[k] : first_row[k + 1]]
+        yield Bare(
+            alphabet=alphabet,
+            delta=delta[own].reshape(shape),
+            morph=morph[own].reshape(shape),
+            counts=times[own].reshape(shape) if counted[k] else None,
+            contexts=(None if has_merged[k] else (),) * len(stationary),
+            **({"stationary": stationary} if stationary[0] >= 0 else {}),
+        )
+
+
+def _positions(wanted: tuple[Array, Array], held: tuple[Array, Array]) -> Array:
+    """Where each wanted pair of a machine and a number stands among those held."""
+    keys, known = ((machine.astype(np.int64) << 32) + number for machine, number in (wanted, held))
+    order = np.argsort(known)
+    places: Array = order[np.searchsorted(known, keys, sorter=order)]
+    if (known[places] != keys).any():
+        raise LookupError("a transition names a state that is absent")
+    return places
