@@ -9,6 +9,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Ints
 from pfsastore.errors import DataError
+from pfsastore.text import counted
 
 
 class Part(NamedTuple):
@@ -47,6 +48,8 @@ class Dataset:
     """What the reader chose and noticed, as sentences for the user."""
     weights: Ints | None = None
     """How often each sequence occurred; None for once each."""
+    labels: tuple[str, ...] | None = None
+    """The class of each sequence, where the file has it."""
     read_options: Mapping[str, Any] | None = None
     """The keywords, as JSON values, with which `ps.read` gives this data from its file again."""
     parts: tuple[Part, ...] = ()
@@ -82,7 +85,7 @@ class Dataset:
         return self.take(np.asarray(chosen, dtype=np.int64))
 
     def take(self, chosen: Ints) -> "Dataset":
-        """The sequences at these positions, with their times, case ids and weights."""
+        """The sequences at these positions, with their times, case ids, labels and weights."""
         starts, lengths = self.offsets[chosen], np.diff(self.offsets)[chosen]
         bounds = np.concatenate([[0], np.cumsum(lengths)])
         rows = np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
@@ -96,6 +99,7 @@ class Dataset:
             channels=self.channels,
             rate=self.rate,
             source=self.source,
+            labels=None if self.labels is None else tuple(self.labels[i] for i in chosen),
             weights=None if self.weights is None else self.weights[chosen],
         )
 
@@ -117,5 +121,5 @@ class Dataset:
     def __repr__(self) -> str:
         size = f"{len(self.values):,} {'samples' if self.is_signal else 'symbols'}"
         if self.bounds is not None:
-            size += f" in {len(self):,} {'traces' if self.traces else 'sequences'}"
+            size += f" in {counted(len(self), 'trace' if self.traces else 'sequence')}"
         return f"<Dataset of {size}{f' from {self.source}' if self.source else ''}>"

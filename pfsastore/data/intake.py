@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from pfsastore.arrays import Array
+from pfsastore.arrays import Array, scratch, spans
 from pfsastore.data.dataset import Dataset, Part
 from pfsastore.errors import DataError
+from pfsastore.limits import MAX_PLAIN_INTEGERS
 
 _KINDS = "Pass a string, a flat list, an array, a Series, or a list of lists or arrays."
 
@@ -27,13 +29,14 @@ def as_dataset(data: Any, traces: bool = False) -> Dataset:
         raise DataError("The data is a path.", "Read the file first: ps.read(path).")
     if hasattr(data, "__array__") and np.ndim(data) > 0:
         return _from_array(data, traces)
-    if isinstance(data, Mapping | Set) or not isinstance(data, Iterable):
+    if isinstance(data, Mapping | Set | np.ndarray) or not isinstance(data, Iterable):
         raise DataError(f"Data of type {type(data).__name__} is not a sequence.", _KINDS)
     return _from_items(data if isinstance(data, list) else list(data), traces)
 
 
 def joined(parts: Sequence[Dataset]) -> Dataset:
     """Several datasets as one, each keeping its own sequences."""
+    parts = [_in_order_of(parts[0].channels, part) for part in parts]
     filled = [part for part in parts if len(part.values)] or parts[:1]
     if len({part.values.shape[1:] for part in filled}) > 1:
         raise DataError("The sequences have different numbers of channels.", "Give all the same.")
@@ -49,7 +52,6 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         flat = _flat([x for part in filled for one in part.sequences() for x in one.tolist()])
     times = [part.times for part in filled if part.times is not None]
     timed = len(times) == len(filled) and len({t.dtype.kind for t in times}) == 1
-    ids = [part.case_ids for part in parts if part.case_ids is not None]
     options = parts[0].read_options
     return Dataset(
         flat.values,
@@ -57,7 +59,8 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         missing=flat.missing,
         traces=any(part.traces for part in parts),
         times=np.concatenate(times) if timed else None,
-        case_ids=tuple(chain.from_iterable(ids)) if len(ids) == len(parts) else None,
+        case_ids=_chained([part.case_ids for part in parts]),
+        labels=_chained([part.labels for part in parts]),
         channels=parts[0].channels,
         rate=parts[0].rate if len({part.rate for part in parts}) == 1 else None,
         source=", ".join(part.source for part in parts if part.source) or None,
@@ -66,6 +69,18 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         read_options=options if all(part.read_options == options for part in parts) else None,
         parts=_files(parts),
     )
+
+
+def _in_order_of(channels: tuple[str, ...] | None, part: Dataset) -> Dataset:
+    """The same channels may stand in another order."""
+    own = part.channels
+    if not own or not channels or own == channels or sorted(set(own)) != sorted(channels):
+        return part
+    return replace(part, values=part.values[:, list(map(own.index, channels))], channels=channels)
+
+
+def _chained(pieces: list[tuple[Any, ...] | None]) -> tuple[Any, ...] | None:
+    return None if None in pieces else tuple(chain.from_iterable(filter(None, pieces)))
 
 
 def _weights(parts: Sequence[Dataset]) -> Array | None:
@@ -88,6 +103,26 @@ def _files(parts: Sequence[Dataset]) -> tuple[Part, ...]:
     return tuple(files)
 
 
+def as_whole(data: Dataset, most: int | None = None) -> Dataset | None:
+    """One series of floats as symbols, if they are whole and have at `most` so many values."""
+    floats = data.values
+    if floats.ndim == 2:
+        return None
+    values, missing = scratch(len(floats), np.int64), scratch(len(floats), bool)
+    seen: set[int] = set()
+    for start, stop in spans(len(floats), 1 << 14):
+        absent = np.isnan(floats[start:stop])
+        piece = np.where(absent, 0, floats[start:stop])
+        if not ((np.abs(piece) < 2**53) & (np.rint(piece) == piece)).all():
+            return None
+        values[start:stop], missing[start:stop] = piece, absent
+        if most is not None:
+            seen.update(np.unique(piece[~absent]).tolist())
+            if len(seen) > most:
+                return None
+    return replace(data, values=values, missing=missing if missing.any() else None)
+
+
 def _characters(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<U1")
 
@@ -99,7 +134,7 @@ def _from_array(data: Any, traces: bool) -> Dataset:
         return Dataset(np.asarray(data), missing=np.ma.getmaskarray(data))
     columns = list(getattr(data, "columns", ()))
     if len(columns) == 1:
-        return _from_array(data[columns[0]], traces)
+        return replace(_from_array(data[columns[0]], traces), channels=(str(columns[0]),))
     values = np.asarray(data)
     if values.dtype == np.longdouble:
         values = values.astype(np.float64)
@@ -109,6 +144,8 @@ def _from_array(data: Any, traces: bool) -> Dataset:
         return _from_items(list(values), traces)
     if values.ndim > 2:
         raise DataError(f"The data has {values.ndim} dimensions.", "Give samples by channels.")
+    if values.shape[1:] == (0,):
+        raise DataError("The data has no columns.", "Give samples by channels.")
     if values.ndim == 2 and values.shape[1] != 1:
         return Dataset(_channels(values), channels=tuple(map(str, columns)) or None)
     values = values.reshape(-1)
@@ -116,6 +153,9 @@ def _from_array(data: Any, traces: bool) -> Dataset:
     if values.dtype.kind in "fO" and hasattr(data, "to_list") and "float" not in declared:
         # As arrays, pandas and Polars hand over whole numbers with missing values as floats.
         return _from_items(data.to_list(), traces)
+    if values.dtype.kind == "f" and hasattr(data, "isna") and data.isna().any():
+        # pandas turns whole numbers into floats as soon as one is missing.
+        return as_whole(Dataset(values), MAX_PLAIN_INTEGERS) or Dataset(values)
     if values.dtype.kind in "OT":
         return _from_items(values.tolist(), traces)
     if values.dtype.kind not in "biufU":

@@ -1,6 +1,8 @@
+import inspect
 import io
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pfsastore as ps
@@ -14,16 +16,28 @@ TABLE = "when;state;level\n" + "".join(
 @pytest.mark.parametrize(
     ("options", "hint"),
     [
-        ({}, "Choose with --column from 'state', 'level'"),
-        ({"column": ["level"]}, "Give --day-first or --month-first."),
-        ({"column": ["level"], "decimal": "."}, "--fill, or give --kind 'symbols'"),
+        ((), "Choose with --column from 'state', 'level'"),
+        (("-c", "level"), "Give --day-first or --month-first."),
+        (("-c", "level", "--decimal", "."), "--fill, or give --kind symbols"),
     ],
 )
-def test_hints_name_flags(tmp_path, options, hint):
-    (path := tmp_path / "x.csv").write_text(TABLE)
-    with pytest.raises(ps.PfsaError) as caught:
-        ReadOptions(**options).read([path])
-    assert hint in caught.value.hint
+def test_hints_name_flags(cli, options, hint):
+    Path("x.csv").write_text(TABLE)
+    assert hint in " ".join(cli("learn", "x.csv", "--name", "x", *options, code=1).err.split())
+
+
+def test_every_option_of_read_has_a_flag(monkeypatch):
+    wanted, passed = list(inspect.signature(ps.read).parameters), {}
+    monkeypatch.setattr(ps, "read", lambda *args, **options: passed.update(options))
+    ReadOptions().read([])
+    assert set(passed) == set(wanted[4:])
+
+
+def test_the_number_of_symbols_sizes_the_default_symbolizer_of_several_channels(cli):
+    np.save("two.npy", np.random.default_rng(0).normal(size=(300, 2)))
+    cli("learn", "two.npy", "-k", "3", "--name", "two")
+    with ps.open("pfsastore.db") as store:
+        assert len(store.load("two").machine.alphabet) == 3
 
 
 def test_learn_says_what_it_read_and_score_reads_standard_input(cli, monkeypatch):

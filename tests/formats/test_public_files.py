@@ -1,5 +1,8 @@
 """Each public file, against the library that people usually read it with."""
 
+import gzip
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,7 +27,7 @@ def check_columns(path, frame, times, **options):
 
 
 def test_timed_tables(public_data):
-    for path in files(public_data, "anomaly_nab/*.csv", 3) + files(public_data, "*skab/*", 1):
+    for path in files(public_data, "anomaly_nab/*.csv", 3) + files(public_data, "*skab/*.csv", 1):
         separator = ";" if "skab" in path.parent.name else ","
         frame = pd.read_csv(path, sep=separator, index_col=0)
         check_columns(path, frame, pd.to_datetime(frame.index))
@@ -60,7 +63,7 @@ def test_labels(public_data):
     path = public_data / "anomaly_hotsax/labels.csv"
     for name, column in pd.read_csv(path).items():
         assert list(ps.read(path, name)) == list(column)
-    with pytest.raises(ps.PfsaError, match="holds objects"):
+    with pytest.raises(ps.PfsaError, match="one object"):
         ps.read(public_data / "anomaly_nab/combined_windows.json")
 
 
@@ -87,7 +90,7 @@ def test_event_log(public_data):
 
 
 def test_arrays(public_data):
-    for path in files(public_data, "vibration/*", 6):
+    for path in files(public_data, "vibration/*.mat", 6):
         (signal,) = (value for name, value in loadmat(path).items() if name.endswith("DE_time"))
         assert_array_equal(ps.read(path), signal.ravel())
     path = public_data / "formats/msl_C-2_train.npy"
@@ -120,3 +123,22 @@ def test_edf(public_data):
         assert_allclose(ps.read(path), file.readSignal(0), atol=1e-9)
     with pytest.raises(ps.PfsaError, match="no signal, only annotations"):
         ps.read(public_data / "formats/test_edfann.edf")
+
+
+def test_xes(public_data):
+    path = public_data / "eventlog/helpdesk.xes.gz"
+    with gzip.open(path) as file:
+        traces = ElementTree.parse(file).findall("{*}trace")
+    name = "{*}string[@key='concept:name']"
+    events = [[e.find(name).get("value") for e in trace.findall("{*}event")] for trace in traces]
+    log = ps.read(path)
+    assert (len(log), len(log.values)) == (4580, 21348)
+    assert list(map(list, log)) == events
+    assert list(log.case_ids) == [trace.find(name).get("value") for trace in traces]
+
+
+def test_labelled_rows(public_data):
+    for path in files(public_data, "classification/*_TRAIN.txt.gz", 5):
+        data, table = ps.read(path, rows=True), np.loadtxt(path)
+        assert_array_equal(list(data), table[:, 1:])
+        assert list(map(float, data.labels)) == table[:, 0].tolist()

@@ -121,7 +121,7 @@ def test_the_only_column_of_data_needs_no_name(read, text, values):
         ("t,x\n1,1.5\n2,2,5\n3,1.5\n4,2.5\n", {}, "Row 3 has more cells"),
         (CLEAN.replace("café", '"café'), {"column": "value"}, "opens a quote"),
         (CLEAN.encode("cp1252"), {"column": "state"}, "encoding="),
-        (CLEAN.encode("utf-16"), {"column": "state"}, "encoding="),
+        (CLEAN.encode("utf-16-le"), {"column": "state"}, "encoding="),
         (HEADER, {}, "no rows"),
         ("", {}, "empty"),
         ("t,x\n1,\n2,\n", {"column": "x"}, "All the values are missing"),
@@ -129,7 +129,7 @@ def test_the_only_column_of_data_needs_no_name(read, text, values):
         (CLEAN, {"format": "html"}, "The choices are"),
         (CLEAN, {"column": 1.5}, "Give a name"),
         (CLEAN, {"separator": ";;"}, "one character"),
-        (CLEAN, {"encoding": "hex"}, "no encoding"),
+        (CLEAN, {"encoding": "hex"}, "encoding= is 'hex'"),
     ],
     ids=lambda value: ascii(value)[:30],
 )

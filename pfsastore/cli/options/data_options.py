@@ -30,7 +30,7 @@ class ReadOptions(OptionGroup):
             "--column",
             "-c",
             metavar="NAME",
-            help="The column or channel, by name or position from 0. Repeat it, or give '*'.",
+            help="The column or channel, by name or position from 0. Repeat it, or give A..B or *.",
         ),
     ] = None
     case: Annotated[
@@ -41,6 +41,21 @@ class ReadOptions(OptionGroup):
         _option(metavar="NAME", help="The time column: it orders events, and its holes are gaps."),
     ] = None
     no_time: Annotated[bool, _option("--no-time", help="Use no time column.")] = False
+    by: Annotated[
+        str | None,
+        _option(metavar="NAME", help="A long table's column of tags. NAME=a,b keeps those tags."),
+    ] = None
+    no_by: Annotated[bool, _option("--no-by", help="All rows are one series.")] = False
+    rows: Annotated[bool, _option("--rows", help="Each row is a sequence.")] = False
+    split: Annotated[
+        str | None, _option(metavar="TEXT", help="Each cell is a trace, with this between events.")
+    ] = None
+    weight: Annotated[
+        str | None, _option(metavar="NAME", help="The column with how often a sequence occurred.")
+    ] = None
+    labels: Annotated[
+        str | None, _option(metavar="NAME", help="The column with a sequence's class.")
+    ] = None
     fill: Annotated[
         list[str] | None, _option(metavar="VALUE", help="A value that means missing, as -200.")
     ] = None
@@ -63,6 +78,7 @@ class ReadOptions(OptionGroup):
     day_first: Annotated[
         bool | None, _option("--day-first/--month-first", help="The order in 01/02/2024.")
     ] = None
+    year_first: Annotated[bool, _option("--year-first", help="24.01.02 is in 2024.")] = False
     header: Annotated[
         bool | None, _option("--header/--no-header", help="Whether the table has column names.")
     ] = None
@@ -75,6 +91,11 @@ class ReadOptions(OptionGroup):
             self.column or None,
             self.case,
             False if self.no_time else self.time or None,
+            by=False if self.no_by else self.by,
+            rows=self.rows,
+            split=self.split,
+            weight=self.weight,
+            labels=self.labels,
             format=self.file_format,
             fill=self.fill,
             kind=self.value_kind,
@@ -84,6 +105,7 @@ class ReadOptions(OptionGroup):
             separator=self.separator,
             decimal=self.decimal,
             day_first=self.day_first,
+            year_first=self.year_first,
             header=self.header,
             encoding=self.encoding,
         )

@@ -1,5 +1,7 @@
 """NumPy and MATLAB files."""
 
+import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,10 +11,11 @@ import numpy as np
 from pfsastore.arrays import Array
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
-from pfsastore.errors import DataError
+from pfsastore.errors import DataError, option
 from pfsastore.formats.read.files import File, damaged_if_failing
 from pfsastore.formats.read.request import EVERY, Request, choose, find, listed, shown
 from pfsastore.formats.read.spool import stacked
+from pfsastore.formats.read.wide_tables import read_matrix
 
 
 def read_npy(file: File, request: Request) -> Dataset:
@@ -30,8 +33,8 @@ def read_npz(file: File, request: Request) -> Dataset:
         file.path.open("rb") as stream,
         np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive,
     ):
-        wanted = [name for name in archive if name in request.columns]
-        exact = len(wanted) == len(request.columns) > 0
+        wanted = [name for name in archive if name in request.column]
+        exact = len(wanted) == len(request.column) > 0
         arrays = {name: np.asarray(archive[name]) for name in (wanted if exact else archive)}
     return _from_named(arrays, request, "array")
 
@@ -39,22 +42,30 @@ def read_npz(file: File, request: Request) -> Dataset:
 def read_mat(file: File, request: Request) -> Dataset:
     from scipy.io import matlab
 
-    with damaged_if_failing("a MATLAB file"), file.path.open("rb") as stream:
-        is_hdf5 = matlab.matfile_version(stream)[0] == 2
-        variables = {} if is_hdf5 else matlab.loadmat(stream, simplify_cells=True)
-    if is_hdf5:
-        raise DataError("This is a MATLAB 7.3 file, which is HDF5.", "Save it again with -v7.")
-    return _from_named(_flattened(variables), request, "variable")
+    def load(as_declared: bool) -> dict[str, Array]:
+        with damaged_if_failing("a MATLAB file"), file.path.open("rb") as stream:
+            if matlab.matfile_version(stream)[0] == 2:
+                raise DataError("This is a MATLAB 7.3 file, which is HDF5.", "Save it with -v7.")
+            variables = matlab.loadmat(stream, simplify_cells=True, mat_dtype=as_declared)
+        return _flattened(variables, request.rows)
+
+    # MATLAB stores whole doubles as integers. Restoring their type drops any imaginary part.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", np.exceptions.ComplexWarning)
+        arrays = load(as_declared=True)
+    if caught:
+        arrays |= {name: a for name, a in load(as_declared=False).items() if a.dtype.kind == "c"}
+    return _from_named(arrays, request, "variable")
 
 
-def _flattened(variables: Mapping[str, Any], prefix: str = "") -> dict[str, Array]:
+def _flattened(variables: Mapping[str, Any], rows: bool, prefix: str = "") -> dict[str, Array]:
     """The arrays, with a struct's fields as `name.field`. MATLAB often puts channels in rows."""
     arrays: dict[str, Array] = {}
     for name, value in variables.items():
         if isinstance(value, dict):
-            arrays |= _flattened(value, f"{prefix}{name}.")
+            arrays |= _flattened(value, rows, f"{prefix}{name}.")
         elif isinstance(value, np.ndarray) and not name.startswith("__"):
-            wide = value.ndim == 2 and value.shape[0] < value.shape[1]
+            wide = value.ndim == 2 and value.shape[0] < value.shape[1] and not rows
             arrays[prefix + name] = value.T if wide else value
         elif isinstance(value, str) and not name.startswith("__"):
             arrays[prefix + name] = np.array(list(value))
@@ -69,16 +80,16 @@ def _from_named(arrays: dict[str, Array], request: Request, what: str) -> Datase
         )
     series = [i for i, name in enumerate(names) if arrays[name].size > 1]
     likely = [i for i in series if arrays[names[i]].dtype.kind in "biuf"] or series
-    by_position = all(str(name).isdecimal() for name in request.columns)
+    by_position = all(re.fullmatch(r"[\d.]+", str(name)) for name in request.column)
     if by_position and len(likely) == 1 and arrays[names[likely[0]]].ndim == 2:
         return _named(_from_array(arrays[names[likely[0]]], request), names[likely[0]], what)
-    if len(request.columns) == 1 and ":" in str(request.columns[0]):
-        name, _, column = str(request.columns[0]).rpartition(":")
+    if len(request.column) == 1 and ":" in str(request.column[0]):
+        name, _, column = str(request.column[0]).rpartition(":")
         name = names[find(name, names, what)]
-        return _named(_from_array(arrays[name], Request(columns=(column,))), name, what)
+        return _named(_from_array(arrays[name], replace(request, column=(column,))), name, what)
     chosen = [names[i] for i in choose(request, names, what, likely)]
     if len(chosen) == 1:
-        return _named(_from_array(arrays[chosen[0]], Request()), chosen[0], what)
+        return _named(_from_array(arrays[chosen[0]], replace(request, column=())), chosen[0], what)
     parts = [arrays[name] for name in chosen]
     if any(p.shape != parts[0].shape[:1] or p.dtype.kind not in "biuf" for p in parts):
         raise DataError(
@@ -94,18 +105,24 @@ def _named(data: Dataset, name: str, what: str) -> Dataset:
 
 
 def _from_array(array: Array, request: Request) -> Dataset:
+    if request.rows:
+        return read_matrix(np.atleast_2d(array), request)
+    if request.names != [name for name in request.column if name != EVERY]:
+        raise DataError(
+            "Ids, labels and weights belong to rows.", "Give " + option("rows", True) + "."
+        )
     if array.ndim == 2 and len(array) == 1:
         array = array[0]
-    if array.ndim == 2 and request.columns and request.columns != (EVERY,):
+    if array.ndim == 2 and request.column and request.column != (EVERY,):
         chosen = choose(request, list(map(str, range(array.shape[1]))))
         data = as_dataset(stacked([array[:, i] for i in chosen]))
         return replace(data, channels=tuple(map(str, chosen)))
-    if array.ndim == 1 and request.columns:
+    if array.ndim == 1 and request.column:
         choose(request, ["0"])
     if array.ndim == 2 and array.shape[1] > len(array):
         raise DataError(
             f"The array has {len(array):,} rows of {array.shape[1]:,} values, which could be "
             "channels or sequences; rows are read as samples.",
-            "Save it transposed, or pass list(np.load(path)) for sequences.",
+            "Save it transposed, or give " + option("rows", True) + " for sequences.",
         )
     return as_dataset(np.atleast_1d(array))

@@ -1,5 +1,8 @@
 """Sound and physiological recordings: WAV, WFDB and EDF. They always give floats."""
 
+import re
+import shutil
+import tempfile
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -84,8 +87,14 @@ def read_annotations(file: File, request: Request) -> Dataset:
     with damaged_if_failing("WFDB annotations"):
         marks = wfdb.read_annotations(file.path.absolute())
         times = marks.sample / marks.fs
+    comments = [text.strip("\0 ") for text in marks.aux_note]
+    # A comment (") says nothing but its text, as with sleep stages.
+    labels = [
+        text if mark == '"' and text else mark
+        for mark, text in zip(marks.symbol, comments, strict=True)
+    ]
     note = "Took the label of each WFDB annotation as a symbol."
-    return Dataset(np.array(marks.symbol, str), times=times, notes=(note,))
+    return Dataset(np.array(labels, str), times=times, notes=(note,))
 
 
 def read_wfdb(file: File, request: Request) -> Dataset:
@@ -98,15 +107,27 @@ def read_wfdb(file: File, request: Request) -> Dataset:
     if not names:
         raise DataError("This WFDB record has no signal.", "Choose a record with signals.")
     chosen = choose(request, names, "channel")
-    with damaged_if_failing("a WFDB record"):
+    with damaged_if_failing("a WFDB record"), tempfile.TemporaryDirectory() as folder:
+        if header.sig_len == 0:
+            record = _without_length(file.path, header.file_name, Path(folder))
         read = wfdb.read_record(record, layout="expanded", channels=chosen)
         columns = [np.ascontiguousarray(column) for column in read.signals.values]
         rates = [header.fs * len(column) / read.metadata.n_frames for column in columns]
     return _signal(columns, [names[i] for i in chosen], rates)
 
 
+def _without_length(header: Path, signal_files: list[str], folder: Path) -> str:
+    """A copy of a record whose header leaves out its length. By the format's rules a length of 0
+    means the same, but wfdb takes it for an empty record."""
+    for name in set(signal_files):
+        shutil.copyfile(header.parent / name, folder / Path(name).name)
+    text = re.sub(rb"(?m)^([^#\s]+ +\S+ +\S+) +0\b.*", rb"\1", header.read_bytes(), count=1)
+    (folder / header.name).write_bytes(text)
+    return str(folder / header.stem)
+
+
 def read_edf(file: File, request: Request) -> Dataset:
-    """In physical units."""
+    """EDF, or its 24-bit form BDF, in physical units."""
     try:
         import edfio
     except ImportError:
@@ -114,8 +135,12 @@ def read_edf(file: File, request: Request) -> Dataset:
 
     with damaged_if_failing("EDF"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        edf = edfio.read_edf(file.path, header_encoding="latin-1")
-        continuous = not edf.signals or not edf.reserved.startswith("EDF+D") or edf.is_continuous
+        with file.path.open("rb") as stream:
+            read = edfio.read_bdf if stream.read(1) == b"\xff" else edfio.read_edf
+        edf = read(file.path, header_encoding="latin-1")
+        continuous = (
+            not edf.signals or not edf.reserved.startswith(("EDF+D", "BDF+D")) or edf.is_continuous
+        )
     if not edf.signals:
         raise DataError(
             "This EDF file has no signal, only annotations.",
@@ -126,7 +151,8 @@ def read_edf(file: File, request: Request) -> Dataset:
             "This EDF+D recording has interruptions.", "Save each unbroken part as its own file."
         )
     signals = [edf.signals[i] for i in choose(request, edf.labels, "channel")]
-    with damaged_if_failing("EDF"):
+    with damaged_if_failing("EDF"), warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)  # edfio only warns of a missing calibration
         columns = [signal.data for signal in signals]
     data = _signal(columns, [s.label for s in signals], [s.sampling_frequency for s in signals])
     return replace(data, notes=(*data.notes, *(str(warning.message) for warning in caught)))

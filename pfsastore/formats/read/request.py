@@ -1,53 +1,116 @@
 """What the user asked of a file, and how a name finds its column."""
 
+import codecs
+import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, Literal, Self
 
-from pfsastore.errors import DataError, option
+from pfsastore.errors import DataError, OptionError, option
+from pfsastore.formats.read.files import UNDECODED, undecoded
+from pfsastore.formats.read.spelling import number
 
 Name = str | int
 EVERY = "*"
-_LISTED = 40
+_LISTED = 40  # names in a message, which then still fits a screen
 
 
 @dataclass(frozen=True)
 class Request:
     """The options of `ps.read`, checked."""
 
-    columns: tuple[Name, ...] = ()
+    column: tuple[Name, ...] = ()
     case: Name | None = None
-    time: tuple[Name, ...] | None = None
-    """None to look for a time column, and empty to use none."""
+    time: tuple[Name, ...] | Literal[False] = ()
+    by: Name | Literal[False] | None = None
+    rows: bool = False
+    split: str | None = None
+    weight: Name | None = None
+    labels: Name | None = None
+    format: str | None = None
     fill: tuple[str, ...] = ()
     kind: str | None = None
-    keep_whole: bool = False
-    """Whether an array of whole numbers will do as a signal, which spares a copy."""
+    traces: bool = False
+    like: frozenset[str] = frozenset()
+    """The symbols of the model that the data is for, as text."""
     sheet: Name | None = None
     separator: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
+    year_first: bool = False
     header: bool | None = None
-    traces: bool | None = None
-    """Whether plain text is known to hold traces."""
-    symbols: frozenset[str] = frozenset()
-    """The alphabet of the model that the data is for, as text."""
+    encoding: str = "utf-8"
+    channels: tuple[str, ...] = ()
+    """No option: the columns that the model was learnt from, which are taken if they are there."""
+
+    @classmethod
+    def checked(cls, **given: Any) -> Self:
+        for name in ("column", "time", "case", "by", "weight", "labels", "sheet"):
+            if given[name] is not False or name not in ("time", "by"):
+                given[name] = _names(name, given[name], many=name in ("column", "time"))
+        given["fill"] = tuple(map(str, several(given["fill"])))
+        if given["separator"] in ("\\t", "tab"):
+            given["separator"] = "\t"
+        if given["separator"] is not None and not re.fullmatch(
+            r"[\t !#-~]", str(given["separator"])
+        ):
+            raise _wrong("separator", given["separator"], "Give one character, such as ';'.")
+        if not isinstance(given["split"], str | None):
+            raise _wrong("split", given["split"], "Give the text between events, such as '>'.")
+        require_choice("kind", given["kind"], ("symbols", "signal"))
+        require_choice("decimal", given["decimal"], (".", ","))
+        try:
+            "".encode(given["encoding"])
+        except (LookupError, TypeError):
+            raise _wrong("encoding", given["encoding"], "Give one such as 'cp1252'.") from None
+        return cls(**given | {"encoding": codecs.lookup(given["encoding"]).name})
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as JSON values."""
+        options = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if value != field.default and field.name != "channels":
+                value = sorted(value) if isinstance(value, frozenset) else value
+                options[field.name] = list(value) if isinstance(value, tuple) else value
+        return options
 
     @property
     def names(self) -> list[Name]:
         """Every column that was asked for."""
-        asked = [*self.columns, self.case, *(self.time or ())]
-        return [name for name in asked if name not in (None, EVERY) and name is not None]
+        asked = [*self.column, self.case, *(self.time or ()), self.by, self.weight, self.labels]
+        return [name for name in asked if name is not None and name is not False and name != EVERY]
 
     @property
     def fill_numbers(self) -> list[float]:
-        numbers = []
-        for text in self.fill:
-            try:
-                numbers.append(float(text.replace(",", ".")))
-            except ValueError:
-                continue
-        return numbers
+        numbers = (number(text.replace(",", "."), ".") for text in self.fill)
+        return [value for value in numbers if value is not None]
+
+
+def several(value: Any) -> list[Any]:
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def _names(keyword: str, value: Any, many: bool) -> Any:
+    names = several(value)
+    are_names = all(isinstance(n, str | Integral) and not isinstance(n, bool) for n in names)
+    if not are_names or (len(names) > 1 and not many):
+        raise _wrong(keyword, value, "Give a name, or a position from 0.")
+    names = [name if isinstance(name, str) else int(name) for name in names]
+    return tuple(names) if many else next(iter(names), None)
+
+
+def _wrong(keyword: str, value: Any, hint: str) -> OptionError:
+    return OptionError(option(keyword) + f" is {value!r}.", hint)
+
+
+def require_choice(keyword: str, value: Any, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        raise _wrong(keyword, value, f"The choices are {listed(choices)}.")
 
 
 def folded(name: str) -> str:
@@ -80,7 +143,23 @@ def find(wanted: Name, names: Sequence[str], what: str = "column") -> int:
             return found[0]
     if str(wanted).isdecimal() and int(wanted) < len(names):
         return int(wanted)
+    for name in names:
+        if UNDECODED in name:
+            raise undecoded(f"There is no {what} {shown(wanted)}, but the name {shown(name)}")
     raise DataError(f"There is no {what} {shown(wanted)}.", f"The choices are {listed(names)}.")
+
+
+def positions(wanted: Iterable[Name], names: Sequence[str], what: str = "column") -> list[int]:
+    """The position of each name. `a..b` is a range, in which either end may be left out."""
+    found: list[int] = []
+    for name in wanted:
+        first, dots, last = str(name).partition("..")
+        if dots and folded(str(name)) not in map(folded, names):
+            a, b = find(first or 0, names, what), find(last or len(names) - 1, names, what)
+            found += range(a, b + 1) if a <= b else range(a, b - 1, -1)
+        elif name != EVERY:
+            found.append(find(name, names, what))
+    return found
 
 
 def choose(
@@ -92,18 +171,16 @@ def choose(
 ) -> list[int]:
     """The positions asked for. If none was, there must be just one `likely` choice."""
     likely = range(len(names)) if likely is None else likely
-    if request.columns and request.columns != (EVERY,):
-        return [find(name, names, what) for name in request.columns]
+    if asked := positions(request.column, names, what):
+        return asked
+    if request.channels and not request.column and set(request.channels) <= set(names):
+        return positions(request.channels, names, what)
     if not likely:
         raise DataError(f"No {what} holds data.", f"The {what}s are {listed(names)}.")
-    if len(likely) > 1 and not request.columns:
+    if len(likely) > 1 and not request.column:
+        choices = f" from {listed([names[i] for i in likely])}; '{EVERY}' takes them all."
         raise DataError(
             f"There are {len(likely):,} {what}s that could be the data.",
-            (
-                "Choose with "
-                + option("column")
-                + f" from {listed([names[i] for i in likely])}; '{EVERY}' takes them all."
-                + otherwise
-            ),
+            "Choose with " + option("column") + choices + otherwise,
         )
     return list(likely)

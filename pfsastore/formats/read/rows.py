@@ -1,31 +1,26 @@
-"""The rows of a text table, a workbook or a Parquet file, a batch at a time."""
+"""The rows of a table in a text file, a batch at a time."""
 
 import csv
-import datetime
 import io
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
-from pfsastore import progress
-from pfsastore.arrays import spans
 from pfsastore.errors import DataError, option
-from pfsastore.formats.read.files import File, damaged_if_failing
-from pfsastore.formats.read.request import Request, find, folded, listed, shown
+from pfsastore.formats.read.columns import Cells
+from pfsastore.formats.read.files import File
+from pfsastore.formats.read.request import shown
 from pfsastore.formats.read.spelling import kind_of
-from pfsastore.formats.read.table_layout import Layout, find_layout
+from pfsastore.formats.read.table_layout import Layout
 from pfsastore.text import counted
 
 ROW = "row"
 """The column of a batch that numbers its rows as a spreadsheet does. The rest are "0", "1"..."""
-_FOOTER = 20
+_FOOTER = 20  # the most rows that totals and remarks take
+_OR_ROWS = ". For a sequence in each row, give " + option("rows", True) + "."
 _SENTENCE = re.compile(r"[^\W\d]: |[^\W\d]{2} [^\W\d]{2}|\d rows?\b")
 _SUMMARY = re.compile(
     r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average|count|m[ia][nx])\W*"
@@ -44,39 +39,53 @@ class Table:
     """Complete once the batches have been read."""
     wanted: list[int] | None = None
     """Set this after the first batch, and later ones may leave out the other columns."""
+    cells: Callable[[pl.DataFrame, int], Cells] = lambda batch, i: batch[str(i)]
+    """The values of one column of a batch."""
 
 
-def text_table(file: File, request: Request, plain: bool = False) -> Table:
-    layout = find_layout(file.head, request, plain)
+def laid_out(layout: Layout, batches: Callable[[Table], Iterable[pl.DataFrame]]) -> Table:
+    """The table whose rows, from the first row of data on, `batches` gives."""
     table = Table(layout.names, iter(()), separator=layout.separator, rate=layout.rate)
     if layout.passed_over:
         table.notes.append(f"Skipped {counted(layout.passed_over, 'line')} above the data.")
-    table.batches = _without_footer(_text_batches(file, layout, table), layout, table.notes)
+    table.batches = _without_footer(
+        _with_data(batches(table), layout, table.notes), layout, table.notes
+    )
     return table
 
 
+def text_table(file: File, layout: Layout) -> Table:
+    return laid_out(layout, lambda table: _text_batches(file, layout, table))
+
+
 def _text_batches(file: File, layout: Layout, table: Table) -> Iterator[pl.DataFrame]:
-    to_skip, row, empty, filled_to = layout.start, layout.start + 1, 0, layout.start
+    to_skip, row = layout.start, layout.start + 1
     for block in file.blocks(quoted=True):
         if to_skip:
-            *above, block = block.split("\n", to_skip)
-            block, to_skip = block * (len(above) == to_skip), to_skip - len(above)
+            *above, rest = block.split("\n", to_skip)
+            block, to_skip = rest if len(above) == to_skip else "", to_skip - len(above)
         if "#" in block or "`" in block:
             block = layout.comment.sub("", block)
         # Only whole rows can show a footer, an empty row or a header that comes again.
         wanted = table.wanted if _ends_in_data(block, layout) else None
         batch = _cells(block, layout, row, wanted)
-        if doubtful := _may_have_no_data(batch["0"], layout):
-            batch = batch if wanted is None else _cells(block, layout, row, None)
-        batch.insert_column(0, pl.Series(ROW, np.arange(row, row + len(batch))))
+        if wanted is not None and _may_have_no_data(batch["0"], layout):
+            batch = _cells(block, layout, row, None)
+        yield batch.insert_column(0, pl.Series(ROW, np.arange(row, row + len(batch))))
         row += len(batch)
-        batch = _data_rows(batch, layout) if doubtful else batch
+
+
+def _with_data(
+    batches: Iterable[pl.DataFrame], layout: Layout, notes: list[str]
+) -> Iterator[pl.DataFrame]:
+    rows = last = 0
+    for batch in batches:
+        batch = _data_rows(batch, layout) if _may_have_no_data(batch["0"], layout) else batch
         if len(batch):
-            empty += batch[ROW][-1] - filled_to - len(batch)
-            filled_to = batch[ROW][-1]
+            rows, last = rows + len(batch), batch[ROW][-1] - layout.start
             yield batch
-    if empty:
-        table.notes.append(f"Skipped {counted(empty, 'line')} without data between the rows.")
+    if last > rows:
+        notes.append(f"Skipped {counted(last - rows, 'line')} without data between the rows.")
 
 
 def _ends_in_data(block: str, layout: Layout) -> bool:
@@ -88,7 +97,7 @@ def _ends_in_data(block: str, layout: Layout) -> bool:
 
 def _may_have_no_data(first: pl.Series, layout: Layout) -> bool:
     """Whether any row starts as an empty row or the header does."""
-    return first.has_nulls() or (first < "!").any() or (first == layout.names[0]).any()
+    return first.has_nulls() or str(first.min()) < "!" or (first == layout.names[0]).any()
 
 
 def _cells(block: str, layout: Layout, row: int, wanted: list[int] | None) -> pl.DataFrame:
@@ -152,8 +161,18 @@ def _data_rows(batch: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         width > 1 or (layout.kinds[0] != "text" and layout.names[0][1:])
     )
     if is_telling:
-        same = (cells[i].fill_null("") == name for i, name in enumerate(layout.names))
+        names = enumerate([*layout.names, ""])
+        same = (cells[i].fill_null("").str.strip_chars() == name for i, name in names)
         batch = batch.filter(~pl.all_horizontal(same))
+        for number, *row in batch.filter(cells[0] == layout.names[0]).head(1).rows():
+            if any(
+                kind_of(cell or "") == "text" != kind
+                for cell, kind in zip(row, layout.kinds, strict=False)
+            ):
+                raise DataError(
+                    f"A second table starts in row {number:,}, with other columns.",
+                    "Save each table as its own file.",
+                )
     return batch
 
 
@@ -206,80 +225,6 @@ def _within_header(batch: pl.DataFrame, layout: Layout) -> pl.DataFrame:
             raise DataError(
                 f"Row {long[ROW][0]:,} has more cells than the {len(layout.names)} columns: "
                 f"{shown(long[beyond][0])} is left over.",
-                (
-                    "Put quotes around a cell that holds the separator, or give "
-                    + option("separator")
-                    + ". For one trace a line, give "
-                    + option("format", "traces")
-                    + "."
-                ),
+                "Quote a cell that holds the separator, or give " + option("separator") + _OR_ROWS,
             )
     return batch.drop(beyond)
-
-
-@contextmanager
-def workbook_table(file: File, request: Request) -> Iterator[Table]:
-    """A sheet is written out as text, since it has titles, units and totals as text files do."""
-    from python_calamine import CalamineWorkbook
-
-    with damaged_if_failing("a workbook"), file.path.open("rb") as stream:
-        book = CalamineWorkbook.from_filelike(stream)
-        sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
-        }
-    names = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)
-    if request.sheet is not None:
-        names = [list(sheets)[find(request.sheet, list(sheets), "sheet")]]
-    if len(names) > 1 and request.names:
-        names = [name for name in names if _has_names(sheets[name], request)] or names
-    if len(names) > 1:
-        raise DataError(
-            f"There are {len(names)} sheets.",
-            ("Choose with " + option("sheet") + f" from {listed(names)}."),
-        )
-    with tempfile.TemporaryDirectory() as folder:
-        copy = File(Path(folder, "sheet"), file.name)
-        with copy.path.open("w", encoding="utf-8", newline="") as target:
-            rows = sheets[names[0]].iter_rows() if sheets[names[0]].height else ()
-            csv.writer(target).writerows(_sheet_row(row) for row in rows)
-        yield text_table(copy, replace(request, separator=","))
-
-
-def _has_names(sheet: Any, request: Request) -> bool:
-    wanted = {folded(str(name)) for name in request.names}
-    return any(wanted <= {folded(str(cell)) for cell in row} for row in sheet.to_python(nrows=200))
-
-
-def _sheet_row(row: list[Any]) -> list[Any]:
-    return [_sheet_cell(cell) for cell in row] if any(cell != "" for cell in row) else []
-
-
-def _sheet_cell(cell: Any) -> Any:
-    if isinstance(cell, float):
-        # An exponent keeps 1.234 from being taken for thousands beside text such as 2,5.
-        return int(cell) if cell.is_integer() and abs(cell) < 2**53 else f"{cell:.17e}"
-    if isinstance(cell, datetime.timedelta):
-        return cell.total_seconds()
-    return cell.replace("\n", " ") if isinstance(cell, str) else cell
-
-
-def parquet_table(file: File) -> Table:
-    with damaged_if_failing("Parquet"):
-        frame = pl.scan_parquet(file.path.resolve(), glob=False)
-        names = tuple(frame.collect_schema())
-        length = frame.select(pl.len()).collect().item()
-    frame = frame.rename({name: str(i) for i, name in enumerate(names)})
-
-    def batches() -> Iterator[pl.DataFrame]:
-        first = min(length, 1000)
-        pieces = [(0, first), *((first + a, first + b) for a, b in spans(length - first, 1 << 21))]
-        with progress.task("Reading", length) as advance:
-            for start, stop in pieces if length else ():
-                wanted = frame if table.wanted is None else frame.select(map(str, table.wanted))
-                with damaged_if_failing("Parquet"):
-                    batch = wanted.slice(start, stop - start).collect()
-                yield batch.with_columns(pl.int_range(start + 1, stop + 1).alias(ROW))
-                advance(stop - start)
-
-    table = Table(names, batches(), is_text=False)
-    return table

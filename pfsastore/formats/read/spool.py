@@ -2,14 +2,12 @@
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import IO
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pfsastore.arrays import Array, scratch, spans
-from pfsastore.data.dataset import Dataset
+from pfsastore.arrays import Array, scratch
 
 HELD = 1 << 26  # bytes kept in memory before the pieces go to a temporary file
 
@@ -70,26 +68,6 @@ def narrowed(integers: Array) -> Array:
     """Whole numbers in the smallest signed type that holds them."""
     reach = max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
     return integers.astype(np.min_scalar_type(-reach - 1) if reach < 2**31 else np.int64)
-
-
-def as_whole(data: Dataset, most: int | None = None) -> Dataset | None:
-    """One series of floats as symbols, if they are whole and have at `most` so many values."""
-    floats = data.values
-    if floats.ndim == 2:
-        return None
-    values, missing = scratch(len(floats), np.int64), scratch(len(floats), bool)
-    seen: set[int] = set()
-    for start, stop in spans(len(floats), 1 << 14):
-        absent = np.isnan(floats[start:stop])
-        piece = np.where(absent, 0, floats[start:stop])
-        if not ((np.abs(piece) < 2**53) & (np.rint(piece) == piece)).all():
-            return None
-        values[start:stop], missing[start:stop] = piece, absent
-        if most is not None:
-            seen.update(np.unique(piece[~absent]).tolist())
-            if len(seen) > most:
-                return None
-    return replace(data, values=values, missing=missing if missing.any() else None)
 
 
 def stacked(columns: list[Array]) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from pfsastore.errors import DataError, LimitError, option
+from pfsastore.formats.read.files import no_data
 from pfsastore.formats.read.request import Request, folded
 from pfsastore.formats.read.spelling import decimal_marks, kind_of, usual_kind
 
@@ -16,9 +17,14 @@ COMMENT = re.compile(r"^(?:#(?!N/?A\b|[A-Z/0]+[!?])|```).*", re.MULTILINE)
 SPACED_COMMENT = re.compile(r"^(?:#+ |##|```).*", re.MULTILINE)
 """The comments of a file whose data could start with #, such as the case `#12`."""
 
+NO_SEPARATOR = "\x1f"
+"""ASCII's unit separator, which no text holds: the separator of a single column."""
 MAX_COLUMNS = 20_000
 _LINES = 400  # the data must be well under way within these
-_UNIT = re.compile(r"[(\[].*[)\]]|.{0,3}|.*[°%/µ²³].{0,4}|(?i:units?|deg.*|[hmy]{2,4}[-:/].*)")
+_UNIT = re.compile(
+    r"|-|[(\[].*[)\]]|.*[°%/µ²³].{0,4}|[pnumckMG]?(s|m|g|V|A|W|Wh|Hz|N|Nm|Pa|l|L|bar)|[CFKh#]|hPa|"
+    r"(?i:units?|deg.*|[hmy]{2,4}[-:/].*|sec|min|max|avg|smp|tot|ts|rn|utc|rpm|ppm|psi|db|volts)"
+)
 _FLAWED_NUMBER = re.compile(r"(\w+ )?\W*\d+[.,]\d+\W*( \w+)?|[\W\d]*\d[\W\d]*")
 _USUAL_NAMES = ("symbol", "state", "value", "event", "activity", "label", "status")
 _RATE = re.compile(
@@ -51,11 +57,14 @@ def split(lines: Iterable[str], separator: str) -> list[Row]:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         else:
             cells = line.split(None if separator == " " else separator)
-        row = list(map(str.strip, cells))
-        while row and (not row[-1] or (row[-2:-1] == [""] and not row[-1].strip(",;"))):
-            row.pop()
-        rows.append(row)
+        rows.append(without_empty_end(list(map(str.strip, cells))))
     return rows
+
+
+def without_empty_end(row: Row) -> Row:
+    while row and (not row[-1] or (row[-2:-1] == [""] and not row[-1].strip(",;"))):
+        row.pop()
+    return row
 
 
 def find_separator(lines: Sequence[str], request: Request, spaces: bool) -> str | None:
@@ -93,7 +102,7 @@ def _is_one_column_with_commas(lines: Sequence[str]) -> bool:
     if decimal_marks(cells[0]) and not all("," in cell for cell in cells):
         raise DataError(
             "The commas could be decimal marks or separators.",
-            ("Give " + option("decimal", ",") + " or " + option("separator", ",") + "."),
+            "Give " + option("decimal", ",") + " or " + option("separator", ",") + ".",
         )
     return False
 
@@ -102,32 +111,37 @@ def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> 
     """`plain` is for a text file that is not known to be a table, and may well have no header."""
     uncommented = (i for i, line in enumerate(lines) if not line.startswith("#"))
     lines = lines[: next(islice(uncommented, _LINES, None), None)]
-    separator = find_separator(lines, request, plain) or "\x1f"
-    rows = split((SPACED_COMMENT.sub("", line) for line in lines), separator)
-    firsts = [row[0] for row in rows if row and not row[0].startswith("#")]
+    separator = find_separator(lines, request, plain) or NO_SEPARATOR
+    rows = split(("" if SPACED_COMMENT.match(line) else line for line in lines), separator)
+    return layout_of(rows, lines, separator, request, plain)
+
+
+def layout_of(
+    rows: list[Row], lines: Sequence[str], separator: str, request: Request, plain: bool = False
+) -> Layout:
+    """The layout of these first rows. Comments and a stated rate are looked for in `lines`."""
+    firsts = [row[0] for row in rows[-50:] if row and not row[0].startswith("#")]
     may_start_data = request.case is not None or usual_kind(firsts) in ("text", "missing")
     comment = SPACED_COMMENT if may_start_data else COMMENT
     filled = {i: row for i, row in enumerate(rows) if row and not comment.match(lines[i])}
     if lines and re.match(r'"?sep=.', lines[0]):
         filled.pop(0, None)
     if not filled:
-        raise DataError("There is no data.", "Check that the file was saved whole.")
+        raise no_data()
     body = list(filled.values())[len(filled) // 2 :][-30:]
     width = max(map(len, body))
     if width > MAX_COLUMNS:
         raise LimitError(
             f"The table has more than {MAX_COLUMNS:,} columns, which is the limit.",
-            ("For one sequence a line, give " + option("format", "sequences") + "."),
+            "For a sequence in each row, give " + option("rows", True) + ".",
         )
     kinds = [usual_kind(row[i] for row in body if i < len(row)) for i in range(width)]
     if width == 1 and request.kind == "symbols" and plain:
         kinds = ["text"]
     header, start = _header_and_start(filled, kinds, request, plain)
-    names = (
-        filled[header]
-        if header is not None
-        else _commented(lines[:start], separator, width, bool(request.names))
-    )
+    names = [] if header is None else filled[header]
+    if not names and request.header is not False and (width > 1 or request.names):
+        names = _commented(lines[:start], separator, width)
     if not names:
         width = max(len(row) for i, row in filled.items() if i >= start)
     elif separator == " " and len(names) == width - 1 and lines[start].startswith('"'):
@@ -145,9 +159,9 @@ def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> 
     )
 
 
-def _commented(lines: Sequence[str], separator: str, width: int, asked: bool) -> Row:
+def _commented(lines: Sequence[str], separator: str, width: int) -> Row:
     """The names in a last comment, as NumPy writes its header."""
-    if (width > 1 or asked) and lines and lines[-1].startswith("#"):
+    if lines and lines[-1].startswith("#"):
         names = split([lines[-1].lstrip("# ")], separator)[0]
         if len(names) == width and usual_kind(names) == "text":
             return names
@@ -164,13 +178,10 @@ def _header_and_start(
     if request.header is False:
         return None, lines[first]
     header = _named_header(rows, request, lines[first] if typed else lines[-1])
+    is_told = request.header or _counts_columns(rows[lines[0]], rows[lines[-1]])
     if header is None and not typed:
-        header = _text_header(rows, len(kinds), plain and not request.header)
-    elif (
-        header is None
-        and (request.header or _counts_columns(rows[lines[0]], rows[lines[-1]]))
-        and not first
-    ):
+        header = _text_header(rows, len(kinds), plain, bool(request.header))
+    elif header is None and is_told and not first:
         header = lines[first]
     elif header is None:
         header = _header_above({line: rows[line] for line in lines[:first]}, len(kinds))
@@ -191,8 +202,10 @@ def _first_data(rows: list[Row], typed: dict[int, str], width: int) -> int:
     first = 0
     for first, row in enumerate(rows):
         fits = _fits(row, typed)
-        below = (any(_fits(other, typed) or [True]) for other in rows[first + 1 : first + 3])
-        if fits and all(fits) and 2 * len(row) > min(width, 4) and all(below):
+        below = [any(_fits(other, typed) or [True]) for other in rows[first + 1 : first + 3]]
+        # A full row of nothing but values is no title, even if a flawed row follows it.
+        is_sure = len(fits) == len(row) == width and (first > 0 or any(below[:1]))
+        if fits and all(fits) and 2 * len(row) > min(width, 4) and (is_sure or all(below)):
             break
     while first and _is_flawed_data(rows[first - 1], typed, width):
         first -= 1
@@ -214,8 +227,10 @@ def _is_flawed_data(row: Row, typed: dict[int, str], width: int) -> bool:
 def _named_header(rows: dict[int, Row], request: Request, last: int) -> int | None:
     """The last line down to `last` that has the names asked for; among text, the first."""
     wanted = {folded(name) for name in request.names if str(name) == name and not name.isdecimal()}
-    found = [i for i, row in rows.items() if i <= last and wanted <= set(map(folded, row))]
-    return max(found, key=lambda i: len(set(rows[i]))) if wanted and found else None
+    found = [
+        i for i, row in rows.items() if wanted and i <= last and wanted <= set(map(folded, row))
+    ]
+    return max(found, key=lambda i: len(set(rows[i])), default=None)
 
 
 def _counts_columns(row: Row, last: Row) -> bool:
@@ -250,7 +265,7 @@ def _is_units(row: Row, typed: dict[int, str]) -> bool:
     return bool(fits) and not any(fits) and not has_digits
 
 
-def _text_header(rows: dict[int, Row], width: int, plain: bool) -> int | None:
+def _text_header(rows: dict[int, Row], width: int, plain: bool, told: bool) -> int | None:
     """Among text alone: the first full row, unless its cells come again in their columns."""
     full = [i for i, row in rows.items() if len(set(row) - {""}) == width] or list(rows)
     titles = [i for i in full[:4] if i + 1 not in rows and i != full[-1]]
@@ -263,6 +278,6 @@ def _text_header(rows: dict[int, Row], width: int, plain: bool) -> int | None:
     if width > 1:
         others = [row for row in others if row != first]
     again = any(a == b for row in others for a, b in zip(first, row, strict=False))
-    few_letters = len(rows) < 20 and all(len(row[0]) == 1 for row in rows.values())
-    is_symbol = width == 1 and (plain or few_letters) and folded(first[0]) not in _USUAL_NAMES
-    return None if again or is_symbol else full[0]
+    are_letters = all(len(row[0]) == 1 for row in rows.values())
+    is_symbol = width == 1 and (plain or are_letters) and folded(first[0]) not in _USUAL_NAMES
+    return None if (again or is_symbol) and not told else full[0]

@@ -1,141 +1,36 @@
-"""From the rows of a table to a series, or to traces grouped by case."""
+"""From the rows of a table to a series, to channels, or to traces grouped by case."""
 
-import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
+import numpy as np
 import polars as pl
 
-from pfsastore.arrays import Array
+from pfsastore.arrays import Array, Ints
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, option
-from pfsastore.formats.read import spelling, timeline
+from pfsastore.formats.read import long_tables, spelling, timeline, wide_tables
 from pfsastore.formats.read.columns import (
+    Cells,
     Column,
-    Flags,
     Numbers,
     Words,
-    are_missing,
+    as_codes,
     as_floats,
     column_for,
-    sample_of,
+    words_of,
 )
-from pfsastore.formats.read.request import EVERY, Request, choose, find, folded, listed, shown
+from pfsastore.formats.read.plain import refuse_paths
+from pfsastore.formats.read.request import Request, find, listed, positions, shown
+from pfsastore.formats.read.roles import Columns
 from pfsastore.formats.read.rows import ROW, Table
-from pfsastore.formats.read.spool import as_whole, stacked
-from pfsastore.formats.read.times import Times
-from pfsastore.limits import MAX_PLAIN_INTEGERS
+from pfsastore.formats.read.spool import stacked
+from pfsastore.formats.read.timeline import Clock
+from pfsastore.formats.read.times import Times, joined_parts
 
-_TIME_NAME = re.compile(r"(t|ts|time|.*time ?stamp|date|datetime|seconds|epoch)( ?[(\[].*| m?s)?")
-_DURATION_NAME = re.compile(r"(?i)duration|elapsed|wait|length|spent|delay")
-_MIDNIGHT = r"[ T]00:00:00(\.0+)?$"  # how a date alone is often saved
-_EVENT_NAMES = ("activity", "concept:name", "activity name", "event", "event name", "event type")
-_INDEX_NAMES = ("", "index", "unnamed: 0", "index level 0")
-
-
-class _Columns:
-    """What the first rows show of each column."""
-
-    def __init__(self, table: Table, first: pl.DataFrame) -> None:
-        self.names, self.is_text, self.separator = table.names, table.is_text, table.separator
-        self.cells = [first[str(i)] for i in range(len(self.names))]
-        self.samples = [
-            [str(cell).strip() for cell in cells.drop_nulls().head(12).to_list()]
-            if cells.dtype == pl.String
-            else []
-            for cells in self.cells
-        ]
-        self.kinds = [self._kind(i) for i in range(len(self.names))]
-
-    def _kind(self, i: int) -> str:
-        dtype = self.cells[i].dtype
-        if dtype != pl.String:
-            return "time" if dtype.is_temporal() else "number" if dtype.is_numeric() else "text"
-        return spelling.usual_kind(self.samples[i])
-
-    def title(self, *chosen: int) -> str:
-        if self.names == ("0",):
-            return ""
-        return f" of column {' and '.join(shown(self.names[i]) for i in chosen)}"
-
-    def times(self, taken: list[int], events: bool) -> list[int]:
-        """The time column, or a date column and a column of times of day."""
-        free = [i for i in range(len(self.names)) if i not in taken and len(self.names) > 1]
-        dates, clocks = self._dates_and_clocks(free)
-        if pair := self._day_and_clock(dates, clocks):
-            return pair
-        found = dates or clocks or [i for i in free if self._counts_time(i, events)]
-        if events and len(found) > 1:
-            raise DataError(
-                f"There are {len(found)} columns that could order the events.",
-                (
-                    "Choose with "
-                    + option("time")
-                    + f" from {listed([self.names[i] for i in found])}."
-                ),
-            )
-        return found[:1]
-
-    def completed(self, time: list[int], taken: list[int]) -> list[int]:
-        """A date column goes with its column of times of day, whichever of them was named."""
-        free = [i for i in range(len(self.names)) if i not in taken and len(time) == 1]
-        dates, clocks = self._dates_and_clocks(free)
-        clocks = [i for i in clocks if i in time or _TIME_NAME.fullmatch(folded(self.names[i]))]
-        pair = self._day_and_clock(dates, clocks)
-        return pair if set(time) < set(pair) else time
-
-    def _dates_and_clocks(self, free: list[int]) -> tuple[list[int], list[int]]:
-        found = [i for i in free if self.kinds[i] == "time"]
-        clocks = [i for i in found if self._is_clock(i) and "dat" not in folded(self.names[i])]
-        return [i for i in found if i not in clocks], clocks
-
-    def _day_and_clock(self, dates: list[int], clocks: list[int]) -> list[int]:
-        clocks = [i for i in clocks if not _DURATION_NAME.search(self.names[i])]
-        return [dates[0], clocks[0]] if dates and clocks and self._is_day(dates[0]) else []
-
-    def _is_clock(self, i: int) -> bool:
-        return self.cells[i].dtype == pl.Time or spelling.is_clock("".join(self.samples[i][:1]))
-
-    def _is_day(self, i: int) -> bool:
-        texts = self.cells[i].drop_nulls().head(50).cast(pl.String).str.replace(_MIDNIGHT, "")
-        return not any("%M" in (spelling.time_format(text.strip()) or "") for text in texts)
-
-    def _counts_time(self, i: int, events: bool) -> bool:
-        """Numbers under a name for time. In a series they rise, since T is a temperature too."""
-        name = folded(self.names[i])
-        if self.kinds[i] != "number" or not _TIME_NAME.fullmatch(name):
-            return False
-        text = self.cells[i].head(1000).cast(pl.String).str.strip_chars().str.replace(",", ".")
-        numbers = text.cast(pl.Float64, strict=False).drop_nulls()
-        return self.names[i] != "T" if events else numbers.is_sorted() and numbers.n_unique() > 1
-
-    def likely(self, taken: list[int], events: bool) -> list[int]:
-        """The columns that could be the data: not times, row numbers, units or empty."""
-        free = [i for i, kind in enumerate(self.kinds) if i not in taken and kind != "time"]
-        free = [i for i in free if self.cells[i].null_count() < len(self.cells[i])] or free
-        free = [i for i in free if i or folded(self.names[i]) not in _INDEX_NAMES] or free
-        for name in _EVENT_NAMES if events else ():
-            if found := [i for i in free if folded(self.names[i]) == name]:
-                return found
-        return [i for i in free if not self._is_label(i)] or free
-
-    def _is_label(self, i: int) -> bool:
-        cells = self.cells[i]
-        return self.kinds[i] == "text" and not cells.dtype.is_nested() and cells.n_unique() == 1
-
-    def reader(self, i: int, request: Request) -> Column:
-        cells, title = self.cells[i], self.title(i)
-        if self.is_text or (cells.dtype == pl.String and request.kind == "signal"):
-            neighbours = list(chain.from_iterable(self.samples))
-            request = replace(request, separator=self.separator)
-            return column_for(cells, title, request, neighbours, events=request.case is not None)
-        if cells.dtype.is_numeric():
-            return Numbers(title, request)
-        if cells.dtype == pl.Boolean:
-            return Flags()
-        if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-            return Words(title, request.fill)
-        raise DataError(f"The values{title} are of type {cells.dtype}.", "Choose numbers or text.")
+JOINT = "+"  # between the parts of an activity, as in XES
 
 
 def read_table(table: Table, request: Request) -> Dataset:
@@ -143,134 +38,183 @@ def read_table(table: Table, request: Request) -> Dataset:
     if first is None:
         raise DataError(
             f"There are no rows of data below {listed(table.names)}.",
-            ("Check that the file was saved whole, or give " + option("header", False) + "."),
+            "Check that the file was saved whole, or give " + option("header", False) + ".",
         )
-    columns = _Columns(table, first)
-    case, time, chosen = _roles(columns, request)
-    if len(chosen) > 1 or table.rate:
-        request = replace(request, kind=request.kind or "signal")
-    readers = [(str(i), columns.reader(i, request)) for i in chosen]
-    clock = _clock(columns, time, request)
-    cases: list[pl.DataFrame] = []
-    table.wanted = sorted({*case, *time, *chosen})
-    for batch in chain([first], table.batches):
-        for key, reader in readers:
-            reader.add(batch[key], batch[ROW])
-        if clock:
-            clock.add(_time_cells(batch, time), batch[ROW])
-        if case:
-            _refuse_absent(batch, case + time, table.names)
-            cases.append(batch[[str(case[0]), ROW]])
-    data = _together([reader.finish() for _, reader in readers])
-    if table.is_text and request.kind is None and data.is_signal:
-        data = _as_codes(data)
-    data = replace(
-        data,
-        times=_finished(clock) if clock else None,
-        channels=tuple(table.names[i] for i in chosen) if table.names != ("0",) else None,
-        rate=table.rate,
-        notes=(_choices(table.names, chosen, case, time), *table.notes, *data.notes),
-    )
-    if not case:
-        daily = isinstance(clock, Times) and clock.is_clock
-        return timeline.as_series(data, named=bool(request.time), daily=daily)
-    ids = Words(columns.title(*case), most=None)
-    ids.add(*pl.concat(cases).get_columns())  # all at once, since cases recur from batch to batch
-    if ids.any_absent:
-        raise DataError("An event has a blank case id.", "Fill it in, or remove the row.")
-    return timeline.by_case(data, ids.spool.array(int), list(ids.codes))
-
-
-def _roles(columns: _Columns, request: Request) -> tuple[list[int], list[int], list[int]]:
-    """The positions of the case, time and data columns."""
-    names = columns.names
-    case = [] if request.case is None else [find(request.case, names)]
-    asked = [find(name, names) for name in request.columns if name != EVERY]
-    if request.time is None:
-        time = columns.times(case + asked, events=bool(case))
+    columns = Columns(table.names, first)
+    batches: Iterable[pl.DataFrame] = chain([first], table.batches)
+    if request.rows:
+        rows = ((batch[ROW].to_numpy(), batch.drop(ROW).rows()) for batch in batches)
+        return wide_tables.read_rows(rows, request, table.names)
+    if request.split is not None:
+        return _traces_in_cells(table, columns, batches, request)
+    if request.weight is not None or request.labels is not None:
+        raise DataError(
+            "A weight or a label belongs to a whole sequence.",
+            "Give " + option("split") + " if a cell holds one, or " + option("rows", True) + ".",
+        )
+    if request.by is None or request.by is False:
+        group = [] if request.case is None else [find(request.case, table.names)]
     else:
-        time = columns.completed([find(name, names) for name in request.time], case + asked)
-    likely = columns.likely(case + time, events=bool(case))
-    if request.columns == (EVERY,):
-        likely = [i for i in likely if columns.kinds[i] == "number"] or likely
-    otherwise = ""
-    if names[0] == "0":
-        otherwise = (
-            " For one trace a line give "
-            + option("format", "traces")
-            + "; for decimal commas, "
-            + option("decimal", ",")
-            + "."
-        )
-    elif not case and "text" in columns.kinds:
-        otherwise = (
-            " For a table of events, name the column of case ids with " + option("case") + "."
-        )
-    return case, time, choose(request, names, likely=likely, otherwise=otherwise)
+        tag, batches = long_tables.with_tags(batches, table.names, request)
+        group = [tag]
+    taken = group + positions(request.column, table.names)
+    time = columns.times(request, taken)
+    notes = columns.unread_times(request, taken, time)
+    chosen = columns.data(request, group + time)
+    table.wanted = sorted({*group, *time, *chosen})
+    data, clock, groups = _gathered(table, columns, batches, request, (chosen, time, group))
+    took = _choices(
+        table.names, chosen, group, time, "cases" if request.case is not None else "channels"
+    )
+    data = replace(data, rate=table.rate, notes=(took, *notes, *table.notes, *data.notes))
+    if request.case is not None:
+        ids, cases = _groups(groups, table.names[group[0]])
+        if data.times is not None:
+            _require(~np.isnan(data.times), groups, listed([table.names[i] for i in time]))
+        return timeline.by_case(data, cases, ids, clock)
+    if group:
+        tags, places = _groups(groups, table.names[group[0]])
+        data = long_tables.pivoted(data, tags, places)
+    elif request.by is None and columns.kinds[chosen[0]] == "number":
+        long_tables.refuse_mixed(columns, columns.free(time + chosen), data.times)
+    return timeline.as_series(data, clock)
 
 
-def _clock(columns: _Columns, time: list[int], request: Request) -> Times | Numbers | None:
-    if not time:
-        return None
-    if len(time) == 1 and columns.kinds[time[0]] == "number":
-        sample = sample_of(columns.cells[time[0]])
-        if not sample or not all(map(spelling.COMPACT_DATE.fullmatch, sample)):
-            return Numbers(columns.title(*time), Request(decimal=request.decimal))
-    return Times(columns.title(*time), request.day_first)
+def _gathered(
+    table: Table,
+    columns: Columns,
+    batches: Iterable[pl.DataFrame],
+    request: Request,
+    roles: tuple[list[int], list[int], list[int]],
+) -> tuple[Dataset, Clock, list[pl.DataFrame]]:
+    """The values with their times, what is known of those, and the cells that group the rows."""
+    chosen, time, group = roles
+    has_text = request.case is not None and any(columns.kinds[i] == "text" for i in chosen)
+    is_compound = len(chosen) > 1 and (request.kind == "symbols" or (has_text and not request.kind))
+    if (len(chosen) > 1 or table.rate) and not is_compound:
+        request = replace(request, kind=request.kind or "signal")
+    readers: dict[int, Column] = {}
+    clock, groups = _clock(columns, time, request), []
+    for batch in batches:
+        rows = batch[ROW].to_numpy()
+        for i in chosen[:1] if is_compound else dict.fromkeys(chosen):
+            cells = (
+                compound(batch[[str(i) for i in chosen]]) if is_compound else table.cells(batch, i)
+            )
+            if i not in readers:
+                readers[i] = (
+                    Words("", request.fill)
+                    if is_compound
+                    else _reader(table, columns, i, cells, request)
+                )
+            readers[i].add(cells, rows)
+        if len(time) > 1:
+            clock.add(
+                joined_parts([batch[str(i)] for i in time], [table.names[i] for i in time]), rows
+            )
+        elif time:
+            clock.add(batch[str(time[0])], rows)
+        if group:
+            groups.append(batch[[str(group[0]), ROW]])
+    read = {i: reader.finish() for i, reader in readers.items()}
+    data, reader = read[chosen[0]], readers[chosen[0]]
+    if len(chosen) > 1 and not is_compound:
+        data = Dataset(stacked([as_floats(read[i]) for i in chosen]))
+    elif isinstance(reader, Words) and request.case is None:
+        refuse_paths(reader.codes, request, marks=",;|")
+    elif columns.cells[chosen[0]].dtype == pl.Boolean and not data.is_signal:
+        data = replace(data, values=data.values.astype(bool))
+    names = [table.names[i] for i in chosen] if table.names != ("0",) else []
+    data = as_codes(data, request) if table.is_text else data
+    times, known = _finished(clock, request) if time else (None, Clock())
+    channels = (JOINT.join(names),) if is_compound else tuple(names) or None
+    return replace(data, times=times, channels=channels), known, groups
 
 
-def _time_cells(batch: pl.DataFrame, time: list[int]) -> pl.Series:
-    if len(time) == 1:
-        return batch[str(time[0])]
-    parts = (pl.col(str(i)).cast(pl.String).str.strip_chars() for i in time)
-    parts = (part.str.replace(_MIDNIGHT, "") for part in parts)
-    return batch.select(pl.concat_str(parts, separator=" ")).to_series()
+def compound(parts: pl.DataFrame) -> pl.Series:
+    """One symbol from the cells of each row that are not empty."""
+    cells = pl.all().cast(pl.String).str.strip_chars().replace("", None)
+    return parts.select(pl.concat_str(cells, separator=JOINT, ignore_nulls=True)).to_series()
 
 
-def _finished(clock: Times | Numbers) -> Array:
+def _reader(table: Table, columns: Columns, i: int, cells: Cells, request: Request) -> Column:
+    title, dtype = columns.title(i), columns.cells[i].dtype
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        return Numbers(title, request)
+    if table.is_text or (dtype == pl.String and request.kind == "signal"):
+        neighbours = list(chain.from_iterable(columns.samples))
+        request = replace(request, separator=table.separator)
+        return column_for(cells, title, request, neighbours, events=request.case is not None)
+    if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Binary, pl.Null):
+        return Words(title, request.fill)
+    lists = (
+        " For a trace in each cell, give " + option("split", ",") + "." if dtype == pl.List else ""
+    )
+    raise DataError(f"The values{title} are of type {dtype}.", "Choose numbers or text." + lists)
+
+
+def _clock(columns: Columns, time: list[int], request: Request) -> Times | Numbers:
+    is_number = len(time) == 1 and columns.kinds[time[0]] == "number"
+    if is_number and not columns.all_match(time[0], spelling.COMPACT_DATE):
+        return Numbers(columns.title(*time), Request(decimal=request.decimal))
+    return Times(columns.title(*time), request)
+
+
+def _finished(clock: Times | Numbers, request: Request) -> tuple[Array, Clock]:
     if isinstance(clock, Times):
         return clock.finish()
-    return as_floats(clock.finish(narrow=False))
+    return as_floats(clock.finish(narrow=False)), Clock(is_named=bool(request.time))
 
 
-def _refuse_absent(batch: pl.DataFrame, needed: list[int], names: tuple[str, ...]) -> None:
-    for place, i in enumerate(needed):
-        cells = batch[str(i)]
-        absent = cells.is_null()
-        if cells.dtype == pl.String:
-            cells = cells.str.strip_chars()
-            absent |= are_missing(cells, spelling.MISSING if place else [""])
-        if absent.any():
-            raise DataError(
-                f"The event in row {batch[ROW][absent.arg_true()[0]]:,} has no {shown(names[i])}.",
-                "Fill it in, or remove the row."
-                + (" With " + option("time", False) + " events keep the file's order.")
-                * bool(place),
-            )
+def _groups(groups: list[pl.DataFrame], name: str) -> tuple[list[str], Ints]:
+    """The distinct ids, and each row's position among them. Ids recur from batch to batch."""
+    cells, rows = pl.concat(groups).get_columns()
+    words, places = words_of(cells, rows.to_numpy())
+    ids: dict[str, int] = {}
+    codes = np.array([ids.setdefault(word, len(ids)) for word in words], np.int64)[places]
+    _require(codes != ids.get("", -1), groups, shown(name))
+    return list(ids), codes
 
 
-def _together(columns: list[Dataset]) -> Dataset:
-    if len(columns) == 1:
-        return columns[0]
-    if any(column.values.dtype.kind in "OU" for column in columns):
-        raise DataError("Several columns must all hold numbers.", "Choose one column of symbols.")
-    return Dataset(stacked([as_floats(column) for column in columns]))
+def _require(present: Array, groups: list[pl.DataFrame], what: str) -> None:
+    if not present.all():
+        raise DataError(
+            f"The entry in row {pl.concat(groups)[ROW][int(present.argmin())]:,} has no {what}.",
+            "Fill it in, or remove the row.",
+        )
 
 
-def _as_codes(signal: Dataset) -> Dataset:
-    """pandas saves codes as 2.0 once one is missing, and NumPy always does."""
-    codes = as_whole(signal, most=MAX_PLAIN_INTEGERS)
-    note = (
-        "The values are all whole, so took them as symbols; for a signal give "
-        + option("kind", "signal")
-        + "."
-    )
-    return signal if codes is None else replace(codes, notes=(note,))
+def _traces_in_cells(
+    table: Table, columns: Columns, batches: Iterable[pl.DataFrame], request: Request
+) -> Dataset:
+    beside = wide_tables.Beside(request, table.names)
+    chosen = columns.data(request, list(beside.places.values()))
+    if len(chosen) > 1:
+        raise DataError(
+            "The traces are in several columns.", "Choose one with " + option("column") + "."
+        )
+    traces = wide_tables.Paths(request, columns.title(*chosen))
+    for batch in batches:
+        rows = batch[ROW].to_numpy()
+        traces.add_cells(batch[str(chosen[0])].to_list(), rows)
+        beside.add(partial(table.cells, batch), rows)
+    notes = [f"Took each cell of column {shown(table.names[chosen[0]])} as a trace.", *table.notes]
+    others = columns.free(chosen + list(beside.places.values()))
+    counts = [table.names[i] for i in others if columns.all_match(i, r"\d+")]
+    if counts and request.weight is None:
+        notes.append(
+            f"Counted each once; if {listed(counts)} says how often, give " + option("weight") + "."
+        )
+    data = traces.finish()
+    return beside.finish(replace(data, traces=True, notes=(*notes, *data.notes)))
 
 
-def _choices(names: tuple[str, ...], chosen: list[int], case: list[int], time: list[int]) -> str:
+def _choices(
+    names: Sequence[str], chosen: list[int], group: list[int], time: list[int], groups: str
+) -> str:
     if names == ("0",):
         return "Took each line as one value."
-    parts = {"column" + "s" * (len(chosen) > 1): chosen, "cases from": case, "times from": time}
+    columns = "columns" if len(chosen) > 1 else "column"
+    parts = {columns: chosen, f"{groups} from": group, "times from": time}
     said = (f"{lead} {listed([names[i] for i in part])}" for lead, part in parts.items() if part)
     return f"Took {'; '.join(said)}."

@@ -1,16 +1,31 @@
 """What times do to data: the order of events, and the holes in a regular series."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from pfsastore.arrays import Array, Floats, Ints, scratch, spans
 from pfsastore.data.dataset import Dataset
-from pfsastore.errors import option
+from pfsastore.errors import DataError, option
 from pfsastore.text import counted
 
 _IRREGULAR = 0.1  # the share of odd steps past which a series has no regular step
 _CACHED = 1 << 15  # steps that fit the processor's cache
+_ZONES = ("Europe/London", "Europe/Berlin", "Europe/Athens", "America/New_York")
+_ZONES += ("Australia/Sydney", "Pacific/Auckland")  # each stands for all that change when it does
+
+
+class Clock(NamedTuple):
+    """What is known of a column of times, apart from its values."""
+
+    is_named: bool = False
+    is_partial: bool = False
+    """Whether they start again each day or year, so that sorting would mix the days or years."""
+    is_local: bool = False
+    """Whether they are dates without a zone."""
+    nanoseconds: Array | None = None
 
 
 def _steps(times: Array) -> Floats:
@@ -33,31 +48,68 @@ def _noted(data: Dataset, *notes: str) -> Dataset:
     return replace(data, notes=(*data.notes, *notes))
 
 
-def by_case(data: Dataset, cases: Ints, ids: list[str]) -> Dataset:
+def by_case(data: Dataset, cases: Ints, ids: list[str], clock: Clock) -> Dataset:
     """Traces, in the order in which their cases first appear. Ties keep the file's order."""
     n = len(cases)
     order = np.sort(cases * n + np.arange(n)) % n  # a stable argsort, several times faster
-    notes = []
     if data.times is not None:
-        same_case, steps = np.diff(cases[order]) == 0, _steps(data.times[order])
-        if late := int((same_case & (steps < 0)).sum()):
-            order = np.lexsort((data.times, cases))
-            steps = _steps(data.times[order])
-            notes.append(
-                f"Put events in order of time: the clock ran back {counted(late, 'time')}."
-            )
-        if ties := int((same_case & (steps == 0)).sum()):
-            notes.append(f"Kept the file's order for {counted(ties, 'event')} tied in time.")
+        order, notes = _in_time(order, cases, data.times, clock)
+        data = _noted(data, *notes)
     bounds = np.concatenate([[0], np.cumsum(np.bincount(cases, minlength=len(ids)))])
-    grouped = replace(_taken(data, order), bounds=bounds, case_ids=tuple(ids), traces=True)
-    return _noted(grouped, *notes)
+    return replace(_taken(data, order), bounds=bounds, case_ids=tuple(ids), traces=True)
 
 
-def as_series(data: Dataset, named: bool, daily: bool = False) -> Dataset:
-    """One series with its times examined. A time column that was `named` may add gaps.
+def _in_time(order: Ints, cases: Ints, times: Array, clock: Clock) -> tuple[Ints, list[str]]:
+    """`order` groups the events by case; the result orders each case by time too."""
+    same_case, notes = np.diff(cases[order]) == 0, []
+    fine = np.zeros(len(times), np.int16) if clock.nanoseconds is None else clock.nanoseconds
 
-    `daily` times start again at midnight, so sorting by them would mix the days.
-    """
+    def steps(order: Ints) -> Floats:
+        return np.where(same_case, _steps(times[order]) + np.diff(fine[order]) / 1e9, np.inf)
+
+    back = np.flatnonzero(steps(order) < 0)
+    if len(back) and clock.is_partial and not clock.is_named:
+        raise DataError(
+            "The times have no date or no year, and run back within a case: either they start "
+            "again, or the events are out of order.",
+            "Name the columns to sort by with "
+            + option("time")
+            + ", or give "
+            + option("time", False)
+            + ".",
+        )
+    if len(back) and clock.is_local:
+        repeated = _in_repeated_hour(times[order[back + 1]], times[order[back]])
+        repeated &= ~np.isin(cases[order[back]], cases[order[back[~repeated]]])
+        if repeated.any():
+            notes.append("Kept the file's order in the hour that comes twice as summer time ends.")
+        back = back[~repeated]
+    if len(back):
+        is_late = np.isin(cases, cases[order[back]])
+        order = np.lexsort((fine * is_late, np.where(is_late, times, times[0]), cases))
+        notes.append(
+            f"Put events in order of time: the clock ran back {counted(len(back), 'time')}."
+        )
+    if ties := int((steps(order) == 0).sum()):
+        notes.append(f"Kept the file's order for {counted(ties, 'event')} tied in time.")
+    return order, notes
+
+
+def _in_repeated_hour(early: Array, late: Array) -> Array:
+    """Whether both times of each pair lie in an hour that some zone has twice."""
+    close = np.flatnonzero(late - early < np.timedelta64(1, "h"))
+    found, both = np.zeros(len(early), bool), pl.Series(np.concatenate([early[close], late[close]]))
+    for zone in _ZONES:
+        first, second = (
+            both.dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
+            for which in ("earliest", "latest")
+        )
+        found[close] |= (first != second).fill_null(False).to_numpy().reshape(2, -1).all(axis=0)
+    return found
+
+
+def as_series(data: Dataset, clock: Clock) -> Dataset:
+    """One series with its times examined. A time column that was named may sort, and add gaps."""
     times = data.times
     if times is None or len(times) < 2:
         return data
@@ -73,10 +125,10 @@ def as_series(data: Dataset, named: bool, daily: bool = False) -> Dataset:
     allowed = max(2, _IRREGULAR * len(times))
     if back > ties and not forward:
         turned = _taken(data, slice(None, None, -1))
-        return as_series(_noted(turned, "Reversed the rows, which had the newest first."), named)
-    if named and back > allowed and not daily:
+        return as_series(_noted(turned, "Reversed the rows, which had the newest first."), clock)
+    if back and clock.is_named and not clock.is_partial and (back > allowed or _in_blocks(times)):
         ordered = _taken(data, np.argsort(times, kind="stable"))
-        return as_series(_noted(ordered, "Put the rows in order of time."), named)
+        return as_series(_noted(ordered, "Put the rows in order of time."), clock)
     if ties:
         data = _noted(data, f"Kept the file's order for {counted(ties, 'row')} tied in time.")
     if back:
@@ -85,7 +137,14 @@ def as_series(data: Dataset, named: bool, daily: bool = False) -> Dataset:
         return data
     if times.dtype.kind == "M" and step < 86_400 * 28:
         data = replace(data, rate=1 / step)
-    return data if usual == forward else _with_holes(data, times, step, named)
+    return data if usual == forward else _with_holes(data, times, step, clock.is_named)
+
+
+def _in_blocks(times: Array) -> bool:
+    """Whether the rising stretches do not overlap, as they would after a clock was set back."""
+    ends = np.flatnonzero(_steps(times) < 0)
+    firsts, lasts = np.sort(times[[0, *ends + 1]]), np.sort(times[[*ends, -1]])
+    return bool((lasts[:-1] < firsts[1:]).all())
 
 
 def _with_holes(data: Dataset, times: Array, step: float, named: bool) -> Dataset:
@@ -101,9 +160,7 @@ def _with_holes(data: Dataset, times: Array, step: float, named: bool) -> Datase
     first = before[0].item() if is_date else f"{before[0]:.15g}"
     found = f"The times have {counted(len(holes), 'hole')}, the first after {first}"
     if not named:
-        return _noted(
-            data, (f"{found}. Name the column with " + option("time") + " to make each a gap.")
-        )
+        return _noted(data, f"{found}. Name the column with " + option("time") + " for gaps.")
     due = before + (np.timedelta64(round(step * 1e6), "us") if is_date else step)
     missing = data.missing
     if not data.is_signal:

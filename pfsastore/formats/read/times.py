@@ -1,109 +1,206 @@
-"""Read a column of dates and times."""
+"""Read a column of dates and times: Polars parses the times of day, and dateutil the dates."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
 
-from pfsastore.arrays import Array, spans
+from pfsastore.arrays import Array, Ints, spans
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read import spelling
-from pfsastore.formats.read.columns import are_missing
-from pfsastore.formats.read.request import shown
-from pfsastore.formats.read.spool import Spool
+from pfsastore.formats.read.columns import factorized
+from pfsastore.formats.read.request import Request, folded, shown
+from pfsastore.formats.read.spool import Spool, narrowed
+from pfsastore.formats.read.timeline import Clock
 
-_MOST_FORMATS = 12
+MIDNIGHT = r"[ T]00:00:00(\.0+)?$"  # how a date alone is often saved
+PARTS = {"year": "year|yr|yy|yyyy", "month": "month|mon?", "day": "day|dd|date", "time": "time"}
+PARTS |= {"hour": "hour|hr|hh", "minute": "minute|min", "second": "second|sec|ss"}
+"""The names of the columns over which a time may be spread, in order."""
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d)?(\.\d{3}|\.\d{6})?(Z|[-+]\d\d:\d\d)?")
+_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H%M%S%.f")
+_NAT = np.iinfo(np.int64).min
+_JUDGED = 1 << 16  # times by which two readings are compared
+
+
+def part_named(name: str) -> str | None:
+    return next((part for part, known in PARTS.items() if re.fullmatch(known, folded(name))), None)
+
+
+def joined_parts(columns: Sequence[pl.Series], names: Sequence[str]) -> pl.Series:
+    """One text for a time that is spread over several columns."""
+    parts = list(map(part_named, names))
+    pairs = list(zip(parts, columns, strict=True))
+    if None not in parts:
+        pairs.sort(key=lambda pair: list(PARTS).index(str(pair[0])))
+    text = pl.Series([f"{spelling.NO_YEAR}" if pairs[0][0] == "month" else ""])
+    for place, (part, cells) in enumerate(pairs):
+        cells = cells.cast(pl.String).str.strip_chars().str.replace(MIDNIGHT + r"|^(\d+)\.0$", "$2")
+        if part in ("minute", "second"):
+            cells = cells.str.replace(r"^\d\b", "0$0")
+        elif part in ("time", None) and place and cells.str.contains(r"^\d+$").all():
+            width = 6 if cells.str.len_bytes().gt(4).any() else 4  # as 221000, or as 2210
+            cells = cells.str.zfill(width).str.pad_end(6, "0")
+        joint = "-" if part in ("month", "day") else ":" if part in ("minute", "second") else " "
+        text = (text + joint + cells).str.strip_chars_start("- ")
+    return text + ":00" if pairs[-1][0] == "hour" and not text.str.contains(":").any() else text
 
 
 class Times:
-    """Both orders of day and month are followed, until a date rules one out.
+    """Every order of day, month and year is followed, until a date rules it out.
 
-    Times with an offset become UTC, and a time of day alone becomes seconds.
+    A time is kept as its time of day and the position of its date among the distinct ones. Times
+    with a zone become UTC, and a time of day alone becomes seconds.
     """
 
-    def __init__(self, title: str, day_first: bool | None) -> None:
-        self.title = title
-        self.orders = {first: Spool() for first in (True, False) if day_first in (None, first)}
-        self.doubtful: str | None = None
-        self.is_clock = self.assumed = False
+    def __init__(self, title: str, request: Request) -> None:
+        self.title, self.request = title, request
+        told = {True: ["dmy"], False: ["mdy", "ymd"], None: spelling.ORDERS}[request.day_first]
+        self.days = {order: [0] for order in (["ymd"] if request.year_first else told)}
+        """Each date in microseconds, by each order that is left. The first adds nothing."""
+        self.dates = {"": 0}
+        self.places, self.clocks = Spool(), Spool()
+        self.nanoseconds: list[tuple[int, Array]] = []
+        self.zones: set[str] = set()
+        self.is_clock = False
 
-    def add(self, cells: pl.Series, rows: pl.Series) -> None:
-        cells = cells.cast(pl.String) if cells.dtype.is_integer() else cells
-        if cells.dtype != pl.String:
+    def add(self, cells: pl.Series, rows: Ints) -> None:
+        if not cells.dtype.is_temporal():
+            cells = cells.cast(pl.String)
+            iso = _iso(cells)
+            cells = cells if iso is None else iso
+        places = np.zeros(len(cells), np.int8)
+        if cells.dtype == pl.String:
+            places, cells = self._dates_and_clocks(cells, rows)
+        else:
             self.is_clock = cells.dtype in (pl.Time, pl.Duration)
-            typed = cells.cast(pl.Duration("us") if self.is_clock else pl.Datetime("us"))
-            self._keep(dict.fromkeys(self.orders, typed.to_numpy().view("M8[us]")))
-            return
-        read: dict[bool, Array] = {}
-        wrong = 0
-        for day_first in self.orders:
-            if day_first or self.doubtful or not read:
-                stamps, unread = self._parsed(cells, day_first)
-            if unread is None:
-                read[day_first] = stamps
-            else:
-                wrong = max(wrong, unread)
-        if not read:
-            raise DataError(
-                f"Row {rows[wrong]:,} has {shown(cells[wrong])} among the times{self.title}.",
-                (
-                    "Write it as 2024-01-31 18:00:00, or give "
-                    + option("time", False)
-                    + " to do without times."
-                ),
+            self.zones.add("UTC" if getattr(cells.dtype, "time_zone", None) else "")
+            cells = cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells
+        stamps = cells.to_numpy()
+        micro = stamps.astype(f"{stamps.dtype.kind}8[us]", copy=False)
+        if stamps.dtype.name.endswith("[ns]") and self.request.case is not None:
+            self.nanoseconds.append((self.clocks.length, stamps.view(np.int64) % 1000))
+        self.places.add(places)
+        self.clocks.add(micro.view(np.int64))
+
+    def _dates_and_clocks(self, written: pl.Series, rows: Ints) -> tuple[Array, pl.Series]:
+        cells = written.str.strip_chars().fill_null("")
+        has_colon = cells.str.contains(":", literal=True).any()
+        if not has_colon:
+            cells = cells.str.replace(r"^(\d{12})$", "${1}00").str.replace(
+                r"^(\d{8})(\d{6})", "$1 $2"
             )
-        self._keep(read)
-
-    def _keep(self, read: dict[bool, Array]) -> None:
-        if len(read) == 2 and not self.doubtful and not np.isnat(read[True]).all():
-            del read[False]  # these dates leave no doubt, so one copy is enough
-            self.assumed = True
-        for first in self.orders.keys() - read.keys():
-            self.orders.pop(first).close()
-        for first, stamps in read.items():
-            self.orders[first].add(stamps)
-
-    def _parsed(self, cells: pl.Series, day_first: bool) -> tuple[Array, int | None]:
-        """The times, and the position of the first cell that is none. Formats may be mixed."""
-        stamps = self._in_format_of_first(cells, day_first)
-        left = np.flatnonzero(np.isnat(stamps))
-        if not len(left):
-            return stamps, None
-        stamps, cells = stamps.copy(), cells.fill_null("")
-        for _ in range(_MOST_FORMATS):
-            rest = cells.gather(left).str.strip_chars()
-            present = ~are_missing(rest, [*spelling.MISSING, "nat"])
-            rest, left = rest.filter(present), left[present.to_numpy()]
-            if not len(left):
-                break
-            stamps[left] = found = self._in_format_of_first(rest, day_first)
-            left = left[np.isnat(found)]
-            if np.isnat(found[0]):
-                break
-        return stamps, int(left[0]) if len(left) else None
-
-    def _in_format_of_first(self, cells: pl.Series, day_first: bool) -> Array:
-        form = spelling.time_format(cells[0] or "", day_first)
-        if form is None:
-            return np.full(len(cells), "NaT", "M8[us]")
-        if form != spelling.time_format(cells[0], not day_first):
-            self.doubtful = self.doubtful or cells[0]
-        if "%m" not in form and "%d" not in form:
-            self.is_clock, cells, form = True, "1970-01-01 " + cells, "%Y-%m-%d " + form
-        if form.endswith("f") and "," in cells[0][-10:]:
-            cells = cells.str.replace(r",(\d+)$", ".$1")
-        stamps = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-        return stamps.to_numpy()
-
-    def finish(self) -> Array:
-        spools = list(self.orders.values())
-        stamps = spools[0].array("M8[us]")
-        differ = self.assumed
-        if len(spools) == 2:
-            one, other = stamps.view(np.int64), spools[1].array("M8[us]").view(np.int64)
-            differ = any((one[a:b] != other[a:b]).any() for a, b in spans(len(other)))
-        if self.doubtful and differ:
+        pattern = spelling.CLOCK if has_colon else spelling.BARE_CLOCK
+        texts = cells.str.extract(pattern, 0).str.strip_chars_start("T_: \t\u00a0")
+        texts = texts.str.replace(",", ".", literal=True).fill_null("0:00")
+        if not has_colon:
+            texts = texts.str.replace(r"^(\d\d?)\.", "$1:").str.replace(r"^(\d+:\d\d)\.", "$1:")
+        clocks = pl.Series(dtype=pl.Time).clear(len(texts))
+        for form in _CLOCKS:
+            if clocks.has_nulls():
+                clocks = clocks.fill_null(texts.str.to_time(form, strict=False, cache=False))
+        dates, places = factorized(cells.str.replace(pattern, spelling.MIDNIGHT))
+        absent = np.array([date.lower() in spelling.MISSING or date == "NaT" for date in dates])
+        codes = [0 if gone else self._code(date) for date, gone in zip(dates, absent, strict=True)]
+        coded = narrowed(np.array(codes, np.int64))[places]
+        if len(wrong := np.flatnonzero((coded < 0) | clocks.is_null().to_numpy())):
             raise DataError(
-                f"The dates{self.title}, such as {shown(self.doubtful)}, could have the day or "
-                "the month first.",
-                ("Give " + option("day_first", True) + " or " + option("day_first", False) + "."),
+                f"Row {rows[wrong[0]]:,} has {shown(written[int(wrong[0])])} among the times"
+                f"{self.title}.",
+                "Write it as 2024-01-31 18:00:00, or give "
+                + option("time", False)
+                + " to use none.",
             )
-        return stamps.view("m8[us]") / np.timedelta64(1, "s") if self.is_clock else stamps
+        return coded, clocks.cast(pl.Duration("ns")).scatter(np.flatnonzero(absent[places]), None)
+
+    def _code(self, date: str) -> int:
+        """The date's position among the distinct ones; -1 if no order that is left reads it."""
+        if date not in self.dates:
+            self.is_clock = date.startswith(spelling.MIDNIGHT) and not re.search(r"\d[-/.]", date)
+            moments, zone = spelling.reading(f"1970-01-01{date}" if self.is_clock else date)
+            self.zones.add(zone)
+            is_mixed = len(self.zones) > 1 and not self.zones <= {"", "UTC"}
+            if (
+                is_mixed
+                or moments.keys().isdisjoint(self.days)
+                or not re.search(r"\d{4}|\d\D+\d", date)
+            ):
+                return -1
+            self.days = {order: days for order, days in self.days.items() if order in moments}
+            for order, days in self.days.items():
+                days.append((moments[order] - datetime(1970, 1, 1)) // timedelta(microseconds=1))
+            self.dates[date] = len(self.dates)
+        return self.dates[date]
+
+    def finish(self) -> tuple[Array, Clock]:
+        stamps, places = self.clocks.array(np.int64), self.places.array()
+        days = np.array(self.days[self._order(stamps[:_JUDGED], places[:_JUDGED])])
+        for start, stop in spans(len(stamps) if len(days) > 1 else 0):
+            stamps[start:stop] += days[places[start:stop]]
+        nanoseconds = np.zeros(len(stamps), np.int16) if self.nanoseconds else None
+        for start, piece in self.nanoseconds:
+            assert nanoseconds is not None
+            nanoseconds[start : start + len(piece)] = piece
+        years = set(days[1:].view("M8[us]").astype("M8[Y]").astype(str))
+        is_partial = self.is_clock or years == {str(spelling.NO_YEAR)}
+        is_local = self.zones == {""} and not is_partial
+        clock = Clock(bool(self.request.time), is_partial, is_local, nanoseconds)
+        if self.is_clock:
+            return stamps.view("m8[us]") / np.timedelta64(1, "s"), clock
+        return stamps.view("M8[us]"), clock
+
+    def _order(self, clocks: Ints, places: Array) -> str:
+        """The customary order for such dates, unless there is none or another fits better."""
+        first = next(iter(self.days))
+        if self.request.day_first is not None or all(
+            d == self.days[first] for d in self.days.values()
+        ):
+            return first
+        date = next(
+            d for d, *by in zip(self.dates, *self.days.values(), strict=True) if len(set(by)) > 1
+        )
+        times = {
+            o: (np.array(days)[places] + clocks)[clocks != _NAT] for o, days in self.days.items()
+        }
+        is_compact = bool(re.match(r"\d{6}\b", date)) and "ymd" in times
+        usual = "ymd" if is_compact else first
+        for order in times.keys() - {usual}:
+            if "ymd" in (order, usual):  # a year that is taken for a day spreads a log over years
+                is_rival = 2 * np.ptp(self.days[order][1:]) < np.ptp(self.days[usual][1:])
+            else:  # only with points is the day customarily first
+                is_rival = "." not in date or _breaks(times[order]) < _breaks(times[usual])
+                is_rival = is_rival and self.days[order] != self.days[usual]
+            if is_rival:
+                year = (", or " + option("year_first", True)) if "ymd" in times else ""
+                raise DataError(
+                    f"The dates{self.title}, such as {shown(date.split(spelling.MIDNIGHT)[0])}, "
+                    f"could have the day or the month{' or the year' if year else ''} first.",
+                    "Give "
+                    + option("day_first", True)
+                    + " or "
+                    + option("day_first", False)
+                    + year
+                    + ".",
+                )
+        return usual
+
+
+def _iso(cells: pl.Series) -> pl.Series | None:
+    """The usual case, several times faster: every cell is written as the first, by ISO 8601."""
+    if not (first := _ISO.fullmatch(cells[0] or "")):
+        return None
+    joint, seconds, fraction, zone = first.groups("")
+    form = f"%Y-%m-%d{joint}%H:%M{':%S' if seconds else ''}"
+    form += f"%.{len(fraction) - 1}f" if fraction else ""
+    form += "%:z" if zone[1:] else zone
+    stamps = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    return stamps if stamps.null_count() == cells.null_count() else None
+
+
+def _breaks(times: Ints) -> int:
+    """How many steps run back, or leave a hole."""
+    steps = np.diff(times)
+    usual = np.median(steps[steps > 0]) if (steps > 0).any() else np.inf
+    return int(np.count_nonzero((steps < 0) | (steps >= 1.5 * usual)))

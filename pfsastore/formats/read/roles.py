@@ -1,0 +1,174 @@
+"""Which columns of a table hold its times and its data."""
+
+import re
+
+import polars as pl
+
+from pfsastore.errors import DataError, option
+from pfsastore.formats.read import spelling
+from pfsastore.formats.read.columns import text_of
+from pfsastore.formats.read.request import EVERY, Request, choose, folded, listed, positions, shown
+from pfsastore.formats.read.times import MIDNIGHT, PARTS, part_named
+
+_TIME_NAME = re.compile(
+    r"(t|ts|time|.*time ?stamp|date|date ?time|seconds|epoch|x value)( ?[(\[].*| m?s)?"
+)
+_TIME_WORD = re.compile(r"time|date|\b(ts|when|at|epoch)\b")
+_DURATION_NAME = re.compile(r"(?i)duration|elapsed|wait|length|spent|delay")
+_EVENT_NAMES = ("activity", "concept:name", "activity name", "event", "event name", "event type")
+_INDEX_NAMES = ("", "index", "unnamed: 0", "index level 0")
+_SAMPLE = 12  # cells by which a column's kind is judged
+
+
+class Columns:
+    """What the first rows show of each column."""
+
+    def __init__(self, names: tuple[str, ...], first: pl.DataFrame) -> None:
+        self.names, self.folded = names, list(map(folded, names))
+        self.cells = [first[str(i)] for i in range(len(names))]
+        self.samples = [self._sample(cells) for cells in self.cells]
+        self.kinds = [self._kind(i) for i in range(len(names))]
+
+    @staticmethod
+    def _sample(cells: pl.Series) -> list[str]:
+        first = cells.slice(0, _SAMPLE)
+        if first.has_nulls():
+            first = cells.drop_nulls().slice(0, _SAMPLE)
+        return list(map(text_of, first.to_list()))
+
+    def _kind(self, i: int) -> str:
+        dtype = self.cells[i].dtype
+        if dtype != pl.String:
+            return "time" if dtype.is_temporal() else "number" if dtype.is_numeric() else "text"
+        return spelling.usual_kind(self.samples[i])
+
+    def title(self, *chosen: int) -> str:
+        if self.names == ("0",):
+            return ""
+        return f" of column {' and '.join(shown(self.names[i]) for i in chosen)}"
+
+    def free(self, taken: list[int]) -> list[int]:
+        return sorted(set(range(len(self.names))).difference(taken))
+
+    def all_match(self, i: int, pattern: str | re.Pattern[str]) -> bool:
+        return bool(self.samples[i]) and all(re.fullmatch(pattern, c) for c in self.samples[i])
+
+    def times(self, request: Request, taken: list[int]) -> list[int]:
+        """The time column, or those over which a time is spread, even if only one is named."""
+        if request.time is False or (len(self.names) == 1 and not request.time):
+            return []
+        free, named = self.free(taken), positions(request.time, self.names)
+        if standard := [i for i in free if self.folded[i] == "time:timestamp" and not named]:
+            return standard
+        found = [i for i in free if self.kinds[i] == "time"]
+        clocks = [i for i in found if self._is_clock(i) and "dat" not in self.folded[i]]
+        spread = self._spread(free, [i for i in found if i not in clocks], clocks, named)
+        if named:
+            return spread if len(named) == 1 and named[0] in spread else named
+        events = request.case is not None
+        found = [i for i in found if i not in clocks] or clocks
+        found = found or [i for i in free if self._counts_time(i, events)]
+        if events and len(found) > 1 and not spread:
+            raise DataError(
+                f"There are {len(found)} columns that could order the events.",
+                "Choose with "
+                + option("time")
+                + f" from {listed([self.names[i] for i in found])}.",
+            )
+        return spread or found[:1]
+
+    def _spread(
+        self, free: list[int], dates: list[int], clocks: list[int], named: list[int]
+    ) -> list[int]:
+        """A date in one column or by its parts, and then its time of day likewise."""
+        parts = {part_named(self.names[i]): i for i in free if self.samples[i]}
+        small = {part: i for part, i in parts.items() if self.all_match(i, r"\d\d?(\.\d+)?")}
+        day = [i for i in dates[:1] if self._is_day(i)]
+        if not dates and "month" in parts and "day" in small:
+            day = [parts[part] for part in list(PARTS)[:3] if part in parts]
+        elif not dates and "day" in parts and self.all_match(parts["day"], r"\d{6}|\d{8}"):
+            day = [parts["day"]]
+        clocks = [i for i in clocks if not _DURATION_NAME.search(self.names[i])]
+        clocks = [
+            i for i in clocks if not named or i in named or _TIME_NAME.fullmatch(self.folded[i])
+        ]
+        clock = clocks[:1]
+        if (
+            not clock
+            and "time" in parts
+            and self.all_match(parts["time"], r"[012]?\d[0-5]\d([0-5]\d)?")
+        ):
+            clock = [parts["time"]]
+        elif not clock and "hour" in small:
+            clock = [small[part] for part in list(PARTS)[4:] if part in small]
+        return day + clock if day and len(day + clock) > 1 else []
+
+    def _is_clock(self, i: int) -> bool:
+        return self.cells[i].dtype == pl.Time or spelling.is_clock("".join(self.samples[i][:1]))
+
+    def _is_day(self, i: int) -> bool:
+        return not any(
+            re.search(r"\d:\d| \d\d?\.\d", re.sub(MIDNIGHT, "", c)) for c in self.samples[i]
+        )
+
+    def _counts_time(self, i: int, events: bool) -> bool:
+        """Numbers under a name for time. In a series they rise, since T is a temperature too."""
+        is_epoch = _TIME_WORD.search(self.folded[i]) and self.all_match(i, r"1\d{9,}(\.\d*)?")
+        if self.kinds[i] != "number" or not (_TIME_NAME.fullmatch(self.folded[i]) or is_epoch):
+            return False
+        if events:
+            return self.names[i] != "T"
+        text = self.cells[i].head(1000).cast(pl.String).str.strip_chars().str.replace(",", ".")
+        numbers = text.cast(pl.Float64, strict=False).drop_nulls()
+        return numbers.is_sorted() and numbers.n_unique() > 1
+
+    def unread_times(self, request: Request, taken: list[int], time: list[int]) -> list[str]:
+        """A note on each column that is named like a time and was not understood as one. Events
+        could then be in any order, so for them it is an error."""
+        notes = []
+        for i in self.free(taken + time) if request.time == () else ():
+            name, is_text = self.folded[i], self.kinds[i] == "text"
+            is_likely = _TIME_NAME.fullmatch(name) or (not time and _TIME_WORD.search(name))
+            if (
+                is_likely
+                and is_text
+                and self.all_match(i, r".*\d\D*\d.*")
+                and not _DURATION_NAME.search(name)
+            ):
+                cause = f"{shown(self.samples[i][0])}{self.title(i)} is not understood as a time."
+                if request.case is not None:
+                    raise DataError(
+                        cause,
+                        "Write it as 2024-01-31 18:00:00, or give " + option("time", False) + ".",
+                    )
+                notes.append(cause)
+        return notes
+
+    def data(self, request: Request, taken: list[int]) -> list[int]:
+        """The columns asked for, or the only one that could be the data."""
+        if asked := positions(request.column, self.names):
+            return asked
+        likely = self._likely(taken, events=request.case is not None)
+        if request.column == (EVERY,):
+            likely = [i for i in likely if self.kinds[i] == "number"] or likely
+        elif mark := (request.split or "").strip():
+            likely = [i for i in likely if mark in "".join(self.samples[i])] or likely
+        otherwise = " For a sequence in each row, give " + option("rows", True) + "."
+        if marks := [m for i in likely if (m := spelling.path_mark(set(self.samples[i])))]:
+            otherwise = " For a trace in each cell, give " + option("split", marks[0]) + "."
+        elif self.names[0] == "0":
+            otherwise += " For decimal commas, give " + option("decimal", ",") + "."
+        elif request.case is None and "text" in self.kinds:
+            otherwise += " For events, name the column of case ids with " + option("case") + "."
+        return choose(request, self.names, likely=likely, otherwise=otherwise)
+
+    def _likely(self, taken: list[int], events: bool) -> list[int]:
+        """The columns that could be the data: not times, row numbers, units or empty."""
+        free = [i for i in self.free(taken) if self.kinds[i] != "time"]
+        free = [i for i in free if self.samples[i]] or free
+        free = [i for i in free if i or self.folded[i] not in _INDEX_NAMES] or free
+        for name in _EVENT_NAMES if events else ():
+            if found := [i for i in free if self.folded[i] == name]:
+                return found
+        texts = {i for i in free if self.kinds[i] == "text" and not self.cells[i].dtype.is_nested()}
+        return [i for i in free if i not in texts or self.cells[i].n_unique() > 1] or free
