@@ -8,6 +8,7 @@ from pfsastore.threads import cores
 
 ALL = [
     "learning",
+    "auto",
     "kernels",
     "store",
     "startup",

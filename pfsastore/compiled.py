@@ -33,10 +33,12 @@ _interpreter = _Interpreter()
 class Kernel:
     """A function that is compiled on demand, without the GIL or bounds checks, and cached."""
 
-    def __init__(self, function: FunctionType, steps: Callable[..., int] | None) -> None:
+    def __init__(
+        self, function: FunctionType, steps: Callable[..., int] | None, views: bool = False
+    ) -> None:
         update_wrapper(self, function)
         self.function = function
-        self.steps = steps
+        self.steps, self.views = steps, views
         self.steps_taken = 0
 
     def __call__(self, *args: Any, **named: Any) -> Any:
@@ -50,6 +52,8 @@ class Kernel:
 
     def interpreted(self, *args: Any, **named: Any) -> Any:
         """Run as plain Python, with all the kernels that this one calls."""
+        if self.views:
+            args = tuple(arg.data if isinstance(arg, np.ndarray) else arg for arg in args)
         _interpreter.running = True
         try:
             with np.errstate(all="ignore"):
@@ -104,13 +108,18 @@ def _ingredients(function: FunctionType, seen: set[FunctionType]) -> Iterator[An
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
-def kernel(*, steps: Callable[..., int]) -> Callable[[F], F]: ...
-def kernel(function: Any = None, /, *, steps: Callable[..., int] | None = None) -> Any:
+def kernel(*, steps: Callable[..., int], views: bool = False) -> Callable[[F], F]: ...
+def kernel(
+    function: Any = None, /, *, steps: Callable[..., int] | None = None, views: bool = False
+) -> Any:
     """Mark a function as a kernel.
 
     `steps` takes the kernel's arguments, and estimates how often its inner loop will turn. With it,
     small work runs as plain Python. Such a kernel, and those that it calls, must give the same bits
     either way: widen narrow integers with `np.int64` before arithmetic, and take logarithms from
     `math`, since NumPy's own may round differently.
+
+    `views` is for a kernel that only reads and writes single cells, each in its own type. Run
+    plain, it gets its arrays as memoryviews, whose Python numbers are several times faster.
     """
-    return partial(Kernel, steps=steps) if function is None else Kernel(function, None)
+    return partial(Kernel, steps=steps, views=views) if function is None else Kernel(function, None)

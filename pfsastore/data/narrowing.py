@@ -7,8 +7,8 @@ from pfsastore.arrays import Array, readonly, scratch, spans
 from pfsastore.compiled import kernel
 from pfsastore.threads import spread
 
-_RANGE = 64
-_PIECE = 1 << 20
+_RANGE = 64  # one bit of a word for each value, to note which occur
+_PIECE = 1 << 20  # about a millisecond of work for a thread
 
 
 def narrow(values: Array) -> tuple[Array, list[int]] | None:
@@ -40,19 +40,19 @@ def narrow(values: Array) -> tuple[Array, list[int]] | None:
     return codes, [base + offset for offset in present]
 
 
-@kernel
+@kernel(steps=lambda values, *_: len(values))
 def _shift(values: Array, base: int, codes: Array) -> tuple[int, int]:
     """Write `values - base`. Return a bit for each offset seen, and non-zero if one overflowed."""
     seen, spill = np.int64(0), np.int64(0)
     for i in range(len(values)):
         offset = np.int64(values[i]) - base
-        codes[i] = offset
+        codes[i] = offset & (_RANGE - 1)
         spill |= offset
         seen |= 1 << (offset & (_RANGE - 1))
     return int(seen), int(spill & -_RANGE)
 
 
-@kernel
+@kernel(steps=lambda codes, _: len(codes))
 def _look_up(codes: Array, table: Array) -> None:
     for i in range(len(codes)):
         codes[i] = table[np.uint8(codes[i])]

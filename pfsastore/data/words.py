@@ -19,6 +19,7 @@ MAX_WORDS = 3_000_000  # their table then takes about 200 MB
 _NO_END = -9  # no code, and neither GAP nor UNKNOWN
 _SHARD = 1 << 21  # some milliseconds of counting, which outweigh handing it to a thread
 MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
+_DIRECT = 1 << 19  # up to so many possible words, a cell for each is faster than a hash table
 _FIRST_BITS = 12  # the first hash table fits the processor's nearest caches
 
 
@@ -88,15 +89,21 @@ def _count_shard(length: int, n_symbols: int, end: int, shard: Shard) -> Words:
         codes, past = np.concatenate([lead, codes]), past + length
         weights = np.concatenate([weights[:1].repeat(length), weights])
     codes = readonly(codes)
-    base = n_symbols + 1 if (n_symbols + 1) ** length < 2**64 else int(MIX)
+    # With digits from 1 to n, words of all lengths have different numbers in base n, below this:
+    n_keys = sum(n_symbols**power for power in range(length + 1))
+    base = n_symbols if n_keys < 2**64 else int(MIX)
     rolling = np.array([base, pow(base, length, 2**64), 0, 0], np.uint64)
     keys, counts, places = np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64)
     bits, t = _FIRST_BITS, 0
     while t < len(codes):
-        table, where = np.zeros(2 << bits, np.uint64), np.empty(1 << bits, np.int64)
+        direct = n_keys <= min(len(codes), _DIRECT)
+        where = np.empty(n_keys if direct else 1 << bits, np.int32)
+        table = np.zeros(len(where) * (1 if direct else 2), np.uint64)
         t = _fill(codes, weights, t, past, length, end, rolling, keys, counts, places, table, where)
-        used = np.flatnonzero(table[1::2] != 0)
-        keys, counts, places = table[2 * used], table[2 * used + 1].view(np.int64), where[used]
+        tallies = (table if direct else table[1::2]).view(np.int64)
+        used = np.flatnonzero(tallies != 0)
+        keys = used.view(np.uint64) if direct else table[2 * used]
+        counts, places = tallies[used], where[used].astype(np.int64)
         _check(len(keys), length)
         bits += 3 if bits < 18 else 1
     return Words(_spell(codes, places, length, end), counts, keys)
@@ -123,7 +130,7 @@ def _sum(parts: list[Words]) -> Words:
     return Words(rows, np.add.reduceat(counts, first), keys[order[first]])
 
 
-@kernel(steps=lambda codes, weights, start, *_: 2 * (len(codes) - start))
+@kernel(steps=lambda codes, weights, start, *_: 0 if start else 2 * len(codes))
 def _fill(
     codes: Array,
     weights: Ints,
@@ -136,14 +143,14 @@ def _fill(
     counts: Ints,
     places: Ints,
     table: Array,
-    where: Ints,
+    where: Array,
 ) -> int:
     """Put the words so far in an empty hash table, and count on from `start` until the data ends
     or the table is too full to stay fast. Return the position reached.
 
-    A slot is a key and its count in `table`, and one position of the word in `where`. `rolling`
-    holds the base of the keys, its power for the oldest symbol, and between calls the last key and
-    the number of symbols since a break.
+    A slot is a key and its count in `table`, and one position of the word in `where`. If the two
+    are equally long, the key is its own slot. `rolling` holds the base of the keys, its power for
+    the oldest symbol, and between calls the last key and the number of symbols since a break.
     """
     # Unsigned, flat indices spare the checks for negative ones and the strides.
     one, shift, mask = np.uint64(1), np.uint64(64), np.uint64(len(table) - 1)
@@ -172,6 +179,9 @@ def _fill(
         if t < past:
             continue
         weight = np.uint64(weights[np.uint64(t)]) if len(weights) else one
+        if len(table) == len(where):
+            table[word], where[word] = table[word] + weight, t
+            continue
         slot = (word * MIX) >> shift << one
         while table[slot] != word and table[slot + one]:
             slot = (slot + one + one) & mask
@@ -187,9 +197,12 @@ def _fill(
 
 def _spell(codes: Array, places: Ints, length: int, end: int) -> Array:
     """The words that end at these places, newest symbol first."""
-    rows: Array = sliding_window_view(codes, length)[places + 1 - length, ::-1].copy()
+    windows = sliding_window_view(codes[::-1].copy(), length)
+    whole = windows.view(f"V{length * codes.itemsize}")[:, 0]  # gathered faster than rows are
+    rows: Array = whole[len(codes) - 1 - places].view(codes.dtype).reshape(-1, length)
     breaks = rows < 0
-    breaks[:, 2:] |= rows[:, 1:-1] == end
+    if end != _NO_END:
+        breaks[:, 2:] |= rows[:, 1:-1] == end
     broken = np.unique(np.flatnonzero(breaks) // length)
     rows[broken] = np.where(np.logical_or.accumulate(breaks[broken], axis=1), GAP, rows[broken])
     return rows

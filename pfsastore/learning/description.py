@@ -2,7 +2,8 @@
 
 A state's row costs the bits that name the symbols which it emits, and then its data under the
 Krichevsky-Trofimov estimator on those symbols. That is the row's likelihood with a penalty of about
-half of log2(n) for each free probability, so a deterministic state is cheap.
+half of log2(n) for each free probability, so a deterministic state is cheap. This is the one
+price of a state: pruning a tree, merging and `auto` all use it.
 """
 
 import math
@@ -10,14 +11,14 @@ from functools import cache
 
 import numpy as np
 
-from pfsastore.arrays import Floats
-from pfsastore.automaton.machine import Machine
+from pfsastore.arrays import Floats, Ints
+from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.compiled import kernel
 
-_STATE_BITS = 1.0
-"""What a state costs beside its row."""
-_TABLED = 2048
+_STATE_BITS = 1.0  # beside its row: the bit that says that there is one more state
+_TABLED = 2048  # from here on Stirling's series is exact to a float's precision
 _LOG2E = 1 / math.log(2)
+_HALF_LOG_2_PI = math.log(2 * math.pi) / 2
 
 
 @cache
@@ -26,6 +27,7 @@ def prices(n_symbols: int) -> Floats:
     whatever its counts."""
     log_gamma = np.array([0.0, *(math.lgamma(i / 2) * _LOG2E for i in range(1, _TABLED))])
     sizes = np.arange(1, n_symbols + 1)
+    # The prior on a row's size: few symbols are likelier than many, but so is the whole alphabet.
     chance = 1 / sizes**2.0
     chance[-1] = chance.sum() / min(n_symbols - 1, 3) ** 0.5 if n_symbols > 2 else 1
     choice = np.cumsum(np.log2((n_symbols - sizes + 1) / sizes))
@@ -40,7 +42,7 @@ def _log_gamma_half(twice: float, table: Floats) -> float:
     if twice < _TABLED:
         return float(table[int(twice)])
     x = twice / 2
-    return ((x - 0.5) * math.log(x) - x + 0.9189385332046727 + 1 / (12 * x)) * _LOG2E
+    return ((x - 0.5) * math.log(x) - x + _HALF_LOG_2_PI + 1 / (12 * x)) * _LOG2E
 
 
 @kernel
@@ -53,17 +55,6 @@ def count_bits(count: float, table: Floats) -> float:
 def size_bits(total: float, size: int, table: Floats) -> float:
     """The rest of the description length of a row that has `size` positive counts."""
     return float(_log_gamma_half(2 * total + size, table) + table[2 * _TABLED + size])
-
-
-@kernel
-def row_bits(rows: Floats, row: int, table: Floats) -> float:
-    """The description length of one row of counts."""
-    bits, total, size = 0.0, 0.0, 0
-    for symbol in range(rows.shape[1]):
-        if rows[row, symbol] > 0:
-            bits += count_bits(rows[row, symbol], table)
-            total, size = total + rows[row, symbol], size + 1
-    return bits + size_bits(total, size, table)
 
 
 @kernel
@@ -83,31 +74,41 @@ def count_log_count(count: float, table: Floats) -> float:
     return float(table[_TABLED + int(count)]) if count < _TABLED else x_log_x(count)
 
 
-def rows_bits(machine: Machine) -> Floats:
-    """`row_bits` of each state of a learnt machine."""
-    table, flows = prices(len(machine.alphabet)), machine.flows.copy()
-    return np.array([row_bits(flows, row, table) for row in range(machine.n_states)])
+@kernel(steps=lambda counts, *_: 2 * len(counts))
+def _rows_bits(counts: Floats, sizes: Ints, table: Floats) -> float:
+    """The description length of rows that have these many positive counts, laid end to end."""
+    bits, cell = 0.0, 0
+    for size in sizes:
+        total = 0.0
+        for _ in range(size):
+            bits, total, cell = (
+                bits + count_bits(counts[cell], table),
+                total + counts[cell],
+                cell + 1,
+            )
+        bits += size_bits(total, size, table)
+    return bits
 
 
 def description_length(machine: Machine, n_symbols: int) -> float:
     """The bits of a learnt machine, its transitions included, and of `n_symbols` of its data."""
-    uncounted = (n_symbols - machine.flows.sum()) * machine.entropy_rate
-    return float(rows_bits(machine).sum() + uncounted + _target_bits(machine))
+    rows, codes = np.nonzero(machine.flows)
+    table = prices(len(machine.alphabet))
+    own = _rows_bits(machine.flows[rows, codes], np.bincount(rows), table)
+    targets = _target_bits(machine.delta[rows, codes], codes, machine.n_states)
+    return float(own + targets + uncounted_bits(machine, n_symbols))
 
 
-def expected_loss(machine: Machine) -> float:
-    """A learnt machine's bits a symbol on new data, by Akaike's correction. The correction is
-    doubled, since the states were fitted as well as their probabilities."""
-    free = int(np.count_nonzero(machine.flows)) - machine.n_states
-    return machine.entropy_rate + 2 * free * _LOG2E / float(machine.flows.sum())
+def uncounted_bits(machine: Machine, n_symbols: int) -> float:
+    """What the symbols cost that came before the state was known: as much as without memory."""
+    totals = machine.flows.sum(axis=0)
+    return float((n_symbols / totals.sum() - 1) * row_entropies(totals[None])[0])
 
 
-def _target_bits(machine: Machine) -> float:
-    """Each transition names its target: among all states, or among those that its symbol leads to,
-    once they are listed. The order of the states says nothing."""
-    n, n_symbols = machine.delta.shape
-    rows, symbols = np.nonzero(machine.delta >= 0)
-    pairs, uses = np.unique(machine.delta[rows, symbols] * n_symbols + symbols, return_counts=True)
-    listed = np.bincount(symbols)[pairs % n_symbols] / uses
+def _target_bits(targets: Ints, codes: Ints, n: int) -> float:
+    """Each transition names its target: among all `n` states, or among those that its symbol leads
+    to, once they are listed. The order of the states says nothing."""
+    pairs, uses = np.unique(codes * n + targets, return_counts=True)
+    listed = np.bincount(codes)[pairs // n] / uses
     by_symbol = len(pairs) * math.log2(n) + (uses * np.log2(listed)).sum()
-    return float(min(len(rows) * math.log2(n), by_symbol) - math.lgamma(n) * _LOG2E)
+    return float(min(len(codes) * math.log2(n), by_symbol) - math.lgamma(n) * _LOG2E)

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pfsastore.arrays import Ints
-from pfsastore.automaton.machine import Machine, row_entropies
+from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.smoothing import left_out_bits
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import Words, end_code, prefixes
 from pfsastore.learning.contexts.context_tree import FEW, has_whole_past
+from pfsastore.learning.description import uncounted_bits
 
 _LOG2E = 1 / math.log(2)
 _DEEPEST = 10  # where a longer memory helps, it helps after few contexts, which is a tree's job
@@ -32,7 +33,6 @@ def of_machine(machine: Machine, n: int) -> Estimate:
 
     Leaving out a symbol refits the probabilities, but not the states. So a state that was fitted
     too, being no plain context, pays Akaike's correction once more for each free probability.
-    A symbol that the machine did not count costs what it would without memory.
     """
     assert machine.counts is not None
     rows, codes = np.nonzero(machine.counts)
@@ -41,7 +41,7 @@ def of_machine(machine: Machine, n: int) -> Estimate:
     fitted = np.array([context is None for context in machine.contexts])
     free = np.count_nonzero(fitted[rows]) - np.count_nonzero(fitted)
     counted = int(totals.sum())
-    uncounted = (n / counted - 1) * row_entropies(machine.counts.sum(axis=0)[None])[0]
+    uncounted = uncounted_bits(machine, n)
     expected = min(left_out.values()) + free * _LOG2E + uncounted
     return Estimate(machine.n_states, machine.entropy_rate * counted + uncounted, float(expected))
 

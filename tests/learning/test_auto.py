@@ -1,15 +1,22 @@
 import itertools
 import math
+from collections import defaultdict
 
 import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.learning.description import prices, row_bits
+from pfsastore.compiled import Kernel
+from pfsastore.data.coding import to_symbols
+from pfsastore.data.intake import as_dataset
+from pfsastore.data.words import count_words
+from pfsastore.learning import expected_loss
+from pfsastore.learning.description import description_length
 from tests import naive, sources
 from tests.rules import assert_sound
 
 N = 1_000_000
+CALL = Kernel.__call__
 
 
 @pytest.mark.parametrize("name", ["even", "example1", "rrxor", "lag3", "independent"])
@@ -17,7 +24,7 @@ def test_known_sources_come_back_exactly(name):
     source = getattr(sources, name)()
     run, held_out = ps.learn(source.sample(N, 11)), source.sample(N, 12)
     assert run.machine.n_states == source.n_states
-    assert run.model.log_loss(held_out) < ps.Model(source).log_loss(held_out) + 0.002
+    assert run.model.log_loss(held_out) < ps.Model(source).log_loss(held_out) + 0.0001
     details = run.provenance.details
     assert details["chosen"] in [entry["method"] for entry in details["compared"]]
     assert details["why"] in run.stop_reason
@@ -41,7 +48,7 @@ def test_logistic():
     # A million held-out symbols move every loss alike, so measure from the depth-8 chain.
     chain = learnt(method="fixed", depth=8)[1]
     size, loss = learnt()
-    assert size <= 136
+    assert size <= 90
     assert loss < chain - 0.009
     size, loss = learnt(max_states=24)
     assert size <= 24
@@ -56,45 +63,86 @@ def test_tree_sees_past_splits_that_gain_nothing():
     assert [step.op for step in run.steps] == ["init"] + ["split"] * 7
 
 
+def row_bits(row):
+    machine = ps.Machine.from_counts(range(len(row)), [np.sign(row) - 1], [row])
+    return description_length(machine, sum(row))
+
+
 def test_a_row_costs_its_sequential_code_and_a_proper_prior():
     rows, fixed = [[3, 0, 0], [5000, 0, 0], [2, 0, 7], [900, 0, 4000], [1, 1, 1], [3000, 9, 1]], {}
     for row in rows:
-        extra = row_bits(np.array([row], float), 0, prices(3)) - naive.sequential_bits(
-            [c for c in row if c]
-        )
+        extra = row_bits(row) - naive.sequential_bits([c for c in row if c])
         assert extra == pytest.approx(fixed.setdefault(np.count_nonzero(row), extra))
     assert sum(math.comb(3, m) * 2 ** -fixed[m] for m in fixed) == pytest.approx(1 / 2)
 
 
+def all_trees(context, contexts):
+    """Every set of contexts that could be the ones split, at or below this one."""
+    children = [c for c in contexts if c and c[1:] == context]
+    below = itertools.product(*(all_trees(child, contexts) for child in children))
+    return [set(), *({context}.union(*parts) for parts in below if children)]
+
+
 @pytest.mark.parametrize("seed", range(10))
-def test_tree_keeps_the_splits_of_the_shortest_description(seed):
+def test_tree_keeps_the_shortest_description_of_all_trees(seed):
+    """Every tree is tried. In traces each symbol has a whole past, so a tree costs just a bit for
+    each split and the code of each leaf's row."""
     rng = np.random.default_rng(seed)
-    source = sources.random_minimal(rng, 4, 3, absent=0.2)
-    data = source.sample(3000).tolist()
-    counts = naive.context_counts(data, 0, 0) | {}
-    for t, length in itertools.product(range(len(data)), range(1, 5)):
-        if t >= length:
-            counts[tuple(data[t - length : t])][data[t]] += 1
+    traces = [list(t) for t in sources.random_traces_machine(rng, 4, 2).sample(60 << seed % 4, 0)]
+    rows = defaultdict(lambda: [0, 0, 0])
+    for trace in traces:
+        codes = [2, *trace, 2]
+        for t in range(1, len(codes)):
+            for length in range(min(t, 3) + 1):
+                rows[tuple(codes[t - length : t])][codes[t]] += 1
+    own = {context: row_bits(row) for context, row in rows.items()}
 
-    def best(context):
-        row = [counts[context][symbol] for symbol in range(3)]
-        own, kept = row_bits(np.array([row], float), 0, prices(3)), {context}
-        children = [c for c in counts if c and c[1:] == context]
-        split = 1.0
-        if tuple(data[: len(context)]) == context:  # the one symbol with no longer past
-            split += (own + naive.log_likelihood([row])) / sum(row)
-            split -= math.log2(row[data[len(context)]] / sum(row))
-        for bits, below in map(best, children):
-            split, kept = split + bits, kept | below
-        return (split, kept) if children and split < own else (own, set())
+    def bits(split):
+        leaves = [c for c in rows if c not in split and (not c or c[1:] in split)]
+        return len(split) + sum(own[leaf] for leaf in leaves)
 
-    run = ps.learn(data, "tree", max_depth=4)
-    found = {
-        run[k].contexts[run[k].row(*step.classes)]
-        for k, step in enumerate(run.steps[1:])
-        if "saving" in step.facts
-    }
-    assert found == best(())[1]
+    run = ps.learn(traces, "tree", traces=True, max_depth=3)
+    splits = [(k, step) for k, step in enumerate(run.steps[1:]) if "saving" in step.facts]
+    found = {run[k].contexts[run[k].row(*step.classes)] for k, step in splits}
+    assert bits(found) == pytest.approx(min(map(bits, all_trees((), rows))))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_tree_is_the_same_compiled_or_not(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    data = sources.random_minimal(rng, 4, 3, absent=0.2).sample(3000).reshape(-1, 50).tolist()
+    runs = []
+    for form in "interpreted", "compiled":
+        monkeypatch.setattr(Kernel, "__call__", called_as(form))
+        runs.append(ps.learn(data, "tree", max_depth=5, traces=seed % 2 == 1))
+    assert runs[0].steps == runs[1].steps
+    assert runs[0].machine.identical(runs[1].machine)
+
+
+def called_as(form):
+    return lambda kernel, *args: (
+        CALL(kernel, *args) if kernel.steps is None else getattr(kernel, form)(*args)
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_expected_loss_of_a_chain_is_that_of_leaving_each_symbol_out(seed):
+    traces = sources.random_traces_machine(np.random.default_rng(seed), 5, 3).sample(40, seed)
+    symbols = to_symbols(as_dataset(traces, traces=True), traces=True)
+    for depth, chain in enumerate(expected_loss.of_chains(count_words(symbols, 4), symbols, 99)):
+        machine = ps.learn(traces, "fixed", depth=depth, traces=True).machine
+        base = np.count_nonzero(machine.counts, axis=0) + 0.5
+
+        def left_out(strength, counts=machine.counts, base=base / base.sum()):
+            for row, code in np.argwhere(counts):
+                others = counts[row] - (np.arange(len(base)) == code) + strength * base
+                yield -counts[row, code] * math.log2(others[code] / others.sum())
+
+        least = min(sum(left_out(2.0**power)) for power in range(-6, 4))
+        assert chain == pytest.approx(
+            (machine.n_states, machine.entropy_rate * len(symbols), least)
+        )
+        assert expected_loss.of_machine(machine, len(symbols)) == pytest.approx(chain)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -132,7 +180,9 @@ def test_memory_is_found_among_many_rare_symbols():
         return data
 
     run, plain = ps.learn(zipf(3000, 0)), ps.learn(zipf(3000, 0), "fixed", depth=0)
-    assert run.model.log_loss(zipf(20_000, 1)) < plain.model.log_loss(zipf(20_000, 1)) - 0.3
+    assert run.model.log_loss(zipf(20_000, 1)) < plain.model.log_loss(zipf(20_000, 1)) - 0.45
+    small = ps.learn(zipf(3000, 0), max_states=8).model
+    assert small.log_loss(zipf(20_000, 1)) < plain.model.log_loss(zipf(20_000, 1)) - 0.3
     assert_sound(run)
 
 
@@ -160,4 +210,42 @@ def test_real_sequences_do_as_well_as_the_bayesian_tree(public_data, name, share
     cut = int(share * len(data))
     model, (leaves, loss) = ps.learn(data[:cut]).model, naive.bayesian_tree(data, cut, depth=7)
     assert model.machine.n_states <= leaves
-    assert model.surprisal(data)[cut:].mean() < loss * (1.03 if len(data) < 5000 else 1.005)
+    assert model.surprisal(data)[cut:].mean() < loss * 1.005
+
+
+def best_chain(train, held_out, max_states=math.inf, **options):
+    chains = [ps.learn(train, "fixed", depth=depth, **options).model for depth in range(7)]
+    return min(c.log_loss(held_out) for c in chains if c.machine.n_states <= max_states)
+
+
+def test_a_budget_buys_at_least_the_chain_of_that_size_and_more_never_hurts():
+    wave = np.sin(np.arange(40_000) / 10) + 0.1 * np.random.default_rng(0).normal(size=40_000)
+    train, held_out = np.split(ps.Quantile(4).fit(wave).transform(wave), 2)
+    least = math.inf
+    for budget in 2, 4, 8, 16, 32:
+        model = ps.learn(train, max_states=budget).model
+        assert model.machine.n_states <= budget
+        assert model.log_loss(held_out) < min(least, best_chain(train, held_out, budget)) + 0.01
+        least = min(least, model.log_loss(held_out))
+
+
+@pytest.mark.parametrize("skip", [0, 1000, 777_777])
+def test_example_2_needs_no_more_states_than_the_paper_gives(skip):
+    symbols = np.digitize(sources.logistic_signal(300_000, skip), [0.70, 0.77])
+    run = ps.learn(symbols, eta=0.0027)
+    assert run.machine.n_states <= 8
+    assert run.steps[-1].distance == pytest.approx(ps.distance(run, symbols))
+    assert run.steps[-1].distance < 0.0027
+
+
+@pytest.mark.parametrize("name", ["a42f0n00.xes.gz", "helpdesk.xes.gz"])
+def test_logs_come_within_one_percent_of_the_best_chain(public_data, name):
+    cases = ps.read(public_data / "eventlog" / name)
+    train, held_out = cases[: 2 * len(cases) // 3], cases[2 * len(cases) // 3 :]
+    assert ps.learn(train).model.log_loss(held_out) < 1.01 * best_chain(train, held_out)
+
+
+@pytest.mark.parametrize("n", [100, 500, 3000])
+def test_independent_symbols_get_no_memory_by_luck(n):
+    rng = np.random.default_rng(n)
+    assert [ps.learn(rng.integers(k, size=n)).machine.n_states for k in range(2, 9)] == [1] * 7

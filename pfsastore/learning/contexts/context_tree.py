@@ -19,11 +19,11 @@ from pfsastore.learning.contexts.context_kernels import (
     STOP,
     SYMBOL,
 )
-from pfsastore.learning.description import prices, row_bits
+from pfsastore.learning.description import prices
 
 FEW = 0.02
 """The share of the data that may go uncounted for want of a long enough past."""
-_MAX_NODES = 4 * limits.MAX_STATES
+_MAX_NODES = 4 * limits.MAX_STATES  # a tree also holds its inner nodes, and those on trial
 
 
 def has_whole_past(rows: Array, symbols: Symbols) -> Array:
@@ -52,27 +52,22 @@ class ContextTree:
         n_words, length = words.rows.shape
         n_symbols = len(self.alphabet)
         room = min(n_words * length, _MAX_NODES) + n_symbols + 2
-        self.nodes, self.bits = np.empty((room, 7), np.int64), np.empty((room, 4))
+        self.nodes, self.bits = np.empty((room, 7), np.int64), np.empty((room, 5))
         self.size, self.max_depth = 1, length - 1
         self.inner: set[int] = set()
         """The nodes that `grow` split."""
         self._order = np.empty((2, n_words), np.int64)
         self._order[0] = np.arange(n_words)
         self._shared = words.rows, words.counts, self._order, self.nodes, self.bits
-        self._tools = (
-            end_code(symbols),
-            np.zeros((n_symbols + 2, n_symbols + 1)),
-            prices(n_symbols),
-        )
-        self.total = int(words.counts.sum())
-        self.nodes[0] = 0, n_words, 0, -1, -1, 0, self.total
-        counts = np.zeros((1, n_symbols + 1))
-        counts[0, :-1] = self._tally(np.array([0]), np.array([n_words]))
-        self.bits[0] = row_bits(counts[:, :-1], 0, prices(n_symbols))
+        work, table = np.zeros((3, n_symbols + 1), np.int64), prices(n_symbols)
+        self._tools = end_code(symbols), work, table
+        own, loss, self.total = kernels.price(*self._shared[:3], 0, n_words, work, table)
+        self.nodes[0], self.bits[0] = (0, n_words, 0, -1, -1, 0, self.total), (own, own, 0, 0, loss)
 
     def grow(self, prune: bool) -> None:
         """Find every node; with `prune`, only those of the tree of least description length."""
-        self.size = kernels.grow(*self._shared, *self._tools, prune)
+        path = np.zeros((self.max_depth + 2, 2), np.int64)
+        self.size = int(kernels.grow(*self._shared, *self._tools, path, prune))
         if self.size < 0:
             raise _too_many()
         self.inner = set(np.flatnonzero(self.nodes[: self.size, CHILDREN]).tolist())

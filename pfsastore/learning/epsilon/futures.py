@@ -17,15 +17,16 @@ from pfsastore.data.symbols import Symbols
 from pfsastore.learning.contexts.context_tree import FEW
 from pfsastore.learning.description import description_length
 from pfsastore.learning.epsilon.red_blue import fold
-from pfsastore.learning.merge.least_loss import merge_least_loss
+from pfsastore.learning.merge.least_loss import search
 from pfsastore.learning.recounting import count_on, living, restricted
-from pfsastore.lineage.recorder import Recorder
 
 SEARCHED = 2_000_000  # symbols; their prefix tree takes up to 80 MB
 MOST_STATES = 1024  # each blue node is tested against them all, so time grows with their square
 _MOST_CELLS = 1_000_000  # states times symbols, since a machine's tables are dense
 _TRIES = 4  # ways to cut a stream; the second or third nearly always confirms the best
-_FAILURES = 2  # tries that find nothing, after which the others would not either
+_FAILURES = (
+    2  # tries that find nothing shorter than the guide, after which the others would not either
+)
 _SETTLING = 32  # symbols that a sequence may spend in transient states: the deepest context
 _SEGMENT = 24  # symbols; shorter segments would show too little of a state's future
 
@@ -51,35 +52,38 @@ def find(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
     if symbols.traces:
         found = _folded(sample, sample.starts, bounds)
     else:
-        found = _search(sample, guide, bounds)
+        found = _best_cut(sample, guide, bounds)
     if found is None or sample.n_present() == symbols.n_present():
         return found
     return _counted(found.machine, symbols)
 
 
-def _search(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
+def _best_cut(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
     """The best of a few ways to cut a stream.
 
     It is cut where the guide is in one of its heaviest states, which may be a mixture of true
     states. A better machine makes purer cuts, so each improvement guides the next try.
     """
     best: Found | None = None
-    rows, size, failures = _rows(guide, symbols), guide.n_states, 0
-    queue = [(rows, row) for row in _heaviest(guide, _TRIES)]
+    bits, failures = description_length(guide, symbols.n_present()), 0
+    walked, rows = guide, _rows(guide, symbols)
+    queue = [(guide, row) for row in _heaviest(guide, _TRIES)]
     for _ in range(_TRIES):
         if not queue or failures == _FAILURES:
             break
-        found = _folded(symbols, _cuts(*queue.pop(0)), bounds)
-        failures += found is None
+        machine, row = queue.pop(0)
+        if machine is not walked:
+            walked, rows = machine, _rows(machine, symbols)
+        found = _folded(symbols, _cuts(rows, row), bounds)
+        failures += found is None or found.bits > bits
         if found is None:
             continue
-        better = best is None or found.bits < best.bits - 1
-        best = found if better else best
-        if found.machine.n_states == size:  # the guide, or the best so far, is confirmed
+        confirms = found.machine.n_states == (guide if best is None else best.machine).n_states
+        if best is None or found.bits < best.bits - 1:
+            best = found
+            queue.insert(0, (best.machine, _heaviest(best.machine, 1)[0]))
+        if confirms:
             break
-        if better:
-            size = found.machine.n_states
-            queue.insert(0, (_rows(found.machine, symbols), _heaviest(found.machine, 1)[0]))
     return best
 
 
@@ -125,9 +129,7 @@ def _merged(symbols: Symbols, delta: Ints, counts: Ints) -> Machine | None:
     if not alive.any() or (symbols.traces and not counts[:, -1].any()):
         return None
     rows = np.where(counts > 0, np.cumsum(alive)[delta] - 1, -1)
-    recorder = Recorder(Machine.from_counts(symbols.alphabet, rows[alive], counts[alive]), "")
-    merge_least_loss(recorder, None)
-    return recorder.machine
+    return search(Machine.from_counts(symbols.alphabet, rows[alive], counts[alive]), None).machine
 
 
 def _recurrent(machine: Machine, most: float) -> Machine:

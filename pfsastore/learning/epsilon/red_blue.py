@@ -48,7 +48,7 @@ def fold(
     return delta, counts
 
 
-@kernel(steps=lambda codes, *_: 2 * len(codes))
+@kernel(steps=lambda codes, *_: len(codes), views=True)
 def _build(codes: Array, starts: Ints, stops: Ints, weights: Ints, end: int, tree: Array) -> None:
     """Write the prefix tree. A node's edges are a list, linked by SIBLING and ended by 0."""
     size = 1
@@ -70,7 +70,7 @@ def _build(codes: Array, starts: Ints, stops: Ints, weights: Ints, end: int, tre
             node = edge
 
 
-@kernel(steps=lambda tree, *_: 20 * len(tree))
+@kernel(steps=lambda tree, *_: 3 * len(tree), views=True)
 def _colour(
     tree: Array, reds: Ints, entered: Array, pairs: Array, edges: Ints, end: int, effort: int
 ) -> int:

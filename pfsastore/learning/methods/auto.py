@@ -5,6 +5,7 @@ decides: the shortest description, among those that no other is expected to outp
 """
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pfsastore.automaton.machine import Machine
@@ -15,53 +16,93 @@ from pfsastore.learning import expected_loss
 from pfsastore.learning.description import description_length
 from pfsastore.learning.epsilon import futures, refinement
 from pfsastore.learning.expected_loss import Estimate
-from pfsastore.learning.merge.least_loss import merge_least_loss
+from pfsastore.learning.merge import least_loss
 from pfsastore.learning.merge.merger import Reference
 from pfsastore.learning.methods import fixed, tree
 from pfsastore.lineage.recorder import Recorder
 
 _CLEARLY = 0.01  # the share of the loss that a smaller machine may cost
-_STANDARD_ERRORS = 3  # the best of several chains leads by two through luck alone
+_STANDARD_ERRORS = 3  # the best of several chains can lead by two through luck alone
 _WITHIN_BUDGET = 0.002  # bits a symbol; who names a size wants the least loss, not a smaller size
 _TIE = 24.0  # bits by which two countings of one machine differ, through the symbols they skip
+_UNMERGED = "tree before merging"
 
-# These only save time.
+# The probes only save time.
 _PROBED = 150_000  # symbols, which show a machine of some tens of states in milliseconds
-_PROBED_STATES = 64
-_PROBED_EFFORT = 100  # edges looked at for each symbol, which takes about as long as the tree does
+_PROBED_STATES = 64  # which is about as many as so few symbols can tell apart
+_EFFORT = 100  # edges that folding may look at for each symbol: about the time that a tree takes
 _KEPT_BY_MERGING = 1 / 8  # of what a tree costs beyond its likelihood, if merging goes very well
 
 
 class _Candidate(NamedTuple):
-    run: Recorder
+    start: Recorder
+    plan: least_loss.Plan | None
+    """The merges to record if it is chosen."""
+    machine: Machine
     bits: float
     """The description length."""
     loss: Estimate
 
-    @classmethod
-    def of(cls, run: Recorder, n: int) -> "_Candidate":
-        return cls(
-            run, description_length(run.machine, n), expected_loss.of_machine(run.machine, n)
-        )
 
+@dataclass(frozen=True)
+class _Judge:
+    """The criterion, for `n` symbols and the user's limits."""
 
-class _Limits(NamedTuple):
+    n: int
+    reference: Reference
     eta: float | None
     max_states: int | None
-    reference: Reference
 
-    def merged(self, starts: dict[str, Recorder]) -> dict[str, Recorder]:
-        """Merge each run, and keep those that can meet the limits."""
+    def weighed(self, start: Recorder, plan: least_loss.Plan | None = None) -> _Candidate:
+        machine = start.machine if plan is None else plan.machine
+        bits, loss = description_length(machine, self.n), expected_loss.of_machine(machine, self.n)
+        return _Candidate(start, plan, machine, bits, loss)
+
+    def merged(self, starts: dict[str, Recorder]) -> dict[str, _Candidate]:
+        """Each start after merging, if that can meet the limits."""
         met, refusal = {}, None
+        limits: dict[str, Any] = {"eta": self.eta, "max_states": self.max_states}
         for name, run in starts.items():
             try:
-                merge_least_loss(run, self.reference, eta=self.eta, max_states=self.max_states)
-                met[name] = run
+                plan = least_loss.search(run.machine, self.reference, **limits)
+                met[name] = self.weighed(run, plan)
             except OptionError as error:
                 refusal = error
         if refusal is not None and not met:
             raise refusal
         return met
+
+    def outpredicts(self, a: Estimate, b: Estimate) -> bool:
+        if self.max_states is not None:
+            return b.expected - a.expected > _WITHIN_BUDGET * self.n
+        return _clearly_better(a, b)
+
+    def choice(self, candidates: dict[str, _Candidate]) -> tuple[str, str]:
+        """The name of the best candidate, and why it is."""
+        most = self.max_states or math.inf
+        left = {name: each for name, each in candidates.items() if each.loss.n_states <= most}
+        if self.eta is not None:
+            d = {name: self.reference.words.distance(each.machine) for name, each in left.items()}
+            left = {name: each for name, each in left.items() if d[name] < self.eta}
+            if not left:
+                nearest = min(d, key=d.__getitem__)
+                missed = f"d is {d[nearest]:.3g} before any merge, and eta is {self.eta:g}"
+                return nearest, f"it comes nearest: {missed}"
+            if self.max_states is None:
+                fewest = min(left, key=lambda name: left[name].loss.n_states)
+                return fewest, "it has the fewest states within eta"
+        # A tree's contexts were picked on this very data, so its estimate rules no other out.
+        rivals = [each.loss for name, each in left.items() if name != _UNMERGED]
+        good = [n for n in left if not any(self.outpredicts(a, left[n].loss) for a in rivals)]
+        chosen = good[0]
+        for name in good:
+            if _shorter(
+                left[name].bits, left[name].machine, left[chosen].bits, left[chosen].machine
+            ):
+                chosen = name
+        if min(each.bits for each in left.values()) < min(left[name].bits for name in good):
+            return chosen, "every machine with a shorter description is expected to predict worse"
+        return chosen, "its description is the shortest"
 
 
 def learn(
@@ -71,35 +112,33 @@ def learn(
     max_depth: int | None = None,
     eta: float | None = None,
 ) -> Recorder:
-    """Finish each candidate within the limits, and keep the best."""
-    n, limits = symbols.n_present(), _Limits(eta, max_states, Reference(symbols))
-    contexts = tree.first_tree(symbols, max_depth)
-    quick = tree.record(contexts)
-    compared = [_entry("tree before merging", _Candidate.of(quick, n), n)]
-    found, starts = _causal(symbols, quick.machine, max_depth), {}
+    """Finish each candidate within the limits, and record the best."""
+    judge = _Judge(symbols.n_present(), Reference(symbols), eta, max_states)
     limited = eta is not None or max_states is not None
-    if found is None or limited or not _beyond_the_tree(found, quick.machine, n):
-        deeper = tree.deepened(contexts, symbols) if max_depth is None else contexts
-        starts["tree"], contexts = quick if deeper is contexts else tree.record(deeper), deeper
+    contexts = first = tree.first_tree(symbols, max_depth)
+    unmerged = judge.weighed(tree.record(first))
+    found, starts = _causal(symbols, unmerged.machine, max_depth), {}
+    if found is None or limited or not _beyond_merging(found, unmerged, judge.n):
+        contexts = tree.deepened(first, symbols, max_depth)
+        unmerged = unmerged if contexts is first else judge.weighed(tree.record(contexts))
+        starts["tree"] = unmerged.start
     if found is not None:
-        starts["causal"] = refinement.record(found.machine, symbols, limits.reference)
+        starts["causal"] = refinement.record(found.machine, symbols, judge.reference)
 
     chains = expected_loss.of_chains(contexts.words, symbols, max_states)
-    best = _best_chain(chains, None)
-    if limited and all(
-        _outpredicts(chains[best], expected_loss.of_machine(run.machine, n), None)
-        for run in starts.values()
-    ):
-        starts["merged chain"] = fixed.learn(symbols, depth=best)
-    candidates = {name: _Candidate.of(run, n) for name, run in limits.merged(starts).items()}
-    chosen, why = _choose(candidates, limits, n)
-    depth, budget = _best_chain(chains, max_states), None if max_states is None else n
-    if _outpredicts(chains[depth], candidates[chosen].loss, budget):
-        candidates["fixed"] = _Candidate.of(fixed.learn(symbols, depth=depth), n)
-        chosen, why = _choose(candidates, limits, n)
+    if limited and _clearly_better(chains[depth := _best_order(chains, None)], unmerged.loss):
+        starts["merged chain"] = fixed.learn(symbols, depth=depth)
+    candidates = judge.merged(starts) | {_UNMERGED: unmerged}
+    chosen, why = judge.choice(candidates)
+    depth = _best_order(chains, max_states)
+    if judge.outpredicts(chains[depth], candidates[chosen].loss):  # else not worth building
+        candidates["fixed"] = judge.weighed(fixed.learn(symbols, depth=depth))
+        chosen, why = judge.choice(candidates)
 
-    run = candidates[chosen].run
-    compared += [_entry(name, candidate, n) for name, candidate in candidates.items()]
+    run, plan = candidates[chosen][:2]
+    if plan is not None:
+        plan.record(run)
+    compared = [_entry(name, candidate, judge.n) for name, candidate in candidates.items()]
     run.details.update(compared=compared, chosen=chosen, why=why)
     run.stop_reason = f"chose {chosen}, since {why}; {run.stop_reason}"
     return run
@@ -114,49 +153,16 @@ def _entry(name: str, candidate: _Candidate, n: int) -> dict[str, Any]:
     }
 
 
-def _best_chain(chains: list[Estimate], max_states: int | None) -> int:
+def _best_order(chains: list[Estimate], max_states: int | None) -> int:
     fitting = [d for d, chain in enumerate(chains) if chain.n_states <= (max_states or math.inf)]
     return min(fitting, key=lambda depth: chains[depth].expected)
 
 
-def _outpredicts(a: Estimate, b: Estimate, budget: int | None) -> bool:
-    """Whether `a` is clearly the better predictor. Under a budget, give the number of symbols.
-
-    A log likelihood ratio of g bits has a variance of about 2 g log2(e).
-    """
+def _clearly_better(a: Estimate, b: Estimate) -> bool:
+    """By a share of the loss, and by more than noise: a log likelihood ratio of g bits has a
+    variance of about 2 g log2(e)."""
     noise = _STANDARD_ERRORS * math.sqrt(2 * math.log2(math.e) * abs(a.seen - b.seen))
-    slack = max(_CLEARLY * a.expected, noise) if budget is None else _WITHIN_BUDGET * budget
-    return b.expected - a.expected > slack
-
-
-def _choose(candidates: dict[str, _Candidate], limits: _Limits, n: int) -> tuple[str, str]:
-    """The name of the best candidate, and why it is."""
-    if limits.eta is not None:
-        d = {name: limits.reference.words.distance(c.run.machine) for name, c in candidates.items()}
-        nearest = min(d, key=d.__getitem__)
-        if d[nearest] >= limits.eta:
-            missed = f"d is {d[nearest]:.3g} before any merge, and eta is {limits.eta:g}"
-            candidates[nearest].run.stop_reason = missed
-            return nearest, "it comes nearest to the data"
-        candidates = {name: each for name, each in candidates.items() if d[name] < limits.eta}
-        if limits.max_states is None:
-            fewest = min(candidates, key=lambda name: candidates[name].loss.n_states)
-            return fewest, "it has the fewest states within eta"
-    budget = None if limits.max_states is None else n
-    good = {
-        name: each
-        for name, each in candidates.items()
-        if not any(_outpredicts(other.loss, each.loss, budget) for other in candidates.values())
-    }
-    chosen = next(iter(good))
-    for name, each in good.items():
-        if _shorter(each.bits, each.run.machine, good[chosen].bits, good[chosen].run.machine):
-            chosen = name
-    if len(good) > 1:
-        return chosen, "its description is the shortest"
-    if len(candidates) > 1:
-        return chosen, "it is expected to predict clearly best"
-    return chosen, "no other machine came near it"
+    return b.expected - a.expected > max(_CLEARLY * a.expected, noise)
 
 
 def _shorter(bits: float, machine: Machine, other_bits: float, other: Machine) -> bool:
@@ -165,28 +171,30 @@ def _shorter(bits: float, machine: Machine, other_bits: float, other: Machine) -
 
 
 def _causal(symbols: Symbols, quick: Machine, max_depth: int | None) -> futures.Found | None:
-    """The causal machine, if it is shorter than the tree. A stream is first tried on a sample."""
-    states = max(2 * quick.n_states, _PROBED_STATES)
+    """The causal machine, if it is shorter than the quick tree.
+
+    A long stream is searched only if the same holds on a small sample of it.
+    """
+    guide, states = quick, max(2 * quick.n_states, _PROBED_STATES)
     if not symbols.traces and len(symbols) > _PROBED:
         sample = subsample(symbols, _PROBED)
-        rival = tree.record(tree.first_tree(sample, max_depth)).machine
-        bounds = futures.Bounds(max(quick.n_states // 8, _PROBED_STATES), _PROBED_EFFORT * _PROBED)
-        probe = _if_shorter(futures.find(sample, quick, bounds), rival, sample)
-        if probe is None:
+        bounds = futures.Bounds(max(quick.n_states // 8, _PROBED_STATES), _EFFORT * _PROBED)
+        probe = futures.find(sample, quick, bounds)
+        if probe is None or not _beats(
+            probe, tree.record(tree.first_tree(sample, max_depth)).machine, sample
+        ):
             return None
-        return _if_shorter(futures.find(symbols, probe.machine, futures.Bounds()), quick, symbols)
-    effort = _PROBED_EFFORT * min(max(len(symbols), _PROBED), futures.SEARCHED)
-    bounds = futures.Bounds(min(states, futures.MOST_STATES), effort)
-    return _if_shorter(futures.find(symbols, quick, bounds), quick, symbols)
+        guide, states = probe.machine, futures.MOST_STATES
+    effort = _EFFORT * min(max(len(symbols), _PROBED), futures.SEARCHED)
+    found = futures.find(symbols, guide, futures.Bounds(states, effort))
+    return found if found is not None and _beats(found, quick, symbols) else None
 
 
-def _if_shorter(found: futures.Found | None, rival: Machine, data: Symbols) -> futures.Found | None:
-    bits = description_length(rival, data.n_present())
-    return found if found is not None and _shorter(*found, bits, rival) else None
+def _beats(found: futures.Found, rival: Machine, symbols: Symbols) -> bool:
+    return _shorter(*found, description_length(rival, symbols.n_present()), rival)
 
 
-def _beyond_the_tree(found: futures.Found, quick: Machine, n: int) -> bool:
+def _beyond_merging(found: futures.Found, quick: _Candidate, n: int) -> bool:
     """Whether the data is long, and merging could not make the tree as short as this machine."""
-    likelihood = quick.entropy_rate * n
-    hope = likelihood + _KEPT_BY_MERGING * (description_length(quick, n) - likelihood)
+    hope = quick.loss.seen + _KEPT_BY_MERGING * (quick.bits - quick.loss.seen)
     return n > _PROBED and found.bits < hope

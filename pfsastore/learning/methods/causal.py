@@ -19,7 +19,7 @@ def learn(symbols: Symbols, *, max_depth: int | None = None) -> Recorder:
     found = futures.find(symbols, run.machine, futures.Bounds())
     if found is not None and found.bits <= description_length(run.machine, symbols.n_present()):
         return refinement.record(found.machine, symbols, reference)
-    if max_depth is None and (deeper := tree.deepened(contexts, symbols)) is not contexts:
+    if (deeper := tree.deepened(contexts, symbols, max_depth)) is not contexts:
         run = tree.record(deeper)
     merge_least_loss(run, reference)
     return run

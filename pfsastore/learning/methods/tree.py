@@ -14,7 +14,7 @@ from pfsastore.lineage.recorder import Recorder
 _FIRST_WORDS = 1 << 16  # the first depth tried has at most about this many possible contexts
 _SPARSE = 1 << 11  # with so few words, a much deeper look costs little
 _AHEAD = 16  # how deep to look when it costs little, even if nothing shallower gains
-_DEEPEST = 32
+_DEEPEST = 32  # half the limit, where a context that recurs is mostly a copied passage
 _LARGE = 1_250_000  # contexts times symbols; a tree of this size goes no deeper unless asked to
 
 
@@ -23,37 +23,44 @@ def learn(symbols: Symbols, *, max_depth: int | None = None) -> Recorder:
 
     A split is kept if the best subtree below it pays, even where the split alone gains nothing.
     """
-    tree = first_tree(symbols, max_depth)
-    return record(deepened(tree, symbols) if max_depth is None else tree)
+    return record(deepened(first_tree(symbols, max_depth), symbols, max_depth))
 
 
 def first_tree(symbols: Symbols, max_depth: int | None) -> ContextTree:
     """The best tree to `max_depth` or, without one, to a depth that is quick to search."""
     if max_depth is not None:
         return _pruned(symbols, max_depth)
-    try:
-        depth = int(math.log(_FIRST_WORDS, max(len(symbols.alphabet), 2)) + 1e-9)
-        tree = _pruned(symbols, max(depth, 2))
-    except LimitError:
-        return _pruned(symbols, 1)
-    return tree if _cells(tree) <= MAX_CELLS // 4 else _pruned(symbols, 1)
+    usual = max(int(math.log(_FIRST_WORDS, max(len(symbols.alphabet), 2)) + 1e-9), 2)
+    tries = {usual: MAX_CELLS // 4}  # for each depth, the most contexts times symbols
+    if len(symbols) <= _FIRST_WORDS and symbols.n_present() <= _FIRST_WORDS:
+        tries = {usual << math.ceil(math.log2(_AHEAD / usual)): _LARGE} | tries
+    for depth, most in tries.items():
+        if (tree := _within(symbols, depth, most)) is not None:
+            return tree
+    return _pruned(symbols, 1)
 
 
-def deepened(tree: ContextTree, symbols: Symbols) -> ContextTree:
-    """Search deeper while the best tree comes near the depth searched."""
-    while (depth := tree.max_depth) < _DEEPEST and _cells(tree) < _LARGE:
+def deepened(tree: ContextTree, symbols: Symbols, max_depth: int | None) -> ContextTree:
+    """Without `max_depth`, search deeper while the best tree comes near the depth searched."""
+    while max_depth is None and (depth := tree.max_depth) < _DEEPEST and _cells(tree) < _LARGE:
         sparse = len(tree.words.counts) <= _SPARSE
         cheap = depth < _AHEAD and (sparse or tree.total <= _FIRST_WORDS)
         if tree.depth() < depth - depth // 8 and not cheap:
             break
-        try:
-            deeper = _pruned(symbols, min(depth * (4 if sparse else 2), _DEEPEST))
-        except LimitError:
-            break
-        if _cells(deeper) > 4 * _LARGE:
+        deeper = _within(symbols, min(depth * (4 if sparse else 2), _DEEPEST), 4 * _LARGE)
+        if deeper is None:
             break
         tree = deeper
     return tree
+
+
+def _within(symbols: Symbols, depth: int, most: int) -> ContextTree | None:
+    """The best tree to this depth, unless it has over `most` contexts times symbols."""
+    try:
+        tree = _pruned(symbols, depth)
+    except LimitError:
+        return None
+    return tree if _cells(tree) <= most else None
 
 
 def _cells(tree: ContextTree) -> int:
