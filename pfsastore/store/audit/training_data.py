@@ -1,9 +1,8 @@
 """Which stored versions hold given data in their counts."""
 
-import json
 import os
-from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,100 +15,135 @@ from pfsastore.store.values import Version, Versions
 
 Load = Callable[[Any], Model]
 _LONGEST_PATH = 4096  # on Linux
+# What plain text can mean, for a piece that has no options on record.
+_USUAL_OPTIONS: tuple[dict[str, Any], ...] = (
+    {},
+    {"kind": "signal"},
+    {"kind": "symbols"},
+    {"traces": True},
+)
 
 
 class Given:
-    """Data that a user brings, or a file, which is read as each piece in question was."""
+    """Data that a user brings, and files, which are read as the pieces in question were."""
 
-    def __init__(self, data: Any) -> None:
-        # `Path.is_file` would raise for text that is too long to be a name.
-        is_file = isinstance(data, str) and os.path.isfile(data)  # noqa: PTH113
-        is_path = is_file or isinstance(data, os.PathLike)
-        self.path = Path(data) if is_path else None
-        self.data = data
-        self._read: dict[str, list[Dataset] | PfsaError] = {}
-        if self.path is not None and not self.path.is_file():
-            raise DataError(f"There is no file {self.path}.", "Check the path.")
-
-    @cached_property
-    def _readings(self) -> list[Dataset]:
-        return recognition.readings(self.data)
+    def __init__(self, *items: Any) -> None:
+        self.paths: list[Path] = []
+        self._datasets: list[Dataset] = []
+        self._texts: list[str] = []
+        self._read: dict[str, Dataset | PfsaError] = {}
+        self._unread: dict[str, PfsaError] = {}
+        for item in items:
+            several = item if isinstance(item, list | tuple) else [item]
+            if _are_paths(several):
+                self.paths += map(Path, several)
+            else:
+                self._datasets += recognition.readings(item)
+                self._texts += [item] if isinstance(item, str) else []
+        for path in self.paths:
+            if not path.is_file():
+                raise DataError(f"There is no file {path}.", "Check the path.")
 
     def datasets(self, pieces: Iterable[Piece], model: Callable[[], Model]) -> list[Dataset]:
-        """Each dataset that this could be, to a model with these pieces."""
-        if self.path is None:
-            return self._readings
-        found: dict[int, Dataset] = {}
-        for piece in pieces:
-            read = self._as(piece, model)
-            if not isinstance(read, PfsaError):
-                found |= {id(dataset): dataset for dataset in read}
-            elif piece.read_options is None and piece.source == self.path.name:
-                raise DataError(
-                    f"How {piece.source} was read for {model().ref} is not recorded. "
-                    + read.message,
-                    "Read it as you did to learn, and give the result in place of its path.",
-                )
-        return list(found.values())
+        """Each dataset that this could be, to the `model` with these pieces."""
+        if not self.paths:
+            return self._datasets
+        pieces, model = list(pieces), cache(model)
+        recorded = {repr(piece.read_options): piece.read_options for piece in pieces}.values()
+        found = [self._as([p], way) for way in recorded if way is not None for p in self.paths]
+        if unrecorded := {piece.source for piece in pieces if piece.read_options is None}:
+            for path in self.paths:
+                found += self._somehow([path], model if path.name in unrecorded else None)
+            by_name = {path.name: path for path in self.paths}
+            for names in filter(None, map(_read_together, unrecorded)):
+                if by_name.keys() >= set(names):
+                    found += self._somehow([by_name[name] for name in names], model)
+        return self._datasets + [read for read in found if isinstance(read, Dataset)]
 
-    def _as(self, piece: Piece, model: Callable[[], Model]) -> list[Dataset] | PfsaError:
+    def _somehow(self, paths: list[Path], model: Callable[[], Model] | None) -> list[Dataset]:
+        """For data that did not come from `ps.read`, or was stored in format 1."""
+        tried = [self._as(paths, options) for options in _USUAL_OPTIONS]
+        tried += [] if model is None else [self._as(paths, {"like": model()})]
+        found = [read for read in tried if isinstance(read, Dataset)]
+        if not found and isinstance(error := tried[0], PfsaError):
+            self._unread[paths[0].name] = error
+            if model is not None:
+                self.refuse_if_unread([])
+        return found
+
+    def refuse_if_unread(self, datasets: Iterable[Dataset]) -> None:
+        """A file that gave none of these datasets must not pass for one that no model holds."""
+        read = {part.source for dataset in datasets for part in dataset.by_file()}
+        for name in self._unread.keys() - read:
+            raise DataError(
+                f"How to read {name} is not on record. " + self._unread[name].message,
+                "Read it as it was read to learn. " + self._unread[name].hint,
+            )
+
+    def _as(self, paths: list[Path], options: Mapping[str, Any]) -> Dataset | PfsaError:
         from pfsastore.formats.read.reading import read
 
-        assert self.path is not None
-        options = dict(piece.read_options or {})
-        if piece.read_options is None and piece.source == self.path.name:
-            key, like = str(model().ref), model()  # format 1, which kept no options
-        else:
-            key, like = json.dumps(options, sort_keys=True), None
+        key = repr((paths, options))
         if key not in self._read:
             try:
-                self._read[key] = [read(self.path, like=like, **options)]
+                self._read[key] = read(paths, **options)
             except PfsaError as error:  # the file is of another kind than that piece's
                 self._read[key] = error
         return self._read[key]
 
-    def refuse_if_misspelt(self) -> None:
-        """Text that matched nothing, and looks like a file's name, is probably a wrong path."""
-        text = self.data if self.path is None and isinstance(self.data, str) else ""
-        if len(text) <= _LONGEST_PATH and Path(text).suffix[1:].isalnum():
-            raise DataError(f"There is no file {text}.", "Give symbols as list(text).")
+    def refuse_if_misspelt(self, pieces: Sequence[Piece] = ()) -> None:
+        """Text that is no piece, and looks like a file's name, is probably a wrong path."""
+        for text in self._texts:
+            looks_so = len(text) <= _LONGEST_PATH and Path(text).suffix[1:].isalnum()
+            if looks_so and not recognition.find(recognition.readings(text)[0], pieces):
+                raise DataError(f"There is no file {text}.", "Give symbols as list(text).")
+
+
+def _are_paths(items: Sequence[Any]) -> bool:
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return False
+    # `Path.is_file` would raise for text that is too long to be a name.
+    return any(isinstance(x, os.PathLike) or os.path.isfile(x) for x in set(items))  # noqa: PTH113
+
+
+def _read_together(source: str | None) -> list[str]:
+    """Format 1 kept one digest for files that were read together, and joined their names."""
+    return source.split(", ") if source and ", " in source else []
 
 
 def is_counted(version: Version, data: Any, load: Load) -> bool:
+    """Whether all of the data, or of the files, is in the counts."""
     pieces, given = version.provenance.data, Given(data)
     if not pieces:
         raise StoreError(f"{version.ref} records no data.", "It was given, not learnt.")
-    for dataset in given.datasets(pieces, partial(load, version)):
+    given.refuse_if_misspelt(pieces)
+    counted, datasets = [], given.datasets(pieces, partial(load, version))
+    given.refuse_if_unread(datasets)
+    for dataset in datasets:
         found = recognition.find(dataset, pieces)
         if found and sum(piece.length for piece, _ in found) == len(dataset.values):
-            return True
-    given.refuse_if_misspelt()
-    return False
+            counted += [part.source for part in dataset.by_file()]
+    return bool(counted) and {path.name for path in given.paths} <= set(counted)
 
 
 def trained_on(versions: list[Version], data: Any, load: Load) -> list[Version]:
+    """Those of the versions that have any of the data in their counts."""
     given = Given(data)
     held = {version: version.provenance.data for version in versions}
+    every = [piece for pieces in held.values() for piece in pieces]
+    given.refuse_if_misspelt(every)
     datasets = {
-        id(dataset): dataset
+        dataset
         for version, pieces in held.items()
         for dataset in given.datasets(pieces, partial(load, version))
     }
-    every = [piece for pieces in held.values() for piece in pieces]
-    digests = {d for dataset in datasets.values() for d in recognition.matches(dataset, every)}
-    names = {part.source for dataset in datasets.values() for part in dataset.by_file()}
-    names.add(given.path and given.path.name)
-    found = [
-        version
-        for version, pieces in held.items()
-        if any(piece.digest in digests or _names_one_of(piece, names) for piece in pieces)
-    ]
-    if not found:
-        given.refuse_if_misspelt()
+    given.refuse_if_unread(datasets)
+    digests = {digest for dataset in datasets for digest in recognition.matches(dataset, every)}
+    names = {part.source for dataset in datasets for part in dataset.by_file()}
+
+    def is_given(piece: Piece) -> bool:
+        by_name = piece.read_options is None and names.intersection(_read_together(piece.source))
+        return piece.digest in digests or bool(by_name)
+
+    found = [version for version, pieces in held.items() if any(map(is_given, pieces))]
     return Versions(sorted(found, key=lambda version: (version.name, version.number)))
-
-
-def _names_one_of(piece: Piece, names: set[str | None]) -> bool:
-    """Format 1 kept one digest for files that were read together, so only their names can tell."""
-    sources = (piece.source or "").split(", ")
-    return piece.read_options is None and len(sources) > 1 and not names.isdisjoint(sources)

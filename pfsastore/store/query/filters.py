@@ -40,6 +40,7 @@ _MOST_BRANCHES = 6  # each may read every version, so beyond a few, one pass ove
 Condition = ColumnElement[bool]
 
 _OF_ANY_VERSION = {"alias", "version", "op", "digest"}
+_OF_THE_DATA = {"source", "data_digest"}
 _INFINITE = {"inf": math.inf, "-inf": -math.inf}  # a tag with such a value has no `amount`
 _OPERATORS = {
     "=": operator.eq,
@@ -120,12 +121,14 @@ class Filter(Source):
         kind = str if not values or values[0].type != "NUMBER" else float
         term = self._terms.named(self, subject, kind if values else None)
         self.all_versions |= term.name in _OF_ANY_VERSION
-        if term.computed and self._loosely:
+        if (term.computed or term.name in _OF_THE_DATA) and self._loosely:
             return Part(true())
         if tree.data == "null":
-            test, negated = term.value.is_not(None), negated == (modifier is not None)
-        else:
-            test = self._test(term, tree.data, modifier, values)
+            negated = negated == (modifier is not None)
+        if term.name in _OF_THE_DATA:
+            held = self._terms.holds(term, lambda t: self._test(t, tree.data, modifier, values))
+            return Part(~held if negated else held)
+        test = self._test(term, tree.data, modifier, values)
         if term.table is not None:
             tests = [test]
             if term.key is not None and kind is float:
@@ -143,6 +146,8 @@ class Filter(Source):
         return Part(~test if negated else test)
 
     def _test(self, term: Term, form: str, modifier: Any, tokens: list[Any]) -> Any:
+        if form == "null":
+            return term.value.is_not(None)
         if form == "compare":
             return _OPERATORS[modifier](term.value, self._value(term, tokens[0]))
         if form == "like":

@@ -17,6 +17,7 @@ from pfsastore.store.query import listing
 from pfsastore.store.query.supplied import Supplied
 from pfsastore.store.registry import events
 from pfsastore.store.registry.refs import Place
+from pfsastore.store.runs.pieces import Inheritance
 from pfsastore.store.values import Version, Versions
 
 if TYPE_CHECKING:
@@ -132,6 +133,8 @@ class Search:
 
     def _rows(self, session: Session, query: Select[Any]) -> list[Any]:
         parameters = {} if self._past is None else self._past.parameters(session)
+        if self._terms is not None and self._terms.held:
+            parameters |= _holders(session, self._terms)
         if self._terms is not None and self._terms.computed:
             parameters |= self._computed(session, self._terms, parameters)
         return list(session.connection.execute(query, parameters))
@@ -160,3 +163,15 @@ class Search:
                 advance(1)
         tables = [measure.rows for measure in terms.computed.values()]
         return {k: v for table in tables for k, v in table.parameters(rows[table]).items()}
+
+
+def _holders(session: Session, terms: Terms) -> dict[str, Any]:
+    """For each test of the data in the counts, the runs that pass it."""
+    inheritance, parameters = Inheritance(session), {}
+    for held in terms.held:
+        added_by = inheritance.added_by(held.field)
+        given = held.values.parameters([(0, 0, value) for value in added_by])
+        query = select(held.values.table.c.value).where(held.test)
+        adders = [r for v in session.connection.scalars(query, given) for r in added_by[v]]
+        parameters |= held.runs.parameters(list(inheritance.with_descendants(adders)))
+    return parameters

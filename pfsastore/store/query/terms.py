@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lark import Token
-from sqlalchemy import Double, FromClause, Text, bindparam, func, select, text
+from sqlalchemy import Double, FromClause, Text, bindparam, func, select, text, tuple_
 
 from pfsastore.data.alphabet import END, Symbol
 from pfsastore.store.db.schema import aliases, models, runs, tags, versions
@@ -91,6 +91,16 @@ class Computed(NamedTuple):
     of: Callable[[Machine], float | None]
 
 
+class Held(NamedTuple):
+    """A `test` of the data in the counts. The database applies it to the `values` that a `field`
+    has anywhere, and is then told which `runs` hold one that passed."""
+
+    field: str
+    values: Supplied
+    test: Any
+    runs: Supplied
+
+
 class Terms:
     """The terms of one search, with the tables that it must join and fill for them."""
 
@@ -100,6 +110,7 @@ class Terms:
         self.backend, self._aliases, self._tags = backend, aliases, tags
         self.joins: list[tuple[FromClause, Any]] = []
         self.computed: dict[str, Computed] = {}
+        self.held: list[Held] = []
         self._graph_tests: set[tuple[str, int | None]] = set()
 
     def named(self, source: Source, subject: Any, kind: type | None) -> Term:
@@ -124,6 +135,15 @@ class Terms:
             hint = f"Did you mean {close[0]}? {listed}" if close else listed
             raise source.error(subject, f"there is no field {subject.value!r}", hint)
         return Term(name, FIELDS[name])
+
+    def holds(self, term: Term, test: Callable[[Term], Any]) -> Any:
+        """Whether any piece of data in a version's counts passes a test of this field."""
+        values = Supplied(self.backend, f"values{len(self.held)}", value=str)
+        holders = Supplied(self.backend, f"holders{len(self.held)}")
+        self.held.append(
+            Held(term.name, values, test(term._replace(value=values.table.c.value)), holders)
+        )
+        return tuple_(runs.c.model_id, runs.c.first_number).in_(select(holders.table))
 
     def emits(self, source: Source, call: Any) -> Any:
         """A call that stands alone."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -28,6 +28,11 @@ _RUN = text(f"SELECT {_COLUMNS} FROM pfsa_runs WHERE id = :run")
 _LINE = text(f"""
     WITH RECURSIVE {refs.LINE}
     SELECT {_COLUMNS} FROM line JOIN pfsa_runs r ON r.id = line.run_id ORDER BY line.number DESC
+""")
+_EVERY_RUN = text(f"""
+    SELECT r.model_id, r.first_number, r.id, v.run_id, {_COLUMNS}
+    FROM pfsa_runs r
+    LEFT JOIN pfsa_versions v ON v.model_id = r.model_id AND v.number = r.base_number
 """)
 # The pieces of the versions read last, by their digests, which cover all that came before them.
 # So a name that is loaded, updated and saved again and again has each of its runs read once.
@@ -62,8 +67,7 @@ def listed(session: Session, place: Place) -> list[dict[str, Any]]:
             break
     for made in reversed(contributors):
         own = made.listed
-        if "pieces" not in made.details and made.operation in ("reduce", "merge") and pieces:
-            # Format 1 names the data last brought to the model, though it was not counted.
+        if pieces and _names_uncounted_data(made):
             digests = {piece["digest"] for piece in pieces}
             own = [piece | {"counted": False} for piece in own if piece["digest"] not in digests]
         pieces += own
@@ -77,6 +81,11 @@ def _builds_on_origin(made: Provenance) -> bool:
     return "origin" in made.details and made.operation not in ("learn", "split")
 
 
+def _names_uncounted_data(made: Provenance) -> bool:
+    """Format 1 names the data last brought to the model, even if that was only measured against."""
+    return "pieces" not in made.details and made.operation in ("reduce", "merge")
+
+
 def _runs_back(session: Session, start: Place) -> Iterator[Provenance]:
     """The runs from a version back to its root, and on through that root's origin."""
     place: Place | None = start
@@ -84,7 +93,7 @@ def _runs_back(session: Session, start: Place) -> Iterator[Provenance]:
     while place is not None and place not in seen:
         seen.add(place)
         yield (made := stored(session, place))
-        for row in session.rows(_LINE, model=place.model_id, number=place.number)[1:]:
+        for row in session.bulk(_LINE, model=place.model_id, number=place.number)[1:]:
             yield (made := as_provenance(row))
         place = origin_of(session, made)
 
@@ -95,3 +104,42 @@ def origin_of(session: Session, made: Provenance) -> Place | None:
     if origin is None:
         return None
     return refs.find_exactly(session, Ref.of(origin["ref"])._replace(digest=origin["digest"]))
+
+
+class Inheritance:
+    """The whole store's runs, with the data that each adds and the runs that take it over."""
+
+    def __init__(self, session: Session) -> None:
+        self._keys: dict[int, tuple[int, int]] = {}
+        self._children: dict[int, list[int]] = defaultdict(list)
+        self._adding: dict[int, Provenance] = {}
+        for model, first, run, parent, *row in session.bulk(_EVERY_RUN):
+            self._keys[run], made = (model, first), as_provenance(row)
+            if not _builds_on_origin(made):
+                parent = None
+            elif parent is None and (origin := origin_of(session, made)):
+                parent = origin.run_id
+            if parent is not None:
+                self._children[parent].append(run)
+            if parent is None or not _names_uncounted_data(made):
+                self._adding[run] = made
+
+    def added_by(self, field: str) -> dict[str, list[int]]:
+        """The runs that add each `source` or `data_digest` to the counts. Files that were read
+        together have one each, and one between them."""
+        runs = defaultdict(list)
+        for run, made in self._adding.items():
+            own = [piece[field.removeprefix("data_")] for piece in made.listed if piece["counted"]]
+            for value in {*own, getattr(made, field)} - {None}:
+                runs[value].append(run)
+        return runs
+
+    def with_descendants(self, runs: Iterable[int]) -> Iterator[tuple[int, int]]:
+        """The model and first number of these runs, and of all that build on their counts."""
+        waiting, seen = list(runs), set()
+        while waiting:
+            run = waiting.pop()
+            if run not in seen:
+                seen.add(run)
+                waiting += self._children[run]
+                yield self._keys[run]

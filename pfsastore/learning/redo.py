@@ -1,0 +1,149 @@
+"""Make a run again from the calls in its provenance, and tell whether it came out the same."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pfsastore.automaton.machine import Machine
+from pfsastore.data.dataset import Dataset
+from pfsastore.data.intake import joined
+from pfsastore.errors import OptionError
+from pfsastore.learning.edit import merge, reduce
+from pfsastore.learning.learn import learn
+from pfsastore.learning.split import split
+from pfsastore.learning.update import update
+from pfsastore.lineage.run import Run, fingerprint
+from pfsastore.lineage.step import Step
+from pfsastore.model.model import Model
+from pfsastore.model.provenance import Provenance
+
+Call = Mapping[str, Any]
+
+_CONTINUATIONS: dict[str, Any] = {f.__name__: f for f in (update, reduce, merge, split)}
+_TOLERANCE = 1e-9  # another processor may round a sum of floats differently; counts must be equal
+
+
+def calls_of(run: Run) -> list[Call]:
+    """The calls since the run's origin. Format 1 kept only the last, in other fields."""
+    made, last = run.provenance, run.steps[-1]
+    if "calls" in made.details or made.operation == "given":
+        return list(made.details.get("calls", ()))
+    arguments: dict[str, Any] = {}
+    if made.operation == "learn":
+        arguments = {**made.options, "method": made.method, "seed": made.seed, "bank": False}
+        arguments |= {"traces": run.machine.traces, "symbolizer": run.model.symbolizer and "fitted"}
+    elif made.operation == "reduce":
+        arguments = {name: made.options.get(name) for name in ("eta", "max_states")}
+        arguments["method"] = made.details.get("merge_method")
+    elif made.operation == "merge":
+        arguments = dict(zip(("state_a", "state_b"), last.facts.get("pair", ()), strict=False))
+    elif made.operation == "split":
+        arguments = {"state": next(iter(last.classes), None)}
+    had_data = made.operation not in ("reduce", "merge") or last.against == "data"
+    data = [made.data_digest] if had_data else []
+    return [{"operation": made.operation, "arguments": arguments, "data": data, "start": None}]
+
+
+def redo(call: Call, start: Model | None, parts: Sequence[Dataset], stored: Model) -> Run:
+    """Make one call on `start`. `stored` supplies a symbolizer or a bank that `learn` was given."""
+    data = None if not parts else parts[0] if len(parts) == 1 else _as_files(parts)
+    arguments = dict(call["arguments"])
+    if call["operation"] == "learn":
+        symbolizer = stored.symbolizer if arguments.get("symbolizer") else None
+        if symbolizer is not None and arguments["symbolizer"] == "unfitted":
+            symbolizer = symbolizer.with_arrays({})
+        like = replace(stored, provenance=Provenance()) if arguments.get("like") else None
+        return learn(data, **arguments | {"symbolizer": symbolizer, "like": like})
+    if call["operation"] not in _CONTINUATIONS:
+        raise OptionError(f"There is no operation {call['operation']!r}.")
+    run: Run = _CONTINUATIONS[call["operation"]](start, data=data, **arguments)
+    return run
+
+
+def _as_files(parts: Sequence[Dataset]) -> Dataset:
+    return joined([replace(part, parts=()) for part in parts])
+
+
+def step_taken_up(run: Run, wanted: str | None) -> Model:
+    """The model of the step with this fingerprint, or else the run's result."""
+    steps = (k for k in reversed(range(len(run))) if fingerprint(run[k]) == wanted)
+    return run.model_at(next(steps, -1) if wanted else -1)
+
+
+def first_difference(stored: Run, redone: Run, last: int) -> tuple[int, str] | None:
+    """The first step up to `last` at which two runs differ, and how.
+
+    A step's classes fix the coarser of its two machines from the finer. So machines are compared
+    whole only where a series of splits or merges ends.
+    """
+    for k, step in enumerate(stored.steps[: last + 1]):
+        if k == len(redone):
+            return k, "the new run stops before this step"
+        problem = _between_steps(step, redone.steps[k])
+        if k == last or step.op != stored.steps[k + 1].op:
+            problem = problem or _between_machines(stored[k], redone[k])
+        if problem:
+            return k, problem
+    if last == len(stored) - 1 and len(redone) > len(stored):
+        return last, "the new run goes on after this step"
+    problem = _beside_the_machine(stored.model, redone.model)
+    return (last, problem) if problem else None
+
+
+def between_models(stored: Model, redone: Model) -> str | None:
+    return _between_machines(stored.machine, redone.machine) or _beside_the_machine(stored, redone)
+
+
+def _between_steps(stored: Step, redone: Step) -> str | None:
+    if (stored.op, stored.n_states) != (redone.op, redone.n_states):
+        was, now = (f"{step.op} to {step.n_states:,} states" for step in (stored, redone))
+        return f"the stored step is {was}, and the new one {now}"
+    if stored.classes != redone.classes:
+        return f"the new {redone.op} concerns other states"
+    if not _close(stored.entropy_rate, redone.entropy_rate):
+        return f"the entropy rate is {redone.entropy_rate:.6g}, not {stored.entropy_rate:.6g}"
+    if stored.against and stored.against == redone.against:
+        same = _close(stored.distance, redone.distance)
+        return None if same else f"d is {redone.distance:.6g}, not {stored.distance:.6g}"
+    return None
+
+
+def _between_machines(stored: Machine, redone: Machine) -> str | None:
+    if stored.alphabet != redone.alphabet:
+        return "the symbols differ"
+    if not np.array_equal(stored.delta, redone.delta):
+        return "the transitions differ"
+    if stored.counts is not None:
+        return None if np.array_equal(stored.counts, redone.flows) else "the counts differ"
+    same = np.allclose(stored.morph, redone.morph, _TOLERANCE, _TOLERANCE)
+    return None if same else "the probabilities differ"
+
+
+def _beside_the_machine(stored: Model, redone: Model) -> str | None:
+    symbolizers = (model.symbolizer and model.symbolizer.to_record() for model in (stored, redone))
+    if stored.mode != redone.mode or not _close(*symbolizers):
+        return "the symbolizer or the mode differs"
+    for name in sorted(stored.bank.keys() | redone.bank.keys()):
+        if name not in stored.bank or name not in redone.bank:
+            return f"only one of the banks has the member {name}"
+        if problem := between_models(stored.bank[name], redone.bank[name]):
+            return f"in the bank's member {name}, {problem}"
+    # `signal` has the channels' names, which the same values need not bring along.
+    for name in sorted((stored.calibration.keys() | redone.calibration.keys()) - {"signal"}):
+        if not _close(stored.calibration.get(name), redone.calibration.get(name)):
+            return f"the calibration of {name} differs"
+    return None
+
+
+def _close(a: Any, b: Any) -> bool:
+    """Whether two JSON values are equal but for rounding."""
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(_close(a[key], b[key]) for key in a)
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(_close, a, b))
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
+    return bool(a == b)

@@ -1,0 +1,66 @@
+"""Whether a challenger has earned an alias: the checks before the test, and its evidence."""
+
+from typing import Any
+
+from pfsastore.errors import DataError, OptionError, option
+from pfsastore.learning.continuation import Evidence
+from pfsastore.model import recognition
+from pfsastore.model.comparison import comparable
+from pfsastore.model.gain import BATCHES, FEWEST_SYMBOLS, gain
+from pfsastore.model.model import Model
+
+# A few values can equal a small update by chance, and are too few to sway the test.
+_NEGLIGIBLE_SHARE = 0.01
+_ROUNDING = 1e-12  # bits; the same model with its states in another order may seem to gain this
+
+
+def evidence_for(challenger: Model, holder: Model, data: Any, confidence: float) -> dict[str, Any]:
+    """The outcome of the test, as the JSON values that a promotion's event keeps."""
+    _refuse_other_symbols(challenger, holder)
+    held_out = Evidence.of(challenger, data)
+    for model in challenger, holder:
+        _refuse_training_data(model, data)
+    found = gain(challenger, holder, data, confidence)
+    if found.interval is None:
+        raise DataError(
+            "The data is too short to tell two models apart.",
+            f"Give at least {FEWEST_SYMBOLS} symbols of a stream, or {BATCHES} traces.",
+        )
+    return {
+        "gain": found.bits,
+        "interval": list(found.interval),
+        "confidence": confidence,
+        "symbols": found.symbols,
+        "data": [piece._replace(counted=False)._asdict() for piece in held_out.pieces],
+    }
+
+
+def is_convincing(evidence: dict[str, Any]) -> bool:
+    return bool(evidence["interval"][0] > _ROUNDING)
+
+
+def _refuse_other_symbols(challenger: Model, holder: Model) -> None:
+    """A challenger may know more symbols: the holder is then charged little for those it lacks."""
+    known = set(challenger.machine.alphabet)
+    lacking = [symbol for symbol in holder.machine.alphabet if symbol not in known]
+    if not comparable(challenger, holder):
+        why = "their symbolizers or modes differ"
+    elif lacking:
+        why = f"the first lacks the symbol {lacking[0]!r}"
+    else:
+        return
+    raise OptionError(
+        f"The losses of {challenger.ref} and {holder.ref} cannot be compared: {why}.",
+        "Learn the challenger again, giving " + option("like") + f" the model {holder.ref}.",
+    )
+
+
+def _refuse_training_data(model: Model, data: Any) -> None:
+    for dataset in recognition.readings(data):
+        found = [piece for piece, _ in recognition.find(dataset, model.provenance.data)]
+        large = sum(piece.length for piece in found) > _NEGLIGIBLE_SHARE * len(dataset.values)
+        if large or any(piece.source for piece in found):
+            raise DataError(
+                f"{model.ref} was trained on this data: {found[0]}.",
+                "Give data that neither model has seen.",
+            )

@@ -1,0 +1,136 @@
+"""Redo every run behind a version from its data, and compare it with what is stored."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import text
+
+from pfsastore import progress
+from pfsastore.data.dataset import Dataset
+from pfsastore.errors import PfsaError
+from pfsastore.learning import redo
+from pfsastore.lineage.run import Run, fingerprint
+from pfsastore.model import recognition
+from pfsastore.model.model import Model
+from pfsastore.model.provenance import Piece, Provenance
+from pfsastore.store.audit.training_data import Given
+from pfsastore.store.db.database import Database
+from pfsastore.store.db.session import Session
+from pfsastore.store.registry import refs
+from pfsastore.store.registry.refs import Place, Ref
+from pfsastore.store.runs import loading, pieces
+from pfsastore.store.values import Reproduction
+from pfsastore.version import VERSION
+
+_LINE = text(f"WITH RECURSIVE {refs.LINE} SELECT number FROM line ORDER BY number DESC")
+
+
+class DifferenceError(Exception):
+    """Carries the first step of a run that could not be made again, and why."""
+
+
+def reproduce(database: Database, target: Place, data: Sequence[Any]) -> Reproduction:
+    """Each run starts from the stored version before it, which has just been found right."""
+    with database.reading() as session:
+        line = list(_line_back(session, target))[::-1]
+        model = loading.load(session, target)
+        needed = [digest for place, made in line for digest in _needs(session, place, made)]
+    known = {piece.digest: piece for _, made in line for piece in _pieces(made)}
+    wanted = [known.get(digest, Piece(digest, 0)) for digest in dict.fromkeys(needed)]
+    found = _found(Given(*data), wanted, model)
+    missing = tuple(piece for piece in wanted if piece.digest not in found)
+    writers = tuple(sorted({made.package_version for _, made in line} - {VERSION}))
+    result = Reproduction(target.ref, False, missing=missing, other_versions=writers)
+    if missing:
+        return result
+    if len(line) == 1 and line[0][1].operation == "given":
+        return replace(result, differs=target.ref, problem="it was given, not learnt")
+    with progress.task("Reproducing", len(line)) as advance:
+        for k, (place, _) in enumerate(line):
+            with database.reading() as session:
+                run = loading.load_run(session, place)
+                start = pieces.completed(session, loading.load(session, line[k - 1][0])) if k else None
+                run.model = pieces.completed(session, run.model)
+            own = int(run.base is not None)  # a continuation's step 0 is no version of its own
+            try:
+                _check(run, place.step, start, found)
+            except DifferenceError as difference:
+                step, problem = difference.args
+                differs = f"{place.name}:{place.number - place.step + max(step, own)}"
+                return replace(result, differs=differs, problem=problem)
+            result = replace(result, runs=k + 1, steps=result.steps + place.step + 1 - own)
+            advance(1)
+    return replace(result, ok=True)
+
+
+def _line_back(session: Session, target: Place) -> Iterator[tuple[Place, Provenance]]:
+    """The version at which the line leaves each run, back through other names to a `learn`."""
+    place: Place | None = target
+    seen = set()
+    while place is not None and place not in seen:
+        seen.add(place)
+        for (number,) in session.rows(_LINE, model=place.model_id, number=place.number):
+            place = refs.resolve(session, Ref.of(f"{place.name}:{number}"))
+            yield place, (made := pieces.stored(session, place))
+        calls = made.details.get("calls", [{"operation": made.operation}])
+        learnt = calls and calls[0]["operation"] == "learn"
+        place = None if learnt else pieces.origin_of(session, made)
+
+
+def _pieces(made: Provenance) -> list[Piece]:
+    return [Piece(**piece) for piece in made.listed]
+
+
+def _found(given: Given, wanted: list[Piece], model: Model) -> dict[str, Dataset]:
+    """The data of each piece that was given, by its digest, under the piece's own name."""
+    given.refuse_if_misspelt(wanted)
+    datasets = given.datasets(wanted, lambda: model)
+    return {
+        piece.digest: replace(part, source=piece.source, read_options=piece.read_options)
+        for dataset in datasets
+        for candidate in {dataset, *dataset.by_file()}
+        for piece, part in recognition.find(candidate, wanted)
+    }
+
+
+def _needs(session: Session, place: Place, made: Provenance) -> list[str]:
+    """The digests of the data that a run was given."""
+    recorded = made.details.get("calls")
+    calls = redo.calls_of(loading.load_run(session, place)) if recorded is None else recorded
+    return [digest for call in calls for digest in call["data"]]
+
+
+def _check(run: Run, last: int, start: Model | None, found: dict[str, Dataset]) -> None:
+    """Compare a stored run, up to its step `last`, with what its calls make of `start`."""
+    calls = redo.calls_of(run)
+    if start is None and not (calls and calls[0]["operation"] == "learn"):
+        start = _given_start(run, calls)
+    redone = start and Run.of(start)
+    for call in calls:
+        model = redone and redo.step_taken_up(redone, call["start"])
+        try:
+            redone = redo.redo(call, model, [found[digest] for digest in call["data"]], run.model)
+        except (PfsaError, TypeError) as error:  # TypeError: the arguments of another version
+            why = getattr(error, "message", str(error)).rstrip(".")
+            raise DifferenceError(0, f"{call['operation']} now fails. {why}") from None
+    assert redone is not None
+    if len(run) == 1 and run.steps[0].reason == "given":  # a model, saved without its steps
+        model = redo.step_taken_up(redone, fingerprint(run.machine))
+        if problem := redo.between_models(run.model, model):
+            raise DifferenceError(0, problem)
+    elif difference := redo.first_difference(run, redone, last):
+        raise DifferenceError(*difference)
+    claimed, counted = ([piece.digest for piece in r.provenance.data] for r in (run, redone))
+    if "calls" in run.provenance.details and claimed != counted:
+        raise DifferenceError(last, "the provenance lists other data than was counted")
+
+
+def _given_start(run: Run, calls: list[redo.Call]) -> Model:
+    """A history may begin with the user's own machine, which is then taken as it is stored."""
+    if origin := run.provenance.details.get("origin"):
+        raise DifferenceError(0, f"it comes from {origin['ref']}, which is not in this store")
+    given = {digest for call in calls for digest in call["data"]}
+    if len(calls) > 1 or {piece.digest for piece in _pieces(run.provenance)} - given:
+        raise DifferenceError(0, "it comes from a model that was never stored")
+    return replace(run.model_at(0), provenance=Provenance(method=run.provenance.method))

@@ -1,0 +1,168 @@
+"""Which data a version holds, and that no writer's is lost."""
+
+import json
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import pytest
+
+import pfsastore as ps
+from pfsastore.store.runs import pieces
+from pfsastore.store.values import ConflictError
+from tests.store.plain_sql import everything, sql
+
+
+def batch(seed, n=300):
+    return "".join(np.random.default_rng(seed).choice(list("abc"), n))
+
+
+def chain(data):
+    return ps.learn(data, "fixed", depth=1)
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Five tables with the same columns."""
+    paths = [tmp_path / f"day{k}.csv" for k in range(5)]
+    for k, path in enumerate(paths):
+        path.write_text("noise,step\n" + "".join(f"0.5,{s}{s}\n" for s in batch(k)))
+    return paths
+
+
+def refs(versions):
+    return [version.name for version in versions]
+
+
+def test_the_data_is_followed_through_updates_reductions_and_names(store, files):
+    a, b, c, held_out, other = files
+
+    def read(*paths):
+        return ps.read(paths, column="step")
+
+    learnt = store.save("m", chain(read(a, b)))
+    store.update("m", read(c))
+    store.save("m", ps.reduce(store.load("m"), max_states=1, data=read(held_out)))
+    store.save("copy", store.load("m"))
+    store.save("early", ps.reduce(store.load(learnt), max_states=2))
+    store.save("like", ps.learn(read(other), like=store.load("m")))
+    pieces._recent.clear()
+    for made in store.load("m").provenance, store.version("copy").provenance:
+        assert [piece.source for piece in made.data] == [a.name, b.name, c.name]
+        assert [piece.source for piece in made.measured] == [held_out.name]
+        assert ps.read(a, **made.data[0].read_options).values.tolist() == read(a).values.tolist()
+    for path, holders in [
+        (a, ["copy", "early", "m"]),
+        (b, ["copy", "early", "m"]),
+        (c, ["copy", "m"]),
+        (held_out, []),
+        (other, ["like"]),
+    ]:
+        moved = path.rename(path.with_name("renamed.csv"))
+        assert refs(store.trained_on(moved)) == refs(store.trained_on(str(moved))) == holders
+        assert store.check_data("m", moved) == ("m" in holders)
+        moved.rename(path)
+        assert refs(store.trained_on(read(path).values.tolist())) == holders
+        assert refs(store.search(f"source = '{path.name}'")) == holders
+        assert store.count(f"not source like '{path.stem}%'") == 4 - len(holders)
+    digest = store.load("m").provenance.data[2].digest
+    assert refs(store.search(f"data_digest = '{digest}' and depth < 9")) == ["copy", "m"]
+    assert store.check_data("m", read(a, b, c))
+    assert store.check_data("m", [read(path).values.tolist() for path in (a, b, c)])
+    assert not store.check_data("m", read(a, held_out))
+    assert refs(store.trained_on([c, other])) == ["copy", "like", "m"]
+    for wrong in "day9.csv", a.with_name("day9.csv"):
+        with pytest.raises(ps.PfsaError, match="no file"):
+            store.trained_on(wrong)
+
+
+def test_an_alias_can_hold_data_that_the_head_does_not(store):
+    first = store.save("m", chain(batch(0)))
+    store.alias(store.update("m", batch(1)), "prod")
+    store.rollback(first)
+    assert store.trained_on(batch(1)) == []
+    assert store.trained_on(batch(1), aliases=True) == [store.version("m@prod")]
+
+
+def test_a_file_is_not_cleared_because_it_cannot_be_read(store, files):
+    store.save("m", chain(ps.read(files[0], column="step").values.tolist()))
+    with pytest.raises(ps.PfsaError, match="column"):
+        store.trained_on(files[0])
+
+
+def test_a_save_does_not_drop_what_the_head_gained(store, url):
+    first = store.save("m", chain(batch(0)))
+    stale = store.load("m")
+    store.save("m", ps.reduce(store.load("m"), max_states=2))
+    store.save("m", ps.update(stale, batch(1)))  # the head had gained no data
+    before = everything(url)
+    for run in (
+        ps.update(stale, batch(1)),
+        ps.reduce(stale, max_states=1),
+        ps.reduce(ps.update(stale, batch(2)), max_states=1),
+    ):
+        with pytest.raises(ConflictError, match="branch=True"):
+            store.save("m", run)
+    assert everything(url) == before
+    assert store.save("m", ps.update(stale, batch(2)), branch=True).parent == first.number
+    assert store.save("m", ps.update(store.load(first.ref), batch(3))).parent == first.number
+
+
+def test_a_key_claims_success_only_while_the_head_holds_its_data(store):
+    first = store.save("m", chain(batch(0)))
+    added = store.update("m", batch(1), key="day 1")
+    store.save("m", ps.reduce(store.load("m"), max_states=1))
+    assert store.update("m", batch(1), key="day 1").ref == added.ref
+    with pytest.raises(ps.PfsaError, match="different run"):
+        store.update("m", batch(2), key="day 1")
+    store.rollback(first)
+    with pytest.raises(ConflictError, match="no longer holds"):
+        store.update("m", batch(1), key="day 1")
+    with pytest.raises(ConflictError, match="no longer holds"):
+        store.save("m", ps.update(store.load("m"), batch(1)), key="day 1")
+
+
+def write(url, writer):
+    with ps.open(url) as store:
+        return [store.update("m", batch((writer, k))).facts["added"] for k in range(4)]
+
+
+def test_processes_that_update_one_name_keep_every_piece(store, url):
+    store.save("m", chain(batch(0)))
+    before = store.load("m").machine.counts.sum()
+    with ProcessPoolExecutor(3, get_context("spawn")) as pool:
+        added = list(pool.map(write, [url] * 3, range(1, 4)))
+    assert store.load("m").machine.counts.sum() == before + np.sum(added) >= before + 12 * 299
+    assert all(store.check_data("m", batch((w, k))) for w in range(1, 4) for k in range(4))
+    assert store.verify() == []
+
+
+def test_an_update_is_counted_again_if_another_came_between(store, monkeypatch):
+    store.save("m", chain(batch(0)))
+    editing = store._editing
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        store.update("m", batch(1))
+        return editing(*arguments)
+
+    monkeypatch.setattr(store, "_editing", overtaken)
+    store.update("m", iter(batch(2)))
+    assert store.check_data("m", [list(batch(k)) for k in range(3)])
+
+
+@pytest.mark.parametrize("way", ["update", "load and save", "in memory"])
+def test_the_nth_update_stores_no_more_than_the_third(store, url, way):
+    store.save("m", model := chain(batch(0)).model)
+    for k in range(1, 13):
+        if way == "update":
+            store.update("m", batch(k))
+        else:
+            model = ps.update(model if way == "in memory" else store.load("m"), batch(k)).model
+            store.save("m", model if way == "in memory" else ps.update(store.load("m"), batch(k)))
+    details = [json.loads(row[0]) for row in sql(url, "SELECT details FROM pfsa_runs")]
+    assert {(len(made["pieces"]), len(made["calls"])) for made in details} == {(1, 1)}
+    pieces._recent.clear()
+    assert len({piece.digest for piece in store.load("m").provenance.data}) == 13
+    assert store.count(f"data_digest = '{details[0]['pieces'][0]['digest']}'") == 1
+    assert store.reproduce("m", *map(batch, range(13))).ok
