@@ -33,9 +33,9 @@ _SECTIONS = {
     "Choose a model": ("choosing", "compare tradeoff smallest nearest explain"),
     "Manage": (
         "managing",
-        "rollback alias unalias tag note archive restore purge copy backup upgrade",
+        "rollback alias promote unalias tag note archive restore purge copy backup upgrade",
     ),
-    "Audit": ("auditing", "history verify checkpoint check-data"),
+    "Audit": ("auditing", "history verify checkpoint check-data trained-on reproduce"),
     "Exchange": ("exchanging", "export import"),
     "View": ("viewing", "plot report ui"),
 }

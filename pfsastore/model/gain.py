@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pfsastore import limits
 from pfsastore.arrays import Floats
 from pfsastore.data.symbols import Symbols
 from pfsastore.model import scoring
@@ -29,6 +30,10 @@ class Gain(NamedTuple):
     interval: tuple[float, float] | None
     """None if the data is too short for one."""
     symbols: int
+
+
+def checked_confidence(confidence: object) -> float:
+    return limits.real("confidence", confidence, 0.5, 0.999_999)
 
 
 def gain(challenger: Model, holder: Model, data: Any, confidence: float) -> Gain:

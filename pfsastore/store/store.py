@@ -22,7 +22,7 @@ from pfsastore.store.reader import Reader, When, stamp_of
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.editor import Editor
 from pfsastore.store.registry.refs import Ref
-from pfsastore.store.values import Copied, Event, Rollback, Version
+from pfsastore.store.values import Copied, Event, Promotion, Reproduction, Rollback, Version
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model
@@ -132,6 +132,51 @@ class Store(Reader):
         with self._changing(ref, at) as (editor, number):
             editor.alias(number, alias)
             return _finished(editor, number)
+
+    def promote(self, ref: Any, alias: str, data: Any, confidence: float = 0.95) -> Promotion:
+        """Move an `alias` to `ref` only if that predicts held-out `data` better than its holder.
+
+        The whole interval of the gain, at this `confidence`, must be above zero. If the alias moves
+        meanwhile, the test is made again against its new holder.
+        """
+        from pfsastore.model.gain import checked_confidence
+        from pfsastore.store.audit import promotion
+
+        alias, confidence = fields.name("The alias", alias), checked_confidence(confidence)
+        data = list(data) if isinstance(data, Iterator) else data
+        challenger = self.load(ref)
+        name = Ref.of(challenger).name
+        while True:
+            holder = self.load(f"{name}@{alias}")
+            evidence = promotion.evidence_for(challenger, holder, data, confidence)
+            promoted = promotion.is_convincing(evidence)
+            if not promoted or self._take_alias(challenger, holder, alias, evidence):
+                return Promotion(
+                    promoted,
+                    evidence["gain"],
+                    tuple(evidence["interval"]),
+                    confidence,
+                    evidence["symbols"],
+                    self.version(challenger),
+                    self.version(holder),
+                )
+
+    def _take_alias(self, challenger: Model, holder: Model, alias: str, evidence: Any) -> bool:
+        with self._changing(challenger) as (editor, number):
+            unmoved = editor.aliases().get(alias) == Ref.of(holder).number
+            if unmoved:
+                editor.alias(number, alias, evidence=evidence)
+                editor.finish()
+            return unmoved
+
+    def reproduce(self, ref: Any, *data: Any, at: When = None) -> Reproduction:
+        """Redo every run behind `ref`, as it was `at` a time, and compare them step by step.
+
+        `data` are the pieces that the runs were given, or their files' paths, in any order.
+        """
+        from pfsastore.store.audit import reproduction
+
+        return reproduction.reproduce(self._database, self.load(ref, at), data)
 
     def unalias(self, name: str, alias: str) -> Version:
         """Remove an alias, and return the version that had it."""

@@ -8,7 +8,9 @@ from typing import Any
 
 from pfsastore.display import Displayed
 from pfsastore.errors import StoreError
-from pfsastore.model.provenance import Provenance
+from pfsastore.model.provenance import Piece, Provenance
+from pfsastore.text import counted
+from pfsastore.version import VERSION
 
 
 class NoStoreError(StoreError):
@@ -149,6 +151,59 @@ class Rollback(Value):
     """The number of the head before."""
     aliases_left: Mapping[str, int]
     """The aliases that point at later versions than the new head. They were not moved."""
+
+
+@dataclass(frozen=True)
+class Promotion(Value):
+    """The test of a challenger against an alias's holder. It is true if the alias moved."""
+
+    promoted: bool
+    gain: float
+    """The bits a symbol that the challenger saves on the data."""
+    interval: tuple[float, float]
+    """The gain's confidence interval. The alias moves if all of it is above zero."""
+    confidence: float
+    symbols: int
+    challenger: Version
+    holder: Version
+
+    def __bool__(self) -> bool:
+        return self.promoted
+
+
+@dataclass(frozen=True)
+class Reproduction(Value):
+    """What came of redoing the runs behind a version. It is true if all came out the same."""
+
+    ref: str
+    ok: bool
+    runs: int = 0
+    steps: int = 0
+    """With `runs`, how many were redone and agree, before any run that does not."""
+    differs: str | None = None
+    """The ref of the first version that could not be made again. `problem` says why."""
+    problem: str | None = None
+    missing: tuple[Piece, ...] = ()
+    """The data that is needed and was not given. If there is any, nothing was redone."""
+    other_versions: tuple[str, ...] = ()
+    """The versions of pfsastore, other than this one, that made any of the runs."""
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        if self.ok:
+            done = f"{counted(self.steps, 'step')} in {counted(self.runs, 'run')}"
+            outcome = f"{self.ref} is reproduced: {done}."
+        elif self.missing:
+            outcome = f"{self.ref} needs data that was not given: "
+            outcome += "; ".join(map(str, self.missing)) + "."
+        else:
+            outcome = f"{self.ref} is not reproduced. At {self.differs}, {self.problem}."
+        if self.other_versions:
+            others = " and ".join(self.other_versions)
+            outcome += f" It was made with pfsastore {others}, and this is {VERSION}."
+        return outcome
 
 
 @dataclass(frozen=True)

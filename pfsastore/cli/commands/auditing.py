@@ -15,7 +15,8 @@ from pfsastore.cli.options.data_options import Files, ReadOptions
 from pfsastore.errors import OptionError
 
 if TYPE_CHECKING:
-    from pfsastore.store.values import Event
+    from pfsastore.model.model import Model
+    from pfsastore.store.values import Event, Version
 
 NameOrAll = Annotated[
     str | None, Argument(metavar="NAME", help="A model's name. Without one, the whole store.")
@@ -106,20 +107,84 @@ def checkpoint(store: StoreOptions, as_json: Json = False) -> None:
         output.print_json(opened.checkpoint())
 
 
+def _given(files: list[Path], reading: ReadOptions, model: Model | None) -> Any:
+    """The files as paths, which the store reads as it has on record, unless options say how."""
+    as_recorded = reading == ReadOptions() and Path("-") not in files
+    return files if as_recorded else inputs.read(files, reading, model)
+
+
 def check_data(
     ref: Ref, files: Files, reading: ReadOptions, store: StoreAt, as_json: Json = False
 ) -> None:
-    """Check whether files hold the data that a run was given.
+    """Check whether files hold data that a version has counted.
 
-    It compares digests of the values, so the format may differ. It exits with 1 if they differ.
+    It compares digests of the values, so the name and format may differ. Files are read as they were
+    to learn, unless options say otherwise. It exits with 1 if any is not in the counts.
 
     Example:
       pfsastore check-data genome:1 genome.fa
     """
     with store.open() as opened:
         model = opened.load(ref, store.at)
-        same = opened.check_data(model, inputs.read(files, reading, model))
+        same = opened.check_data(model, _given(files, reading, model))
     line = f"This {'is' if same else 'is not'} the data of {model.ref}."
     output.result({"ref": model.ref, "same": same}, as_json, line)
     if not same:
+        raise Exit(1)
+
+
+def trained_on(
+    files: Files,
+    reading: ReadOptions,
+    store: StoreOptions,
+    aliases: Annotated[
+        bool, Option("--aliases", help="Add the versions that have an alias.")
+    ] = False,
+    archived: Annotated[bool, Option("--archived", help="Add the archived models.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the heads whose counts hold the data of any file.
+
+    Files are read as each model read its own, unless options say otherwise.
+
+    Example:
+      pfsastore trained-on today.csv --aliases
+    """
+    with store.open() as opened:
+        found = opened.trained_on(_given(files, reading, None), aliases=aliases, archived=archived)
+    output.records(found, as_json, _holder, "No model holds this data.")
+
+
+def _holder(version: Version) -> dict[str, Any]:
+    return {
+        "ref": version.ref,
+        "head": "yes" if version.is_head else "no",
+        "aliases": version.aliases,
+        "saved": version.created,
+        "author": version.author,
+    }
+
+
+def reproduce(
+    ref: Ref,
+    reading: ReadOptions,
+    store: StoreAt,
+    files: Annotated[
+        list[Path] | None, Argument(metavar="FILE...", help="The data files, in any order.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Redo every run behind a version, and compare the steps.
+
+    It names the first step that differs, or the data that is missing, and then exits with 1. Files
+    are read as they were to learn, unless options say otherwise.
+
+    Example:
+      pfsastore reproduce genome:1 genome.fa
+    """
+    with store.open() as opened:
+        model = opened.load(ref, store.at)
+        done = opened.reproduce(model, *([_given(files, reading, model)] if files else []))
+    output.result(done, as_json, str(done))
+    if not done:
         raise Exit(1)

@@ -36,21 +36,25 @@ def compare(
     ],
     reading: ReadOptions,
     store: StoreAt,
+    confidence: Annotated[float, Option(help="The level of each gain's interval.")] = 0.95,
     as_json: Json = False,
 ) -> None:
     """Set the size, loss and d of versions side by side.
+
+    The gain is the bits a symbol saved against the first, with its interval from low to high.
 
     Example:
       pfsastore compare pump:7 pump@prod pump --data today.csv
     """
     models = [store.load(ref) for ref in refs]
-    rows = ps.compare(models, inputs.read(files, reading, models[0]))
+    rows = ps.compare(models, inputs.read(files, reading, models[0]), confidence)
     if as_json:
         output.print_json(rows)
         return
-    headers = ["ref", "method", "states", "entropy", "loss", "d", "symbols"]
+    headers = ["ref", "method", "states", "entropy", "loss", "d", "gain", "low", "high", "symbols"]
+    cells = [(*row[:6], row.gain, *(row.interval or (None, None)), row.symbols) for row in rows]
     mixed = len({row.symbols for row in rows}) > 1
-    output.table(headers if mixed else headers[:-1], (row if mixed else row[:-1] for row in rows))
+    output.table(headers if mixed else headers[:-1], (row if mixed else row[:-1] for row in cells))
     if mixed:
         output.say("Only rows with the same number under symbols can be compared.")
 

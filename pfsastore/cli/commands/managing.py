@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from pfsastore.cli import output
+from pfsastore.cli.options import inputs
 from pfsastore.cli.options.common import Json, Name, Ref, StoreAt, StoreOptions, tags_of
+from pfsastore.cli.options.data_options import ReadOptions
 from pfsastore.errors import OptionError
 from pfsastore.text import counted
 
@@ -61,6 +64,38 @@ def alias(ref: Ref, alias: Alias, store: StoreAt, as_json: Json = False) -> None
     with store.open() as opened:
         version = opened.alias(ref, alias, store.at)
     output.result(version, as_json, f"{version.name}@{alias} now means {version.ref}.")
+
+
+def promote(
+    ref: Ref,
+    alias: Alias,
+    files: Annotated[
+        list[Path], Option("--data", metavar="FILE", help="Held-out data. It can be repeated.")
+    ],
+    reading: ReadOptions,
+    store: StoreOptions,
+    confidence: Annotated[float, Option(help="The level of the gain's interval.")] = 0.95,
+    as_json: Json = False,
+) -> None:
+    """Move an alias only to a version that predicts better.
+
+    The version must save bits on data that neither it nor the alias's holder was trained on, with
+    all of the gain's confidence interval above zero. Otherwise it exits with 1.
+
+    Example:
+      pfsastore promote pump prod --data today.csv
+    """
+    from pfsastore.store.registry.events import saves
+
+    with store.open() as opened:
+        model = opened.load(ref)
+        done = opened.promote(model, alias, inputs.read(files, reading, model), confidence)
+    new, old = done.challenger, done.holder
+    outcome = f"now means {new.ref}" if done else f"still means {old.ref}"
+    evidence = f"Against {old.ref}, {new.ref} {saves(done.gain, done.interval, confidence)}."
+    output.result(done, as_json, evidence, f"{new.name}@{alias} {outcome}.")
+    if not done:
+        raise Exit(1)
 
 
 def unalias(name: Name, alias: Alias, store: StoreOptions, as_json: Json = False) -> None:

@@ -30,11 +30,11 @@ class DifferenceError(Exception):
     """Carries the first step of a run that could not be made again, and why."""
 
 
-def reproduce(database: Database, target: Place, data: Sequence[Any]) -> Reproduction:
+def reproduce(database: Database, model: Model, data: Sequence[Any]) -> Reproduction:
     """Each run starts from the stored version before it, which has just been found right."""
     with database.reading() as session:
+        target = refs.resolve(session, Ref.of(model))
         line = list(_line_back(session, target))[::-1]
-        model = loading.load(session, target)
         needed = [digest for place, made in line for digest in _needs(session, place, made)]
     known = {piece.digest: piece for _, made in line for piece in _pieces(made)}
     wanted = [known.get(digest, Piece(digest, 0)) for digest in dict.fromkeys(needed)]
@@ -50,7 +50,9 @@ def reproduce(database: Database, target: Place, data: Sequence[Any]) -> Reprodu
         for k, (place, _) in enumerate(line):
             with database.reading() as session:
                 run = loading.load_run(session, place)
-                start = pieces.completed(session, loading.load(session, line[k - 1][0])) if k else None
+                start = (
+                    pieces.completed(session, loading.load(session, line[k - 1][0])) if k else None
+                )
                 run.model = pieces.completed(session, run.model)
             own = int(run.base is not None)  # a continuation's step 0 is no version of its own
             try:

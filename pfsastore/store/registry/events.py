@@ -153,6 +153,10 @@ def _summary(action: str, number: int | None, detail: dict[str, Any]) -> str:
             return f"saved versions {detail['first']} to {number}"
         case "rollback":
             return f"moved the head from version {detail['from']} to {number}"
+        case "alias" if "evidence" in detail:
+            moved = f"promoted version {number} over {detail['from']} to @{detail['alias']}"
+            test = (detail["evidence"][name] for name in ("gain", "interval", "confidence"))
+            return f"{moved}: it {saves(*test)}"
         case "alias" if detail["from"] is not None:
             return f"moved @{detail['alias']} from version {detail['from']} to {number}"
         case "alias":
@@ -169,3 +173,11 @@ def _summary(action: str, number: int | None, detail: dict[str, Any]) -> str:
         case "purge":
             return f"purged {detail['versions']:,} versions"
     return f"{action}d the model"
+
+
+def saves(gain: float, interval: Sequence[float], confidence: float) -> str:
+    """A promotion's evidence in words."""
+    low, high = interval
+    return (
+        f"saves {gain:.3g} bits a symbol ({100 * confidence:g}% interval {low:.3g} to {high:.3g})"
+    )
