@@ -15,6 +15,8 @@ from pfsastore.errors import DataError
 from pfsastore.limits import MAX_PLAIN_INTEGERS
 
 _KINDS = "Pass a string, a flat list, an array, a Series, or a list of lists or arrays."
+_JUDGED = 1 << 18  # values by which a matrix is judged
+_SIGMAS = 4  # standard errors that chance reaches once in 15,000 tries
 
 
 def as_dataset(data: Any, traces: bool = False) -> Dataset:
@@ -32,6 +34,30 @@ def as_dataset(data: Any, traces: bool = False) -> Dataset:
     if isinstance(data, Mapping | Set | np.ndarray) or not isinstance(data, Iterable):
         raise DataError(f"Data of type {type(data).__name__} is not a sequence.", _KINDS)
     return _from_items(data if isinstance(data, list) else list(data), traces)
+
+
+def with_rows_of_codes(data: Dataset, told: bool) -> Dataset:
+    """A bare matrix of a few whole numbers is a panel of codes, with a sequence in each row.
+
+    `told` says that the data is known to be symbols. Otherwise a matrix whose rows depend on their
+    neighbours, as samples of channels do, is in doubt.
+    """
+    values = data.values
+    if values.ndim != 2 or values.dtype.kind not in "biu" or data.bounds is not None:
+        return data
+    if not told:
+        first = values[: _JUDGED // values.shape[1] + 2]
+        if data.source or data.channels or len(np.unique(first)) > MAX_PLAIN_INTEGERS:
+            return data
+        strangers = np.random.default_rng(0).permutation(first)
+        excess = (first[1:] == first[:-1]).mean(axis=1) - (first[1:] == strangers[1:]).mean(axis=1)
+        if len(excess) and abs(excess.mean()) * len(excess) ** 0.5 > _SIGMAS * excess.std():
+            raise DataError(
+                f"{len(values):,} rows of {values.shape[1]:,} whole numbers could be sequences "
+                "of codes, or samples by channels.",
+                "Pass list(data) for sequences, or data.astype(float) for channels.",
+            )
+    return Dataset(values.ravel(), np.arange(len(values) + 1) * values.shape[1], source=data.source)
 
 
 def joined(parts: Sequence[Dataset]) -> Dataset:

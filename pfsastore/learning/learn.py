@@ -12,7 +12,7 @@ from pfsastore.automaton.machine import Machine
 from pfsastore.data import coding
 from pfsastore.data.alphabet import END, Alphabet, as_alphabet, in_order
 from pfsastore.data.dataset import Dataset
-from pfsastore.data.intake import as_dataset
+from pfsastore.data.intake import as_dataset, with_rows_of_codes
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError, OptionError, option
 from pfsastore.learning.bank import learn_bank
@@ -78,6 +78,8 @@ def learn(
     method = catalog.DEFAULT if method is None else method
     entry, options = catalog.method(method), catalog.resolved(method, options)
     given = dataset = as_dataset(data, traces=bool(traces) and symbolizer is None)
+    if symbolizer is None:
+        given = dataset = with_rows_of_codes(dataset, told=alphabet is not None or bool(known))
     if like is not None and symbolizer is not None and symbolizer is model.symbolizer:
         dataset = in_channel_order(model, given)
     traces = dataset.traces if traces is None else traces

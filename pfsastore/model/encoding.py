@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pfsastore.data import coding
 from pfsastore.data.alphabet import END, Alphabet, are_characters
 from pfsastore.data.dataset import Dataset
-from pfsastore.data.intake import as_dataset
+from pfsastore.data.intake import as_dataset, with_rows_of_codes
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError
 from pfsastore.symbolize.base import Symbolizer
@@ -26,6 +26,7 @@ def dataset_for(model: Model, data: Any, sequences: bool = False) -> Dataset:
     """`data` as this model reads it. `sequences` says that a list holds several."""
     if model.symbolizer is None:
         dataset = as_dataset(data, traces=_strings_are_sequences(model, data, sequences))
+        dataset = with_rows_of_codes(dataset, told=True)
     else:
         dataset = in_channel_order(model, as_dataset(data))
         _refuse_own_symbols(model, dataset, model.symbolizer.n_symbols)

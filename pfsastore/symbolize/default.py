@@ -9,18 +9,20 @@ from pfsastore.symbolize.cells import Quantile
 _CELLS = 4
 
 
-def default_symbolizer(signal: Dataset, kind: str, seed: int) -> Symbolizer:
+def default_symbolizer(signal: Dataset, kind: str, seed: int, k: int | None = None) -> Symbolizer:
     """Cells of the value for one channel, and clusters of the samples for several.
 
     A method whose `kind` is `gmm` models stays, and gets classes of windows, which last; but a
-    signal with only a few values is in classes already.
+    signal with only a few values is in classes already. `k` is the number of symbols, if given.
     """
     from pfsastore.symbolize.mixture import GmmWindows
 
     stays, seed = kind == "gmm", seed % 2**32
+    if stays and (signal.values.ndim > 1 or _has_many_values(signal)):
+        return GmmWindows(k, seed=seed)
     if signal.values.ndim > 1:
-        return GmmWindows(seed=seed) if stays else GmmWindows(length=1, normalize=False, seed=seed)
-    return GmmWindows(seed=seed) if stays and _has_many_values(signal) else Quantile(_CELLS)
+        return GmmWindows(k, length=1, normalize=False, seed=seed)
+    return Quantile(_CELLS if k is None else k)
 
 
 def _has_many_values(signal: Dataset) -> bool:

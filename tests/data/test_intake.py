@@ -131,3 +131,25 @@ def test_joined_files_can_be_told_apart():
     assert data.parts == (("a", 0, 2), ("b", 2, 3), ("a", 3, 5))
     assert [digest(one) for one in data.by_file()] == [digest(x) for x in (a, b, a)]
     assert joined([a, as_dataset([1])]).parts == ()
+
+
+def test_a_panel_of_codes_has_a_sequence_in_each_row():
+    panel = np.random.default_rng(0).integers(1, 4, (200, 11))
+    expected = counted(panel.tolist())
+    for run in (counted(panel), counted(panel, alphabet=[1, 2, 3])):
+        assert (run.machine, run.model.symbolizer) == (expected.machine, None)
+    assert expected.model.log_loss(panel) == expected.model.log_loss(panel.tolist())
+    with pytest.raises(ps.PfsaError, match="sequences of codes, or samples by channels"):
+        counted(np.repeat(panel[:, :3], 10, axis=0))
+
+
+def test_codes_that_pandas_made_floats_stay_symbols():
+    assert counted(pd.Series([1, 2, None, 5, 1] * 9)).machine.alphabet == (1, 2, 5)
+    assert as_dataset(pd.Series([1.0, 2.0])).is_signal
+    assert as_dataset(pd.Series([1.5, None])).is_signal
+
+
+@pytest.mark.parametrize("data", [np.array(1.5), np.zeros((5, 0))])
+def test_an_array_without_values_along_an_axis_is_refused(data):
+    with pytest.raises(ps.errors.DataError):
+        ps.learn(data)

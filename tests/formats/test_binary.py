@@ -107,3 +107,35 @@ def test_a_missing_extra_gives_its_command(read, monkeypatch, module, name, extr
 def test_a_damaged_file_gets_a_message(read, suffix, content):
     with pytest.raises(ps.PfsaError, match=r"cannot be read as|needs the"):
         read(content, f"x.{suffix}")
+
+
+def test_wfdb_of_unstated_length_and_its_comments(tmp_path):
+    wfdb = pytest.importorskip("wfdb")
+    (tmp_path / "r.hea").write_text("r 1 250 0\nr.dat 16 200 12 0 0 0 0 II\n")
+    np.array([0, 100, 400], "<i2").tofile(tmp_path / "r.dat")
+    assert list(ps.read(tmp_path / "r.hea")) == [0, 0.5, 2]
+    wfdb.wrann("r", "st", np.array([1, 2]), ['"'] * 2, aux_note=["W", "1"], write_dir=str(tmp_path))
+    assert list(ps.read(tmp_path / "r.st")) == ["W", "1"]
+
+
+def test_bdf_and_an_uncalibrated_channel(tmp_path):
+    edfio = pytest.importorskip("edfio")
+    signal = np.sin(np.arange(20.0))
+    edfio.Bdf([edfio.BdfSignal(signal, 10)]).write(path := tmp_path / "x.bdf")
+    assert_allclose(ps.read(path), signal, atol=1e-6)
+    edfio.Edf([edfio.EdfSignal(signal, 10)]).write(path := tmp_path / "x.edf")
+    content = path.read_bytes()
+    path.write_bytes(content[:360] + b"1       " * 2 + content[376:])
+    with pytest.raises(ps.PfsaError, match="minimum equals physical maximum"):
+        ps.read(path)
+
+
+def test_matlab_keeps_the_declared_type(tmp_path):
+    savemat(path := tmp_path / "x.mat", {"x": np.array([1, 2, 3], np.uint8)})
+    content = bytearray(path.read_bytes())
+    content[144] = 6  # the class becomes double, still stored in bytes, as MATLAB saves it
+    path.write_bytes(content)
+    assert repr(np.asarray(ps.read(path)).tolist()) == "[1.0, 2.0, 3.0]"
+    savemat(path, {"x": np.array([1j, 2])})
+    with pytest.raises(ps.PfsaError, match="complex"):
+        ps.read(path)

@@ -197,3 +197,19 @@ def test_a_written_sample_reads_back(read, symbols, n):
         data = read(text.getvalue(), "x")
         assert plain(data) == expected
         assert data.traces == (machine is not stream)
+
+
+@pytest.mark.parametrize("width", [30, 199, 201])
+def test_the_length_of_lines_of_characters_changes_nothing(read, width):
+    letters = LETTERS * 9
+    assert plain(read(wrapped(letters[: 3 * width + 5], width), "x")) == list(
+        letters[: 3 * width + 5]
+    )
+    uneven = read(f"{letters[:width]}\n{letters[: width + 3]}\n", "x")
+    assert (len(uneven), uneven.traces) == (2, True)
+
+
+def test_flexfringe_attributes_and_a_fasta_comment_are_no_symbols(read):
+    data = read("2 2:1\n1 3 a:0.5 b:1.5 a:0.2\n0 2 b:3.0 a:2.0\n", "x.dat")
+    assert (plain(data), data.labels) == ([list("aba"), list("ba")], ("1", "0"))
+    assert plain(read(";comment\n>s1\nACGT\nAC\n", "x.txt")) == list("ACGTAC")

@@ -377,3 +377,55 @@ def test_parquet_keeps_its_types(tmp_path):
     assert ps.read(path, "text", case="case").case_ids == ("0", "1", "2")
     with pytest.raises(ps.PfsaError, match="of type List"):
         ps.read(path, "list")
+
+
+def test_short_names_are_a_header_and_no_units(read):
+    assert read("Station,North\nx,y\n0.5,1.5\n0.7,1.25\n", column="*").channels == ("x", "y")
+
+
+def test_a_flawed_value_is_no_header(read):
+    with pytest.raises(ps.PfsaError, match="Row 4 has 'OVERLOAD'"):
+        read("x\n1\n2\nOVERLOAD\n2\n3\n4\n")
+
+
+def test_a_second_table_is_named(read):
+    with pytest.raises(ps.PfsaError, match="second table starts in row 6"):
+        read(CLEAN + "\n" + CLEAN.replace("\n", ",1\n").replace("value,1", "value,pH"), column=2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_names_the_encoding(read, encoding):
+    assert read(("\ufeff" + CLEAN).encode(encoding), column="state")[1] == "café"
+
+
+def test_a_name_in_another_encoding_is_blamed_on_that(read):
+    with pytest.raises(ps.PfsaError, match="another encoding"):
+        read("t,Temp °C\n1,0.5\n".encode("cp1252"), column="Temp °C")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "values"),
+    [
+        ([1.1, 1.2, "end"], {"kind": "symbols"}, ["1.1", "1.2", "end"]),
+        (["a", -99.9, "b", "a"], {"fill": -99.9}, ["a", None, "b", "a"]),
+        ([1.234, 2.5], {"decimal": ","}, [1.234, 2.5]),
+        ([1.234, "2,5"], {}, [1.234, 2.5]),
+        ([1, "#N/A", 3], {}, [1, None, 3]),
+        ([True, False, True], {}, [True, False, True]),
+    ],
+)
+def test_workbook_cells_keep_their_types(tmp_path, cells, options, values):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for cell in ["value", *cells]:
+        book.active.append([cell])
+    book.save(path := tmp_path / "book.xlsx")
+    assert repr(np.asarray(ps.read(path, **options)).tolist()) == repr(values)
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in ([], [None, "n", "state"], [None, 1, "idle"], [None, 2], [None, 3, "run"]):
+        book.active.append(row)
+    book.active.merge_cells("C3:C4")
+    book.save(path := tmp_path / "book.xlsx")
+    assert list(ps.read(path, "state")) == ["idle", "idle", "run"]

@@ -86,8 +86,8 @@ def learn(
     model = None if like is None else saving.load(like)
     if seed is None:
         seed = (model and model.provenance.seed) or 0
-    symbolizer = symbols.build(method or (model.provenance.method if model else None), seed)
     data = inputs.read(files, reading, model, traces)
+    symbolizer = symbols.build(data, method or (model.provenance.method if model else None), seed)
     with progress.task("Learning"):
         run = ps.learn(
             data,

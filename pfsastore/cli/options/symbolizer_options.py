@@ -11,6 +11,7 @@ from pfsastore.cli.options.groups import OptionGroup
 from pfsastore.errors import OptionError
 
 if TYPE_CHECKING:
+    from pfsastore.data.dataset import Dataset
     from pfsastore.symbolize.base import Symbolizer
 
 
@@ -51,16 +52,17 @@ class SymbolizerOptions(OptionGroup):
     ] = None
     dimension: Annotated[int | None, _option(help="sfnn: the samples in a delay vector.")] = None
 
-    def build(self, method: str | None = None, seed: int = 0) -> Symbolizer | None:
+    def build(self, data: Dataset, method: str | None = None, seed: int = 0) -> Symbolizer | None:
         """The symbolizer asked for, or None. `-k` alone sizes the default one of `method`."""
         from pfsastore.learning.methods import catalog
+        from pfsastore.symbolize.default import default_symbolizer
         from pfsastore.symbolize.kinds import KINDS
 
         given = [entry for entry in self._particular() if entry[3] is not None]
-        if self.symbolizer is None and self.k is None and not given:
-            return None
-        usual = Kind(catalog.method(method).symbolizer)
-        kind = self.symbolizer or (given[0][1] if given else usual)
+        if self.symbolizer is None and not given:
+            usual = catalog.method(method).symbolizer
+            return None if self.k is None else default_symbolizer(data, usual, seed, self.k)
+        kind = self.symbolizer or given[0][1]
         for flag, owner, _, _ in given:
             if owner != kind:
                 raise OptionError(

@@ -122,7 +122,7 @@ def _gathered(
         data = Dataset(stacked([as_floats(read[i]) for i in chosen]))
     elif isinstance(reader, Words) and request.case is None:
         refuse_paths(reader.codes, request, marks=",;|")
-    elif columns.cells[chosen[0]].dtype == pl.Boolean and not data.is_signal:
+    elif getattr(cells, "dtype", None) == pl.Boolean and not data.is_signal:
         data = replace(data, values=data.values.astype(bool))
     names = [table.names[i] for i in chosen] if table.names != ("0",) else []
     data = as_codes(data, request) if table.is_text else data
@@ -138,7 +138,7 @@ def compound(parts: pl.DataFrame) -> pl.Series:
 
 
 def _reader(table: Table, columns: Columns, i: int, cells: Cells, request: Request) -> Column:
-    title, dtype = columns.title(i), columns.cells[i].dtype
+    title, dtype = columns.title(i), pl.String if isinstance(cells, list) else cells.dtype
     if dtype.is_numeric() or dtype == pl.Boolean:
         return Numbers(title, request)
     if table.is_text or (dtype == pl.String and request.kind == "signal"):

@@ -196,6 +196,7 @@ def _iso(cells: pl.Series) -> pl.Series | None:
     form += f"%.{len(fraction) - 1}f" if fraction else ""
     form += "%:z" if zone[1:] else zone
     stamps = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    stamps = stamps.dt.replace_time_zone("UTC") if zone == "Z" else stamps
     return stamps if stamps.null_count() == cells.null_count() else None
 
 

@@ -13,7 +13,7 @@ from pfsastore import progress
 from pfsastore.arrays import spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, option
-from pfsastore.formats.read.columns import text_of
+from pfsastore.formats.read.columns import Cells, text_of
 from pfsastore.formats.read.files import File, damaged_if_failing
 from pfsastore.formats.read.request import Request, find, folded, listed
 from pfsastore.formats.read.rows import ROW, Table, laid_out
@@ -109,8 +109,9 @@ def read_workbook(file: File, request: Request) -> Dataset:
     for i, cells in enumerate(columns[: len(layout.names) + 1]):
         texts[str(i)] = pl.Series([None if c is None else str(c) for c in cells], dtype=pl.String)
 
-    def values(batch: pl.DataFrame, i: int) -> list[Any]:
-        return [columns[i][row] for row in (batch[ROW] - layout.start - 1).to_list()]
+    def values(batch: pl.DataFrame, i: int) -> Cells:
+        cells = [columns[i][row] for row in (batch[ROW] - layout.start - 1).to_list()]
+        return pl.Series(cells) if set(map(type, cells)) - {type(None)} == {bool} else cells
 
     table = laid_out(layout, lambda _: [pl.DataFrame(texts)])
     table.cells = values
