@@ -106,7 +106,7 @@ class Run(Displayed):
         return self.model.provenance
 
     def model_at(self, k: int) -> Model:
-        """The model after step k."""
+        """The model after step `k`."""
         machine = self[k]
         if machine is self.machine:
             return self.model

@@ -64,7 +64,7 @@ class Provenance:
     def pieces(self) -> list[Piece]:
         if self.details.get("earlier_pieces"):
             raise StoreError(
-                "In a list of versions, each provenance has only the data that its own run added.",
+                "This provenance has left its store, and lists only what its own run added.",
                 "store.version(ref) and store.load(ref) give all of it.",
             )
         return [Piece(**piece) for piece in self.listed]

@@ -119,7 +119,7 @@ class Store(Reader):
             return _finished(editor, number)
 
     def rollback(self, ref: Any, at: When = None) -> Rollback:
-        """Move the head to a version. Nothing is deleted, and no alias moves."""
+        """Move the head to `ref`, as it was `at` a time. Nothing is deleted, and no alias moves."""
         with self._changing(ref, at) as (editor, number):
             previous = editor.entry.head or number
             editor.rollback(number)
@@ -127,7 +127,7 @@ class Store(Reader):
             return Rollback(_finished(editor, number), previous, left)
 
     def alias(self, ref: Any, alias: str, at: When = None) -> Version:
-        """Point an alias at a version, moving it if need be."""
+        """Point an `alias` at `ref`, as it was `at` a time, moving the alias if need be."""
         alias = fields.name("The alias", alias)
         with self._changing(ref, at) as (editor, number):
             editor.alias(number, alias)
@@ -179,35 +179,35 @@ class Store(Reader):
         return reproduction.reproduce(self._database, self.load(ref, at), data)
 
     def unalias(self, name: str, alias: str) -> Version:
-        """Remove an alias, and return the version that had it."""
+        """Remove an `alias` from a `name`, and return the version that had it."""
         alias = fields.name("The alias", alias)
         with self._changing(Ref.of(name).name) as (editor, _):
             return _finished(editor, editor.unalias(alias))
 
     def tag(self, ref: Any, tags: Mapping[str, Any], at: When = None) -> Version:
-        """Set tags on a version. Values are kept as text, and None removes a tag."""
+        """Set `tags` on `ref`, as it was `at` a time. Values are kept as text; None removes one."""
         changes = fields.tags(tags)
         with self._changing(ref, at) as (editor, number):
             editor.tag(number, changes)
             return _finished(editor, number)
 
     def note(self, ref: Any, note: str | None, at: When = None) -> Version:
-        """Replace a version's note. None removes it."""
+        """Replace the `note` on `ref`, as it was `at` a time. None removes it."""
         note = _note(note)
         with self._changing(ref, at) as (editor, number):
             editor.note(number, note)
             return _finished(editor, number)
 
     def archive(self, name: str) -> Version:
-        """Hide a model from searches and freeze it. It can still be loaded. Returns its head."""
+        """Hide a `name` from searches and freeze it. It can still be loaded. Returns its head."""
         return self._set_archived(name, True)
 
     def restore(self, name: str) -> Version:
-        """Undo `archive`."""
+        """Undo `archive` for a `name`."""
         return self._set_archived(name, False)
 
     def purge(self, name: str, *, confirm: str | None = None, force: bool = False) -> Event:
-        """Delete all of a name's versions for good. `confirm` must repeat the name.
+        """Delete all of a `name`'s versions for good. `confirm` must repeat the name.
 
         A model that ever had an alias also needs `force`. The name's events and counter stay.
         """
@@ -225,7 +225,7 @@ class Store(Reader):
             return editor.last_event()
 
     def absorb(self, dump: Any, *, confirm_purge: bool = False) -> Copied:
-        """Verify a dump, and add what this store lacks of it. A diverged history is refused.
+        """Verify a `dump`, and add what this store lacks of it. A diverged history is refused.
 
         If the dump has a purge that would delete versions here, it needs `confirm_purge`.
         """
@@ -236,7 +236,10 @@ class Store(Reader):
             return transfer.absorb(editor, history, runs, confirm_purge)
 
     def copy(self, name: str, target: Store | Where, *, confirm_purge: bool = False) -> Copied:
-        """Copy a name with its whole history and its digests. It is safe to repeat."""
+        """Copy a `name` to `target`, a store or its address, with its whole history and digests.
+
+        It is safe to repeat. A purge that would delete versions there needs `confirm_purge`.
+        """
         if isinstance(target, Store):
             return target.absorb(self.dump(name), confirm_purge=confirm_purge)
         with Store(target) as other:
@@ -308,8 +311,8 @@ def open(
     author: str | None = None,
     timeout: float = 120.0,
 ) -> Store:
-    """The store at a path or URL; by default PFSASTORE_URL, else pfsastore.db. The first save
-    creates it.
+    """The store at `where`, a path or URL; by default PFSASTORE_URL, else pfsastore.db. The first
+    save creates it, and `read_only` refuses every change.
 
     `author` is logged with each change; by default PFSASTORE_AUTHOR, else the login name. `timeout`
     is how many seconds to wait for another writer.

@@ -75,7 +75,6 @@ class Version(Value):
     author: str
     created: datetime
     provenance: Provenance = field(compare=False)
-    """In a list of versions it has only the data that this version's own run added."""
     data_share: float = 1.0
     """Its total count as a share of that of its run's result. See `partial`."""
 

@@ -1,6 +1,8 @@
 """Which data a version holds, and that no writer's is lost."""
 
+import gzip
 import json
+import pickle
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -10,6 +12,7 @@ import pytest
 import pfsastore as ps
 from pfsastore.store.runs import pieces
 from pfsastore.store.values import ConflictError
+from tests.store.every_kind import KINDS, even_runs, tickets
 from tests.store.plain_sql import everything, sql
 
 
@@ -47,7 +50,9 @@ def test_the_data_is_followed_through_updates_reductions_and_names(store, files)
     store.save("early", ps.reduce(store.load(learnt), max_states=2))
     store.save("like", ps.learn(read(other), like=store.load("m")))
     pieces._recent.clear()
-    for made in store.load("m").provenance, store.version("copy").provenance:
+    for made in (
+        v.provenance for v in (store.load("m"), store.version("copy"), store.log("m")[-1])
+    ):
         assert [piece.source for piece in made.data] == [a.name, b.name, c.name]
         assert [piece.source for piece in made.measured] == [held_out.name]
         assert ps.read(a, **made.data[0].read_options).values.tolist() == read(a).values.tolist()
@@ -149,6 +154,33 @@ def test_an_update_is_counted_again_if_another_came_between(store, monkeypatch):
     monkeypatch.setattr(store, "_editing", overtaken)
     store.update("m", iter(batch(2)))
     assert store.check_data("m", [list(batch(k)) for k in range(3)])
+
+
+def test_a_listed_version_can_leave_its_store(store):
+    store.save("m", chain(batch(0)))
+    version = store.update("m", batch(1))
+    assert len(version.provenance.data) == 2
+    assert json.loads(json.dumps(version.to_dict()))["provenance"]["details"]["earlier_pieces"] == 1
+    with pytest.raises(ps.PfsaError, match="store.load"):
+        pickle.loads(pickle.dumps(version)).provenance.data  # noqa: B018
+
+
+def test_format_1_runs_are_read_into_the_same_list(tmp_path):
+    (tmp_path / "old.db").write_bytes(
+        gzip.decompress((KINDS / "0001.store.sqlite.gz").read_bytes())
+    )
+    with ps.open(tmp_path / "old.db") as store:
+        store.upgrade()
+        store.update("traces", tickets(3))
+        held = store.load("traces").provenance.data
+        assert [piece.length for piece in held] == [sum(map(len, tickets(k))) for k in (0, 2, 3)]
+        for piece, k in zip(held, (0, 2, 3), strict=True):
+            assert refs(store.trained_on(tickets(k))) == ["traces"]
+            assert refs(store.search(f"data_digest = '{piece.digest}'")) == ["traces"]
+        assert refs(store.trained_on(even_runs(0))) == ["auto", "causal", "dmarkov", "fixed"]
+        redone = store.reproduce("fixed", even_runs(0))  # limits are now set in another way
+        assert redone.ok or "calibration" in redone.problem
+        assert len(store.reproduce("traces", tickets(0)).missing) == 2
 
 
 @pytest.mark.parametrize("way", ["update", "load and save", "in memory"])

@@ -166,7 +166,7 @@ class Database:
                 self.turn,
                 self.engine.connect() as connection,
             ):
-                session = Session(connection, names)
+                session = Session(connection, names, self.reading)
                 try:
                     for statement in self._begin[kind]:
                         session.cursor.execute(statement)

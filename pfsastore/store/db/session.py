@@ -1,7 +1,8 @@
 """Statements inside one transaction."""
 
 from collections import namedtuple
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from itertools import chain, islice, repeat
 from typing import Any
@@ -20,7 +21,9 @@ class Session:
     has a type that SQLAlchemy converts. Rows name their columns, as SQLAlchemy's do.
     """
 
-    def __init__(self, connection: Connection, names: set[str]) -> None:
+    def __init__(self, connection: Connection, names: set[str], reading: "Reading") -> None:
+        self.reading = reading
+        """Begins another transaction, for a value that reads more of the store when asked."""
         self.connection = connection
         self.backend = connection.dialect.name
         self.cursor: Any = connection.connection.cursor()
@@ -64,6 +67,9 @@ class Session:
         with self.cursor.copy(f"COPY {_with_columns(table)} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+
+
+Reading = Callable[[], AbstractContextManager[Session]]
 
 
 def columns(rows: Iterable[Row], width: int) -> list[list[Any]]:

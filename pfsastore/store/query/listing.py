@@ -13,6 +13,7 @@ from pfsastore.model.provenance import Provenance
 from pfsastore.store.db import fields
 from pfsastore.store.db.schema import events, models, runs, transitions, versions
 from pfsastore.store.db.session import Session, columns
+from pfsastore.store.runs import pieces
 from pfsastore.store.runs.records import as_provenance
 from pfsastore.store.values import SavedRun, Version, Versions
 
@@ -79,7 +80,7 @@ def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
     pairs = [tuple(key) for key in keys]
     rows = session.rows(_STATEMENTS[session.backend], keys=fields.encode(pairs))
     shares = _data_shares(session, list({row.unfinished_run for row in rows} - {None}))
-    found = {(row.model_id, row.number): _version(row._asdict(), shares) for row in rows}
+    found = {(row.model_id, row.number): _version(session, row._asdict(), shares) for row in rows}
     return Versions(found[pair] for pair in pairs if pair in found)
 
 
@@ -103,12 +104,16 @@ def one(session: Session, model: int, number: int) -> Version:
     return describe(session, [(model, number)])[0]
 
 
-def _version(cells: dict[str, Any], shares: dict[tuple[int, int], float]) -> Version:
+def _version(
+    session: Session, cells: dict[str, Any], shares: dict[tuple[int, int], float]
+) -> Version:
     """The query names its columns as a version does its fields."""
     del cells["model_id"]
     tags, aliases = fields.decode(cells["tags"] or "{}"), fields.decode(cells["aliases"] or "[]")
+    made = as_provenance([cells.pop(name) for name in _PROVENANCE])
+    ref = f"{cells['name']}:{cells['number']}"
     cells.update(
-        ref=f"{cells['name']}:{cells['number']}",
+        ref=ref,
         data_share=shares.get((cells.pop("unfinished_run"), cells["step"]), 1.0),
         facts=fields.decode(cells["facts"]),
         tags=dict(sorted(tags.items())),
@@ -116,7 +121,7 @@ def _version(cells: dict[str, Any], shares: dict[tuple[int, int], float]) -> Ver
         is_head=bool(cells["is_head"]),
         archived=bool(cells["archived"]),
         created=datetime.fromisoformat(cells["created"]),
-        provenance=as_provenance([cells.pop(name) for name in _PROVENANCE]),
+        provenance=pieces.on_demand(session, ref, made),
     )
     return Version(**cells)
 

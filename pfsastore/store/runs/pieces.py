@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import text
 
-from pfsastore.model.provenance import Provenance
-from pfsastore.store.db.session import Session
+from pfsastore.model.provenance import Piece, Provenance
+from pfsastore.store.db.session import Reading, Session
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
 from pfsastore.store.runs.records import as_provenance
@@ -24,6 +26,7 @@ Stored = TypeVar("Stored", "Model", Version)
 _COLUMNS = (
     "operation, method, options, seed, package_version, data_digest, data_length, source, details"
 )
+_fields = attrgetter(*_COLUMNS.split(", "))
 _RUN = text(f"SELECT {_COLUMNS} FROM pfsa_runs WHERE id = :run")
 _LINE = text(f"""
     WITH RECURSIVE {refs.LINE}
@@ -44,7 +47,32 @@ def completed(session: Session, found: Stored) -> Stored:
     if not _builds_on_origin(found.provenance):
         return found
     pieces = listed(session, refs.resolve(session, Ref.of(found.ref)))
-    return replace(found, provenance=found.provenance.with_pieces(pieces))
+    return replace(found, provenance=Provenance(*_fields(found.provenance)).with_pieces(pieces))
+
+
+class OnDemand(Provenance):
+    """The provenance of a version in a list. It reads the earlier pieces only if they are asked
+    for, since a log of n updates would otherwise hold n squared."""
+
+    reading: Reading
+    ref: str
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        with self.reading() as session:
+            place = refs.resolve(session, Ref.of(self.ref))
+            return [Piece(**piece) for piece in listed(session, place)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Provenance, _fields(self)
+
+
+def on_demand(session: Session, ref: str, made: Provenance) -> Provenance:
+    if not _builds_on_origin(made):
+        return made
+    made = OnDemand(*_fields(made))
+    made.reading, made.ref = session.reading, ref
+    return made
 
 
 def stored(session: Session, place: Place) -> Provenance:
