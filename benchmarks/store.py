@@ -88,7 +88,8 @@ def row(work, ours, theirs):
 
 
 def saving(store, peer, machine, run):
-    ours = cpu(lambda: store.save("pump", machine, tags=TAGS))
+    fresh = iter([learnt_machine(machine.n_states) for _ in range(201)])  # with no measure cached
+    ours = cpu(lambda: store.save("pump", next(fresh), tags=TAGS))
     yield row("save 50 states with 5 tags", ours, cpu(lambda: peer.save(machine, TAGS)))
     ours = cpu(lambda: store.load("pump:100"))
     yield row("load a version", ours, cpu(lambda: peer.load(100)))
@@ -145,6 +146,40 @@ def long_history(folder, run):
         yield "verify", seconds(cpu(store.verify, 3))
 
 
+def once(work):
+    return timed(work, 1, clock=time.process_time)[0]
+
+
+def verifying(folder):
+    data = np.random.default_rng(0).integers(2, size=1_500_000)
+    run = ps.learn(data, method="dmarkov", max_depth=14, min_gain=0, split_states=15_000)
+    saves, checks = [], []
+    for i in range(3):
+        with ps.open(folder / f"longest {i}.db") as store:
+            store.upgrade()
+            saves.append(once(lambda store=store: store.save("pump", run)))
+            checks.append(once(store.verify))
+    save, check = min(saves), min(checks)
+    yield f"{len(run):,}", seconds(save), seconds(check), f"{check / save:.2f}"
+
+
+def banks(folder):
+    for channels in 1, 10, 100:
+        walks = np.random.default_rng(0).normal(size=(10_000, channels)).cumsum(axis=0)
+        run, path = ps.learn(walks, "tree", max_depth=2), folder / f"bank {channels}.db"
+        transitions = sum(int((one.machine.delta >= 0).sum()) for one in run.model.bank.values())
+        with ps.open(path) as store:
+            store.upgrade()
+            times = [
+                once(lambda store=store, run=run: store.save("plant", run)),
+                cpu(lambda store=store: store.load("plant"), 5),
+                once(lambda store=store: dict(store.load("plant").bank)),
+                once(store.verify),
+            ]
+        counts = channels, len(run.model.bank), transitions
+        yield *(f"{count:,}" for count in counts), *map(seconds, times)
+
+
 def main():
     machine, run = learnt_machine(50), long_run()
     with tempfile.TemporaryDirectory() as name:
@@ -152,6 +187,9 @@ def main():
         columns = ["run", "symbols", "versions", "most states", "all", "largest alone", "ratio"]
         table("Bytes", columns, sizes(folder))
         table("The history of 1,024 states", ["", "measure"], long_history(folder, run))
+        table("A long run", ["steps", "save", "verify", "ratio"], verifying(folder))
+        columns = ["channels", "members", "transitions", "save", "load", "build all", "verify"]
+        table("A bank", columns, banks(folder))
         with ps.open(folder / "small.db") as small, ps.open(folder / "large.db") as large:
             table("A growing store", ["versions", "load"], growing(large, machine))
             peer = Mlflow(folder)

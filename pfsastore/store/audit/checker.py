@@ -1,6 +1,6 @@
 """The checks of one name's history, whether it is in a store or on its way into one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +21,7 @@ from pfsastore.store.db.session import Row, columns
 from pfsastore.store.registry import events
 from pfsastore.store.runs import loading, members
 from pfsastore.store.runs.digests import RunDigests, event_digest
-from pfsastore.store.runs.records import Record, VersionRow
+from pfsastore.store.runs.records import Record
 from pfsastore.store.values import DamagedError, Problem
 
 Member = Callable[[str], tuple[str | None, list[list[Row]] | None]]
@@ -50,10 +50,11 @@ class Checker:
         self.name = history.entry.name
         self.problems: list[Problem] = []
         self.sound: set[str] = set()
-        """The digests of the events, versions and members that hold."""
+        """The digests of the events and versions that hold."""
         self._wanted_bases, self._member = bases, member
+        self._sound_members: set[str] = set()
         self._bases: dict[int, Machine] = {}
-        self._digests: dict[int, set[str | None]] = {}
+        self._digests: dict[int, list[str | None]] = {}
         self._saves: dict[int, tuple[int, str]] | None = None
         try:
             self._check_registry(history, self._replay(history))
@@ -139,22 +140,28 @@ class Checker:
         """The versions that are missing or altered. One bad version does not condemn the next."""
         header, rows = record.header, {row.number: row for row in record.versions}
         for number in rows.keys() & self._wanted_bases:
-            self._digests[number] = {rows[number].digest}
+            self._digests[number] = [rows[number].digest]
         _require_typed(schema.runs, [header])
         parent, digests, bad = header.base_number, RunDigests(self.name, record), {}
         require(header.first_number > (parent or 0), "it comes before its parent")
-        parents: set[str | None] = {None} if parent is None else self._digests.get(parent, set())
+        parents: list[str | None] = [None] if parent is None else self._digests.get(parent, [])
         require(parents or self._is_lost(parent), f"its parent, version {parent}, is missing")
         for number, step in zip(header.numbers, header.steps, strict=True):
             if (row := rows.get(number)) is None:
-                bad[number], parents = "it is missing", set()
+                bad[number], parents = "it is missing", []
             else:
-                expected = set(_digests_of(digests, parents, row))
-                matches = row.digest in expected or not parents
-                if not matches or (row.step, row.parent) != (step, parent):
-                    bad[number] = _UNMATCHED
-                # Either its rows or its digest were altered, so its children may follow either.
-                parents = {row.digest} if matches else {row.digest, min(expected, default=None)}
+                try:
+                    expected = [digests.version(digest, row) for digest in parents]
+                except DAMAGE:  # a cell that is no JSON value matches no digest
+                    expected = [""]
+                parents = [row.digest]
+                if (
+                    row.step != step
+                    or row.parent != parent
+                    or (expected and row.digest not in expected)
+                ):
+                    # Either its rows or its digest were altered, so its children may follow either.
+                    bad[number], parents = _UNMATCHED, [row.digest, *expected[:1]]
             if number in self._wanted_bases:
                 self._digests[number] = parents
             parent = number
@@ -190,7 +197,7 @@ class Checker:
         in_order = places == list(range(len(set(names))))
         require(in_order, "its bank's members are out of order, or repeat")
         for name, digest in zip(names, digests, strict=True):
-            if digest not in self.sound:
+            if digest not in self._sound_members:
                 document, rows = self._member(digest)
                 member = f"the member {name!r} of its bank"
                 require(document is not None, f"{member} is missing")
@@ -198,7 +205,7 @@ class Checker:
                     members.digest_of(document) == digest, f"{member} does not match its digest"
                 )
                 require(rows in (None, members.as_rows(str(document))), f"{member} has wrong rows")
-                self.sound.add(digest)
+                self._sound_members.add(digest)
 
     def _check_machines(self, record: Record) -> Machine | None:
         header, last = record.header, record.versions[-1]
@@ -222,14 +229,6 @@ class Checker:
             require(loading.is_copy(start, base), "its run does not start from its parent")
         self.sound.update(row.digest for row in record.versions)
         return result
-
-
-def _digests_of(digests: RunDigests, parents: set[str | None], row: VersionRow) -> Iterator[str]:
-    try:
-        for parent in parents:
-            yield digests.version(parent, row)
-    except DAMAGE:  # a cell that is no JSON value matches no digest
-        return
 
 
 def _claims(record: Record, ledger: Ledger) -> Claims:

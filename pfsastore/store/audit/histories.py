@@ -25,6 +25,8 @@ _RUNS = (
     .where(runs.c.model_id == bindparam("model"))
     .order_by(runs.c.first_number)
 )
+_TEXT = r"^[^\x00]*$"
+_CONTEXT = r"^\[([0-9]+(,[0-9]+)*)?\]$"
 _DEEPEST_JSON = 50  # far more than any stored value has, and far less than Python can recurse
 
 
@@ -72,7 +74,7 @@ def _cell(column: Column[Any]) -> Any:
     limits: dict[type, dict[str, Any]] = {
         int: {"ge": 0, "lt": 2**62 if isinstance(column.type, BigInteger) else 2**31},
         float: {"allow_inf_nan": False},
-        str: {"pattern": r"^[^\x00]*$"},
+        str: {"pattern": _CONTEXT if column.name == "context" else _TEXT},
         bool: {},
     }
     cell = Annotated[kind, Field(strict=kind is not bool, **limits[kind])]  # SQLite's are 0 and 1

@@ -18,7 +18,7 @@ from pfsastore.lineage.run import Base, Run
 from pfsastore.lineage.step import Classes, Step
 from pfsastore.model.model import Model
 from pfsastore.model.serialization import StoredBank, model_from_plain
-from pfsastore.store.db.fields import DAMAGE
+from pfsastore.store.db.fields import DAMAGE, decode
 from pfsastore.store.db.schema import classes, content, states, transitions, versions
 from pfsastore.store.db.session import Row, Session, columns
 from pfsastore.store.registry import refs
@@ -186,8 +186,7 @@ def as_ledger(
     if not (state_rows and transition_rows):
         raise DamagedError("it has no states or no transitions")
     last, ids, first, nodes, labels, spelt = columns(sorted(state_rows, key=itemgetter(1)), 6)
-    words = json.loads(f"[{','.join([word or 'null' for word in spelt])}]")
-    contexts = [None if word is None else tuple(word) for word in words]
+    contexts = [None if word is None else tuple(decode(word)) for word in spelt]
     state_columns: Any = np.array([ids, nodes, first, last], np.int64)
     last, sources, codes, first, nodes, counts, shares = columns(transition_rows, 7)
     if None in counts:

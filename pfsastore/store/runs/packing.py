@@ -61,9 +61,9 @@ def sealed(
     record = record._replace(header=header, versions=[])
     digests = RunDigests(name, record)
     for number, step in enumerate(steps, first):
-        row = step._replace(number=number, parent=parent)
+        row = VersionRow(number, step.step, parent, *step[3:])  # _replace takes four times as long
         parent, digest = number, digests.version(digest, row)
-        record.versions.append(row._replace(digest=digest))
+        record.versions.append(VersionRow._make((*row[:-1], digest)))
     return record
 
 
