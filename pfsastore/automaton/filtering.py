@@ -10,13 +10,15 @@ plain frequencies do, and when that passes a bound it forgets its state and star
 """
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints, readonly
 from pfsastore.automaton.machine import Machine
-from pfsastore.automaton.smoothing import smoothed
+from pfsastore.automaton.smoothing import Stack, smoothed_stack
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP
 from pfsastore.limits import MAX_DEPTH
@@ -51,35 +53,72 @@ class Tables(NamedTuple):
 
     @classmethod
     def of(cls, machine: Machine, repeats: bool = True) -> "Tables":
-        n, n_symbols = machine.delta.shape
+        return next(cls._of_stack(Stack.of([machine]), repeats))
+
+    @classmethod
+    def of_each(cls, machines: Sequence[Machine], repeats: bool = True) -> list["Tables"]:
+        """The same tables as `of` gives, in a fraction of the time for many small machines."""
+        alike = defaultdict(list)
+        for k, machine in enumerate(machines):
+            alike[len(machine.alphabet), machine.traces, machine.counts is None].append(k)
+        tables: dict[int, Tables] = {}
+        for places in alike.values():
+            stack = Stack.of([machines[k] for k in places])
+            tables.update(zip(places, cls._of_stack(stack, repeats), strict=True))
+        return [tables[k] for k in range(len(machines))]
+
+    @classmethod
+    def _of_stack(cls, stack: Stack, repeats: bool) -> Iterator["Tables"]:
+        delta, stationary = stack.joined("delta"), stack.joined("stationary").copy()
+        n_symbols = delta.shape[1]
         shift = (n_symbols - 1).bit_length()
-        probabilities, unknown = smoothed(machine, repeats)
+        probabilities, unknown = smoothed_stack(stack, repeats)
 
         def wide(table: Array, dtype: type) -> Array:
-            padded: Array = np.zeros((n, 1 << shift), dtype)
+            padded: Array = np.zeros((len(delta), 1 << shift), dtype)
             padded[:, :n_symbols] = table
             return padded.ravel()
 
-        rows, symbols = np.nonzero(machine.delta >= 0)
-        keys = symbols * n + machine.delta[rows, symbols]
-        bits = 0.0 - np.log2(probabilities)
-        plain = 0.0 - np.log2(machine.stationary @ probabilities)
-        if machine.counts is None or machine.traces or None not in machine.contexts:
-            plain[:] = np.inf
-        return cls(
-            shift,
-            wide(np.where(machine.delta < 0, -1, machine.delta << shift), np.int32),
-            wide(probabilities, np.float64),
-            wide(bits, np.float64),
-            wide(machine.morph, np.float64),
-            machine.stationary.copy(),
-            float(-np.log2(unknown)),
-            ((rows << shift) + symbols)[np.argsort(keys, kind="stable")],
-            np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=n * n_symbols))]),
-            -1 if machine.start is None else machine.start,
-            plain,
-            wide(np.maximum((bits - plain) * _UNIT, -_LOST), np.int32),
+        bits, unknown_bits = 0.0 - np.log2(probabilities), (-np.log2(unknown)).tolist()
+        plain = 0.0 - np.log2(stack.sums(stationary[:, None] * probabilities))
+        plain[[m.counts is None or m.traces or None not in m.contexts for m in stack.machines]] = (
+            np.inf
         )
+        doubt = wide(np.maximum((bits - plain[stack.owner]) * _UNIT, -_LOST), np.int32)
+        following = wide(np.where(delta < 0, -1, delta << shift), np.int32)
+        floats = [wide(table, np.float64) for table in (probabilities, bits, stack.joined("morph"))]
+        incoming, first_incoming = _incoming(stack, delta, shift)
+        for k, (machine, first) in enumerate(
+            zip(stack.machines, stack.first.tolist(), strict=True)
+        ):
+            stop = first + machine.n_states
+            cells = slice(first << shift, stop << shift)
+            bounds = first_incoming[first * n_symbols : stop * n_symbols + 1]
+            yield cls(
+                shift=shift,
+                following=following[cells],
+                chances=floats[0][cells],
+                bits=floats[1][cells],
+                morph=floats[2][cells],
+                stationary=stationary[first:stop],
+                unknown_bits=unknown_bits[k],
+                incoming=incoming[bounds[0] : bounds[-1]],
+                first_incoming=bounds - bounds[0],
+                start=-1 if machine.start is None else machine.start,
+                plain_bits=plain[k],
+                doubt=doubt[cells],
+            )
+
+
+def _incoming(stack: Stack, delta: Ints, shift: int) -> tuple[Ints, Ints]:
+    """`Tables.incoming` and `first_incoming`, for one machine after another."""
+    rows, symbols = np.nonzero(delta >= 0)
+    owners = stack.owner[rows]
+    first, n = stack.first[owners], np.bincount(stack.owner)[owners]
+    keys = first * delta.shape[1] + symbols * n + delta[rows, symbols]
+    edges = ((rows - first) << shift) + symbols
+    starts = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=delta.size))])
+    return edges[np.argsort(keys, kind="stable")], starts
 
 
 class Walker:

@@ -5,7 +5,7 @@ versions shares three statements and one set of checks.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -117,13 +117,15 @@ def _assembled(
     times = np.zeros(first_cell[-1], np.int64)
     delta[cells] = _positions((machine, targets), (owner, nodes)) - first_row[machine]
     morph[cells], times[cells] = probabilities, counts
+    visits = np.bincount(rows, counts, len(owner))
+    shares = np.where(visits > 0, visits / np.bincount(owner, visits)[owner], shares)
     delta, morph, times, shares = map(readonly, (delta, morph, times, shares))
     counted, has_merged = (
         np.bincount(*pair).tolist() for pair in ((machine, counts >= 0), (owner, merged))
     )
-    for k, alphabet in enumerate(alphabets):
-        own, shape = slice(first_cell[k], first_cell[k + 1]), (-1, len(alphabet))
-        stationary = shares[first_row[k] : first_row[k + 1]]
+    spans = (starmap(slice, pairwise(first.tolist())) for first in (first_row, first_cell))
+    for k, (alphabet, own_rows, own) in enumerate(zip(alphabets, *spans, strict=True)):
+        shape, stationary = (-1, len(alphabet)), shares[own_rows]
         yield Bare(
             alphabet=alphabet,
             delta=delta[own].reshape(shape),
