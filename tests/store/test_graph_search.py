@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -211,3 +213,14 @@ def test_the_largest_graph_filter_runs(store, coin):
     store.save("m", coin)
     words = ["'H', " * (MAX_WORD - 1 - k) + "'T'" for k in range(MAX_GRAPH_TESTS)]
     assert store.count(" and ".join(f"prob({word}) > 0" for word in words)) == 1
+
+
+def test_the_recipes_for_plain_sql(store, url):
+    populate(store)
+    page = (Path(__file__).parents[2] / "docs" / "search.md").read_text()
+    costly, emitting, most = (sql(url, q) for q in re.findall(r"(?s)```sql\n(.*?)```", page))
+    merges = store.search("op = 'merge'", order_by="cost desc", archived=True, limit=3)
+    assert costly == [(v.name, v.number, v.cost) for v in merges]
+    heads = {name: store.load(name).machine for name in store.names()}
+    assert emitting == [(name,) for name, m in heads.items() if any(chances(m, [0, 1]))]
+    assert most == [(name, m.n_states, max(chances(m, [1]))) for name, m in heads.items()]

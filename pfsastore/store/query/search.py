@@ -16,7 +16,7 @@ from pfsastore.store.db.session import Session
 from pfsastore.store.query import listing
 from pfsastore.store.query.supplied import Supplied
 from pfsastore.store.registry import events
-from pfsastore.store.registry.refs import Place
+from pfsastore.store.registry.refs import PLACE, Place
 from pfsastore.store.runs.pieces import Inheritance
 from pfsastore.store.values import Version, Versions
 
@@ -27,7 +27,6 @@ _TABLES = versions.join(models, models.c.id == versions.c.model_id).join(
     runs, runs.c.id == versions.c.run_id
 )
 _KEYS = select(versions.c.model_id, versions.c.number)
-_PLACE = models.c.name, *versions.c["model_id", "number", "run_id", "step", "digest"]
 # Ordered by the bare name, SQLite would walk the index of names and so visit every version.
 _NAME_UNINDEXED = models.c.name.concat(literal_column("''"))
 
@@ -91,7 +90,7 @@ class Search:
                 all_versions = all_versions or self._filter.all_versions
             order = [] if order_by is None else filters.ordering(order_by, self._terms)
         tables, conditions = self._scope(all_versions, archived)
-        self._unfiltered = select(*_PLACE).select_from(tables).where(*conditions)
+        self._unfiltered = select(*PLACE).select_from(tables).where(*conditions)
         for table, condition in self._terms.joins if self._terms else ():
             tables = tables.outerjoin(table, condition)
         scope = _KEYS.select_from(tables).where(*conditions)
@@ -151,7 +150,7 @@ class Search:
                 wanted[Place(*row)].append(measure)
         with progress.task("Measuring models", len(wanted)) as advance:
             for place, measures in wanted.items():
-                machine = loading.load(session, place).machine
+                machine = loading.load(session, place, bank=False).machine
                 try:
                     for measure in measures:
                         rows[measure.rows].append(

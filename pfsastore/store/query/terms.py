@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lark import Token
 from sqlalchemy import Double, FromClause, Text, bindparam, func, select, text, tuple_
 
-from pfsastore.data.alphabet import END, Symbol
 from pfsastore.store.db.schema import aliases, models, runs, tags, versions
 from pfsastore.store.query import graph_terms
 from pfsastore.store.query.supplied import Supplied
@@ -20,6 +19,7 @@ from pfsastore.store.query.syntax import Source, unquoted
 
 if TYPE_CHECKING:
     from pfsastore.automaton.machine import Machine
+    from pfsastore.data.alphabet import Symbol
 
 MAX_GRAPH_TESTS = 20  # each reads the transitions of every version that the other tests leave
 
@@ -197,6 +197,8 @@ def _symbol(source: Source, token: Token) -> Symbol:
         case "TRUTH":
             return token.lower() == "true"
         case "END":
+            from pfsastore.data.alphabet import END  # which imports NumPy
+
             return END
     if not re.fullmatch("[+-]?[0-9]{1,100}", token):
         raise source.error(token, "expected a symbol: text, a whole number, true, false or end")
