@@ -16,13 +16,13 @@ from tests.store.sizes import long_run
 
 def opening(path):
     """Seconds until Chromium shows the first step, and its longest task meanwhile."""
-    from tests.web.chromium import launched
+    from tests.web.browsers import chromium
 
     watch = """window.longest = 0;
         new PerformanceObserver((tasks) => {
             for (const task of tasks.getEntries()) longest = Math.max(longest, task.duration);
         }).observe({type: "longtask", buffered: true});"""
-    with launched() as browser:
+    with chromium() as browser:
         page = browser.new_page()
         page.add_init_script(watch)
         took, _ = timed(lambda: (page.goto(path.as_uri()), page.wait_for_selector("#panel svg")))
@@ -50,6 +50,7 @@ def page_rows(store):
         "version tree": "/model?name=pump",
         "log": "/log?ref=pump",
         "version of 1,024 states": "/version?ref=pump",
+        "its whole machine": "/machine?ref=pump",
         "diff of 500 steps": "/diff?a=pump~500&b=pump",
         "lineage of a state": f"/state?ref=pump&id={store.load('pump').machine.state_ids[-1]}",
     }

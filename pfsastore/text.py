@@ -11,8 +11,9 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff\ud8
 # The blocks that Unicode keeps for scripts that run from right to left.
 _RTL = r"\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff\u200f"
 _RTL_RUN = re.compile(rf"[{_RTL}](?:[\d\u200c\u200d]* ?[{_RTL}])*")
-# A word, or up to 12 letters of a longer one, with the marks and spaces that follow it.
-_WORD = re.compile(r"[\W_]*[^\W_]{1,12}[\W_]*|.+")
+# A word, or up to 12 letters of a longer one, with the marks and spaces that follow it. Small
+# words before it, such as "of the", tell nothing alone and so go with it.
+_WORD = re.compile(r"[\W_]*(?:[a-z]{1,3} ){0,2}[^\W_]{1,12}[\W_]*|.+")
 
 
 def counted(n: int, noun: str) -> str:
@@ -44,12 +45,12 @@ def visible(value: object) -> str:
     return repr(text) if blank else printable(text)
 
 
-def isolated(text: str) -> str:
+def isolated(text: str, before: str = "\u2068", after: str = "\u2069") -> str:
     """Text in which right-to-left words cannot reorder the numbers and arrows around them.
 
-    It gains invisible marks, so it is for display alone.
+    Each is put between two marks, by default Unicode's invisible isolates: for display alone.
     """
-    return _RTL_RUN.sub("\u2068\\g<0>\u2069", text)
+    return text if text.isascii() else _RTL_RUN.sub(rf"{before}\g<0>{after}", text)
 
 
 def shortened(values: Iterable[object], width: int) -> list[str]:

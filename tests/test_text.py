@@ -4,9 +4,7 @@ import pytest
 from pfsastore.text import isolated, printable, probability, shortened, visible
 
 
-@pytest.mark.parametrize(
-    "text", ["می\u200cخواهم", "受付\u3000開始", "👩\u200d🔧", "a\xa0b", "שלום"]
-)
+@pytest.mark.parametrize("text", ["می\u200cشود", "受付\u3000開始", "👩\u200d🔧", "a\xa0b", "שלום"])
 def test_text_stays_as_typed(text):
     assert printable(text) == visible(text) == text
 
@@ -34,12 +32,12 @@ def test_shortened_symbols_fit_and_stay_distinct(seed):
 def test_shortened_symbols_keep_the_words_that_differ():
     places = ["Emergency department", "Intensive care unit"]
     acts = ["laboratory test for lactic acid", "laboratory test for leucocytes"]
-    short = shortened([f"{place} {act}" for place in places for act in acts], 24)
+    short = shortened([f"{place} {act}" for place in places for act in acts], 26)
     assert short == [
-        "Emergency…lactic acid",
-        "Emergency…leucocytes",
-        "Intensive…lactic acid",
-        "Intensive…leucocytes",
+        "Emergency…for lactic acid",
+        "Emergency…for leucocytes",
+        "Intensive…for lactic acid",
+        "Intensive…for leucocytes",
     ]
 
 

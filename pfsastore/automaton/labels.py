@@ -7,6 +7,7 @@ to it.
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from typing import TYPE_CHECKING
 
@@ -19,17 +20,18 @@ if TYPE_CHECKING:
     from pfsastore.automaton.machine import Machine
 
 CUT = "…"
+_PATH = re.compile(r"\^ [^|:]+")  # a bar would make it a merge, and a colon a stay
 # The most symbols in a derived label: about what fits a box of a picture.
 _MOST_CHARACTERS, _MOST_WORDS = 14, 3
 
 
 def readable_labels(machine: Machine) -> tuple[str, ...]:
-    """A distinct label for each state: the stored one, unless that is blank or was cut off."""
+    """A distinct label for each state: the stored one, where that tells enough."""
     labels = list(machine.stored_labels)
-    for row in [row for row, label in enumerate(labels) if CUT in label]:
-        named_by_user = machine.counts is None and "|" not in labels[row]
-        if machine.contexts[row] is None and not named_by_user:
-            labels[row] = _whole_members(labels[row])
+    for row, label in enumerate(labels):
+        made_by_learning = machine.counts is not None or "|" in label
+        if machine.contexts[row] is None and made_by_learning:
+            labels[row] = _telling_part(label)
     if "" in labels:
         rows = [row for row, label in enumerate(labels) if not label]
         for row, label in zip(rows, _derived(machine, rows), strict=True):
@@ -43,12 +45,13 @@ def readable_labels(machine: Machine) -> tuple[str, ...]:
     return tuple(labels)
 
 
-def _whole_members(label: str) -> str:
-    """The members that a cut left whole. A path from the start, `^` or `q`, does not count: it is
-    the shortest way to its state, and seldom the usual one."""
+def _telling_part(label: str) -> str:
+    """A whole label, or the members that a cut left whole. A path from the start, `^` or `q`, tells
+    little: it is the shortest way to its state, and seldom the usual one."""
+    if CUT not in label:
+        return "" if _PATH.fullmatch(label) else label
     members = label[: label.index(CUT)].rpartition("|")[0]
-    from_start = label.startswith(("^", "q ", "q|"))
-    return f"{members}|{CUT}" if members and not from_start else ""
+    return f"{members}|{CUT}" if members and not label.startswith(("^", "q ", "q|")) else ""
 
 
 def _derived(machine: Machine, rows: list[int]) -> list[str]:
@@ -61,7 +64,8 @@ def _derived(machine: Machine, rows: list[int]) -> list[str]:
     )
     labels = []
     for row in rows:
-        word, state = [], row
+        word: list[int] = []
+        state = row
         while len(word) < lengths[row] and state >= 0 and codes[state] >= 0:
             word.append(codes[state])
             state = sources[state]

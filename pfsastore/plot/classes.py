@@ -29,10 +29,9 @@ _DASHES, _MARKERS = ("-", "--", "-.", ":"), "os^vDPX<*"
 def shapes(model: Any, data: Any, length: int | None = None) -> Figure:
     """For each symbol, some windows of the signal that end in it, and their mean.
 
-    Args:
-        model: A model, a run or a machine.
-        data: Data that the model can read.
-        length: The samples in a window. By default the symbolizer's own, or 20 if it has none.
+    - `model`: A model, a run or a machine.
+    - `data`: Data that the model can read.
+    - `length`: The samples in a window. By default the symbolizer's own, or 20 if it has none.
     """
     model = as_model(model)
     if (symbolizer := model.symbolizer) is None:
@@ -72,9 +71,8 @@ def _windows(values: Array, places: Ints, normalized: bool) -> Floats:
 def transitions(model: Any, horizon: int | None = None) -> Figure:
     """For each symbol, the probability of a change to each other against the time it has lasted.
 
-    Args:
-        model: A model, a run or a machine.
-        horizon: The longest elapsed time. By default that of `Model.transition_curve`.
+    - `model`: A model, a run or a machine.
+    - `horizon`: The longest elapsed time. By default that of `Model.transition_curve`.
     """
     model = _with_stays(model)
     shown, figure, axes = _grid("Probability of a change", model)
@@ -106,10 +104,9 @@ def transitions(model: Any, horizon: int | None = None) -> Figure:
 def durations(model: Any, data: Any, seed: int = 0) -> Figure:
     """For each symbol, how long its stays last in the data and in a sample from the machine.
 
-    Args:
-        model: A model, a run or a machine.
-        data: Data that the model can read.
-        seed: The seed of the sample.
+    - `model`: A model, a run or a machine.
+    - `data`: Data that the model can read.
+    - `seed`: The seed of the sample.
     """
     model = _with_stays(model)
     real = encode(model, data)

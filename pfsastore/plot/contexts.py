@@ -5,10 +5,11 @@ from collections import defaultdict
 
 from pfsastore.automaton.machine import Context, Machine
 from pfsastore.data.alphabet import spell
-from pfsastore.plot.drawings import name_lines
 from pfsastore.plot.layout import Arrow, Box, Drawing, fitted
+from pfsastore.plot.names import names_of
+from pfsastore.plot.parts import captioned
 from pfsastore.plot.style import percent
-from pfsastore.text import counted
+from pfsastore.text import counted, visible
 
 
 def tree_drawing(machine: Machine, most: int) -> Drawing:
@@ -27,23 +28,24 @@ def tree_drawing(machine: Machine, most: int) -> Drawing:
                 children[node[1:]].append(node)
             share[node] += machine.stationary[row]
             leaves[node] += 1
+    names = names_of(machine.alphabet)
     shown = _opened(children, share, most)
     place = {node: index for index, node in enumerate(shown)}
 
     def box(node: Context, label: str) -> Box:
-        name, weight = name_lines(label), percent(share[node])
+        name, weight, title = names.lines(label), percent(share[node]), visible(label)
         if node in rows:
-            return Box((*name, f"#{machine.state_ids[rows[node]]} {weight}"), group=0)
+            return Box((*name, f"#{machine.state_ids[rows[node]]} {weight}"), None, title, 0)
         if all(child in place for child in children[node]):
-            return Box((*name, weight))
-        return Box((*name, f"{counted(leaves[node], 'state')} {weight}"), partial=True)
+            return Box((*name, weight), title=title)
+        return Box((*name, f"{counted(leaves[node], 'state')} {weight}"), None, title, partial=True)
 
     boxes = list(map(box, shown, spell(shown, machine.alphabet)))
     arrows = [Arrow(place[node[1:]], place[node]) for node in shown[1:]]
     note = "Each level adds one older symbol on the left. The coloured leaves are the states."
     if hidden := len(rows) - sum(node in rows for node in shown):
         note += f" Dashed branches hold {counted(hidden, 'state')}, left out here."
-    return fitted(boxes, arrows, (1000, 800))._replace(note=note)
+    return captioned(fitted(boxes, arrows, (1000, 800)), names, note)
 
 
 def _opened(

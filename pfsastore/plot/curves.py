@@ -28,8 +28,7 @@ def as_run(thing: Any) -> Run:
 def steps(run: Run) -> Figure:
     """States, entropy rate and, where merges measured it, the metric d, against the step.
 
-    Args:
-        run: A run, from learning or from `store.load_run`.
+    - `run`: A run, from learning or from `store.load_run`.
     """
     history = as_run(run).steps
     series: dict[str, Sequence[float | None]] = {
@@ -55,9 +54,8 @@ def steps(run: Run) -> Figure:
 def tradeoff(run: Run, data: Any = None) -> Figure:
     """Size against loss after each step: on `data`, or without it on the training data.
 
-    Args:
-        run: A run, from learning or from `store.load_run`.
-        data: Data to score each step on.
+    - `run`: A run, from learning or from `store.load_run`.
+    - `data`: Data to score each step on.
     """
     where = "the training data" if data is None else "the data given"
     figure, (axes,) = panels(f"Size against loss on {where}")

@@ -1,60 +1,96 @@
-"""What to draw of a machine: all of it, its likeliest states, or one neighbourhood."""
+"""What to draw of a machine: all of it, its busiest part, or the surroundings of some states."""
 
-import textwrap
+import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 
 from pfsastore.arrays import Array
 from pfsastore.automaton.machine import Machine
 from pfsastore.lineage.step import Step
-from pfsastore.plot.layout import Arrow, Box, Drawing, Point, fitted, lay_out
-from pfsastore.plot.style import letter, percent
-from pfsastore.text import counted, probability, shortened, visible
+from pfsastore.plot.layout import Arrow, Drawing, Point, fitted, lay_out
+from pfsastore.plot.names import names_of
+from pfsastore.plot.parts import END_BOX, Groups, Move, captioned, moves_arrow, state_box
+from pfsastore.plot.style import percent
+from pfsastore.text import counted
 
-STATES = 16
+STATES = 16  # what a page's width holds at a readable size
 MAX_STATES = 60  # beyond this a layout takes many seconds, and cannot be read
-STEP_STATES = 9
-_LINE = 16
-_SYMBOLS_PER_ARROW = 3
+STEP_STATES = 9  # two such pictures fit side by side
+MAX_ARROWS = 600  # of a map; Graphviz needs seconds for these, and minutes for a few thousand
+_MAP_SHARES = 0.5, 0.7, 0.8, 0.9, 0.95, 0.99  # of all moves, at the stops of a map's slider
+_ENDED = -1  # in place of a row, the end of a trace
 
-Groups = Mapping[int, int]
-"""The colour of each highlighted state id."""
+Links = dict[tuple[int, int], list[int]]
+"""For a source row and a target row, the symbols that lead from one to the other."""
 
 
 def machine_drawing(
     machine: Machine,
     groups: Groups | None = None,
     max_states: int | None = None,
-    frame: Point = (1000.0, 640.0),
+    frame: Point = (1000.0, 1100.0),
 ) -> Drawing:
     """The machine, or if it is too large the states round those of `groups`, or the likeliest.
 
     It is turned to suit `frame`. Without `max_states`, an excerpt is also cut down to suit it.
     """
-    for most in (max_states,) if max_states else (STATES, 12, 8):
-        drawing = _drawing(machine, groups or {}, most, frame)
-        if machine.n_states <= most or drawing.overflow(frame) < 1.2:
+    if max_states:
+        return excerpt(machine, groups or {}, max_states, frame)
+    whole = machine.n_states <= STATES
+    for most, sparse in (
+        [(STATES, False), (STATES, True)] if whole else [(n, True) for n in (STATES, 12, 8)]
+    ):
+        drawing = excerpt(machine, groups or {}, most, frame, sparse)
+        if drawing.overflow(frame) < 1.3:  # its text is still legible
             break
     return drawing
 
 
-def _drawing(machine: Machine, groups: Groups, max_states: int, frame: Point | None) -> Drawing:
+def excerpt(
+    machine: Machine, groups: Groups, max_states: int, frame: Point | None, sparse: bool = False
+) -> Drawing:
+    """At most `max_states` states, with fewer arrows if `sparse`.
+
+    Without a frame to fit, the picture runs downwards.
+    """
     focus = np.flatnonzero(np.isin(machine.state_ids, list(groups))).tolist()
-    if machine.n_states <= max_states:
-        rows, focus = _likeliest(machine, max_states), []
-    else:
-        rows = _around(machine, focus, max_states) if focus else _likeliest(machine, max_states)
-    links = _links(machine, rows, focus, round((1.4 if focus else 2.5) * max_states))
-    drawn = np.zeros(len(rows), np.int64)
-    for (source, _), symbols in links.items():
-        drawn[source] += len(symbols)
-    partial = drawn < (machine.morph[rows] > 0).sum(axis=1)
-    boxes = [_box(machine, row, groups, cut) for row, cut in zip(rows, partial, strict=True)]
-    arrows = [_arrow(machine, rows[ends[0]], ends, symbols) for ends, symbols in links.items()]
-    drawing = fitted(boxes, arrows, frame) if frame else lay_out(boxes, arrows, across=False)
-    return drawing._replace(note=_note(machine, rows, int(drawn.sum()), bool(partial.any())))
+    focus.sort(key=lambda row: -machine.stationary[row])
+    focus = focus[:max_states] if machine.n_states > max_states else []
+    rows = _around(machine, focus, max_states) if focus else _likeliest(machine, max_states)
+    links = _links(machine, rows)
+    if focus:
+        links = {ends: codes for ends, codes in links.items() if set(ends) & set(focus)}
+    heaviest = _heaviest(machine, links)
+    # Any more arrows would crowd out each other's texts.
+    most = round((1.5 if sparse or focus else 2.5) * max_states)
+    kept = list(dict.fromkeys([*_backbone(heaviest), *heaviest]))[:most]
+    return _drawing(machine, rows, {ends: links[ends] for ends in sorted(kept)}, groups, frame)
+
+
+def map_levels(machine: Machine) -> list[Drawing]:
+    """Ever fuller drawings: from the transitions that make half of all moves, to all of them."""
+    order = np.argsort(-machine.flows, axis=None, kind="stable")
+    order = order[machine.morph.flat[order] > 0][:MAX_ARROWS]
+    covered = np.cumsum(machine.flows.flat[order]) / machine.flows.sum()
+    sizes = {int(np.searchsorted(covered, share)) + 1 for share in _MAP_SHARES}
+    sizes.add(min(*sizes, 2 * STATES))  # the first level is always readable
+    levels: dict[int, Drawing] = {}
+    for size in sorted({min(size, len(order)) for size in (*sizes, MAX_ARROWS)}):
+        sources, codes = np.unravel_index(order[:size], machine.morph.shape)
+        start = [] if machine.start is None else [machine.start]
+        rows = list(
+            dict.fromkeys([*start, *sources.tolist(), *machine.delta[sources, codes].tolist()])
+        )
+        links = _links(machine, rows)
+        least = machine.flows.flat[order[size - 1]]
+        heaviest = _heaviest(machine, links)
+        kept = [e for e in heaviest if machine.flows[e[0], links[e]].max() >= least][:size]
+        kept = sorted({*_backbone(heaviest), *kept})
+        if len(kept) not in levels:
+            levels[len(kept)] = _drawing(machine, rows, {e: links[e] for e in kept}, {}, None)
+    return list(levels.values())
 
 
 def step_groups(step: Step) -> tuple[Groups, Groups]:
@@ -62,37 +98,6 @@ def step_groups(step: Step) -> tuple[Groups, Groups]:
     classes = list(enumerate(step.replacements()))
     before = {state: group for group, (ended, _) in classes for state in ended}
     return before, {state: group for group, (_, begun) in classes for state in begun}
-
-
-def step_drawings(
-    before: Machine | None, after: Machine, step: Step, max_states: int = STEP_STATES
-) -> tuple[Drawing | None, Drawing]:
-    """The machine on each side of a step, with the states that it touched highlighted.
-
-    Both run downwards, so that they can be compared.
-    """
-    if before is None:
-        return None, machine_drawing(after, frame=(900, 640))
-    old, new = step_groups(step)
-    return (
-        _drawing(before, old, max_states, None),
-        _drawing(after, new, max_states, None),
-    )
-
-
-def name_lines(label: str) -> list[str]:
-    """A label on at most two lines.
-
-    Of one long word the end stays, which is the newest; of merged labels the first, the likeliest.
-    """
-    text = visible(label)
-    if len(text) <= _LINE:
-        return [text]
-    lines = textwrap.wrap(text.replace("|", "|\t"), _LINE, expand_tabs=False)
-    lines = [line.replace("| ", "|") for line in lines]
-    if len(lines) <= 2:
-        return lines
-    return [lines[0], lines[1].rstrip("…") + "…"] if "|" in text else ["…" + lines[-2], lines[-1]]
 
 
 def _exchange(machine: Machine, rows: list[int]) -> Array:
@@ -106,14 +111,20 @@ def _exchange(machine: Machine, rows: list[int]) -> Array:
 
 
 def _likeliest(machine: Machine, most: int) -> list[int]:
-    """Each next state is the likeliest of those that touch one already chosen, if any does."""
+    """Each next state is the likeliest of those that touch one already chosen, if any does.
+    Traces are followed forwards from their start, so that the picture tells whole cases."""
     shares = machine.stationary
     first = int(shares.argmax()) if machine.start is None else machine.start
     if machine.n_states <= most:
         return [first, *(row for row in range(machine.n_states) if row != first)]
     rows = [first]
+    merit: Array
     while len(rows) < most:
-        merit = shares + (_exchange(machine, rows) > 0)
+        if machine.traces:
+            taken = machine.morph[rows] > 0
+            merit = np.bincount(machine.delta[rows][taken], machine.flows[rows][taken], len(shares))
+        else:
+            merit = shares + (_exchange(machine, rows) > 0)
         merit[rows] = -1
         rows.append(int(merit.argmax()))
     return rows
@@ -121,64 +132,78 @@ def _likeliest(machine: Machine, most: int) -> list[int]:
 
 def _around(machine: Machine, focus: list[int], most: int) -> list[int]:
     """The states in focus, and the neighbours with which they exchange the most flow."""
-    if len(focus) > most:
-        focus = sorted(focus, key=lambda row: -machine.stationary[row])[:most]
     flow = _exchange(machine, focus)
     flow[focus] = 0
     nearest = np.argsort(-flow, kind="stable")[: most - len(focus)]
     return sorted([*focus, *nearest[flow[nearest] > 0].tolist()])
 
 
-def _links(
-    machine: Machine, rows: list[int], focus: list[int], most: int
-) -> dict[tuple[int, int], list[int]]:
-    """The symbols between each pair of drawn states, for the pairs that matter most."""
-    place = {row: index for index, row in enumerate(rows)}
-    links: dict[tuple[int, int], list[int]] = defaultdict(list)
-    inside = np.isin(machine.delta[rows], rows) & (machine.morph[rows] > 0)
-    for source, symbol in np.argwhere(inside).tolist():
-        target = int(machine.delta[rows[source], symbol])
-        if not focus or rows[source] in focus or target in focus:
-            links[source, place[target]].append(symbol)
-    if len(links) <= most:
-        return links
-    heaviest = sorted(links, key=lambda ends: -machine.flows[rows[ends[0]], links[ends]].sum())
-    # Every state keeps its main way in and its main way out, so that none is left floating.
-    main = [{e[side]: e for e in reversed(heaviest) if e[0] != e[1]}.values() for side in (0, 1)]
-    kept = list(dict.fromkeys([*main[0], *main[1], *heaviest]))[:most]
-    return {ends: links[ends] for ends in sorted(kept)}
+def _links(machine: Machine, rows: list[int]) -> Links:
+    """The transitions that can be taken among these rows, or that end a trace."""
+    targets = machine.delta[rows]
+    if machine.traces:
+        targets[:, -1] = _ENDED
+    links: Links = defaultdict(list)
+    inside = np.isin(targets, [*rows, _ENDED]) & (machine.morph[rows] > 0)
+    for place, code in np.argwhere(inside).tolist():
+        links[rows[place], targets.item(place, code)].append(code)
+    return links
 
 
-def _box(machine: Machine, row: int, groups: Groups, partial: bool) -> Box:
-    state, label = machine.state_ids[row], machine.labels[row]
-    share = percent(machine.stationary[row])
-    mark = f"[{letter(groups[state])}] " if state in groups and any(groups.values()) else ""
-    return Box(
-        (*name_lines(label), f"{mark}#{state} {share}"),
-        state,
-        f"State {state}: {visible(label)}",
-        groups.get(state),
-        bool(partial),
-        row == machine.start,
-    )
+def _heaviest(machine: Machine, links: Links) -> list[tuple[int, int]]:
+    flow = machine.flows.item
+    return sorted(links, key=lambda ends: -sum([flow(ends[0], code) for code in links[ends]]))
 
 
-def _arrow(machine: Machine, row: int, ends: tuple[int, int], symbols: list[int]) -> Arrow:
-    morph, names = machine.morph[row], shortened(machine.alphabet, _LINE)
-    symbols = sorted(symbols, key=lambda symbol: -morph[symbol])
-    named = symbols if len(symbols) <= _SYMBOLS_PER_ARROW else symbols[: _SYMBOLS_PER_ARROW - 1]
-    lines = [f"{names[s]}: {probability(morph[s], 2)}" for s in named]
-    if rest := symbols[len(named) :]:
-        lines.append(f"{len(rest):,} more: {probability(morph[rest].sum(), 2)}")
-    return Arrow(*ends, tuple(lines), float(morph[symbols].sum()), morph[symbols[0]] == morph.max())
+def _backbone(heaviest: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Every state's main way out and main way in, so that none is left floating."""
+    moves = [ends for ends in reversed(heaviest) if ends[0] != ends[1]]
+    return [ends for side in (0, 1) for ends in {e[side]: e for e in moves}.values()]
 
 
-def _note(machine: Machine, rows: list[int], transitions: int, partial: bool) -> str:
-    total, parts = int((machine.morph > 0).sum()), []
+def _drawing(
+    machine: Machine, rows: list[int], links: Links, groups: Groups, frame: Point | None
+) -> Drawing:
+    names, drawn = names_of(machine.alphabet), dict.fromkeys(rows, 0)
+    for (source, _), codes in links.items():
+        drawn[source] += len(codes)
+    boxes = {}
+    for row in rows:
+        named = machine.state_ids[row], machine.labels[row], machine.stationary[row]
+        partial = drawn[row] < int(np.count_nonzero(machine.morph[row]))
+        boxes[row] = state_box(names, *named, groups, row == machine.start, partial)
+    if any(target == _ENDED for _, target in links):
+        boxes[_ENDED] = END_BOX
+    place = {row: index for index, row in enumerate(boxes)}
+    busiest = max((machine.flows[row, codes].sum() for (row, _), codes in links.items()), default=0)
+    arrows = [
+        _arrow(machine, row, codes, busiest)._replace(source=place[row], target=place[target])
+        for (row, target), codes in links.items()
+    ]
+    shown = list(boxes.values())
+    drawing = fitted(shown, arrows, frame) if frame else lay_out(shown, arrows, across=False)
+    return captioned(drawing, names, _note(machine, rows, links, any(b.partial for b in shown)))
+
+
+def _arrow(machine: Machine, row: int, codes: list[int], busiest: float) -> Arrow:
+    morph, counts = machine.morph[row], machine.counts
+    moves = [
+        Move(morph.item(code), code, None if counts is None else counts.item(row, code))
+        for code in codes
+    ]
+    use = math.sqrt(machine.flows[row, codes].sum() / (busiest or 1))
+    likeliest = max(moves).probability == morph.max().item()
+    return moves_arrow(names_of(machine.alphabet), moves, use, likeliest)
+
+
+def _note(machine: Machine, rows: list[int], links: Links, partial: bool) -> str:
+    total, parts = np.count_nonzero(machine.morph), []
     if len(rows) < machine.n_states:
         share = percent(machine.stationary[rows].sum())
         parts.append(f"{len(rows):,} of {machine.n_states:,} states ({share} of visits)")
-    if transitions < total:
-        parts.append(f"{transitions:,} of {counted(total, 'transition')}")
-    dashes = " A dashed state has transitions that are left out." * partial
+    if (drawn := sum(map(len, links.values()))) < total:
+        flow = sum(machine.flows[row, codes].sum() for (row, _), codes in links.items())
+        share = percent(flow / machine.flows.sum())
+        parts.append(f"{drawn:,} of {counted(int(total), 'transition')} ({share} of moves)")
+    dashes = " A dashed state has transitions that are left out." if partial else ""
     return f"Showing {' and '.join(parts)}.{dashes}" if parts else ""

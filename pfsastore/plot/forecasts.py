@@ -29,12 +29,11 @@ def forecast(
 ) -> Figure:
     """The probability of each symbol from sample `start` on, beside what really came.
 
-    Args:
-        model: A model, a run or a machine.
-        data: One sequence.
-        horizon: The steps in each forecast.
-        start: The first sample to forecast. By default the one after the data.
-        repeats: How many forecasts follow each other. The model observes the data before each.
+    - `model`: A model, a run or a machine.
+    - `data`: One sequence.
+    - `horizon`: The steps in each forecast.
+    - `start`: The first sample to forecast. By default the one after the data.
+    - `repeats`: How many forecasts follow each other. The model observes the data before each.
     """
     model = as_model(model)
     dataset = dataset_for(model, data)
@@ -113,10 +112,9 @@ def _draw_values(axes: Axes, levels: Levels, chances: Floats) -> None:
 def accuracy(model: Any, data: Any, horizon: int = 50) -> Figure:
     """How often the likeliest symbol was right, beside saying that the last symbol repeats.
 
-    Args:
-        model: A model, a run or a machine.
-        data: Data that the model can read.
-        horizon: The most steps ahead.
+    - `model`: A model, a run or a machine.
+    - `data`: Data that the model can read.
+    - `horizon`: The most steps ahead.
     """
     result = as_model(model).backtest(data, horizon)
     figure, axes = panels("Accuracy by horizon", 1, 2, (9, 3.8), sharey=True)

@@ -18,7 +18,7 @@ from pfsastore.plot.curves import as_run
 from pfsastore.plot.figures import Figure, styled
 from pfsastore.plot.layout import FONT, LEADING, Arrow, Box, Drawing
 from pfsastore.plot.style import FILL, INK, LINE, MUTED, colour, tint
-from pfsastore.text import counted, visible
+from pfsastore.text import counted, isolated, visible
 
 _KEY = "A box is a state, with its id and share of visits. An arrow is symbol: probability."
 _GAP = 40.0  # points between two drawings
@@ -29,10 +29,9 @@ _LEAST_WIDTH = 440.0  # points, which keep the key to two lines
 def automaton(model: Any, state: int | str | None = None, max_states: int | None = None) -> Figure:
     """The machine as a graph, in which each state's likeliest transition is dark.
 
-    Args:
-        model: A model, a run or a machine.
-        state: An id or a label. Of a large machine, the states round this one are drawn.
-        max_states: The most states to draw, the likeliest first. By default what fits, up to 16.
+    - `model`: A model, a run or a machine.
+    - `state`: An id or a label. Of a large machine, the states round this one are drawn.
+    - `max_states`: The most states to draw, the likeliest first. By default what fits, up to 16.
     """
     machine = Run.of(model).machine
     groups = {} if state is None else {machine.state_ids[machine.row(state)]: 0}
@@ -46,9 +45,8 @@ def automaton(model: Any, state: int | str | None = None, max_states: int | None
 def context_tree(run: Any, max_states: int = 24) -> Figure:
     """The tree of contexts: of a run when its splitting ended, or of an unmerged model.
 
-    Args:
-        run: A run that split contexts, or a model whose states are contexts.
-        max_states: The most leaves to draw.
+    - `run`: A run that split contexts, or a model whose states are contexts.
+    - `max_states`: The most leaves to draw.
     """
     run = Run.of(run)
     grown = max((k for k, s in enumerate(run.steps) if s.op in ("init", "split")), default=0)
@@ -66,22 +64,18 @@ def context_tree(run: Any, max_states: int = 24) -> Figure:
 def step(run: Run, k: int = -1, max_states: int = drawings.STEP_STATES) -> Figure:
     """The machine before and after step k, with one colour for each equivalence class.
 
-    Args:
-        run: A run, from learning or from `store.load_run`.
-        k: The step, counted from the end if negative.
-        max_states: The most states on each side.
+    - `run`: A run, from learning or from `store.load_run`.
+    - `k`: The step, counted from the end if negative.
+    - `max_states`: The most states on each side.
     """
     after = as_run(run)[k]
     k %= len(run)
-    before, done = run[k - 1] if k else None, run.steps[k]
-    pictures = drawings.step_drawings(before, after, done, _checked(max_states))
-    sides = [
-        (_heading(name, machine), picture)
-        for name, machine, picture in zip(
-            ("Before", "After"), (before, after), pictures, strict=True
-        )
-        if machine and picture
-    ]
+    done, most = run.steps[k], _checked(max_states)
+    old, new = drawings.step_groups(done)
+    sides = [(_heading("After", after), drawings.excerpt(after, new, most, None))]
+    if k:
+        before = run[k - 1]
+        sides.insert(0, (_heading("Before", before), drawings.excerpt(before, old, most, None)))
     return _sheet(f"Step {k}, {done.op}: {visible(done.reason)}", sides, _KEY)
 
 
@@ -91,9 +85,8 @@ def reduction(run: Run, max_states: int = drawings.STATES) -> Figure:
 
     Each state of the result has one colour, and so have the states that were merged into it.
 
-    Args:
-        run: A run, from learning or from `store.load_run`.
-        max_states: The most states on each side.
+    - `run`: A run, from learning or from `store.load_run`.
+    - `max_states`: The most states on each side.
     """
     merges = [k for k, done in enumerate(as_run(run).steps) if done.op == "merge"]
     if not merges:
@@ -142,7 +135,9 @@ def _sheet(title: str, sides: Sequence[tuple[str, Drawing]], key: str = "") -> F
             _draw_box(axes, box, origin)
         y = _paragraph(axes, drawing.note, left, y + drawing.height + 6, room, 10, color=MUTED)
         left, bottom = left + room + _GAP, max(bottom, y)
-    bottom = _paragraph(axes, key, 0, bottom + 2, width, 10, color=MUTED)
+    names = {short: whole for _, drawing in sides for short, whole in drawing.key}
+    for line in key, *(f"{short} = {whole}" for short, whole in names.items()):
+        bottom = _paragraph(axes, line, 0, bottom + 2, width, 10, color=MUTED)
     axes.set(xlim=(-12, width + 12), ylim=(bottom + 8, -12))
     figure.set_size_inches((width + 24) / 72, (bottom + 20) / 72)
     return figure
@@ -155,8 +150,13 @@ def _paragraph(
     advance = size * (0.68 if "fontweight" in style else 0.55)
     lines = textwrap.wrap(text, int(width / advance), max_lines=4, placeholder="…")
     if lines:
-        axes.text(x, y, "\n".join(lines), size=size, va="top", **style)
+        axes.text(x, y, "\n".join(map(_left_to_right, lines)), size=size, va="top", **style)
     return y + 1.35 * size * len(lines)
+
+
+def _left_to_right(line: str) -> str:
+    """Matplotlib's fonts lack the marks that isolate, but have the left-to-right mark."""
+    return isolated(line, "\u200e", "\u200e")
 
 
 def _write(
@@ -164,7 +164,16 @@ def _write(
 ) -> None:
     for index, (line, shade) in enumerate(zip(lines, colours, strict=True)):
         at = y + LEADING * (index - (len(lines) - 1) / 2) + 0.35 * FONT
-        axes.text(x, at, line, size=FONT, family="monospace", color=shade, ha="center", **style)
+        axes.text(
+            x,
+            at,
+            _left_to_right(line),
+            size=FONT,
+            family="monospace",
+            color=shade,
+            ha="center",
+            **style,
+        )
 
 
 def _draw_box(axes: Axes, box: Box, origin: tuple[float, float]) -> None:
@@ -173,7 +182,7 @@ def _draw_box(axes: Axes, box: Box, origin: tuple[float, float]) -> None:
         (x - width / 2, y - height / 2),
         width,
         height,
-        boxstyle=f"round,pad=0,rounding_size={14 if box.start else 5}",
+        boxstyle=f"round,pad=0,rounding_size={14 if box.round else 5}",
         facecolor=FILL if box.group is None else tint(box.group),
         edgecolor=LINE if box.group is None else colour(box.group),
         linewidth=1 if box.group is None else 2,

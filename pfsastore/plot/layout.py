@@ -14,6 +14,8 @@ FONT = 11.0
 LEADING = 13.0
 _ADVANCE = 0.61 * FONT
 _MARGIN = 6.0
+_BEND = 26.0  # the room in which the arrows of a fan part
+_MANY_ARROWS = 100  # beyond these, routing curves round the boxes can take Graphviz seconds
 _SPACER = (
     '<<table border="0" cellpadding="0" cellspacing="0" fixedsize="true" width="{:.0f}" '
     'height="{:.0f}"><tr><td></td></tr></table>>'
@@ -32,7 +34,8 @@ class Box(NamedTuple):
     """The colour of a highlighted box."""
     partial: bool = False
     """Whether some of its transitions are not drawn."""
-    start: bool = False
+    round: bool = False
+    """Whether a trace starts or ends here."""
     x: float = 0.0
     y: float = 0.0
 
@@ -47,7 +50,9 @@ class Arrow(NamedTuple):
     target: int
     """Positions in the list of boxes."""
     lines: tuple[str, ...] = ()
-    probability: float = 0.0
+    title: str = ""
+    use: float = 0.0
+    """From 0 to 1, for its thickness."""
     likeliest: bool = False
     curve: tuple[Point, ...] = ()
     """A start, and then three points for each cubic piece."""
@@ -56,7 +61,7 @@ class Arrow(NamedTuple):
 
     @property
     def thickness(self) -> float:
-        return round(0.7 + 1.3 * self.probability, 1)
+        return round(0.7 + 2.3 * self.use, 1)
 
 
 class Drawing(NamedTuple):
@@ -68,10 +73,69 @@ class Drawing(NamedTuple):
     arrows: list[Arrow]
     note: str = ""
     """What was left out."""
+    key: Sequence[tuple[str, str]] = ()
+    """Each shortened symbol, with its whole name."""
 
     def overflow(self, frame: Point) -> float:
         """By what factor it has to shrink to fit the frame."""
         return max(self.width / frame[0], self.height / frame[1], 1.0)
+
+
+class Fan(NamedTuple):
+    """A box, with the boxes whose arrows enter it and those that its arrows reach."""
+
+    sources: list[tuple[Box, Arrow]]
+    centre: Box
+    targets: list[tuple[Box, Arrow]]
+
+
+def stacked(fans: Sequence[Fan]) -> Drawing:
+    """Fans one below another, in three columns. Each text lies above the level part of its arrow,
+    beside the outer box, so nothing crosses."""
+    left, left_text = _widths([pair for fan in fans for pair in fan.sources])
+    right, right_text = _widths([pair for fan in fans for pair in fan.targets])
+    reach = max(fan.centre.size[0] for fan in fans) / 2 + _BEND
+    x, top = _MARGIN + left + left_text + reach, _MARGIN
+    boxes: list[Box] = []
+    arrows: list[Arrow] = []
+    for sources, centre, targets in fans:
+        pitch = 6 + max(max(b.size[1], 2 * _extent(a.lines)[1]) for b, a in (*sources, *targets))
+        height = max(pitch * max(len(sources), len(targets)), centre.size[1] + 6)
+        middle, y = len(boxes), top + height / 2
+        boxes.append(centre._replace(x=x, y=y))
+        for way, pairs, text in (-1, sources, left_text), (1, targets, right_text):
+            bend, edge = x + way * reach, x + way * (reach + text)
+            for k, (box, arrow) in enumerate(pairs):
+                offset = k - (len(pairs) - 1) / 2
+                port, level = (x + way * centre.size[0] / 2, y + 7 * offset), y + pitch * offset
+                ends = (middle, len(boxes)) if way > 0 else (len(boxes), middle)
+                arrows.append(_spoke(arrow, ends, port, bend, (edge, level)))
+                boxes.append(box._replace(x=edge + way * box.size[0] / 2, y=level))
+        top += height + 10
+    width = x + reach + right_text + right + _MARGIN
+    return Drawing(round(width), round(top - 10 + _MARGIN), boxes, arrows)
+
+
+def _widths(pairs: Sequence[tuple[Box, Arrow]]) -> Point:
+    """The room that these boxes need, and that the texts of their arrows need."""
+    texts = (_extent(arrow.lines)[0] + 14 for _, arrow in pairs)
+    return max((box.size[0] for box, _ in pairs), default=0), max(texts, default=0)
+
+
+def _spoke(arrow: Arrow, ends: tuple[int, int], port: Point, bend: float, outer: Point) -> Arrow:
+    """An arrow that curves between a fan's centre and `bend`, and is level from there outwards.
+    It points to the right."""
+    level, turn = outer[1], bend + math.copysign(_BEND / 2, port[0] - bend)
+    curve = [port, (turn, port[1]), (turn, level), *[(bend, level)] * 3, outer]
+    *curve, tip = curve if outer[0] > port[0] else reversed(curve)
+    base = tip[0] - 7, tip[1]
+    return arrow._replace(
+        source=ends[0],
+        target=ends[1],
+        curve=(*curve, base),
+        head=_head(base, tip),
+        label_at=((bend + outer[0]) / 2, level - _extent(arrow.lines)[1] / 2 - 2),
+    )
 
 
 def lay_out(boxes: Sequence[Box], arrows: Sequence[Arrow], across: bool) -> Drawing:
@@ -104,7 +168,8 @@ def fitted(boxes: Sequence[Box], arrows: Sequence[Arrow], frame: Point) -> Drawi
     return min(drawings, key=lambda drawing: drawing.overflow(frame))
 
 
-def _extent(lines: Sequence[str]) -> Point:
+@lru_cache(maxsize=1024)
+def _extent(lines: tuple[str, ...]) -> Point:
     return round(_ADVANCE * max(map(cell_len, lines))), LEADING * len(lines)
 
 
@@ -113,10 +178,12 @@ def _source(boxes: Sequence[Box], arrows: Sequence[Arrow], across: bool) -> str:
         f"rankdir={'LR' if across else 'TB'}; nodesep=0.22; ranksep=0.28",
         'node [shape=box, fixedsize=true, label=""]; edge [arrowsize=0.7]',
     ]
+    if len(arrows) > _MANY_ARROWS:
+        lines.append("nslimit=0.2; nslimit1=1; mclimit=0.2; splines=line")
     for index, box in enumerate(boxes):
         lines.append(f"{index} [width={box.size[0] / 72:.2f}, height={box.size[1] / 72:.2f}]")
     for index, arrow in enumerate(arrows):
-        options = f"id={index}, weight={1 + 2 * arrow.likeliest}"
+        options = f"id={index}, weight={1 + 2 * arrow.likeliest + round(4 * arrow.use)}"
         if arrow.lines:
             width, height = _extent(arrow.lines)
             options += f", label={_SPACER.format(width + 8, height + 5)}"
@@ -124,7 +191,7 @@ def _source(boxes: Sequence[Box], arrows: Sequence[Arrow], across: bool) -> str:
     return "digraph {" + "\n".join(lines) + "}"
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)  # the steps of a small machine repeat a few shapes
 def _placed(source: str) -> Any:
     import pygraphviz
 

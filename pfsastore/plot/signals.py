@@ -29,11 +29,10 @@ _HIGHEST = 5.0  # a frozen sensor scores so high that the threshold would be los
 def signal(model: Any, data: Any, start: int = 0, stop: int | None = None) -> Figure:
     """The signal coloured by symbol, above the symbols. Data that is symbols has only those.
 
-    Args:
-        model: A model, a run or a machine.
-        data: Data that the model can read.
-        start: The first sample.
-        stop: The sample to stop before. By default about fifty changes of symbol are shown.
+    - `model`: A model, a run or a machine.
+    - `data`: Data that the model can read.
+    - `start`: The first sample.
+    - `stop`: The sample to stop before. By default about fifty changes of symbol are shown.
     """
     model = as_model(model)
     dataset = dataset_for(model, data)
@@ -99,9 +98,8 @@ def _draw_coloured(axes: Axes, x: Floats, values: Array, codes: Array, n_symbols
 def anomalies(model: Any, data: Any) -> Figure:
     """The data above its anomaly scores. Anomalies are shaded, and the worst are numbered.
 
-    Args:
-        model: A model, a run or a machine.
-        data: Data that the model can read.
+    - `model`: A model, a run or a machine.
+    - `data`: Data that the model can read.
     """
     model = as_model(model)
     dataset = dataset_for(model, data)

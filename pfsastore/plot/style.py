@@ -1,5 +1,7 @@
 """Colours and marks that figures and pages share."""
 
+from functools import cache
+
 INK = "#1f2933"
 MUTED = "#5c6773"
 LINE = "#8d98a5"
@@ -10,14 +12,15 @@ PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#3
 """Six colours of Okabe and Ito and two of Paul Tol, all chosen for colour-blind readers."""
 BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE[:6]
 OP_COLOURS = {"init": MUTED, "split": BLUE, "merge": ORANGE, "prune": PINK, "recount": GREEN}
-SYMBOL_WIDTH = 24
-"""The most characters of a symbol in a picture: three or four words."""
+SYMBOL_WIDTH = 30
+"""The most characters of a symbol in a picture: four or five words."""
 
 
 def colour(index: int) -> str:
     return PALETTE[index % len(PALETTE)]
 
 
+@cache
 def tint(index: int) -> str:
     """The same colour, pale enough to carry dark text."""
     channels = bytes.fromhex(colour(index)[1:])

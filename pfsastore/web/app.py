@@ -1,6 +1,7 @@
 """The read-only browser over a store."""
 
 import os
+import re
 import socket
 from collections.abc import Callable
 from functools import partial
@@ -11,9 +12,12 @@ from pfsastore import limits
 from pfsastore.errors import MissingExtraError, OptionError, PfsaError, StoreError
 from pfsastore.jsonable import jsonable
 from pfsastore.store.store import Store
-from pfsastore.store.values import FilterError, NoStoreError, UnknownRefError
-from pfsastore.web import views
+from pfsastore.store.values import DamagedError, FilterError, NoStoreError, UnknownRefError
+from pfsastore.web import store_views, version_views
+from pfsastore.web.branches import if_readable
 from pfsastore.web.rendering import policy, render
+from pfsastore.web.report import report
+from pfsastore.web.requests import Query, View, text
 
 try:
     from flask import Flask, Response, jsonify, request
@@ -23,7 +27,17 @@ except ImportError:
     raise MissingExtraError.of("The browser", "ui") from None
 
 LOOPBACK = "127.0.0.1"
-_PAGES = views.search, views.model, views.log, views.version, views.diff, views.state, views.verify
+_PAGES = (
+    store_views.search,
+    store_views.model,
+    store_views.log,
+    store_views.events,
+    store_views.verify,
+    version_views.version,
+    version_views.machine,
+    version_views.diff,
+    version_views.state,
+)
 _STATUS = {UnknownRefError: 404, NoStoreError: 404, FilterError: 400, StoreError: 500}
 
 
@@ -36,7 +50,8 @@ def create_app(store: Store) -> Flask:
         name = view.__name__
         app.add_url_rule(address(name), name, partial(_page, store, view))
         app.add_url_rule(f"/api/{name}", f"api_{name}", partial(_json, store, view))
-    app.register_error_handler(PfsaError, _refused)
+    app.add_url_rule("/report", "report", lambda: report(store, text(request.args, "ref")))
+    app.register_error_handler(PfsaError, partial(_refused, store))
     app.register_error_handler(HTTPException, _failed)
     app.before_request(_refuse_nul)
     app.after_request(_guarded)
@@ -84,30 +99,49 @@ def _shown(template: str, **values: Any) -> str:
         address=address,
         opens=lambda ref: address("version", ref=ref),
         traces=lambda ref: lambda state: address("state", ref=ref, id=state),
+        numbered=lambda name: lambda number: address("version", ref=f"{name}:{number}"),
+        members=lambda ref: lambda member: address("machine", ref=ref, member=member),
+        history_of=lambda name: address("model", name=name),
         turned=lambda page: address(view, **query | {"page": page}),
         as_json=address(f"api/{view}", **query),
         **values,
     )
 
 
-def _page(store: Store, view: Callable[[Store, views.Query], views.View]) -> str:
-    data, pictures = view(store, request.args)
-    return _shown(f"browser/{view.__name__}.html", **data, **pictures())
+def _page(store: Store, view: Callable[[Store, Query], View]) -> str:
+    try:
+        data, pictures = view(store, request.args)
+        return _shown(f"browser/{view.__name__}.html", **data, **pictures())
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
+        # Listing versions does not check them, so a garbled value can come this far.
+        if not isinstance(error, PfsaError) and (problems := store.verify(_named(store))):
+            raise DamagedError(f"The store is damaged. {problems[0]}") from None
+        raise
 
 
-def _json(store: Store, view: Callable[[Store, views.Query], views.View]) -> Response:
+def _json(store: Store, view: Callable[[Store, Query], View]) -> Response:
     return jsonify(jsonable(view(store, request.args).data))
 
 
-def _problem(status: int, message: str, hint: str) -> tuple[Response | str, int]:
+def _problem(
+    status: int, message: str, hint: str, name: str | None = None
+) -> tuple[Response | str, int]:
     if request.path.startswith("/api/"):
         return jsonify(error=message, hint=hint), status
-    return _shown("browser/problem.html", message=message, hint=hint), status
+    page = _shown("browser/problem.html", message=message, hint=hint, name=name, status=status)
+    return page, status
 
 
-def _refused(error: PfsaError) -> tuple[Response | str, int]:
+def _refused(store: Store, error: PfsaError) -> tuple[Response | str, int]:
     status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
-    return _problem(status, error.message, error.hint)
+    return _problem(status, error.message, error.hint, if_readable(lambda: _named(store)))
+
+
+def _named(store: Store) -> str | None:
+    """The stored name that was asked about. Its events or its verdict may explain the failure."""
+    ref = request.args.get("ref") or request.args.get("name") or ""
+    name = re.split("[:@~^]", ref)[0].strip()
+    return name if name and name in store.checkpoint() else None
 
 
 def _failed(error: HTTPException) -> tuple[Response | str, int]:
@@ -123,12 +157,15 @@ def _failed(error: HTTPException) -> tuple[Response | str, int]:
 
 
 def _guarded(response: Response) -> Response:
+    script = (
+        "report.js" if (request.endpoint, response.status_code) == ("report", 200) else "browser.js"
+    )
     response.headers.update(
         {
-            "Content-Security-Policy": f"{policy('browser.js')}; frame-ancestors 'none'",
+            "Content-Security-Policy": f"{policy(script)}; frame-ancestors 'none'",
             "X-Content-Type-Options": "nosniff",
             "Referrer-Policy": "no-referrer",
-            "Cache-Control": "no-cache",
+            "Cache-Control": "no-store",
         }
     )
     return response

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from pfsastore.plot.layout import Point
 
-LEFT, RIGHT, TOP, BOTTOM = 54, 332, 10, 130
+LEFT, RIGHT, TOP, BOTTOM = 54, 332, 10, 130  # the plot inside an SVG of 352 by 166
 _STATES, _RATE = "States", "Entropy rate (bits per symbol)"
 
 
@@ -40,7 +40,7 @@ def charts(steps: Sequence[Measured], numbers: Sequence[int]) -> list[Chart]:
     series: dict[str, list[float | None]] = {
         _STATES: [step.n_states for step in steps],
         _RATE: [step.entropy_rate for step in steps],
-        "Distance d after each merge": [step.distance for step in steps],
+        "Distance d": [step.distance for step in steps],
     }
     last = len(steps) - 1
     if last < 1:

@@ -13,7 +13,7 @@ from pfsastore.web.charts import charts
 from pfsastore.web.rendering import render
 from pfsastore.web.summaries import model_facts
 
-_ROWS = 12
+_ROWS = 12  # what a cell shows without scrolling
 
 
 def _cell(title: str, **parts: Any) -> str:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
@@ -13,12 +14,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pfsastore.jsonable import jsonable
 from pfsastore.plot import layout, style
-from pfsastore.text import counted, probability, visible
+from pfsastore.text import counted, isolated, printable, probability, visible
 from pfsastore.version import VERSION
+from pfsastore.web import svg
 
 
 def render(template: str, /, **values: Any) -> str:
     return environment().get_template(template).render(values)
+
+
+def macros(template: str) -> Any:
+    """A template's macros as functions."""
+    return environment().get_template(template).module
 
 
 @cache
@@ -52,9 +59,12 @@ def environment() -> Environment:
         auto_reload=False,
     )
     env.globals.update(style=style, layout=layout, package_version=VERSION)
-    env.globals.update(asset=asset, script=script, policy=policy)
+    env.globals.update(asset=asset, script=script, policy=policy, shapes=svg.shapes)
     env.filters.update(
-        chance=lambda p: probability(p, 2),
+        probability=probability,
+        isolated=isolated,
+        typed=typed,
+        signed=lambda bits: f"{bits:+.2g}" if 1e-12 < abs(bits) < 1e-3 else f"{bits:+z.4f}",
         counted=counted,
         percent=style.percent,
         visible=visible,
@@ -66,10 +76,19 @@ def environment() -> Environment:
     return env
 
 
+def typed(text: str) -> str:
+    """Users' text with its lines, which the style sheet keeps."""
+    return "\n".join(isolated(printable(line.expandtabs(4))) for line in re.split("\r?\n", text))
+
+
 def plain(value: Any) -> str:
     """A value of a provenance, a tag or a step's facts, in a few words."""
     if isinstance(value, float):
-        return f"{round(value, 12):z.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{round(value, 12):z.4g}"
+    if type(value) is int and value > 9999:
+        return f"{value:,}"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(plain, value))
     if isinstance(value, datetime):
         return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
     if isinstance(value, Mapping):

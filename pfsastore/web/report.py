@@ -3,111 +3,174 @@
 import base64
 import gzip
 import json
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
 from pfsastore import limits, progress
-from pfsastore.errors import PfsaError
+from pfsastore.automaton.machine import Machine
+from pfsastore.errors import StoreError
+from pfsastore.plot.close_ups import Snapshot
 from pfsastore.plot.drawings import machine_drawing
+from pfsastore.store import salvage
+from pfsastore.store.registry.refs import Ref
+from pfsastore.store.salvage import Audit, well_formed
 from pfsastore.store.store import Store
 from pfsastore.store.values import Version
+from pfsastore.web.bank import bank_of
+from pfsastore.web.branches import Branches, if_readable
 from pfsastore.web.charts import charts
-from pfsastore.web.rendering import render
+from pfsastore.web.rendering import macros, render
 from pfsastore.web.summaries import Change, likeliest_states, model_facts
-from pfsastore.web.version_tree import version_tree
+from pfsastore.web.version_tree import audited_tree, by_run
 
-STEPS = 2000
-MAX_STEPS = 100_000
+STEPS = 2000  # a few megabytes
+MAX_STEPS = 100_000  # a web browser cannot list many more
 _BUNDLE = 50  # panels that are compressed together, and that the page unpacks at one time
-_RUNS, _EVENTS, _STATES = 300, 1000, 100
+_EVENTS, _STATES, _COSTLIEST = 1000, 100, 5  # rows of a table that someone might still read
 
 
 def report(store: Store, ref: Any, max_steps: int = STEPS) -> str:
-    """The HTML of a version's audit report.
+    """The HTML of a version's audit report. A damaged history gets one too, which says where.
 
-    It steps through at most `max_steps` versions: those that lead to this one, from the latest
-    back, and then the newest of the name's others.
+    - `store`: The store that holds the version.
+    - `ref`: The version.
+    - `max_steps`: The most versions to step through: those that lead to this one, from the latest
+      back, and then the newest of the name's others.
     """
     max_steps = limits.whole("max_steps", max_steps, 1, MAX_STEPS)
-    version = store.version(ref)
-    name = version.name
-    line = store.log(version, limit=max_steps, newest_first=True)[::-1]
-    newest = store.versions(name, limit=max_steps, newest_first=True)
-    chosen = list({one.number: one for one in line + newest}.values())[:max_steps]
-    chosen.sort(key=lambda one: one.number)
-    runs = store.runs(name, limit=_RUNS + 1, newest_first=True)
-    events = store.history(name, limit=_EVENTS + 1, newest_first=True)
+    audit = salvage.audit(store, Ref.of(ref).name)
+    known = {one.number: one for one in audit.versions}
+    version, unreadable = _subject(store, ref, audit)
+    line = _line(known, version, max_steps)
+    newest = sorted({*known, *audit.bad}, reverse=True)
+    chosen = sorted(list(dict.fromkeys([*(one.number for one in line), *newest]))[:max_steps])
+    panels = _Panels(store, audit).of(chosen)
     return render(
         "report.html",
+        audit=audit,
         version=version,
+        unreadable=unreadable,
         made=datetime.now(UTC),
-        problems=store.verify(name),
-        checkpoint=store.checkpoint()[name],
-        stop_reason=next((run.stop_reason for run in runs if run.last == version.number), None),
-        tree=version_tree(store, runs[:_RUNS], events, [version.number]),
-        more_runs=len(runs) > _RUNS,
-        events=events[:_EVENTS],
-        more_events=len(events) > _EVENTS,
+        checkpoint=(if_readable(store.checkpoint) or {}).get(audit.name),
+        tree=audited_tree(audit, [version.number] if version else []),
+        events=audit.events[::-1][:_EVENTS],
         line=[one.number for one in line],
         charts=charts(line, [one.number for one in line]),
-        chosen=chosen,
-        left_out=len(store.versions(name, limit=1, offset=len(chosen))) > 0,
-        panels={"size": _BUNDLE, "bundles": list(_bundles(store, chosen))},
-        **_result(store, version),
+        chosen={number: known.get(number) for number in chosen},
+        left_out=len(newest) > len(chosen),
+        panels={"size": _BUNDLE, "bundles": list(_bundles(panels, len(chosen)))},
+        result=version and if_readable(lambda: _result(store, version, audit)),
     )
 
 
-def _result(store: Store, version: Version) -> dict[str, Any]:
-    """A damaged version must still get its report, which is where the damage is shown."""
+def _subject(store: Store, ref: Any, audit: Audit) -> tuple[Version | None, str | None]:
+    """The version asked for. If damage hides it: the newest that can be read, and the reason."""
+    newest = audit.versions[-1] if audit.versions else None
     try:
-        model = store.load(version)
-    except PfsaError as error:
-        return {"damage": error.message}
+        version = store.version(ref)
+    except StoreError as error:
+        if not audit.problems:
+            raise
+        return newest, error.message
+    return (version, None) if well_formed([version]) else (newest, f"{version.ref} is damaged.")
+
+
+def _line(known: Mapping[int, Version], version: Version | None, most: int) -> list[Version]:
+    """The latest versions on the way to this one, oldest first."""
+    line: list[Version] = []
+    while version and len(line) < most and (not line or version.number < line[-1].number):
+        line.append(version)
+        version = known.get(version.parent or 0)
+    return line[::-1]
+
+
+def _result(store: Store, version: Version, audit: Audit) -> dict[str, Any] | None:
+    if version.number in audit.bad:
+        return None
+    model = store.load(version)
+    runs = if_readable(lambda: store.runs(version.name)) or ()
+    own = next((run for run in by_run(audit.versions) if run[-1].number >= version.number), [])
+    stopped = next((run.stop_reason for run in runs if run.last == version.number), None)
+    costly = [
+        one for one in own if one.op == "merge" and not {one.number, one.parent} & {*audit.bad}
+    ]
     return {
-        "named": model_facts(model),
+        "named": model_facts(model) | {"Stopped": stopped},
         "picture": machine_drawing(model.machine),
         "states": likeliest_states(model.machine, 0, _STATES),
+        "pieces": model.provenance.pieces,
+        "bank": bank_of(model),
+        "costliest": sorted(costly, key=lambda one: -(one.cost or 0))[:_COSTLIEST],
     }
 
 
-def _bundles(store: Store, versions: Sequence[Version]) -> Iterator[str]:
+def _bundles(panels: Iterator[str], total: int) -> Iterator[str]:
     """The panels as gzipped HTML, in which the pictures shrink about tenfold."""
-    panels = _panels(store, versions)
-    with progress.task("Drawing the steps", len(versions)) as advance:
+    with progress.task("Drawing the steps", total) as advance:
         while bundle := list(islice(panels, _BUNDLE)):
-            yield base64.b64encode(gzip.compress(json.dumps(bundle).encode(), mtime=0)).decode()
+            packed = gzip.compress(json.dumps(bundle, ensure_ascii=False).encode(), 4, mtime=0)
+            yield base64.b64encode(packed).decode()
             advance(len(bundle))
 
 
-def _panels(store: Store, versions: Sequence[Version]) -> Iterator[str]:
-    """Each run is read once, and each of its machines is built once."""
-    for own in _by_run(versions):
-        done = 0
-        try:
-            run = store.load_run(own[0])
-            machine = lru_cache(maxsize=2)(run.__getitem__)
-            for version in own:
-                k = version.step
-                before = machine(k - 1) if k else None
-                change = Change(run.steps[k], before, machine(k))
-                yield render("panel.html", version=version, change=change)
-                done += 1
-        except PfsaError as error:
-            yield from (render("panel.html", version=v, damage=error.message) for v in own[done:])
+class _Panels:
+    """The HTML of each step. A sound run is read once."""
 
+    def __init__(self, store: Store, audit: Audit) -> None:
+        self._store, self._audit = store, audit
+        self._branches = Branches(store, audit.name, audit.events[::-1])
+        self._children = defaultdict(list)
+        for version in audit.versions:
+            self._children[version.parent].append(version.number)
+        self._stored = lru_cache(maxsize=2)(self._load)
+        self._macros = macros("panel.html")
 
-def _by_run(versions: Sequence[Version]) -> list[list[Version]]:
-    """Within a run, the step rises with the number. A continuation's steps begin again at 1."""
-    runs: list[list[Version]] = []
-    for previous, version in zip([None, *versions], versions, strict=False):
-        follows = previous and (previous.number, previous.step) == (
-            version.parent,
-            version.step - 1,
+    def of(self, numbers: Sequence[int]) -> Iterator[str]:
+        runs = {one.number: (one, own) for own in by_run(self._audit.versions) for one in own}
+        current = None
+        for number in numbers:
+            if number not in runs:
+                yield self._macros.lost(self._audit.name, number, self._audit.bad[number])
+                continue
+            version, own = runs[number]
+            if own is not current:
+                current, change = own, self._changes(own)
+                provenance = self._macros.run_provenance(version)
+            yield self._macros.panel(
+                version,
+                None if number in self._audit.bad else if_readable(partial(change, version)),
+                self._audit.bad.get(number),
+                self._branches.standing(number),
+                self._children[number],
+                provenance,
+            )
+
+    def _changes(self, own: Sequence[Version]) -> Callable[[Version], Change]:
+        if self._audit.problems or len(own) == 1:
+            return self._stored_change
+        run = self._store.load_run(own[0])
+
+        @lru_cache(maxsize=2)
+        def after(k: int) -> Snapshot:
+            return Snapshot(run.ledger, k, run.steps[k].entropy_rate)
+
+        def change(version: Version) -> Change:
+            k = version.step
+            return Change(run.steps[k], after(k - 1) if k else None, after(k))
+
+        return change
+
+    def _stored_change(self, version: Version) -> Change:
+        parent = version.parent
+        sound = parent is not None and parent not in self._audit.bad
+        before = if_readable(lambda: self._stored(parent)) if sound else None
+        return Change.of(
+            version, self._store.classes(version), before, self._stored(version.number)
         )
-        if not follows or version.step == 1:
-            runs.append([])
-        runs[-1].append(version)
-    return runs
+
+    def _load(self, number: int) -> Machine:
+        return self._store.load(f"{self._audit.name}:{number}").machine

@@ -8,18 +8,18 @@ import numpy as np
 from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.data.alphabet import Symbol
 from pfsastore.lineage.diff import described
-from pfsastore.lineage.step import Step
+from pfsastore.lineage.step import Classes, Step
 from pfsastore.model.model import Model
-from pfsastore.plot.drawings import step_drawings
+from pfsastore.plot.close_ups import Snapshot, close_up
+from pfsastore.plot.drawings import machine_drawing, step_groups
 from pfsastore.plot.layout import Drawing
-from pfsastore.text import shortened
-
-_SYMBOLS = 24
+from pfsastore.store.values import Version
 
 
 class Transition(NamedTuple):
     symbol: Symbol
     target: int
+    target_label: str
     probability: float
     times: int | None
     """Its count, in a learnt machine."""
@@ -43,15 +43,16 @@ def likeliest_states(machine: Machine, start: int, stop: int) -> list[State]:
 
 
 def _state(machine: Machine, row: int) -> State:
-    morph, ids = machine.morph[row], machine.state_ids
+    morph, ids, targets = machine.morph[row], machine.state_ids, machine.delta[row]
     transitions = [
         Transition(
-            machine.alphabet[symbol],
-            ids[machine.delta[row, symbol]],
-            float(morph[symbol]),
-            None if machine.counts is None else int(machine.counts[row, symbol]),
+            machine.alphabet[code],
+            ids[targets[code]],
+            machine.labels[targets[code]],
+            float(morph[code]),
+            None if machine.counts is None else int(machine.counts[row, code]),
         )
-        for symbol in np.argsort(-morph, kind="stable")[: np.count_nonzero(morph)].tolist()
+        for code in np.argsort(-morph, kind="stable")[: np.count_nonzero(morph)].tolist()
     ]
     share, entropy = float(machine.stationary[row]), float(row_entropies(morph[None])[0])
     return State(ids[row], machine.labels[row], share, entropy, transitions)
@@ -59,25 +60,37 @@ def _state(machine: Machine, row: int) -> State:
 
 def model_facts(model: Model) -> dict[str, Any]:
     machine = model.machine
-    symbols = ", ".join(shortened(machine.alphabet, 30)[:_SYMBOLS])
-    if len(machine.alphabet) > _SYMBOLS:
-        symbols += f" and {len(machine.alphabet) - _SYMBOLS:,} more"
     return {
         "States": f"{machine.n_states:,}",
         "Entropy rate": f"{machine.entropy_rate:.4f} bits per symbol",
         "Complexity": f"{machine.complexity:z.4f} bits",
-        "Alphabet": symbols,
+        "Alphabet": machine.alphabet,
         "Mode": model.mode,
         "Symbolizer": model.symbolizer and described(model.symbolizer),
     }
 
 
 class Change(NamedTuple):
-    """One step, with the machine on each side of it. A root has nothing before it."""
+    """One step, with the machine on each side of it. There is none before a root, nor where the
+    version before is damaged."""
 
     step: Step
-    before: Machine | None
-    after: Machine
+    before: Snapshot | None
+    after: Snapshot
+
+    @classmethod
+    def of(
+        cls, version: Version, classes: Classes, before: Machine | None, after: Machine
+    ) -> "Change":
+        measures = version.n_states, version.entropy_rate, version.facts
+        cost = after.entropy_rate - before.entropy_rate if before else None
+        step = Step(
+            version.op, version.reason, classes, *measures, version.distance, version.against, cost
+        )
+        return cls(step, Snapshot.of(before) if before else None, Snapshot.of(after))
 
     def drawings(self) -> tuple[Drawing | None, Drawing]:
-        return step_drawings(self.before, self.after, self.step)
+        if self.step.op == "init":
+            return None, machine_drawing(self.after.machine, frame=(900, 900))
+        old, new = step_groups(self.step)
+        return close_up(self.before, old) if self.before else None, close_up(self.after, new)

@@ -1,31 +1,34 @@
-"""The version tree, folded into stretches and laid out in lanes, with the newest at the top."""
+"""The version tree, folded into rows and laid out in lanes, with the newest at the top."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from pfsastore.store.store import Store
+from pfsastore.store.salvage import Audit
 from pfsastore.store.values import Event, SavedRun, Version
 
-ROW, LANE = 30, 16
+ROW, LANE = 30, 16  # pixels; the style sheet gives a row the same height
+_RUNS = 300  # saves in the tree of a whole history, which is then about ten screens long
 
 
-class Stretch(NamedTuple):
-    """Consecutive versions of one run. Only the last can have a branch, an alias or a rollback."""
+class Span(NamedTuple):
+    """Consecutive versions of one run. Only the last can have a branch, a mark or a rollback."""
 
     first: int
     last: Version
     parent: int | None
-    run: SavedRun
+    begins_run: bool
     rollbacks: list[Event]
     """Those that moved the head to its last version, or away from it."""
 
 
 class Tree(NamedTuple):
-    stretches: list[Stretch]
+    spans: list[Span]
     lanes: list[int]
     lines: list[str]
-    """An SVG path from each stretch to its parent."""
+    """An SVG path from each span to its parent."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -36,50 +39,66 @@ class Tree(NamedTuple):
 
 
 def version_tree(
-    store: Store, runs: Sequence[SavedRun], events: Sequence[Event], marked: Iterable[int] = ()
+    runs: Sequence[SavedRun],
+    find: Callable[[int], Version | None],
+    events: Sequence[Event],
+    marked: Iterable[int],
 ) -> Tree:
-    """The tree of these runs, newest first. A stretch also ends at each `marked` number."""
-    if not runs:
-        return Tree([], [], [])
-    name = runs[0].name
-    rollbacks: dict[int | None, list[Event]] = {}
+    """The tree of these runs, newest first. A row also ends at each `marked` number."""
+    rollbacks = defaultdict(list)
     for event in events:
-        for number in (event.number, event.detail["from"]) if event.action == "rollback" else ():
-            rollbacks.setdefault(number, []).append(event)
-    quoted = name.replace("'", "''")
-    aliased = store.search(f"name = '{quoted}' and alias is not null", archived=True)
-    ends = {store.version(name).number, *marked, *rollbacks, *(run.base for run in runs)}
-    cuts = sorted(n for n in ends | {version.number for version in aliased} if n is not None)
-    stretches = [
-        Stretch(first, last, parent, run, rollbacks.get(last.number, []))
-        for run in runs
-        for first, last, parent in _pieces(store, run, cuts)
+        if event.action == "rollback":
+            for number in event.number, event.detail["from"]:
+                rollbacks[number].append(event)
+    ends = {*marked, *rollbacks, *(run.base for run in runs)}
+    cuts = sorted(number for number in ends if isinstance(number, int))
+    spans = []
+    for run in runs:
+        inner = cuts[bisect_left(cuts, run.first) : bisect_left(cuts, run.last)]
+        lasts = [run.result, *filter(None, map(find, reversed(inner)))]
+        for last, below in pairwise([*lasts, None]):
+            first, parent = (below.number + 1, below.number) if below else (run.first, run.base)
+            assert last is not None
+            spans.append(Span(first, last, parent, not below, rollbacks[last.number]))
+    lanes = _lanes(spans)
+    return Tree(spans, lanes, list(_lines(spans, lanes)))
+
+
+def audited_tree(audit: Audit, marked: Iterable[int] = ()) -> Tree:
+    """The tree of the versions that can be read, in which each bad one has a row of its own."""
+    runs = [
+        SavedRun(audit.name, own[0].number, own[-1].number, own[0].parent, None, "", own[-1])
+        for own in by_run(audit.versions)[::-1][:_RUNS]
     ]
-    lanes = _lanes(stretches)
-    return Tree(stretches, lanes, list(_lines(stretches, lanes)))
+    known = {version.number: version for version in audit.versions}
+    named = [v.number for v in audit.versions if v.is_head or v.aliases or v.tags or v.note]
+    bad = [number - back for number in audit.bad for back in (0, 1)]
+    return version_tree(runs, known.get, audit.events[::-1], [*marked, *named, *bad])
 
 
-def _pieces(
-    store: Store, run: SavedRun, cuts: list[int]
-) -> Iterator[tuple[int, Version, int | None]]:
-    last = run.result
-    for cut in reversed(cuts[bisect_left(cuts, run.first) : bisect_right(cuts, run.last - 1)]):
-        yield cut + 1, last, cut
-        last = store.version(f"{run.name}:{cut}")
-    yield run.first, last, run.base
+def by_run(versions: Sequence[Version]) -> list[list[Version]]:
+    """Versions in order, divided wherever one is not the next step of the same save."""
+    runs: list[list[Version]] = []
+    expected = None
+    for version in versions:
+        if (version.number, version.step, version.created) != expected:
+            runs.append([])
+        runs[-1].append(version)
+        expected = version.number + 1, version.step + 1, version.created
+    return runs
 
 
-def _lanes(stretches: Sequence[Stretch]) -> list[int]:
-    """A lane is held from a stretch down to its parent, which takes the leftmost that waits."""
+def _lanes(spans: Sequence[Span]) -> list[int]:
+    """A lane is held from a span down to its parent, which takes the leftmost that waits."""
     waiting: list[int | None] = []
     lanes = []
-    for stretch in stretches:
-        number = stretch.last.number
+    for span in spans:
+        number = span.last.number
         if number not in waiting and None not in waiting:
             waiting.append(None)
         lane = waiting.index(number if number in waiting else None)
         waiting = [None if awaited == number else awaited for awaited in waiting]
-        waiting[lane] = stretch.parent
+        waiting[lane] = span.parent
         lanes.append(lane)
     return lanes
 
@@ -88,12 +107,12 @@ def _centre(row: int, lane: int) -> tuple[int, int]:
     return LANE * lane + LANE // 2, ROW * row + ROW // 2
 
 
-def _lines(stretches: Sequence[Stretch], lanes: list[int]) -> Iterator[str]:
-    rows = {stretch.last.number: row for row, stretch in enumerate(stretches)}
-    for row, stretch in enumerate(stretches):
+def _lines(spans: Sequence[Span], lanes: list[int]) -> Iterator[str]:
+    rows = {span.last.number: row for row, span in enumerate(spans)}
+    for row, span in enumerate(spans):
         x, y = _centre(row, lanes[row])
-        if stretch.parent in rows:
-            to_x, to_y = _centre(rows[stretch.parent], lanes[rows[stretch.parent]])
+        if span.parent in rows:
+            to_x, to_y = _centre(rows[span.parent], lanes[rows[span.parent]])
             yield f"M{x},{y}V{to_y - LANE}Q{x},{to_y} {to_x},{to_y}"
-        elif stretch.parent is not None:  # it lies on a later page
-            yield f"M{x},{y}V{ROW * len(stretches)}"
+        elif span.parent is not None:  # it lies on a later page
+            yield f"M{x},{y}V{ROW * len(spans)}"

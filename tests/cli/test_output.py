@@ -82,3 +82,16 @@ def test_a_pipe_gets_no_progress(capsys):
 def test_arrays_times_and_the_end_become_json_values():
     values = np.array([1.5, np.inf]), np.int8(3), np.datetime64("2026-03-01T09:00"), ps.END
     assert jsonable(values) == [[1.5, None], 3, "2026-03-01T09:00", None]
+
+
+def test_right_to_left_text_is_isolated_on_a_terminal_alone(monkeypatch, capsys):
+    output.say("אב:1 -> גד:2")
+    assert capsys.readouterr().out == "אב:1 -> גד:2\n"
+    screen = on_terminal(monkeypatch, "stdout")
+    output.say("אב:1 -> גד:2")
+    assert screen.getvalue() == "\u2068אב\u2069:1 -> \u2068גד\u2069:2\n"
+
+
+def test_a_note_keeps_its_lines(capsys):
+    output.facts({"note": "one\ntwo", "nothing": ""})
+    assert capsys.readouterr().out == "note  one\n      two\n"

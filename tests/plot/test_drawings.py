@@ -6,8 +6,10 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.plot import style
+from pfsastore.plot.close_ups import Snapshot, close_up
 from pfsastore.plot.contexts import tree_drawing
-from pfsastore.plot.drawings import machine_drawing, name_lines
+from pfsastore.plot.drawings import machine_drawing, map_levels
+from pfsastore.plot.names import names_of
 from tests import sources
 
 
@@ -71,7 +73,7 @@ def test_a_neighbourhood_is_the_states_next_to_the_one_chosen():
 
 def test_a_transition_that_is_never_taken_is_not_drawn():
     drawing = machine_drawing(ps.Machine("ab", [[1, 0], [0, 1]], [[1, 0], [1, 0]]))
-    assert [arrow.lines for arrow in drawing.arrows] == [("a: 1",)] * 2
+    assert [arrow.lines for arrow in drawing.arrows] == [("a: 1.00",)] * 2
     assert not drawing.note
 
 
@@ -92,13 +94,54 @@ def test_the_context_tree_hangs_each_word_under_its_newer_part():
     assert_clear(whole)
 
 
-def test_long_labels_keep_what_tells_them_apart():
-    assert name_lines("register triage test test test treat release")[-1].endswith("release")
-    assert name_lines("0123456789|1123456789|2123456789|3123456789")[0] == "0123456789|"
+def test_long_labels_break_between_symbols_and_keep_what_tells_them_apart():
+    assert names_of(("0", "1")).lines("|".join(c * 20 for c in "0101"))[0] == "0" * 20 + "|"
+    names = names_of(("blood test", "send home", "x"))
+    assert names.lines("blood test send home blood test") == (
+        "blood test > send home >",
+        "blood test",
+    )
+    assert names.lines(" ".join(["blood test"] * 9 + ["x"]))[-1].endswith("> x")
+    assert names.lines("…send home > x #3") == ("…send home > x #3",)
 
 
-def test_wording():
-    chances = [style.chance(p) for p in (1, 0.99999, 0.998, 0.5, 0.0123, 1e-7)]
-    assert chances == ["1", ">0.999", "0.998", "0.50", "0.012", "1e-07"]
-    assert [style.visible(text) for text in (" ", "a\n\x00", "é")] == ["' '", "a\\n\\x00", "é"]
+@pytest.mark.parametrize("traces", [False, True])
+def test_a_close_up_from_the_ledger_shows_the_machines_own_figures(traces):
+    data = sources.random_machine(np.random.default_rng(1), 6, 3).sample(6000)
+    data = list(data.reshape(-1, 6)) if traces else data
+    run = ps.learn(data, "dmarkov", max_depth=3, min_gain=0, max_states=8, traces=traces)
+    large = [k for k, step in enumerate(run.steps) if step.n_states > 9]
+    assert {run.steps[k].op for k in large} >= {"split", "merge"}
+    for k in large:
+        machine, groups = run[k], dict.fromkeys(run.steps[k].begun, 0)
+        drawing = close_up(Snapshot(run.ledger, k, 0.0), groups)
+        for arrow in drawing.arrows:
+            source, target = drawing.boxes[arrow.source], drawing.boxes[arrow.target]
+            row = machine.row(source.state)
+            assert source.title == f"State {source.state}: {machine.labels[row]}"
+            assert source.lines[-1].endswith(style.percent(machine.stationary[row]))
+            assert source.round == (row == machine.start)
+            for symbol, p in (line.split(": ") for line in arrow.lines):
+                code = -1 if target.state is None else int(symbol)
+                assert float(p) == pytest.approx(
+                    machine.morph[row, code], abs=0.00501
+                )  # two decimals
+                assert target.state in (None, machine.state_ids[machine.delta[row, code]])
+        assert_clear(drawing)
+
+
+def test_a_map_hides_the_rarest_first_and_ends_with_everything():
+    machine = sources.random_machine(np.random.default_rng(2), 25, 3)
+    levels = map_levels(machine)
+    drawn = [
+        {(level.boxes[a.source].state, int(line[0])) for a in level.arrows for line in a.lines}
+        for level in levels
+    ]
+    assert np.unravel_index(machine.flows.argmax(), machine.flows.shape) in drawn[0]
+    assert sum(machine.flows[cell] for cell in drawn[0]) >= 0.5
+    assert [len(cells) for cells in drawn] == sorted({len(cells) for cells in drawn})
+    assert (len(drawn[-1]), levels[-1].note) == (np.count_nonzero(machine.morph), "")
+
+
+def test_letters_go_on_past_z():
     assert [style.letter(index) for index in (0, 25, 26, 702)] == ["A", "Z", "AA", "AAA"]

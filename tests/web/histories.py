@@ -1,6 +1,15 @@
-"""Histories to look at."""
+"""Histories to look at, and ways to open them."""
+
+import base64
+import gzip
+import json
+import re
+import threading
+from contextlib import contextmanager
+from functools import cache
 
 import pfsastore as ps
+from pfsastore.web.app import server
 from tests import sources
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;{{7*7}}"
@@ -8,6 +17,7 @@ NAME = "<img src=x>'/../\"?&#%41"
 SYMBOLS = ["<img src=x>", "</svg>\"'&", "$\\frac$"]
 
 
+@cache
 def example_2():
     signal = sources.logistic_signal(20_000)
     return ps.learn(signal, "dmarkov", symbolizer=ps.Edges([0.7, 0.77]), max_depth=4, eta=0.01)
@@ -29,3 +39,31 @@ def marked_up_run():
 
 def marked_up(store):
     store.alias(store.save(NAME, marked_up_run(), tags={"<img>": MARKUP}, note=MARKUP), "<img>")
+
+
+@contextmanager
+def served(store):
+    with server(store, 0) as listening:
+        thread = threading.Thread(target=listening.serve_forever, args=[0.02])
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listening.port}"
+        finally:
+            listening.shutdown()
+            thread.join()
+
+
+def opened(page, folder, html, fragment=""):
+    path = folder / "audit.html"
+    path.write_text(html, "utf-8")
+    page.goto("about:blank")
+    page.goto(path.as_uri() + fragment)
+    page.wait_for_selector("#panel h2")
+
+
+def panels(html):
+    embedded = re.search(r'id="panels" type="application/json">(.*?)</script>', html)[1]
+    bundles = json.loads(embedded)["bundles"]
+    return [
+        panel for text in bundles for panel in json.loads(gzip.decompress(base64.b64decode(text)))
+    ]

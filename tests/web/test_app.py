@@ -8,8 +8,22 @@ from playwright.sync_api import expect
 import pfsastore as ps
 from pfsastore.store.query import listing
 from pfsastore.web.app import create_app, server
+from tests import sources
 from tests.store.sizes import long_run
 from tests.web import histories
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def store(request, location):
+    """The pages are tested on each backend."""
+    if request.param == "postgresql":
+        url = request.getfixturevalue("postgres_server").new_database()
+        with ps.open(location, read_only=True) as source, ps.open(url) as target:
+            for name in source.names():
+                target.absorb(source.dump(name))
+        location = url
+    with ps.open(location, read_only=True) as opened:
+        yield opened
 
 
 def addresses(name):
@@ -19,6 +33,8 @@ def addresses(name):
         "verify": urlencode({"name": name}),
         "log": urlencode({"ref": name}),
         "version": urlencode({"ref": name}),
+        "machine": urlencode({"ref": name}),
+        "events": "page=1",
         "diff": urlencode({"a": f"{name}:1", "b": name}),
         "state": urlencode({"ref": name, "id": 1}),
     }
@@ -67,7 +83,7 @@ def test_markup_stays_text_on_every_page(page, site):
         expect(page.locator("main")).to_contain_text(histories.NAME)
         assert page.locator("img").count() == 0
     for symbol in histories.SYMBOLS:
-        expect(page.locator("svg")).to_contain_text(f"{symbol}: ")
+        expect(page.locator(".drawing svg")).to_contain_text(f"{symbol}: ")
 
 
 @pytest.mark.parametrize("name", ["pump", histories.NAME, "even"])
@@ -173,5 +189,108 @@ def test_pages_read_only_their_own_versions(tmp_path, monkeypatch):
         assert [3 * len(run) - version["number"] for version in second] == list(range(50, 100))
         for view, query in addresses("long").items():
             read.clear()
-            assert client.get(path(view, query)).status_code == 200
-            assert sum(read) < len(run)
+            if view != "verify":  # it alone has to read them all
+                assert client.get(path(view, query)).status_code == 200
+                assert sum(read) < len(run)
+
+
+def test_after_back_the_box_holds_the_filter_of_the_rows(page, site):
+    page.goto(f"{site}/?q=name = 'even'")
+    page.fill("#filter", "name = 'pump'")
+    page.check("[name=all]")
+    page.keyboard.press("Enter")
+    expect(page.locator(".results")).to_contain_text("pump:")
+    page.go_back()
+    expect(page.locator(".results tbody tr")).to_contain_text(["even:1"])
+    expect(page.locator("#filter")).to_have_value("name = 'even'")
+    expect(page.locator("[name=all]")).not_to_be_checked()
+
+
+@pytest.mark.parametrize(
+    ("typed", "ref"), [("even", "even:1"), ("EVE", "even:1"), ("pump:3", "pump:3")]
+)
+def test_a_name_or_a_ref_is_a_search(page, site, typed, ref):
+    page.goto(f"{site}/?q={typed}")
+    expect(page.locator(".results tbody tr")).to_have_count(1)
+    expect(page.locator(".results")).to_contain_text(ref)
+
+
+def test_a_store_file_that_was_replaced_is_served_anew(page, tmp_path):
+    for name in "old", "new":
+        with ps.open(tmp_path / name) as store:
+            store.save(name, sources.even())
+    with ps.open(tmp_path / "old", read_only=True) as store, histories.served(store) as site:
+        page.goto(site)
+        expect(page.locator(".results")).to_contain_text("old:1")
+        (tmp_path / "new").replace(tmp_path / "old")
+        page.reload()
+        expect(page.locator(".results")).to_contain_text("new:1")
+
+
+def test_a_version_says_that_it_forks_or_was_rolled_back(page, site, store):
+    head, prod = store.version("pump"), store.version("pump@prod")
+    page.goto(f"{site}/version?ref=pump:{head.parent}")
+    expect(page.locator("main")).not_to_contain_text("was rolled back")
+    page.locator(".fork a").first.click()
+    expect(page.locator("main")).to_contain_text(f"moved the head from {prod.number} to")
+
+
+def test_a_lineage_keeps_its_version_and_sets_other_branches_apart(page, site, store):
+    head = store.version("pump")
+    (made, members), *_ = store.classes(head).items()
+    page.goto(f"{site}/state?ref={head.ref}&id={members[0]}")
+    expect(page.locator("h1")).to_have_text(f"State #{members[0]} is no longer in {head.ref}")
+    expect(page.locator("main")).to_contain_text(
+        f"The last version to have it was pump:{head.parent}"
+    )
+    expect(page.locator("#descendants > div tbody").first.locator("tr")).to_contain_text(
+        [f"#{made}"]
+    )
+    others = [
+        link for link in store.trace(head, members[0]).descendants if link.number != head.number
+    ]
+    assert others
+    expect(page.locator("#elsewhere tbody tr")).to_contain_text(["rolled back"] * len(others))
+
+
+def test_a_tag_in_mid_run_is_in_the_tree(page, own, tmp_path):
+    store, site = own
+    store.save("pump", histories.example_2())
+    store.tag("pump:4", {"checked": "yes"})
+    page.goto(f"{site}/model?name=pump")
+    expect(page.locator("#tree li").last).to_contain_text(re.compile("1.4.*checked = yes", re.S))
+    histories.opened(page, tmp_path, ps.report(store, "pump"))
+    expect(page.locator("#tree li").last).to_contain_text(re.compile("1.4.*checked = yes", re.S))
+
+
+def test_archived_and_purged_models_lead_to_who_did_it(page, own):
+    store, site = own
+    for name in "shelved", "gone":
+        store.save(name, sources.even())
+        store.archive(name)
+    store.purge("gone", confirm="gone")
+    page.goto(f"{site}/?q=states < 5")
+    page.get_by_role("link", name="Show their 1 version").click()
+    page.get_by_role("link", name="Version tree").click()
+    expect(page.locator(".notice")).to_contain_text("operator archived the model")
+    for address, link in (
+        ("?q=gone", "gone"),
+        ("version?ref=gone:1", "History of"),
+        ("events", "gone"),
+    ):
+        page.goto(f"{site}/{address}")
+        page.get_by_role("link", name=link).first.click()
+        expect(page.locator(".notice")).to_contain_text("operator purged 1 version")
+    page.locator("main").get_by_role("link", name="Verify").click()
+    expect(page.locator("#verdict")).to_contain_text("Verified")
+
+
+def test_at_390_pixels_no_page_is_wider_and_no_main_column_is_crushed(page, site):
+    page.set_viewport_size({"width": 390, "height": 800})
+    for view, query in addresses("pump").items():
+        page.goto(site + path(view, query))
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390, view
+        widths = page.locator("td.main:visible").evaluate_all(
+            "all => all.map(td => td.offsetWidth)"
+        )
+        assert min(widths, default=390) > 300, view

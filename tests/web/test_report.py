@@ -1,38 +1,18 @@
-import base64
-import gzip
-import json
 import re
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
-import pytest
 from playwright.sync_api import expect
 
 import pfsastore as ps
 from tests.store.sizes import long_run
 from tests.web import histories
-
-
-def opened(page, folder, html, fragment=""):
-    path = folder / "audit.html"
-    path.write_text(html, "utf-8")
-    page.goto(path.as_uri() + fragment)
-    page.wait_for_selector("#panel h2")
+from tests.web.histories import opened, panels
 
 
 def marked(page, side):
     states = page.locator(f"#panel .{side} .marked")
     return {int(state.get_attribute("data-state")) for state in states.all()}
-
-
-def panels(html):
-    embedded = re.search(r'id="panels" type="application/json">(.*?)</script>', html)[1]
-    bundles = json.loads(embedded)["bundles"]
-    return [
-        panel for text in bundles for panel in json.loads(gzip.decompress(base64.b64decode(text)))
-    ]
 
 
 def test_each_step_shows_its_reason_and_the_states_that_it_touched(page, store, tmp_path):
@@ -111,29 +91,34 @@ def test_the_versions_that_lead_to_the_ref_come_first(store):
     assert "Only " not in ps.report(store, "pump")
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        "UPDATE pfsa_transitions SET probability = probability / 2",
-        "DELETE FROM pfsa_states WHERE state = 3",
-        "DELETE FROM pfsa_classes",
-        "DELETE FROM pfsa_events",
-        "UPDATE pfsa_versions SET reason = 'a better reason'",
-    ],
-)
-def test_a_damaged_history_gets_a_report_that_says_so(tmp_path, damage):
-    with ps.open(tmp_path / "damaged.db") as store:
-        store.save("pump", histories.example_2())
-        with closing(sqlite3.connect(tmp_path / "damaged.db")) as database, database:
-            for (name,) in list(
-                database.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
-            ):
-                database.execute(f"DROP TRIGGER {name}")
-            database.execute(damage)
-        html = ps.report(store, "pump")
-        assert len(panels(html)) == store.log_length("pump")
-    assert "Verification failed" in html
-    assert "Verified." not in html
+def test_an_address_shows_its_own_version_or_none(page, store, tmp_path):
+    head = store.version("pump")
+    opened(page, tmp_path, ps.report(store, "pump", max_steps=3), "#v2")
+    expect(page.locator("#panel")).to_have_text(re.compile("^Version 2 is not in this report"))
+    assert page.locator("#versions [aria-current]").count() == 0
+    page.locator("#versions a").last.click()
+    expect(page.locator("#panel h2")).to_contain_text(head.ref)
+
+
+def test_back_and_forward_move_the_panel(page, store, tmp_path):
+    opened(page, tmp_path, ps.report(store, "pump@prod"))
+    heading, prod = page.locator("#panel h2"), store.version("pump@prod")
+    page.click("#versions a[href='#v3']")
+    page.get_by_role("link", name="Events").click()
+    page.click("#next")
+    expect(heading).to_contain_text("pump:4 ")
+    for move, number in ("back", 3), ("back", 3), ("back", prod.number), ("forward", 3):
+        getattr(page, f"go_{move}")()
+        expect(heading).to_contain_text(f"pump:{number} ")
+
+
+def test_stepping_shows_forks_and_rollbacks(page, store, tmp_path):
+    head, prod = store.version("pump"), store.version("pump@prod")
+    opened(page, tmp_path, ps.report(store, "pump"), f"#v{head.parent}")
+    expect(page.locator("#panel .fork a")).to_have_text([str(head.parent + 1), str(head.number)])
+    expect(page.locator("#panel")).not_to_contain_text("was rolled back")
+    page.locator("#panel .fork a").first.click()
+    expect(page.locator("#panel")).to_contain_text(f"moved the head from {prod.number} to")
 
 
 def test_it_needs_neither_flask_nor_matplotlib(location):

@@ -131,7 +131,8 @@ def report(
       pfsastore report pump@prod -o audit.html
     """
     with new_file(target, overwrite) as draft, store.open() as opened:
-        page = ps.report(opened, opened.version(ref, store.at), max_steps)
+        chosen = ref if store.at is None else opened.version(ref, store.at)
+        page = ps.report(opened, chosen, max_steps)
         draft.write_text(page, "utf-8")
     output.say(f"Wrote {target}.")
 

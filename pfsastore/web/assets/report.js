@@ -5,7 +5,7 @@ const list = byId("versions");
 const entries = [...list.querySelectorAll("a")];
 const places = new Map(entries.map((entry, place) => [entry.hash, place]));
 const unpacked = new Map();
-let current = null;
+let current = list.dataset.start; // the hash of the version shown
 
 function unpack(index) {
   if (!unpacked.has(index)) {
@@ -27,43 +27,70 @@ function moveCursors(number) {
   }
 }
 
-async function show(place) {
+async function show(hash) {
+  const place = places.get(hash);
   const entry = entries[place];
-  entries[current]?.removeAttribute("aria-current");
+  list.querySelector("[aria-current]")?.removeAttribute("aria-current");
+  current = hash;
+  byId("previous").disabled = !(place > 0);
+  byId("next").disabled = !(place < entries.length - 1);
+  moveCursors(hash.slice(2));
+  if (!entry) return showAbsent(hash.slice(2));
   entry.setAttribute("aria-current", "true");
-  current = byId("slider").value = place;
-  byId("slider").setAttribute("aria-valuetext", `version ${entry.hash.slice(2)}`);
-  byId("previous").disabled = place === 0;
-  byId("next").disabled = place === entries.length - 1;
-  moveCursors(entry.hash.slice(2));
+  byId("slider").value = place;
+  byId("slider").setAttribute("aria-valuetext", `version ${hash.slice(2)}`);
   const panels = await unpack(Math.floor(place / size));
-  if (place !== current) return;
+  if (hash !== current) return;
   byId("panel").innerHTML = panels[place % size]; // escaped when the report was made
+  fitScreen(byId("panel"));
   const top = entry.getBoundingClientRect().top - list.getBoundingClientRect().top;
   if (top < 0 || top > list.clientHeight - entry.offsetHeight) {
     list.scrollTop += top - list.clientHeight / 2;
   }
 }
 
-function go(place) {
-  if (!entries[place]) return;
-  show(place);
-  history.replaceState(null, "", entries[place].hash);
+function showAbsent(number) {
+  const heading = document.createElement("h2");
+  heading.className = "notice aside";
+  heading.textContent = number
+    ? `Version ${number} is not in this report. Choose one from the list.`
+    : "No version can be read.";
+  byId("panel").replaceChildren(heading);
 }
 
-function followHash() {
-  const place = places.get(location.hash);
-  if (place === undefined) return;
-  show(place);
+// Gives the version shown an entry in the history. A held key or a drag makes one, at its end.
+function remember() {
+  if (location.hash !== current) history.pushState(null, "", current);
+}
+
+function step(by, held) {
+  const entry = entries[places.get(current) + by];
+  if (!entry) return;
+  show(entry.hash);
+  if (held) addEventListener("keyup", remember, { once: true });
+  else remember();
+}
+
+// An address that names a section, or nothing, keeps the version that it was first opened with.
+function followAddress() {
+  if (!/^#v\d+$/.test(location.hash)) {
+    show(history.state ?? (location.hash ? current : list.dataset.start));
+    history.replaceState(current, "");
+    return;
+  }
+  show(location.hash);
   const { top, bottom } = byId("panel").getBoundingClientRect();
   if (top > innerHeight - 200 || bottom < 200) byId("steps").scrollIntoView();
 }
 
-byId("previous").addEventListener("click", () => go(current - 1));
-byId("next").addEventListener("click", () => go(current + 1));
-byId("slider").addEventListener("input", (event) => go(Number(event.target.value)));
-addEventListener("hashchange", followHash);
-onKeys({ ArrowLeft: () => go(current - 1), ArrowRight: () => go(current + 1) });
-onChartClick((number) => go(places.get(`#v${number}`)));
-show(places.get(list.dataset.start));
-followHash();
+byId("previous").addEventListener("click", () => step(-1));
+byId("next").addEventListener("click", () => step(1));
+byId("slider").addEventListener("input", (event) => show(entries[event.target.value].hash));
+byId("slider").addEventListener("change", remember);
+addEventListener("hashchange", followAddress);
+onKeys({ ArrowLeft: (key) => step(-1, key.repeat), ArrowRight: (key) => step(1, key.repeat) });
+onChartClick((number) => {
+  show(`#v${number}`);
+  remember();
+});
+followAddress();

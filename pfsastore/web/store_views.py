@@ -1,0 +1,94 @@
+"""What the pages of a store hold: its search, and each name's history, events and verdict."""
+
+import re
+from typing import Any
+
+from pfsastore.store import salvage
+from pfsastore.store.registry.refs import Ref
+from pfsastore.store.store import Store
+from pfsastore.store.values import FilterError
+from pfsastore.web.branches import if_readable
+from pfsastore.web.requests import PAGE, Paging, Query, View, quoted, text
+from pfsastore.web.version_tree import audited_tree, version_tree
+
+_OPERATOR = re.compile(r"[=<>(]|\s(like|in|is)\b", re.IGNORECASE)
+
+
+def search(store: Store, query: Query) -> View:
+    """The versions that pass a filter. Text that is no filter is a ref, or part of a name."""
+    written, paging = query.get("q", ""), Paging.of(query)
+    scope: Any = {"all_versions": "all" in query, "archived": "archived" in query}
+    try:
+        total = store.count(written, **scope)
+    except FilterError:
+        found = _by_name(store, written.strip(), paging)
+        if _OPERATOR.search(written) and not (found["versions"] or found["purged"]):
+            raise
+        return View({"filter": written, **found})
+    versions = store.search(written, **scope, **paging.window)
+    hidden = 0 if total else store.count(written, **scope | {"archived": True})
+    found = {"versions": versions, "purged": [], "archived": hidden}
+    return View({"filter": written, **found, **paging.facts(total)})
+
+
+def _by_name(store: Store, part: str, paging: Paging) -> dict[str, Any]:
+    """Archived and purged names count too: whoever types one is looking for it."""
+    names = [name for name in store.checkpoint() if part.casefold() in name.casefold()]
+    living = set(store.names(archived=True))
+    refs = [name for name in names if name in living]
+    if not names and if_readable(lambda: store.version(part)) is not None:
+        refs = [part]
+    return {
+        "versions": [store.version(ref) for ref in refs[paging.rows]],
+        "purged": [name for name in names if name not in living][:PAGE],
+        "archived": 0,
+        **paging.facts(len(refs)),
+    }
+
+
+def model(store: Store, query: Query) -> View:
+    """A name's tree and events. Of a purged name only the events are left."""
+    name, paging = Ref.of(text(query, "name")).name, Paging.of(query)
+    window: Any = {"limit": PAGE + 1, "offset": paging.start, "newest_first": True}
+    runs, events = store.runs(name, **window), store.history(name, **window)
+    latest = {
+        action: next(iter(store.history(name, action=action, limit=1, newest_first=True)), None)
+        for action in ("purge", "archive")
+    }
+    head = store.version(name) if store.runs(name, limit=1) or not latest["purge"] else None
+
+    def pictures() -> dict[str, Any]:
+        rollbacks, tags = (store.history(name, action=action) for action in ("rollback", "tag"))
+        aliased = store.search(f"name = {quoted(name)} and alias is not null", archived=True)
+        marked = [one.number or 0 for one in (*tags, *aliased, head) if one]
+        tree = version_tree(
+            runs[:PAGE], lambda n: store.version(f"{name}:{n}"), rollbacks[::-1], marked
+        )
+        moves = store.history(name, action="alias", limit=PAGE, newest_first=True)
+        return {"tree": tree, "moves": moves, "latest": latest}
+
+    more = max(len(runs), len(events)) > PAGE
+    data = {"name": name, "head": head, "runs": runs[:PAGE], "events": events[:PAGE]}
+    return View(data | {"page": paging.page, "more": more, "total": None}, pictures)
+
+
+def log(store: Store, query: Query) -> View:
+    tip, paging = store.version(text(query, "ref")), Paging.of(query)
+    versions = store.log(tip, newest_first=True, **paging.window)
+    return View({"version": tip, "versions": versions, **paging.facts(store.log_length(tip))})
+
+
+def events(store: Store, query: Query) -> View:
+    """Who did what to every name, the newest first."""
+    paging = Paging.of(query)
+    found = store.history(limit=PAGE + 1, offset=paging.start, newest_first=True)
+    return View({"events": found[:PAGE], "page": paging.page, "more": len(found) > PAGE})
+
+
+def verify(store: Store, query: Query) -> View:
+    """The verdict on one name, or without a name on the whole store."""
+    if "name" not in query:
+        return View({"name": None, "problems": store.verify()})
+    audit = salvage.audit(store, Ref.of(text(query, "name")).name)
+    data = {"name": audit.name, "problems": audit.problems, "bad": audit.bad}
+    return View(data, lambda: {"tree": audited_tree(audit)})
