@@ -7,12 +7,10 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from pfsastore.arrays import Array, Floats
 from pfsastore.automaton.components import closed_parts
-from pfsastore.automaton.elimination import solve
+from pfsastore.automaton.elimination import DENSE, solve
 from pfsastore.data.alphabet import Symbol
 
 if TYPE_CHECKING:
@@ -33,6 +31,8 @@ class Path(NamedTuple):
 
 def transition_matrix(machine: Machine, chances: Floats | None = None) -> Any:
     """State-to-state probabilities as a SciPy sparse array, from `morph` or some of its cells."""
+    from scipy import sparse
+
     chances = machine.morph if chances is None else chances
     rows, columns = np.nonzero(chances)
     entries = (chances[rows, columns], (rows, machine.delta[rows, columns]))
@@ -45,7 +45,7 @@ def solve_stationary(machine: Machine) -> Floats:
     Both halves count expected visits, which is exact for periodic chains too: to transient
     states before absorption, and to a closed part's states between two visits to one of them.
     """
-    matrix = transition_matrix(machine)
+    matrix = _dense_matrix(machine) if machine.n_states <= DENSE else transition_matrix(machine)
     part, closed = closed_parts(machine)
     recurrent = closed[part]
     arriving = np.ones(machine.n_states)
@@ -59,6 +59,13 @@ def solve_stationary(machine: Machine) -> Floats:
     scale[closed] = np.bincount(part, arriving)[closed] / np.bincount(part, visits)[closed]
     vector = visits * scale[part]
     return np.asarray(vector / vector.sum())
+
+
+def _dense_matrix(machine: Machine) -> Floats:
+    """`transition_matrix` as a plain array. SciPy takes longer to import than a small job takes."""
+    matrix, (rows, columns) = np.zeros((machine.n_states,) * 2), np.nonzero(machine.morph)
+    np.add.at(matrix, (rows, machine.delta[rows, columns]), machine.morph[rows, columns])
+    return matrix
 
 
 def _visits(matrix: Any, inside: Array, entering: Floats) -> Floats:
@@ -83,6 +90,8 @@ def hitting_time(machine: Machine, code: int) -> Floats:
 
 
 def _leading_to(matrix: Any, goals: Array) -> Array:
+    from scipy.sparse import csgraph
+
     if not goals.any():
         return goals
     steps = csgraph.dijkstra(matrix.T, indices=np.flatnonzero(goals), min_only=True)
@@ -91,6 +100,9 @@ def _leading_to(matrix: Any, goals: Array) -> Array:
 
 def likeliest_path(machine: Machine, first: int, last: int) -> Path | None:
     """Dijkstra's algorithm on the bits of the transitions, between two rows."""
+    from scipy import sparse
+    from scipy.sparse import csgraph
+
     chances = machine.morph[:, : len(machine.alphabet) - machine.traces]
     rows, codes = np.nonzero(chances)
     order = np.argsort(-chances[rows, codes], kind="stable")

@@ -8,13 +8,11 @@ a region that is nearly closed keeps all its digits, where a plain solve would l
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import linalg
 
 from pfsastore.arrays import Array, Floats
 from pfsastore.errors import LimitError
 
-_DENSE = 200  # with so few states left, a dense inverse is quicker than another sparse round
+DENSE = 200  # with so few states left, a dense inverse is quicker than another sparse round
 _MOST_DENSE = 3_000  # its inverse takes some seconds and a few hundred megabytes
 _MOST_FILL = 2_000_000  # entries that elimination may add before it is given up
 _FEWEST_REMOVED = 0.01  # the share of the states below which a sparse round does not pay
@@ -24,9 +22,13 @@ _LEAST_EXIT = 1e-290  # in place of a chance that underflows, with room for sums
 def solve(moves: Any, exits: Floats, values: Floats, *, forwards: bool) -> Floats:
     """With N the expected visits from each state to each: `values @ N` if `forwards`, else
     `N @ values`. `moves` holds the chances between states, and `exits` those of leaving them all.
+    A plain array of moves is inverted whole, which needs no SciPy.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        result = _solve(sparse.csr_array(moves), exits, values, forwards, moves.nnz + _MOST_FILL)
+        if isinstance(moves, np.ndarray):
+            result = _solve_dense(moves, exits, values, forwards)
+        else:
+            result = _solve(moves.tocsr(), exits, values, forwards, moves.nnz + _MOST_FILL)
     if not np.isfinite(result).all():
         raise LimitError(
             "A part of this machine is left less than once in 10^300 steps.",
@@ -37,14 +39,15 @@ def solve(moves: Any, exits: Floats, values: Floats, *, forwards: bool) -> Float
 
 def _solve(moves: Any, exits: Floats, values: Floats, forwards: bool, room: int) -> Floats:
     """Remove states of which no two are neighbours, and solve for the rest."""
+    from scipy import sparse
+
     moves = sparse.triu(moves, 1, "csr") + sparse.tril(moves, -1, "csr")
     leaving = np.maximum(exits + moves.sum(axis=1), _LEAST_EXIT)
-    gone = _independent_states(moves) if len(exits) > _DENSE else np.zeros(len(exits), bool)
+    gone = _independent_states(moves) if len(exits) > DENSE else np.zeros(len(exits), bool)
     if moves.nnz > room or gone.sum() <= _FEWEST_REMOVED * len(gone):
         if len(exits) > _MOST_DENSE:
             return _iterated(sparse.diags_array(leaving) - moves, values, forwards)
-        visits = _inverse(moves.toarray(), exits)
-        return np.asarray(values @ visits if forwards else visits @ values)
+        return _solve_dense(moves.toarray(), exits, values, forwards)
     kept, stay = ~gone, 1 / leaving[gone]
     into, out_of = moves[kept][:, gone], moves[gone][:, kept]
     onwards = sparse.diags_array(stay) @ out_of
@@ -60,6 +63,11 @@ def _solve(moves: Any, exits: Floats, values: Floats, forwards: bool, room: int)
     arriving = result[kept] @ into if forwards else out_of @ result[kept]
     result[gone] = stay * (values[gone] + arriving)
     return result
+
+
+def _solve_dense(moves: Floats, exits: Floats, values: Floats, forwards: bool) -> Floats:
+    visits = _inverse(moves, exits)
+    return np.asarray(values @ visits if forwards else visits @ values)
 
 
 def _independent_states(moves: Any) -> Array:
@@ -87,6 +95,8 @@ def _inverse(moves: Floats, exits: Floats) -> Floats:
 
 def _iterated(system: Any, values: Floats, forwards: bool) -> Floats:
     """What elimination would fill up is well mixed, so iteration suits it."""
+    from scipy.sparse import linalg
+
     system = (system.T if forwards else system).tocsc()
     result, failed = linalg.lgmres(system, values, rtol=1e-12, maxiter=40)
     return np.asarray(linalg.spsolve(system, values) if failed else result)

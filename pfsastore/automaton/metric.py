@@ -7,6 +7,7 @@ are walked. Those are kept as a `WordTree`.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from pfsastore.errors import DataError
 
 LENGTH = 8  # longer words add at most 2^-8 to d
 _WORD_BUDGET = 1_000_000  # listing so many takes some tens of milliseconds
+_MOST_PRODUCTS = 100_000_000  # and a matrix product does this many in that time
 
 
 class Distance(float):
@@ -147,10 +149,36 @@ def _past_the_end(rows: Array, counts: Floats, end: int) -> tuple[Array, Floats]
 
 def between(a: Machine, b: Machine, length: int = LENGTH) -> Distance:
     """d between two machines, from the side whose words reach further within the budget."""
+    n_words = sum(len(a.alphabet) ** n for n in range(1, length + 1))
+    if n_words <= _WORD_BUDGET and n_words * max(a.n_states, b.n_states) <= _MOST_PRODUCTS:
+        ours, theirs = (_every_word(machine, a.alphabet, length) for machine in (a, b))
+        excess = (np.maximum(p - q, 0).sum() for p, q in zip(ours, theirs, strict=True))
+        return Distance(float(sum(part / 2**n for n, part in enumerate(excess, 1))), length)
     words = WordTree.of_machine(a, length)
     if words.length < length and WordTree._listed(b, words.length + 1) is not None:
         return WordTree.of_machine(b, length).distance(a)
     return words.distance(b)
+
+
+def _every_word(machine: Machine, alphabet: Alphabet, length: int) -> Iterator[Floats]:
+    """For each length, the probability of every word over `alphabet`, as first halves by second.
+
+    That is a matrix product: the chance of the first half and of the state that it leads to, times
+    that state's chance of the second half. For few symbols it beats a walk, and compiles nothing.
+    """
+    n, place = machine.n_states, {symbol: code for code, symbol in enumerate(machine.alphabet)}
+    codes = np.array([place.get(symbol, -1) for symbol in alphabet])
+    chances = machine.morph.T[codes] * (codes >= 0)[:, None]
+    targets = np.maximum(machine.delta.T[codes], 0)
+    halves, rests = machine.stationary[None], np.ones((1, n))
+    for level in range(length):
+        if level % 2:
+            flows = (halves[:, None] * chances).ravel()
+            cells = np.arange(len(flows) // n).reshape(-1, len(codes), 1) * n + targets
+            halves = np.bincount(cells.ravel(), flows, len(flows)).reshape(-1, n)
+        else:
+            rests = (chances[:, None] * rests[:, targets].swapaxes(0, 1)).reshape(-1, n)
+        yield halves @ rests.T
 
 
 @kernel

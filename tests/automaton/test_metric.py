@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
+from pfsastore.automaton.metric import WordTree
 from tests import naive, sources
 
 
@@ -36,3 +37,14 @@ def test_models_with_other_symbolizers_are_not_compared():
     a, b = (ps.Model(sources.even(), ps.Edges([edge])) for edge in (0.1, 0.2))
     with pytest.raises(ps.PfsaError, match="symbolizers differ"):
         ps.distance(a, b)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_matrix_product_and_the_walk_give_one_distance(seed):
+    rng = np.random.default_rng(seed)
+    a, b = (
+        sources.random_machine(rng, 7, n_symbols, absent=0.3) for n_symbols in (3, 2 + seed % 3)
+    )
+    for length in 1, 4, 5:
+        walked = WordTree.of_machine(a, length).distance(b)
+        assert ps.distance(a, b, length) == pytest.approx(walked, abs=1e-14)

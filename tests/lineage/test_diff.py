@@ -1,5 +1,7 @@
 import dataclasses
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -197,3 +199,16 @@ def test_a_diff_shows_labels_symbols_and_small_changes_as_they_are():
 def test_a_name_that_runs_from_right_to_left_leaves_the_arrow_alone():
     model = ps.Model(sources.even(), ref="\u05d0\u05d1:1")
     assert str(ps.diff(model, model)).startswith("\u2068\u05d0\u05d1\u2069:1 -> \u2068")
+
+
+def test_a_diff_of_small_machines_imports_nothing_heavy():
+    script = """if True:
+        import sys, numpy as np, pfsastore as ps
+        rng = np.random.default_rng(0)
+        a, b = (
+            ps.Machine("abcd", rng.integers(9, size=(9, 4)), rng.dirichlet([1] * 4, 9)) for _ in "ab"
+        )
+        str(ps.diff(a, b))
+        assert not {"numba", "scipy"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -13,7 +13,7 @@ from sqlalchemy import case
 from pfsastore import progress
 from pfsastore.automaton.filtering import Tables
 from pfsastore.automaton.machine import Machine
-from pfsastore.automaton.metric import LENGTH, WordTree, between
+from pfsastore.automaton.metric import WordTree, between
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import Symbols
@@ -33,6 +33,7 @@ from pfsastore.store.values import Match
 from pfsastore.symbolize.base import Symbolizer
 
 _ROUNDING = 1e-9  # more than a sum over a million words can be off by
+_BOUNDING = 5  # longer words could raise a bound by 3% of their distance, and cost as much as d
 _KEPT = 16  # codings of the data or of a model's words. Most stores have a few alphabets
 
 _COLUMNS = (
@@ -78,7 +79,7 @@ class _Distances:
     def __init__(self, machine: Machine) -> None:
         self._machine, self._words = machine, WordTree.of_machine(machine)
         self._shortened = cache(self._words.shortened)
-        self._recoded = lru_cache(_KEPT * LENGTH)(self._recode)
+        self._recoded = lru_cache(_KEPT * _BOUNDING)(self._recode)
 
     def _recode(self, length: int, alphabet: Alphabet) -> WordTree:
         return self._shortened(length).recoded(alphabet)
@@ -90,12 +91,12 @@ class _Distances:
         further length adds to d at least half of what the one before it did.
         """
         full, shorter = self._words.length, 0.0
-        for length in range(1, full + 1):
+        for length in range(1, min(full, _BOUNDING) + 1):
             words = self._recoded(length, other.alphabet)
             d = words.excess(other.delta, other.morph, other.stationary)
-            yield d + (d - shorter) * (1 - 0.5 ** (full - length)), length == LENGTH
+            yield d + (d - shorter) * (1 - 0.5 ** (full - length)), False
             shorter = d
-        yield float(between(self._machine, other)), True  # its own words may reach further
+        yield float(between(self._machine, other)), True
 
 
 def explain(
