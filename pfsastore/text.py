@@ -13,7 +13,7 @@ _RTL = r"\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-
 _RTL_RUN = re.compile(rf"[{_RTL}](?:[\d\u200c\u200d]* ?[{_RTL}])*")
 # A word, or up to 12 letters of a longer one, with the marks and spaces that follow it. Small
 # words before it, such as "of the", tell nothing alone and so go with it.
-_WORD = re.compile(r"[\W_]*(?:[a-z]{1,3} ){0,2}[^\W_]{1,12}[\W_]*|.+")
+_WORD = re.compile(r"[\W_]*(?:[a-z]{1,3} ){0,2}[^\W_]{1,12}(?:'s)?[\W_]*|.+")
 
 
 def counted(n: int, noun: str) -> str:

@@ -21,6 +21,7 @@ from pfsastore.plot.style import FILL, INK, LINE, MUTED, colour, tint
 from pfsastore.text import counted, isolated, visible
 
 _KEY = "A box is a state, with its id and share of visits. An arrow is symbol: probability."
+_FONTS = ["monospace", "DejaVu Sans"]  # the second has Hebrew, which its fixed-width sibling lacks
 _GAP = 40.0  # points between two drawings
 _LEAST_WIDTH = 440.0  # points, which keep the key to two lines
 
@@ -169,7 +170,7 @@ def _write(
             at,
             _left_to_right(line),
             size=FONT,
-            family="monospace",
+            family=_FONTS,
             color=shade,
             ha="center",
             **style,
@@ -182,7 +183,7 @@ def _draw_box(axes: Axes, box: Box, origin: tuple[float, float]) -> None:
         (x - width / 2, y - height / 2),
         width,
         height,
-        boxstyle=f"round,pad=0,rounding_size={14 if box.round else 5}",
+        boxstyle=f"round,pad=0,rounding_size={box.radius}",
         facecolor=FILL if box.group is None else tint(box.group),
         edgecolor=LINE if box.group is None else colour(box.group),
         linewidth=1 if box.group is None else 2,

@@ -44,6 +44,10 @@ class Box(NamedTuple):
         width, height = _extent(self.lines)
         return max(width + 14, 40), height + 9
 
+    @property
+    def radius(self) -> float:
+        return min(14, self.size[1] / 2) if self.round else 5
+
 
 class Arrow(NamedTuple):
     source: int

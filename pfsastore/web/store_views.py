@@ -18,6 +18,7 @@ def search(store: Store, query: Query) -> View:
     """The versions that pass a filter. Text that is no filter is a ref, or part of a name."""
     written, paging = query.get("q", ""), Paging.of(query)
     scope: Any = {"all_versions": "all" in query, "archived": "archived" in query}
+    scope["at"] = query.get("at", "").strip() or None
     try:
         total = store.count(written, **scope)
     except FilterError:

@@ -61,6 +61,6 @@ def _box(box: Box) -> str:
     return (
         f'<g class="{kind}"{state}><title>{_text(box.title)}</title>'
         f'<rect x="{box.x - width / 2:g}" y="{box.y - height / 2:g}" width="{width:g}" '
-        f'height="{height:g}" rx="{14 if box.round else 5}" fill="{fill}" stroke="{stroke}"/>'
+        f'height="{height:g}" rx="{box.radius:g}" fill="{fill}" stroke="{stroke}"/>'
         f"{_lines(box.lines, box.x, box.y)}</g>"
     )

@@ -1,5 +1,8 @@
 """The pages of graph searches, lineage, promotions, reverts, banks and whole machines."""
 
+import gzip
+from pathlib import Path
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -16,6 +19,27 @@ def test_every_example_of_a_search_runs(page, site):
     assert [page.request.get(link).status for link in links] == [200] * len(links)
     page.goto(f"{site}/?q=name = 'even' and not emits('0', '1', '0')")
     expect(page.locator(".results tbody tr")).to_contain_text(["even:1"])
+
+
+def test_a_search_can_look_at_the_past(page, site, store):
+    page.goto(f"{site}/?q=name = 'pump'")
+    page.fill("[name=at]", store.history("pump", action="alias")[0].time.isoformat())
+    page.keyboard.press("Enter")
+    expect(page.locator(".results tbody tr")).to_contain_text([store.version("pump@prod").ref])
+
+
+def test_every_model_of_format_1_shows_and_partial_versions_say_so(page, tmp_path):
+    packed = Path(__file__).parents[1] / "store/formats/every_kind/0001.store.sqlite.gz"
+    (tmp_path / "old.db").write_bytes(gzip.decompress(packed.read_bytes()))
+    with ps.open(tmp_path / "old.db") as store, histories.served(store) as site:
+        store.upgrade()
+        for name in store.names():
+            assert page.request.get(f"{site}/version", params={"ref": name}).ok, name
+        partial = next(version for version in store.versions("causal") if version.partial)
+        page.goto(f"{site}/version?ref={partial.ref}")
+        expect(page.locator(".caution")).to_have_text(partial.caution)
+        histories.opened(page, tmp_path, ps.report(store, "causal"), f"#v{partial.number}")
+        expect(page.locator("#panel .caution")).to_have_text(partial.caution)
 
 
 def test_a_version_lists_its_data_and_what_derives_from_it(page, own, tmp_path):
