@@ -121,7 +121,7 @@ def test_a_reading_call_names_the_damage_that_stopped_it(store, url, run, coin):
     with pytest.raises(DamagedError, match="m:3: "):
         store.log("m")
     sql(url, "UPDATE pfsa_events SET time = 'noon'")
-    with pytest.raises(DamagedError, match="match its digest"):
+    with pytest.raises(DamagedError, match=r"in event 1, pfsa_events\.time"):
         store.history("m")
 
 

@@ -83,14 +83,13 @@ def test_ctrl_c_ends_the_wait_for_a_lock(store, url, coin):
         connection.execute("UPDATE pfsa_models SET head = head")
         interrupt.start()
         try:
-            with pytest.raises(KeyboardInterrupt) as stopped:
+            with pytest.raises(KeyboardInterrupt):
                 waiting.save("m", coin)
         finally:
             signal.signal(signal.SIGINT, usual)
         connection.execute("ROLLBACK")
         assert waiting.save("m", coin).number == 2
         if "://" not in url:  # SQLite's own wait, which hears nothing, is a small part of the whole
-            assert stopped.type is KeyboardInterrupt
             with waiting._database.reading() as session:
                 assert session.cursor.execute("PRAGMA busy_timeout").fetchone() == (100,)
 

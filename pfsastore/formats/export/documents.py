@@ -26,7 +26,12 @@ _TRANSITION_COLUMNS = tuple(shapes.RunTransitions.model_fields)
 
 
 def to_text(plain: Mapping[str, Any]) -> str:
-    return json.dumps(plain, allow_nan=False, separators=(",", ":"))
+    try:
+        return json.dumps(plain, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"This cannot be written as JSON: {error}.", "If it is from a store, run `verify`."
+        ) from None
 
 
 def from_text(text: str) -> Any:

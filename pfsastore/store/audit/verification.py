@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import bindparam, exists, func, select
@@ -21,6 +22,7 @@ from pfsastore.store.runs import members as bank_members
 from pfsastore.store.runs.digests import event_digest
 from pfsastore.store.values import DamagedError, Problem
 
+_NAMED = 5  # problems in one error message, past which `verify` is easier to read
 _NAMES = select(models.c.name).order_by(models.c.name)
 _NAME = _NAMES.where(models.c.name == bindparam("name"))
 _FIRST_EVENTS = select(*content(events)).where(events.c.sequence == 1)
@@ -64,12 +66,13 @@ def verify(database: Database, name: str | None, expect: Any) -> list[Problem]:
     ]
 
 
-def first_problem(database: Database, suspects: Collection[str]) -> Problem | None:
-    """Where one of the suspected names is damaged; or if there are none, where any name is."""
+def first_problem(database: Database, suspects: Collection[str]) -> str:
+    """Where the suspected names are damaged; or if there are none, where any name is."""
     with database.reading(diagnose=False) as session:
         known = [row.name for row in session.rows(_NAMES)]
     names = [name for name in known if name in suspects] if suspects else known
-    return next((one for name in names for one in _check_stored(database, name)[0]), None)
+    problems = (one for name in names for one in _check_stored(database, name)[0])
+    return "; ".join(map(str, islice(problems, _NAMED)))
 
 
 def _expected(expect: Any, name: str | None) -> dict[str, str | None]:

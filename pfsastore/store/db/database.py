@@ -12,6 +12,7 @@ from pathlib import Path
 from sqlalchemy import inspect, text
 from sqlalchemy.exc import SQLAlchemyError
 
+from pfsastore import progress
 from pfsastore.errors import PfsaError, StoreError
 from pfsastore.store.db import fields, schema
 from pfsastore.store.db.address import Address
@@ -35,11 +36,12 @@ _BEGIN_POSTGRESQL = {
 }
 # Floats must come back to the last bit, and compiling a query takes longer than running it.
 _SETTINGS = "SET LOCAL lock_timeout = {}; SET LOCAL extra_float_digits = 3; SET LOCAL jit = off"
+_PAGES = 10_000  # copied at a time, which takes a fraction of a second
 _REVISION = text(f"SELECT version_num FROM {schema.REVISION_TABLE}")
 
 
-Diagnosis = Callable[["Database", set[str]], object]
-"""The first problem of these names, or of the whole store if there are none; else None."""
+Diagnosis = Callable[["Database", set[str]], str]
+"""The first problems of these names, or of the whole store if there are none, as text."""
 
 
 class Database:
@@ -89,7 +91,8 @@ class Database:
             with self.reading() as session, closing(sqlite3.connect(path)) as pages:
                 try:
                     pages.execute("PRAGMA synchronous = OFF")
-                    session.cursor.connection.backup(pages)
+                    with progress.task("Taking a snapshot"):  # each call back lets Ctrl-C in
+                        session.cursor.connection.backup(pages, pages=_PAGES, progress=lambda *_: 0)
                 except sqlite3.Error as error:
                     raise explained(error, Address(path)) from None
             copy = Database(Address(path), read_only=True, diagnosis=self._diagnosis)
@@ -135,9 +138,9 @@ class Database:
         except fields.DAMAGE as error:
             if isinstance(error, PfsaError) or self._diagnosis is None:
                 raise
-            if problem := self._diagnosis(self, names):
+            if problems := self._diagnosis(self, names):
                 raise DamagedError(
-                    f"The store is damaged: {problem}.",
+                    f"The store is damaged: {problems}.",
                     "`verify` lists all that is wrong. Sound versions still load.",
                 ) from None
             raise
