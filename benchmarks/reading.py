@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import polars as pl
 
 import pfsastore as ps
-from benchmarks.timing import seconds, table, timed
+from benchmarks.timing import public_data, seconds, table, timed, warm
 
 STATES = np.array(["idle", "starting", "running", "stopping"])
 PEAK = """
@@ -103,6 +104,49 @@ def comparisons(folder):
             yield name, f"{n:,}", seconds(own), peer, seconds(other), f"{other / own:.1f}"
 
 
+def xes(path):
+    """pm4py must find the same traces."""
+    import pm4py
+
+    own, log = warm(lambda: ps.read(path))
+    other, events = warm(lambda: pm4py.read_xes(str(path), show_progress_bar=False))
+    cases = events.groupby("case:concept:name", sort=False)["concept:name"].agg(list)
+    assert cases.to_dict() == dict(zip(log.case_ids, map(list, log), strict=True))
+    size = f"{len(log):,}", f"{len(log.values):,}"
+    return path.name, *size, seconds(own), seconds(other), f"{other / own:.1f}"
+
+
+def weighted(folder):
+    rng, path = np.random.default_rng(0), folder / "paths.csv"
+    routes = [" > ".join(rng.choice(STATES, rng.integers(1, 12))) for _ in range(1000)]
+    for total in (10**4, 10**9):
+        visits = rng.multinomial(total, rng.dirichlet(np.ones(1000)))
+        pl.DataFrame({"route": routes, "visits": visits}).write_csv(path)
+        took, run = warm(lambda: ps.learn(ps.read(path, split=">", weight="visits")), repeats=1)
+        yield f"{total:,}", f"{run.machine.n_states:,}", seconds(took)
+
+
+def growth(folder):
+    """A usual size in each direction, and ten times that."""
+    rng, path = np.random.default_rng(0), folder / "grown.csv"
+
+    def events(rows, cases, symbols):
+        event = pl.Series(rng.integers(symbols, size=rows)).cast(str) + "e"
+        return frame_of(rows).with_columns(case=rng.integers(cases, size=rows), event=event)
+
+    for name, usual, make, options in (
+        ("rows", 10**5, frame_of, {"column": "value"}),
+        ("columns", 300, lambda n: pl.DataFrame(rng.normal(size=(200, n))), {"column": "*"}),
+        ("cases", 10**4, lambda n: events(5 * n, n, 20), {"case": "case"}),
+        ("symbols", 900, lambda n: events(10**5, 10**3, n), {"case": "case"}),
+    ):
+        times = []
+        for size in (usual, 10 * usual):
+            make(size).write_csv(path)
+            times.append(timed(partial(ps.read, path, **options), repeats=3, budget=1)[0])
+        yield name, f"{usual:,}", *map(seconds, times), f"{times[1] / times[0]:.1f}"
+
+
 def streaming(folder):
     piece = frame_of(1_000_000).select("state", "value").write_csv(include_header=False)
     for millions in (10, 100):
@@ -122,6 +166,13 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         header = ("file", "rows", "ps.read", "peer", "peer's time", "times faster")
         table("Reading", header, comparisons(Path(name)))
+        if folder := public_data():
+            header = ("file", "cases", "events", "ps.read", "pm4py", "times faster")
+            table("XES", header, map(xes, sorted(folder.glob("eventlog/*.xes.gz"))))
+        header = ("sum of the weights", "states", "time to read and learn")
+        table("A thousand weighted paths", header, weighted(Path(name)))
+        header = ("more", "usual", "time", "time at ten times that", "ratio")
+        table("Growth", header, growth(Path(name)))
         header = ("rows", "file", "time", "peak memory, without mapped pages")
         table("Streaming a large CSV", header, streaming(Path(name)))
 

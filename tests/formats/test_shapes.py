@@ -167,6 +167,12 @@ def test_a_sequence_in_each_row(read, tmp_path, options):
         assert (lists(data), data.case_ids, data.traces) == (YEARS, ("p1", "p2", "p3"), False)
 
 
+def test_other_columns_and_rows_are_no_part_of_a_sequence(read):
+    assert lists(read(WIDE + ",,,\n" + WIDE.replace("\np", "\nq"), rows=True)) == YEARS * 2
+    with pytest.raises(ps.PfsaError, match=r"'age' may be no part.*column='y1\.\.y2'"):
+        read("id,age,y1,y2\na,40,1,2\nb,40,2,1\nc,31,1,1\n", rows=True, case="id")
+
+
 def test_rows_without_a_header(read, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "BLOCK", 40)
     sessions = read("s1,a,b,c\ns2,a,d\ns3,d,a,b,a\n" + "s4" + ",a" * 30, rows=True, traces=True)
@@ -192,9 +198,16 @@ def test_weights_count_as_repeated_rows_do(read):
     assert ps.learn(paths, "fixed").machine == ps.learn(repeated, "fixed").machine
 
 
+@pytest.mark.parametrize("name", ["x.csv", "x.txt"])
+@pytest.mark.parametrize("mark", ["->", " > ", ",", " ", ""])
+def test_paths_without_a_header(read, name, mark):
+    assert lists(read(f"a{mark}b{mark}c\nb\n", name, split=mark)) == [[*"abc"], ["b"]]
+
+
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [
+        (PATHS, {"split": ">", "rows": True}, "does not go with"),
         (PATHS, {}, "split='>'"),
         (PATHS, {"column": "route"}, "split='>'"),
         ('path\n"a,b,a"\n"a,b"\n"b,a,a,b"\n', {}, "split=','"),

@@ -53,6 +53,7 @@ def test_what_strftime_writes_orders_the_events(read, form):
         (("2024-05-14 11:00 IST", "2024-05-14 09:00 IST"), "ba"),
         (("2024-05-14 09:00:00.000000900", "2024-05-14 09:00:00.000000100"), "ba"),
         (("2024-10-27 01:50", "2024-10-27 02:40", "2024-10-27 02:10", "2024-10-27 03:10"), "abcd"),
+        (("5/14/2024 12:30 p.m.", "5/14/2024 1:10\u202fPM", "5/14/2024 12:40 a.m."), "cab"),
         (("2024-11-03 01:40", "2024-11-03 01:10"), "ab"),
         (("2024-10-20 02:40", "2024-10-20 02:10"), "ba"),
         (("2024-10-27 02:40Z", "2024-10-27 02:10Z"), "ba"),
@@ -105,6 +106,15 @@ def test_a_date_without_a_year_over_several_columns(read):
 def test_the_standard_name_of_the_time_settles_a_choice(read):
     text = log("2024-06-01;2024-05-15", "2024-06-02;2024-05-14", names="due;time:timestamp")
     assert list(read(text, case="case")[0]) == ["b", "a"]
+
+
+def test_no_likely_time_is_passed_over(read):
+    with pytest.raises(ps.PfsaError, match="'Zeit' is not understood"):
+        read(log("14.05.2024 11:00 Uhr", "14.05.2024 09:00 Uhr", names="Zeit"), case="case")
+    with pytest.raises(ps.PfsaError, match="2 columns that could order"):
+        read(log("2024-05-14;0.75", "2024-05-14;0.25", names="date;time"), case="case")
+    assert list(read(log(1715677300, 1715677200, names="created_at"), case=0)[0]) == ["b", "a"]
+    assert list(read("time,x\n00:01.5,1.5\n00:02.0,2.5\n", column="x")) == [1.5, 2.5]
 
 
 def test_typed_nanoseconds_order_events(tmp_path):

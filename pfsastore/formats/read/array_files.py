@@ -107,10 +107,8 @@ def _named(data: Dataset, name: str, what: str) -> Dataset:
 def _from_array(array: Array, request: Request) -> Dataset:
     if request.rows:
         return read_matrix(np.atleast_2d(array), request)
-    if request.names != [name for name in request.column if name != EVERY]:
-        raise DataError(
-            "Ids, labels and weights belong to rows.", "Give " + option("rows", True) + "."
-        )
+    if request.case is not None:
+        raise DataError("An array's ids belong to its rows.", "Give " + option("rows", True) + ".")
     if array.ndim == 2 and len(array) == 1:
         array = array[0]
     if array.ndim == 2 and request.column and request.column != (EVERY,):

@@ -100,8 +100,9 @@ def _marked(cells: Cells) -> list[str]:
 
 def sample_of(cells: Cells) -> list[str]:
     """Cells from all over a batch, as text."""
-    if not isinstance(cells, list) and cells.has_nulls():
-        cells = cells.drop_nulls()
+    if not isinstance(cells, list):
+        cells = cells.drop_nulls() if cells.has_nulls() else cells
+        cells = cells[np.arange(0, len(cells), len(cells) // (_SAMPLE - 1) + 1)].to_list()
     return [text_of(cell) for cell in cells[:: len(cells) // _SAMPLE + 1] if cell is not None]
 
 
@@ -133,7 +134,8 @@ class Numbers:
             cells = cells.cast(int)
         first = sample_of(cells[:20])
         if isinstance(cells, list) or not cells.dtype.is_numeric():
-            self.whole &= not any(isinstance(spelling.number(c, "."), float) for c in first)
+            mark = self.mark or spelling.evident_mark(first) or "."
+            self.whole &= not any(isinstance(spelling.number(c, mark), float) for c in first)
             if not self.whole:
                 self.mark = self.mark or self._find_mark(cells, first)
         else:
@@ -170,7 +172,7 @@ class Numbers:
 
     def _find_mark(self, cells: Cells, first: list[str]) -> str | None:
         """1.250 is a decimal, unless semicolons, or a 950 beside it, suggest thousands."""
-        if not isinstance(cells, list) and (own := spelling.evident_mark(first)):
+        if own := spelling.evident_mark(_marked(list(cells[:20]))):
             return own
         marked = [cell for cell in _marked(cells) if spelling.decimal_marks(cell)]
         if not marked:

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -22,10 +23,12 @@ from pfsastore.errors import DataError, LimitError, PfsaError, option
 
 STANDARD_INPUT = "-"
 UNDECODED = "\ufffd"
+SPACED_COMMENT = re.compile(r"^(?:#+ |##|```).*", re.MULTILINE)
+"""The comments of a file whose data could start with #, such as the case `#12`."""
 BLOCK = 1 << 22  # bytes handled at a time: enough to hide the cost of a call to Polars
 MAX_LINE = 1 << 28  # a line is held in memory several times over
 _HEAD = 1 << 16  # bytes by which the first lines grow
-_HEAD_LINES = 1000  # more than any instrument's preamble
+_HEAD_LINES = 1000  # apart from comments; more than any instrument's preamble
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class File:
     name: str
     encoding: str = "utf-8"
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         return Path(self.name.lower().removesuffix(".gz")).suffix
 
@@ -58,13 +61,22 @@ class File:
         """The first lines, from which the layout is judged. Only a first line may be cut short."""
         text, lines = "", 0
         for piece, _ in self._text(_HEAD):
-            text, lines = text + piece, lines + piece.count("\n")
+            text, lines = text + piece, lines + piece.count("\n") - piece.count("\n#")
             if lines > _HEAD_LINES or len(text) > 16 * _HEAD:
                 text = text.rpartition("\n")[0] if lines > 1 else text
                 break
         if text.count("\0") > len(text) // 8 or text.count(UNDECODED) > 2 + len(text) // 4:
             raise undecoded("This is not text, or its text")
-        return text.split("\n", _HEAD_LINES)[:_HEAD_LINES]
+        most = _HEAD_LINES + text.count("\n#")
+        return text.split("\n", most)[:most]
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The first lines that are neither blank nor comments, trimmed."""
+        lines = list(filter(None, map(str.strip, self.head)))
+        if not lines:
+            raise DataError("The file is empty.", "Check that it was saved whole.")
+        return [x for x in lines if x[0] not in "#`" or not SPACED_COMMENT.match(x)] or lines[:1]
 
     def blocks(self, whole_lines: bool = True, quoted: bool = False) -> Iterator[str]:
         """The text in pieces. With `quoted`, a piece does not end inside quotes."""

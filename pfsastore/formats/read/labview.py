@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError
-from pfsastore.formats.read.files import File
+from pfsastore.formats.read.files import SPACED_COMMENT, File
 from pfsastore.formats.read.request import Request
 from pfsastore.formats.read.rows import text_table
 from pfsastore.formats.read.spelling import number
-from pfsastore.formats.read.table_layout import SPACED_COMMENT, Layout, split
+from pfsastore.formats.read.table_layout import Layout, split
 from pfsastore.formats.read.tables import read_table
 
 

@@ -11,11 +11,11 @@ from pfsastore.arrays import Array, Ints, scratch, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read.columns import Cells, Column, as_codes, column_for, split_cells
-from pfsastore.formats.read.files import UNDECODED, File, no_data, undecoded
-from pfsastore.formats.read.plain import data_lines, either, word_separator
+from pfsastore.formats.read.files import SPACED_COMMENT, UNDECODED, File, no_data, undecoded
+from pfsastore.formats.read.plain import either, word_separator
 from pfsastore.formats.read.request import Request, listed, shown
 from pfsastore.formats.read.spool import Spool
-from pfsastore.formats.read.table_layout import NO_SEPARATOR, SPACED_COMMENT, Layout, split
+from pfsastore.formats.read.table_layout import NO_SEPARATOR, Layout, split
 from pfsastore.text import counted
 
 Lines = tuple[Ints, list[str]]
@@ -74,7 +74,8 @@ class Sequences:
 
 def read_lines(file: File, request: Request, traces: bool | None = None) -> Dataset:
     """Unless `traces` says, one line is a series, and several lines of symbols are traces."""
-    separator = word_separator(data_lines(file), request)
+    separator = word_separator(file.lines, request)
+    traces = True if traces is None and request.split is not None else traces
     if not separator:
         return _characters_by_line(file, request, traces)
     sequences, header = Sequences(request), int(bool(request.header))
@@ -84,7 +85,7 @@ def read_lines(file: File, request: Request, traces: bool | None = None) -> Data
     data, between = sequences.finish(), "spaces" if separator == " " else shown(separator)
     if not len(data):
         raise no_data()
-    if len(data) == 1 and not traces and request.split is None:
+    if len(data) == 1 and not traces:
         return replace(data, bounds=None, notes=(f"Split the line at {between}.", *data.notes))
     traces = not data.is_signal if traces is None else traces
     note = f"Took each line as a {'trace' if traces else 'sequence'}, split at {between}."
@@ -106,7 +107,7 @@ def read_values(batch: Lines, layout: Layout, request: Request) -> Dataset:
 def read_counted(file: File, request: Request, labelled: bool) -> Dataset:
     """A first line gives the number of traces and of symbols. Each other line has a length and
     then its symbols; in Abbadingo, a label comes first. FlexFringe adds attributes after colons."""
-    stated = re.fullmatch(r"(\d{1,18})\s+\d+(:.*)?", data_lines(file)[0])
+    stated = re.fullmatch(r"(\d{1,18})\s+\d+(:.*)?", file.lines[0])
     if not stated:
         raise DataError(
             "The first line does not give the number of traces and of symbols.",

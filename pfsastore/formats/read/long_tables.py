@@ -9,9 +9,9 @@ import polars as pl
 
 from pfsastore.arrays import Array, Ints
 from pfsastore.data.dataset import Dataset
-from pfsastore.errors import DataError, OptionError, option
+from pfsastore.errors import DataError, option
 from pfsastore.formats.read.columns import as_floats
-from pfsastore.formats.read.request import Request, find, listed, shown
+from pfsastore.formats.read.request import Name, find, listed, shown
 from pfsastore.formats.read.roles import Columns
 
 _TAG_NAME = re.compile(r"(tag|sensor|channel|variable|parameter|metric|signal|series) ?(name|id)?")
@@ -19,16 +19,12 @@ _JUDGED = 1 << 20  # rows in which a mixture of series would show
 
 
 def with_tags(
-    batches: Iterable[pl.DataFrame], names: Sequence[str], request: Request
+    batches: Iterable[pl.DataFrame], names: Sequence[str], by: Name
 ) -> tuple[int, Iterator[pl.DataFrame]]:
     """The column of tags, and the rows that are wanted: `Tag=flow,level` keeps those tags."""
-    if request.case is not None:
-        raise OptionError(
-            option("by") + " gives channels, and " + option("case") + " traces.", "Give one."
-        )
-    if request.by in names or "=" not in str(request.by):
-        return find(request.by or 0, names), iter(batches)
-    name, _, tags = str(request.by).partition("=")
+    if by in names or "=" not in str(by):
+        return find(by, names), iter(batches)
+    name, _, tags = str(by).partition("=")
     place, wanted = find(name.strip(), names), {tags, *map(str.strip, tags.split(","))}
 
     def kept() -> Iterator[pl.DataFrame]:
@@ -46,17 +42,21 @@ def with_tags(
     return place, kept()
 
 
-def pivoted(data: Dataset, tags: list[str], places: Ints) -> Dataset:
-    """A channel for each tag. `places` gives each row's tag."""
+def pivoted(data: Dataset, tags: list[str], places: Ints, name: str) -> Dataset:
+    """A channel for each tag in the column of this `name`. `places` gives each row's tag."""
     if len(tags) == 1:
         return replace(data, channels=tuple(tags))
-    one = ", or choose one tag as in " + option("by", f"column={tags[0]}") + "."
+    one = ", or choose tags as in " + option("by", f"{name}={tags[0]}") + "."
     if data.values.ndim > 1 or data.values.dtype.kind in "OU":
         raise DataError("Channels need one column of numbers.", "Choose that column" + one)
     samples, times = _samples(data.times, places, len(tags))
     length = int(samples.max()) + 1
-    if 2 * len(samples) <= length * len(tags):  # most samples would be gaps
-        raise DataError("The tags are not sampled at the same times.", "Resample them" + one)
+    if 2 * (fewest := np.bincount(places)).min() <= length:  # most samples would be gaps
+        raise DataError(
+            f"The tags are not sampled at the same times: {shown(tags[fewest.argmin()])} has "
+            f"{fewest.min():,} of {length:,}.",
+            "Resample them" + one,
+        )
     cells = samples * len(tags) + places
     if (counts := np.bincount(cells)).max() > 1:
         sample, tag = divmod(int(counts.argmax()), len(tags))

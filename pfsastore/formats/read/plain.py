@@ -6,20 +6,12 @@ from collections.abc import Collection, Sequence
 from itertools import chain
 
 from pfsastore.errors import DataError, option
-from pfsastore.formats.read.files import File
 from pfsastore.formats.read.request import Request, shown
-from pfsastore.formats.read.spelling import kind_of, path_mark, usual_kind
-from pfsastore.formats.read.table_layout import SPACED_COMMENT, Row, find_separator, split
+from pfsastore.formats.read.spelling import kind_of, number, path_mark, usual_kind
+from pfsastore.formats.read.table_layout import Row, find_separator, split
 
 _LONG = 20  # characters past which a line without spaces is no name or number
 _JUDGED = 200  # lines, or words of a line, that are looked at
-
-
-def data_lines(file: File) -> list[str]:
-    lines = list(filter(None, map(str.strip, file.head)))
-    if not lines:
-        raise DataError("The file is empty.", "Check that it was saved whole.")
-    return [x for x in lines if x[0] not in "#`" or not SPACED_COMMENT.match(x)] or lines[:1]
 
 
 def word_separator(lines: list[str], request: Request) -> str:
@@ -42,8 +34,10 @@ def word_separator(lines: list[str], request: Request) -> str:
 
 def holds_sequences(lines: list[str], request: Request) -> bool:
     """Whether a file that is named as a table has a sequence in each row instead."""
-    if request.names or request.column or request.split is not None:
+    if request.names or request.column:
         return False
+    if request.split is not None:
+        return request.split in lines[0] and guess_format(lines, request) == "lines"
     first, *others = split(lines[:50], word_separator(lines, request) or " ")
     if not others:
         return usual_kind(first) == "number" or len(set(first)) < len(first)
@@ -52,7 +46,7 @@ def holds_sequences(lines: list[str], request: Request) -> bool:
 
 
 def guess_format(lines: list[str], request: Request) -> str:
-    """The format of a file's `data_lines`. `lines` and `table` leave the rest to their readers."""
+    """The format of a file's first `lines`. `lines` and `table` leave the rest to their readers."""
     if counted := _counted_format([line.split() for line in lines[:50]]):
         return counted
     if request.names or request.column or request.header is not None:
@@ -71,7 +65,7 @@ def guess_format(lines: list[str], request: Request) -> str:
     )
     if found in ("lines", "traces"):
         rows = split(lines[:_JUDGED], word_separator(lines, request) or " ")
-        if beside := id_or_label(rows, 0):
+        if (beside := id_or_label(rows, 0)) and rows[0][0] not in request.like:
             raise DataError(
                 f"Each line starts with what could be its {beside}, such as {shown(rows[0][0])}.",
                 "Give "
@@ -114,13 +108,11 @@ def id_or_label(rows: Sequence[Row], place: int) -> str | None:
     if _are_fractions(rest[:: len(rest) // _JUDGED + 1]) and not any(map(_is_fraction, own)):
         return "id" if are_unique and place == 0 else "label"
     recur = len(own) > 2 and 2 * len(set(rest)) <= len(rest)
-    return "id" if place == 0 and are_unique and recur and set(own).isdisjoint(rest) else None
+    return "id" if are_unique and recur and set(own).isdisjoint(rest) else None
 
 
 def _is_fraction(cell: str) -> bool:
-    if kind_of(cell) != "number" or not re.fullmatch(r"[-+\d]*[.,][-+\deE]+", cell):
-        return False
-    return not float(cell.replace(",", ".")).is_integer()
+    return kind_of(cell) == "number" and (number(cell.replace(",", "."), ".") or 0) % 1 > 0
 
 
 def _are_fractions(cells: list[str]) -> bool:
@@ -182,14 +174,15 @@ def _format_of_single_words(lines: list[str]) -> str:
 def _format_of_rows(lines: list[str], separator: str) -> str:
     """A table, or one trace a line."""
     rows = split(lines, separator)
-    body = rows[len(rows) // 2 :][-50:]
+    body = rows[len(rows) // 2 :][-30:]
     cells = [cell for row in body for cell in row[:50]]
     kinds = Counter(map(kind_of, cells))
     width, even = Counter(map(len, body)).most_common(1)[0]
     decimals = re.search(r"\d[.,]\d", " ".join(cells))
     has_header = len(rows) > 3 and usual_kind(rows[0]) == "text"
     has_header = has_header and set().union(*rows[1:]).isdisjoint(rows[0])
-    if kinds["time"] >= len(body) / 2 or (usual_kind(rows[0]) == "text" and _are_fractions(cells)):
+    has_title = decimals and usual_kind(rows[0]) == "text" and _are_fractions(cells)
+    if kinds["time"] >= len(body) / 2 or has_title:
         return "table"
     if even >= 0.8 * len(body) and (decimals or has_header or (separator != " " and width > 1)):
         return "table"

@@ -14,12 +14,10 @@ from pfsastore.errors import DataError, OptionError, option
 from pfsastore.formats.read import array_files, json_files, lines, plain, recordings, wide_tables
 from pfsastore.formats.read.columns import SMALL
 from pfsastore.formats.read.files import File
-from pfsastore.formats.read.request import Request
+from pfsastore.formats.read.request import SHAPES, Request
 from pfsastore.formats.read.spelling import kind_of
 from pfsastore.formats.read.table_layout import NO_SEPARATOR, find_layout
 
-_SHAPES = ("column", "case", "time", "by", "rows", "split", "weight", "labels")
-"""The options that say which part of a file is the data. A format refuses those it cannot heed."""
 _MATRIX = ("column", "case", "rows", "weight", "labels")
 
 
@@ -37,7 +35,7 @@ def _text_table(file: File, request: Request, plain: bool = True) -> Dataset:
         return wide_tables.read_text_rows(file, request)
     layout = find_layout(file.head, request, plain)
     is_bare = layout.separator == NO_SEPARATOR and not (layout.has_header or layout.passed_over)
-    if is_bare and plain and file.path.stat().st_size < SMALL and not _shapes(request):
+    if is_bare and plain and file.path.stat().st_size < SMALL and not request.shapes:
         batch, *more = lines.numbered_lines(file, layout.start, layout.comment)
         texts = batch[1]
         if not more and kind_of(texts[-1].strip()) == layout.kinds[0] and '"' not in "".join(texts):
@@ -76,14 +74,13 @@ def _lvm(file: File, request: Request) -> Dataset:
 
 
 _JSON = r'[\[{]\s*("|\{\s*"|$)|\[\s*(\[?\]|\[\s*["\d-]|(-?\d[-+\d.eE]*|true|false|null)\s*(,|\]$))'
+_XES = r"(?s)(?:<!--.*?-->\s*|<[?!][^>]*>\s*)*+<(\w+:)?log[\s>]"
 FORMATS = {
-    "csv": Format(partial(_text_table, plain=False), ".csv .tsv .tab .psv", _SHAPES),
-    "xlsx": Format(_workbook, ".xlsx .xlsm .xlsb .xls .ods", _SHAPES, rb"PK\x03\x04"),
-    "parquet": Format(_parquet, ".parquet .pq", _SHAPES, rb"PAR1[\x00-\x08\x15]"),
-    "json": Format(json_files.read_json, ".json .jsonl .ndjson", _SHAPES, "(?m)" + _JSON),
-    "xes": Format(
-        _xes, ".xes", ("column", "case", "time"), r"(?s)(<[?!].*?>\s*)*?<(\w+:)?log[\s>]"
-    ),
+    "csv": Format(partial(_text_table, plain=False), ".csv .tsv .tab .psv", SHAPES),
+    "xlsx": Format(_workbook, ".xlsx .xlsm .xlsb .xls .ods", SHAPES, rb"PK\x03\x04"),
+    "parquet": Format(_parquet, ".parquet .pq", SHAPES, rb"PAR1[\x00-\x08\x15]"),
+    "json": Format(json_files.read_json, ".json .jsonl .ndjson", SHAPES, "(?m)" + _JSON),
+    "xes": Format(_xes, ".xes", ("column", "case", "time"), _XES),
     "lvm": Format(_lvm, ".lvm", ("column", "time"), "LabVIEW Measurement"),
     "npy": Format(array_files.read_npy, ".npy", _MATRIX, rb"\x93NUMPY"),
     "npz": Format(array_files.read_npz, ".npz", _MATRIX),
@@ -93,8 +90,8 @@ FORMATS = {
     "annotations": Format(recordings.read_annotations),
     "edf": Format(recordings.read_edf, ".edf .bdf", ("column",), rb"\xffBIOSEMI"),
     "fasta": Format(lines.read_fasta, ".fa .fasta .fna .faa .ffn .fas", (), r"(;.*\n)*>.*\n"),
-    "table": Format(_text_table, options=_SHAPES),
-    "values": Format(_values, options=_SHAPES),
+    "table": Format(_text_table, options=SHAPES),
+    "values": Format(_values, options=SHAPES),
     "characters": Format(lines.read_characters),
     "lines": Format(lines.read_lines, options=("split",)),
     "traces": Format(partial(lines.read_lines, traces=True), options=("split",)),
@@ -122,10 +119,10 @@ def format_of(file: File, request: Request) -> str:
             return name
     if recordings.is_annotation(file.path):
         return "annotations"
-    first = plain.data_lines(file)
+    first = file.lines
     if named and (request.rows or not plain.holds_sequences(first, request)):
         return named
-    text = "\n".join(line[:1000] for line in first[:400])
+    text = "\n".join(line[:1000] for line in first)
     for name, format in FORMATS.items():
         if isinstance(format.signature, str) and re.match(format.signature, text):
             return name
@@ -135,13 +132,8 @@ def format_of(file: File, request: Request) -> str:
     return "table" if request.rows else plain.guess_format(first, request)
 
 
-def _shapes(request: Request) -> list[str]:
-    given = request.given()
-    return [name for name in _SHAPES if given.get(name, False) is not False]
-
-
 def read_as(format: str, file: File, request: Request) -> Dataset:
-    for name in _shapes(request):
+    for name in request.shapes:
         if name not in FORMATS[format].options:
             raise OptionError(
                 option(name) + f" is for tables, and this was read as {format}.",

@@ -134,7 +134,7 @@ def _depends_on_symbols(file: File, format: str, request: Request) -> bool:
     """Whether reading the file again needs the model's symbols, which may be thousands."""
     if format not in ("lines", "traces", "sequences", "characters", "values", "table"):
         return False
-    lines, bare = plain.data_lines(file), replace(request, like=frozenset())
+    lines, bare = file.lines, replace(request, like=frozenset())
     try:
         found = bare.format or format_of(file, bare)
     except PfsaError:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from itertools import product
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -14,6 +15,9 @@ from pfsastore.formats.read.spelling import number
 
 Name = str | int
 EVERY = "*"
+SHAPES = ("column", "case", "time", "by", "rows", "split", "weight", "labels")
+"""The options that say which part of a file is the data. A format refuses those it cannot heed."""
+_CONFLICTS = [("by", "case"), ("rows", "split"), *product(("by", "time"), ("rows", "split"))]
 _LISTED = 40  # names in a message, which then still fits a screen
 
 
@@ -65,7 +69,32 @@ class Request:
             "".encode(given["encoding"])
         except (LookupError, TypeError):
             raise _wrong("encoding", given["encoding"], "Give one such as 'cp1252'.") from None
-        return cls(**given | {"encoding": codecs.lookup(given["encoding"]).name})
+        request = cls(**given | {"encoding": codecs.lookup(given["encoding"]).name})
+        request._refuse_conflicts()
+        return request
+
+    def _refuse_conflicts(self) -> None:
+        shapes = self.shapes
+        for one, other in _CONFLICTS:
+            if one in shapes and other in shapes:
+                raise OptionError(
+                    option(one) + " does not go with " + option(other) + ".", "Give one."
+                )
+        if {"weight", "labels"} & set(shapes) and not {"rows", "split"} & set(shapes):
+            raise OptionError(
+                "A weight or a label belongs to a whole sequence.",
+                "Give "
+                + option("split")
+                + " if a cell holds one, or "
+                + option("rows", True)
+                + ".",
+            )
+
+    @property
+    def shapes(self) -> list[str]:
+        """Those of `SHAPES` that were given."""
+        values = ((name, getattr(self, name)) for name in SHAPES)
+        return [name for name, value in values if value is not False and value not in (None, ())]
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults, as JSON values."""

@@ -8,7 +8,7 @@ from pfsastore.errors import DataError, option
 from pfsastore.formats.read import spelling
 from pfsastore.formats.read.columns import text_of
 from pfsastore.formats.read.request import EVERY, Request, choose, folded, listed, positions, shown
-from pfsastore.formats.read.times import MIDNIGHT, PARTS, part_named
+from pfsastore.formats.read.times import MIDNIGHT, PARTS, REWRITE, part_named
 
 _TIME_NAME = re.compile(
     r"(t|ts|time|.*time ?stamp|date|date ?time|seconds|epoch|x value)( ?[(\[].*| m?s)?"
@@ -17,6 +17,8 @@ _TIME_WORD = re.compile(r"time|date|\b(ts|when|at|epoch)\b")
 _DURATION_NAME = re.compile(r"(?i)duration|elapsed|wait|length|spent|delay")
 _EVENT_NAMES = ("activity", "concept:name", "activity name", "event", "event name", "event type")
 _INDEX_NAMES = ("", "index", "unnamed: 0", "index level 0")
+_HAS_TIME = r".{0,30}(\b\d\d?:\d\d|\d[-/.]\d\d?[-/.]\d{4}|\d{4}-\d\d-\d).{0,30}"
+_BARE_CLOCK = r"[012]?\d[0-5]\d([0-5]\d)?"  # as 2210, or 221000
 _SAMPLE = 12  # cells by which a column's kind is judged
 
 
@@ -28,6 +30,8 @@ class Columns:
         self.cells = [first[str(i)] for i in range(len(names))]
         self.samples = [self._sample(cells) for cells in self.cells]
         self.kinds = [self._kind(i) for i in range(len(names))]
+        self.marks = [cell for sample in self.samples[:50] for cell in sample]
+        """Cells that may show the file's decimal mark."""
 
     @staticmethod
     def _sample(cells: pl.Series) -> list[str]:
@@ -67,7 +71,11 @@ class Columns:
             return spread if len(named) == 1 and named[0] in spread else named
         events = request.case is not None
         found = [i for i in found if i not in clocks] or clocks
-        found = found or [i for i in free if self._counts_time(i, events)]
+        counts = [i for i in free if self._counts_time(i, events)] if events or not found else []
+        if not found:
+            found, spread = counts, spread if set(counts) <= set(spread) else []
+        elif self._is_day(found[0]):  # a number beside it may say more
+            found += counts
         if events and len(found) > 1 and not spread:
             raise DataError(
                 f"There are {len(found)} columns that could order the events.",
@@ -93,11 +101,7 @@ class Columns:
             i for i in clocks if not named or i in named or _TIME_NAME.fullmatch(self.folded[i])
         ]
         clock = clocks[:1]
-        if (
-            not clock
-            and "time" in parts
-            and self.all_match(parts["time"], r"[012]?\d[0-5]\d([0-5]\d)?")
-        ):
+        if not clock and "time" in parts and self.all_match(parts["time"], _BARE_CLOCK):
             clock = [parts["time"]]
         elif not clock and "hour" in small:
             clock = [small[part] for part in list(PARTS)[4:] if part in small]
@@ -107,9 +111,8 @@ class Columns:
         return self.cells[i].dtype == pl.Time or spelling.is_clock("".join(self.samples[i][:1]))
 
     def _is_day(self, i: int) -> bool:
-        return not any(
-            re.search(r"\d:\d| \d\d?\.\d", re.sub(MIDNIGHT, "", c)) for c in self.samples[i]
-        )
+        dates = (re.sub(MIDNIGHT, "", cell) for cell in self.samples[i])
+        return not any(re.search(r"\d:\d| \d\d?\.\d", date) for date in dates)
 
     def _counts_time(self, i: int, events: bool) -> bool:
         """Numbers under a name for time. In a series they rise, since T is a temperature too."""
@@ -123,24 +126,18 @@ class Columns:
         return numbers.is_sorted() and numbers.n_unique() > 1
 
     def unread_times(self, request: Request, taken: list[int], time: list[int]) -> list[str]:
-        """A note on each column that is named like a time and was not understood as one. Events
+        """A note on each column that looks like a time and was not understood as one. Events
         could then be in any order, so for them it is an error."""
         notes = []
         for i in self.free(taken + time) if request.time == () else ():
-            name, is_text = self.folded[i], self.kinds[i] == "text"
-            is_likely = _TIME_NAME.fullmatch(name) or (not time and _TIME_WORD.search(name))
-            if (
-                is_likely
-                and is_text
-                and self.all_match(i, r".*\d\D*\d.*")
-                and not _DURATION_NAME.search(name)
-            ):
+            name = self.folded[i]
+            is_hinted = _TIME_WORD.search(name) or self.all_match(i, _HAS_TIME)
+            is_likely = _TIME_NAME.fullmatch(name) or (is_hinted and not time)
+            is_likely = is_likely and not _DURATION_NAME.search(name)
+            if is_likely and self.kinds[i] == "text" and self.all_match(i, r".*\d\D*\d.*"):
                 cause = f"{shown(self.samples[i][0])}{self.title(i)} is not understood as a time."
                 if request.case is not None:
-                    raise DataError(
-                        cause,
-                        "Write it as 2024-01-31 18:00:00, or give " + option("time", False) + ".",
-                    )
+                    raise DataError(cause, REWRITE)
                 notes.append(cause)
         return notes
 

@@ -24,8 +24,9 @@ _NUMBER = {
 _PLAIN = {m: str.maketrans(dict.fromkeys(_SPACES + ".,") | {m: ".", "\u2212": "-"}) for m in ".,"}
 _SHAPE = str.maketrans("023456789", "1" * 9)
 
-CLOCK = r"(?:^|[T\s_:])[0-9][0-9]?:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[AaPp][Mm])?"
-BARE_CLOCK = r"[T\s_](?:[0-9][0-9]?(?:\.[0-9]{2}){1,2}|[0-9]{6})(?:[.,][0-9]+)?(?: ?[AaPp][Mm])?"
+HALF_DAY = r"\s?([AaPp])\.?\s?[Mm]\b\.?"
+CLOCK = rf"(?:^|[T\s_:])[0-9][0-9]?:[0-9][0-9](?::[0-9][0-9](?:[.,][0-9]+)?)?(?:{HALF_DAY})?"
+BARE_CLOCK = rf"[T\s_](?:\d\d?(?:\.\d\d){{1,2}}|\d{{6}})(?:[.,][0-9]+)?(?:{HALF_DAY})?"
 """A time of day without colons, as in 18.00.00. Only a date before it tells it from a number."""
 MIDNIGHT = " 00:00 "
 COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
@@ -121,6 +122,7 @@ def is_clock(cell: str) -> bool:
     return bool(re.match(r"\d\d?:\d\d\b\S*( \S+)?$|\d\d?\.\d\d\.\d\d$", cell))
 
 
+@lru_cache(maxsize=1 << 10)
 def kind_of(cell: str) -> str:
     """`missing`, `number`, `time` or `text`."""
     if cell.lower() in MISSING:
@@ -137,7 +139,8 @@ def _kind_of_shape(shape: str) -> str:
     if len(shape) > 80 or "1" not in shape:  # no time is that long, and a line may be far longer
         return "text"
     date = re.sub(CLOCK if ":" in shape else BARE_CLOCK, MIDNIGHT, shape, count=1)
-    if not (date.startswith(MIDNIGHT) or _DATE_HINT.search(date)):
+    is_cut = re.search(MIDNIGHT + "[.,:]1", date)  # as the minutes and seconds 01:30.5 would be
+    if is_cut or not (date.startswith(MIDNIGHT) or _DATE_HINT.search(date)):
         return "text"
     moments, zone = reading(date)
     return "time" if moments and re.fullmatch("|UTC|..?.?T", zone) else "text"

@@ -8,15 +8,12 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from pfsastore.errors import DataError, LimitError, option
-from pfsastore.formats.read.files import no_data
+from pfsastore.formats.read.files import SPACED_COMMENT, no_data
 from pfsastore.formats.read.request import Request, folded
 from pfsastore.formats.read.spelling import decimal_marks, kind_of, usual_kind
 
 Row = list[str]
 COMMENT = re.compile(r"^(?:#(?!N/?A\b|[A-Z/0]+[!?])|```).*", re.MULTILINE)
-SPACED_COMMENT = re.compile(r"^(?:#+ |##|```).*", re.MULTILINE)
-"""The comments of a file whose data could start with #, such as the case `#12`."""
-
 NO_SEPARATOR = "\x1f"
 """ASCII's unit separator, which no text holds: the separator of a single column."""
 MAX_COLUMNS = 20_000
@@ -112,7 +109,7 @@ def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> 
     uncommented = (i for i, line in enumerate(lines) if not line.startswith("#"))
     lines = lines[: next(islice(uncommented, _LINES, None), None)]
     separator = find_separator(lines, request, plain) or NO_SEPARATOR
-    rows = split(("" if SPACED_COMMENT.match(line) else line for line in lines), separator)
+    rows = split(SPACED_COMMENT.sub("", "\n".join(lines)).split("\n"), separator)
     return layout_of(rows, lines, separator, request, plain)
 
 

@@ -47,88 +47,100 @@ def read_table(table: Table, request: Request) -> Dataset:
         return wide_tables.read_rows(rows, request, table.names)
     if request.split is not None:
         return _traces_in_cells(table, columns, batches, request)
-    if request.weight is not None or request.labels is not None:
-        raise DataError(
-            "A weight or a label belongs to a whole sequence.",
-            "Give " + option("split") + " if a cell holds one, or " + option("rows", True) + ".",
-        )
-    if request.by is None or request.by is False:
-        group = [] if request.case is None else [find(request.case, table.names)]
-    else:
-        tag, batches = long_tables.with_tags(batches, table.names, request)
+    return _series_or_events(table, columns, batches, request)
+
+
+def _series_or_events(
+    table: Table, columns: Columns, batches: Iterable[pl.DataFrame], request: Request
+) -> Dataset:
+    names, group = table.names, [] if request.case is None else [find(request.case, table.names)]
+    if request.by is not None and request.by is not False:
+        tag, batches = long_tables.with_tags(batches, names, request.by)
         group = [tag]
-    taken = group + positions(request.column, table.names)
+    taken = group + positions(request.column, names)
     time = columns.times(request, taken)
-    notes = columns.unread_times(request, taken, time)
+    unread = columns.unread_times(request, taken, time)
     chosen = columns.data(request, group + time)
     table.wanted = sorted({*group, *time, *chosen})
-    data, clock, groups = _gathered(table, columns, batches, request, (chosen, time, group))
-    took = _choices(
-        table.names, chosen, group, time, "cases" if request.case is not None else "channels"
-    )
-    data = replace(data, rate=table.rate, notes=(took, *notes, *table.notes, *data.notes))
+
+    values, times = _Values(table, columns, chosen, request), _time_reader(columns, time, request)
+    groups = []
+    for batch in batches:
+        rows = batch[ROW].to_numpy()
+        values.add(batch, rows)
+        if time:
+            times.add(joined_parts([(names[i], batch[str(i)]) for i in time]), rows)
+        if group:
+            groups.append(batch[[str(group[0]), ROW]])
+    data, (stamps, clock) = values.finish(), _finished(times, request) if time else (None, Clock())
+    took = _choices(names, chosen, group, time, "channels" if request.case is None else "cases")
+    notes = (took, *unread, *clock.notes, *table.notes, *data.notes)
+    data = replace(data, times=stamps, rate=table.rate, notes=notes)
+
     if request.case is not None:
-        ids, cases = _groups(groups, table.names[group[0]])
-        if data.times is not None:
-            _require(~np.isnan(data.times), groups, listed([table.names[i] for i in time]))
+        ids, cases = _groups(groups, names[group[0]])
+        if stamps is not None:
+            _require(~np.isnan(stamps), groups, listed([names[i] for i in time]))
         return timeline.by_case(data, cases, ids, clock)
     if group:
-        tags, places = _groups(groups, table.names[group[0]])
-        data = long_tables.pivoted(data, tags, places)
+        data = long_tables.pivoted(data, *_groups(groups, names[group[0]]), names[group[0]])
     elif request.by is None and columns.kinds[chosen[0]] == "number":
-        long_tables.refuse_mixed(columns, columns.free(time + chosen), data.times)
+        long_tables.refuse_mixed(columns, columns.free(time + chosen), stamps)
     return timeline.as_series(data, clock)
 
 
-def _gathered(
-    table: Table,
-    columns: Columns,
-    batches: Iterable[pl.DataFrame],
-    request: Request,
-    roles: tuple[list[int], list[int], list[int]],
-) -> tuple[Dataset, Clock, list[pl.DataFrame]]:
-    """The values with their times, what is known of those, and the cells that group the rows."""
-    chosen, time, group = roles
-    has_text = request.case is not None and any(columns.kinds[i] == "text" for i in chosen)
-    is_compound = len(chosen) > 1 and (request.kind == "symbols" or (has_text and not request.kind))
-    if (len(chosen) > 1 or table.rate) and not is_compound:
-        request = replace(request, kind=request.kind or "signal")
-    readers: dict[int, Column] = {}
-    clock, groups = _clock(columns, time, request), []
-    for batch in batches:
-        rows = batch[ROW].to_numpy()
-        for i in chosen[:1] if is_compound else dict.fromkeys(chosen):
-            cells = (
-                compound(batch[[str(i) for i in chosen]]) if is_compound else table.cells(batch, i)
-            )
-            if i not in readers:
-                readers[i] = (
-                    Words("", request.fill)
-                    if is_compound
-                    else _reader(table, columns, i, cells, request)
-                )
-            readers[i].add(cells, rows)
-        if len(time) > 1:
-            clock.add(
-                joined_parts([batch[str(i)] for i in time], [table.names[i] for i in time]), rows
-            )
-        elif time:
-            clock.add(batch[str(time[0])], rows)
-        if group:
-            groups.append(batch[[str(group[0]), ROW]])
-    read = {i: reader.finish() for i, reader in readers.items()}
-    data, reader = read[chosen[0]], readers[chosen[0]]
-    if len(chosen) > 1 and not is_compound:
-        data = Dataset(stacked([as_floats(read[i]) for i in chosen]))
-    elif isinstance(reader, Words) and request.case is None:
-        refuse_paths(reader.codes, request, marks=",;|")
-    elif getattr(cells, "dtype", None) == pl.Boolean and not data.is_signal:
-        data = replace(data, values=data.values.astype(bool))
-    names = [table.names[i] for i in chosen] if table.names != ("0",) else []
-    data = as_codes(data, request) if table.is_text else data
-    times, known = _finished(clock, request) if time else (None, Clock())
-    channels = (JOINT.join(names),) if is_compound else tuple(names) or None
-    return replace(data, times=times, channels=channels), known, groups
+class _Values:
+    """The chosen columns: one as it is, numbers as channels, and text joined into one symbol."""
+
+    def __init__(self, table: Table, columns: Columns, chosen: list[int], request: Request) -> None:
+        self.table, self.columns, self.chosen = table, columns, chosen
+        are_events = request.case is not None and any(columns.kinds[i] == "text" for i in chosen)
+        kind = request.kind or ("symbols" if are_events else "signal")
+        self.is_compound = len(chosen) > 1 and kind == "symbols"
+        self.request = replace(request, kind=kind) if len(chosen) > 1 or table.rate else request
+        self.readers: dict[int, Column] = {}
+        self.is_boolean = False
+
+    def add(self, batch: pl.DataFrame, rows: Ints) -> None:
+        for i in self.chosen[:1] if self.is_compound else dict.fromkeys(self.chosen):
+            cells = self.table.cells(batch, i)
+            if self.is_compound:
+                cells = compound(batch[list(map(str, dict.fromkeys(self.chosen)))])
+            if i not in self.readers:
+                self.readers[i] = self._reader(i, cells)
+            self.readers[i].add(cells, rows)
+
+    def _reader(self, i: int, cells: Cells) -> Column:
+        title = self.columns.title(i)
+        request = replace(self.request, separator=self.table.separator)
+        dtype = pl.String if isinstance(cells, list) else cells.dtype
+        self.is_boolean = dtype == pl.Boolean
+        if dtype.is_numeric() or self.is_boolean:
+            return Numbers(title, request)
+        if self.table.is_text or (dtype == pl.String and request.kind == "signal"):
+            return column_for(cells, title, request, self.columns.marks, request.case is not None)
+        if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Binary, pl.Null):
+            return Words(title, request.fill)
+        raise DataError(
+            f"The values{title} are of type {dtype}.",
+            "Choose numbers or text. For a trace in each list, give " + option("split", ",") + ".",
+        )
+
+    def finish(self) -> Dataset:
+        read = {i: reader.finish() for i, reader in self.readers.items()}
+        data, reader = read[self.chosen[0]], self.readers[self.chosen[0]]
+        names = tuple(self.table.names[i] for i in self.chosen)
+        if self.is_compound:
+            names = (JOINT.join(names),)
+        elif len(names) > 1:
+            data = Dataset(stacked([as_floats(read[i]) for i in self.chosen]))
+        elif isinstance(reader, Words) and self.request.case is None:
+            refuse_paths(reader.codes, self.request, marks=",;|")
+        elif self.is_boolean and not data.is_signal:
+            data = replace(data, values=data.values.astype(bool))
+        elif self.table.is_text:
+            data = as_codes(data, self.request)
+        return replace(data, channels=None if self.table.names == ("0",) else names)
 
 
 def compound(parts: pl.DataFrame) -> pl.Series:
@@ -137,23 +149,7 @@ def compound(parts: pl.DataFrame) -> pl.Series:
     return parts.select(pl.concat_str(cells, separator=JOINT, ignore_nulls=True)).to_series()
 
 
-def _reader(table: Table, columns: Columns, i: int, cells: Cells, request: Request) -> Column:
-    title, dtype = columns.title(i), pl.String if isinstance(cells, list) else cells.dtype
-    if dtype.is_numeric() or dtype == pl.Boolean:
-        return Numbers(title, request)
-    if table.is_text or (dtype == pl.String and request.kind == "signal"):
-        neighbours = list(chain.from_iterable(columns.samples))
-        request = replace(request, separator=table.separator)
-        return column_for(cells, title, request, neighbours, events=request.case is not None)
-    if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Binary, pl.Null):
-        return Words(title, request.fill)
-    lists = (
-        " For a trace in each cell, give " + option("split", ",") + "." if dtype == pl.List else ""
-    )
-    raise DataError(f"The values{title} are of type {dtype}.", "Choose numbers or text." + lists)
-
-
-def _clock(columns: Columns, time: list[int], request: Request) -> Times | Numbers:
+def _time_reader(columns: Columns, time: list[int], request: Request) -> Times | Numbers:
     is_number = len(time) == 1 and columns.kinds[time[0]] == "number"
     if is_number and not columns.all_match(time[0], spelling.COMPACT_DATE):
         return Numbers(columns.title(*time), Request(decimal=request.decimal))

@@ -26,6 +26,7 @@ class Clock(NamedTuple):
     is_local: bool = False
     """Whether they are dates without a zone."""
     nanoseconds: Array | None = None
+    notes: tuple[str, ...] = ()
 
 
 def _steps(times: Array) -> Floats:

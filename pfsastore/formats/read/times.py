@@ -12,6 +12,7 @@ from pfsastore.errors import DataError, option
 from pfsastore.formats.read import spelling
 from pfsastore.formats.read.columns import factorized
 from pfsastore.formats.read.request import Request, folded, shown
+from pfsastore.formats.read.spelling import NO_YEAR
 from pfsastore.formats.read.spool import Spool, narrowed
 from pfsastore.formats.read.timeline import Clock
 
@@ -19,6 +20,7 @@ MIDNIGHT = r"[ T]00:00:00(\.0+)?$"  # how a date alone is often saved
 PARTS = {"year": "year|yr|yy|yyyy", "month": "month|mon?", "day": "day|dd|date", "time": "time"}
 PARTS |= {"hour": "hour|hr|hh", "minute": "minute|min", "second": "second|sec|ss"}
 """The names of the columns over which a time may be spread, in order."""
+REWRITE = "Write it as 2024-01-31 18:00:00, or give " + option("time", False) + " to use none."
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d)?(\.\d{3}|\.\d{6})?(Z|[-+]\d\d:\d\d)?")
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H%M%S%.f")
 _NAT = np.iinfo(np.int64).min
@@ -29,13 +31,14 @@ def part_named(name: str) -> str | None:
     return next((part for part, known in PARTS.items() if re.fullmatch(known, folded(name))), None)
 
 
-def joined_parts(columns: Sequence[pl.Series], names: Sequence[str]) -> pl.Series:
-    """One text for a time that is spread over several columns."""
-    parts = list(map(part_named, names))
-    pairs = list(zip(parts, columns, strict=True))
-    if None not in parts:
+def joined_parts(columns: Sequence[tuple[str, pl.Series]]) -> pl.Series:
+    """One text for a time that is spread over these named columns."""
+    pairs = [(part_named(name), cells) for name, cells in columns]
+    if len(pairs) == 1:
+        return pairs[0][1]
+    if all(part for part, _ in pairs):
         pairs.sort(key=lambda pair: list(PARTS).index(str(pair[0])))
-    text = pl.Series([f"{spelling.NO_YEAR}" if pairs[0][0] == "month" else ""])
+    text = pl.Series([str(NO_YEAR) if pairs[0][0] == "month" else ""])
     for place, (part, cells) in enumerate(pairs):
         cells = cells.cast(pl.String).str.strip_chars().str.replace(MIDNIGHT + r"|^(\d+)\.0$", "$2")
         if part in ("minute", "second"):
@@ -61,8 +64,7 @@ class Times:
         self.days = {order: [0] for order in (["ymd"] if request.year_first else told)}
         """Each date in microseconds, by each order that is left. The first adds nothing."""
         self.dates = {"": 0}
-        self.places, self.clocks = Spool(), Spool()
-        self.nanoseconds: list[tuple[int, Array]] = []
+        self.places, self.clocks, self.nanoseconds = Spool(), Spool(), Spool()
         self.zones: set[str] = set()
         self.is_clock = False
 
@@ -80,8 +82,9 @@ class Times:
             cells = cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells
         stamps = cells.to_numpy()
         micro = stamps.astype(f"{stamps.dtype.kind}8[us]", copy=False)
-        if stamps.dtype.name.endswith("[ns]") and self.request.case is not None:
-            self.nanoseconds.append((self.clocks.length, stamps.view(np.int64) % 1000))
+        if self.request.case is not None:  # only the order of events needs them
+            rest = stamps.view(np.int64) % (1000 if stamps.dtype.name.endswith("[ns]") else 1)
+            self.nanoseconds.add(rest.astype(np.int16))
         self.places.add(places)
         self.clocks.add(micro.view(np.int64))
 
@@ -95,6 +98,8 @@ class Times:
         pattern = spelling.CLOCK if has_colon else spelling.BARE_CLOCK
         texts = cells.str.extract(pattern, 0).str.strip_chars_start("T_: \t\u00a0")
         texts = texts.str.replace(",", ".", literal=True).fill_null("0:00")
+        if texts.str.contains_any(["m", "M"]).any():
+            texts = texts.str.replace(spelling.HALF_DAY, " ${1}M")
         if not has_colon:
             texts = texts.str.replace(r"^(\d\d?)\.", "$1:").str.replace(r"^(\d+:\d\d)\.", "$1:")
         clocks = pl.Series(dtype=pl.Time).clear(len(texts))
@@ -109,19 +114,19 @@ class Times:
             raise DataError(
                 f"Row {rows[wrong[0]]:,} has {shown(written[int(wrong[0])])} among the times"
                 f"{self.title}.",
-                "Write it as 2024-01-31 18:00:00, or give "
-                + option("time", False)
-                + " to use none.",
+                REWRITE,
             )
         return coded, clocks.cast(pl.Duration("ns")).scatter(np.flatnonzero(absent[places]), None)
 
     def _code(self, date: str) -> int:
         """The date's position among the distinct ones; -1 if no order that is left reads it."""
         if date not in self.dates:
+            was_clock = self.is_clock
             self.is_clock = date.startswith(spelling.MIDNIGHT) and not re.search(r"\d[-/.]", date)
             moments, zone = spelling.reading(f"1970-01-01{date}" if self.is_clock else date)
             self.zones.add(zone)
             is_mixed = len(self.zones) > 1 and not self.zones <= {"", "UTC"}
+            is_mixed |= len(self.dates) > 1 and self.is_clock != was_clock
             if (
                 is_mixed
                 or moments.keys().isdisjoint(self.days)
@@ -139,14 +144,11 @@ class Times:
         days = np.array(self.days[self._order(stamps[:_JUDGED], places[:_JUDGED])])
         for start, stop in spans(len(stamps) if len(days) > 1 else 0):
             stamps[start:stop] += days[places[start:stop]]
-        nanoseconds = np.zeros(len(stamps), np.int16) if self.nanoseconds else None
-        for start, piece in self.nanoseconds:
-            assert nanoseconds is not None
-            nanoseconds[start : start + len(piece)] = piece
-        years = set(days[1:].view("M8[us]").astype("M8[Y]").astype(str))
-        is_partial = self.is_clock or years == {str(spelling.NO_YEAR)}
-        is_local = self.zones == {""} and not is_partial
-        clock = Clock(bool(self.request.time), is_partial, is_local, nanoseconds)
+        nanoseconds = self.nanoseconds.array() if self.nanoseconds.length else None
+        no_year = set(days[1:].view("M8[us]").astype("M8[Y]").astype(str)) == {str(NO_YEAR)}
+        is_partial, is_local = self.is_clock or no_year, self.zones == {""} and not self.is_clock
+        notes = (f"The dates have no year, so took {NO_YEAR}.",) if no_year else ()
+        clock = Clock(bool(self.request.time), is_partial, is_local, nanoseconds, notes)
         if self.is_clock:
             return stamps.view("m8[us]") / np.timedelta64(1, "s"), clock
         return stamps.view("M8[us]"), clock

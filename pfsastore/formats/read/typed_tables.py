@@ -19,7 +19,7 @@ from pfsastore.formats.read.request import Request, find, folded, listed
 from pfsastore.formats.read.rows import ROW, Table, laid_out
 from pfsastore.formats.read.table_layout import NO_SEPARATOR, layout_of, without_empty_end
 from pfsastore.formats.read.tables import read_table
-from pfsastore.formats.read.wide_tables import read_rows
+from pfsastore.formats.read.wide_tables import read_rows, with_cells
 
 _FIRST = 1000  # rows that are read in every column, to see what each holds
 _BATCH = 1 << 21
@@ -100,8 +100,7 @@ def read_workbook(file: File, request: Request) -> Dataset:
     The values then come from the cells themselves."""
     rows = _sheet(file, request)
     if request.rows:
-        filled = [i for i, row in enumerate(rows) if any(cell is not None for cell in row)]
-        return read_rows([(np.array(filled) + 1, [rows[i] for i in filled])], request)
+        return read_rows([with_cells(np.arange(len(rows)) + 1, rows)], request)
     first = [without_empty_end(list(map(text_of, row))) for row in rows[:400]]
     layout = layout_of(first, [" ".join(row) for row in first], NO_SEPARATOR, request)
     columns = list(zip_longest(*rows[layout.start :], [None] * (len(layout.names) + 1)))

@@ -1,5 +1,6 @@
 """Tables with a whole sequence in each row or in each cell, and its id, label or weight beside."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,9 +15,9 @@ from pfsastore.errors import DataError, LimitError, option
 from pfsastore.formats.read.columns import Cells, Numbers, as_codes, text_of, words_of
 from pfsastore.formats.read.files import File, no_data
 from pfsastore.formats.read.lines import Sequences, numbered_lines, split_lines
-from pfsastore.formats.read.plain import data_lines, id_or_label, word_separator
+from pfsastore.formats.read.plain import id_or_label, word_separator
 from pfsastore.formats.read.request import Request, find, folded, positions, shown
-from pfsastore.formats.read.spelling import kind_of
+from pfsastore.formats.read.spelling import kind_of, number
 from pfsastore.formats.read.table_layout import Row, find_separator, split
 
 Rows = tuple[Ints, Sequence[Sequence[Any]]]
@@ -43,14 +44,11 @@ class Beside:
                 self.weights.add(cells_at(place), rows)
             else:
                 words, codes = words_of(cells_at(place), rows)
+                words = list(map(_as_label, words)) if role == "label" else words
                 self.texts.setdefault(role, []).extend(words[code] for code in codes.tolist())
 
     def finish(self, data: Dataset) -> Dataset:
         ids, labels = (tuple(self.texts.get(role, ())) or None for role in ("id", "label"))
-        if labels and all(kind_of(label) == "number" and "," not in label for label in set(labels)):
-            labels = tuple(
-                f"{float(x):.0f}" if "." in x and float(x) % 1 == 0 else x for x in labels
-            )
         data = replace(data, case_ids=ids, labels=labels)
         if "weight" not in self.places:
             return data
@@ -73,6 +71,12 @@ class Beside:
         )
 
 
+def _as_label(word: str) -> str:
+    """NumPy saves the class 2 as 2.000e+00."""
+    value = number(word, ".")
+    return f"{value:.0f}" if isinstance(value, float) and value.is_integer() else word
+
+
 class Paths(Sequences):
     """Gathers a trace from each cell, which holds its text or a list."""
 
@@ -86,10 +90,15 @@ class Paths(Sequences):
 
 
 def read_text_rows(file: File, request: Request) -> Dataset:
-    lines = data_lines(file)
+    lines = file.lines
     separator = find_separator(lines, request, spaces=True) or " "
-    batches = ((rows, split(lines, separator)) for rows, lines in numbered_lines(file))
+    batches = (with_cells(rows, split(lines, separator)) for rows, lines in numbered_lines(file))
     return read_rows(batches, replace(request, separator=separator))
+
+
+def with_cells(numbers: Ints, rows: Sequence[Sequence[Any]]) -> Rows:
+    filled = [i for i, row in enumerate(rows) if any(cell is not None for cell in row)]
+    return numbers[filled], [rows[i] for i in filled]
 
 
 def read_matrix(matrix: Array, request: Request) -> Dataset:
@@ -106,22 +115,35 @@ def read_rows(batches: Iterable[Rows], request: Request, names: Sequence[str] = 
     numbers, rows = next(batches, (np.empty(0, np.int64), []))
     first = [_trimmed(list(map(text_of, row))) for row in rows[:_JUDGED]]
     notes = ["Took each row as a sequence."]
-    if not names and (header := _header(first, request)) is not None:
+    header = None if names else _header(first, request)
+    if header is not None:
+        heading = list(rows[header])
         notes.append(f"Took row {numbers[header]:,} as the header.")
         names, first = first[header], first[header + 1 :]
         numbers, rows = numbers[header + 1 :], rows[header + 1 :]
     if not any(first):
         raise no_data()
     width = max(map(len, rows))
+    numbered = [i for i, name in enumerate(names) if re.search(r"\d", name)]
     names = [*names, *map(str, range(len(names), width))]
     beside, chosen = Beside(request, names), positions(request.column, names)
     if not request.column:
         notes += _set_aside(first, beside, width)
+        others = set(range(len(names))).difference(numbered, beside.places.values())
+        if len(numbered) > 1 and others:
+            span = f"{names[numbered[0]]}..{names[numbered[-1]]}"
+            raise DataError(
+                f"Column {shown(names[min(others)])} may be no part of the sequences.",
+                "Give " + option("column", span) + ", or " + option("column", "*") + " for all.",
+            )
     # Without a last column, a sequence runs to the end of its row, however long.
     is_open = not chosen or str(request.column[-1]).endswith("..")
     chosen = [i for i in chosen or range(len(names)) if i not in beside.places.values()]
     sequences = Sequences(request)
     for numbers, rows in chain([(numbers, rows)], batches):  # noqa: B020
+        if header is not None:  # it may come again, as in files that were put end to end
+            kept = [i for i, row in enumerate(rows) if list(row) != heading]
+            numbers, rows = numbers[kept], [rows[i] for i in kept]
         picked = [_trimmed(_picked(row, chosen, len(names) if is_open else None)) for row in rows]
         lengths = np.array(list(map(len, picked)), np.int64)
         sequences.add(list(chain.from_iterable(picked)), lengths, numbers)
@@ -135,8 +157,10 @@ def _column(rows: Sequence[Sequence[Any]], i: int) -> list[Any]:
 
 
 def _picked(row: Sequence[Any], chosen: list[int], rest: int | None) -> list[Any]:
-    cells = [row[i] for i in chosen[: len(row)] if i < len(row)]
-    return cells if rest is None else [*cells, *row[rest:]]
+    """The chosen cells, and all from `rest` on."""
+    if rest is None:
+        return [row[i] if i < len(row) else None for i in chosen]
+    return [*(row[i] for i in chosen[: len(row)] if i < len(row)), *row[rest:]]
 
 
 def _trimmed(cells: list[Any]) -> list[Any]:
@@ -155,7 +179,7 @@ def _header(rows: list[Row], request: Request) -> int | None:
         if wanted <= set(map(folded, row)):
             return i
     place = next((i for i, row in enumerate(rows) if len(row) > 1), 0)  # past any title
-    names, later = rows[place][1:], set(chain.from_iterable(rows[place + 1 :]))
+    names, later = rows[place][1:], {c for row in rows[place:] if row != rows[place] for c in row}
     if names and all(map(str.isdecimal, names)):  # years, or positions
         is_header = set(np.diff(list(map(int, names)))) == {1} and not later.issuperset(names)
     else:
