@@ -15,13 +15,13 @@ from pfsastore.learning.contexts.context_tree import apportion
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.learn import calibrated
 from pfsastore.learning.recounting import count_on, living, restricted
-from pfsastore.lineage.recorder import Move, Recorder
+from pfsastore.lineage.recorder import Recorder
 from pfsastore.lineage.run import Run
 from pfsastore.model.model import as_model
 
 
 def split(model: Any, state: int | str, data: Any) -> Run:
-    """Split a state, given by id or label, after the splits that this forces.
+    """Split a `state` of `model`, given by id or label, after the splits that this forces.
 
     The state must be a single context. If `data` is not what the model was counted on, the model
     is first counted on it afresh.
@@ -39,7 +39,7 @@ def split(model: Any, state: int | str, data: Any) -> Run:
         _recount(recorder, symbols, state)
     _split(recorder, words, state, None)
     recorder.stop_reason = "the split that was asked for is done"
-    run = finish(recorder, model, "split", evidence)
+    run = finish(recorder, model, "split", evidence, {"state": state})
     return (
         recorder.run(calibrated(run.model, evidence.dataset, symbols), run.base) if differs else run
     )
@@ -54,7 +54,7 @@ def _context(machine: Machine, row: int, forced_by: int | None = None) -> Contex
             f"{need} {name}, which is not a single context.",
             "Split a version from before the state was merged.",
         )
-    if machine.start is not None and context[:1] == (len(machine.alphabet) - 1,):
+    if machine.traces and context[:1] == (len(machine.alphabet) - 1,):
         raise OptionError(f"Cannot split {name}: it reaches back to the start.", "Choose another.")
     return context
 
@@ -77,7 +77,7 @@ def _recount(recorder: Recorder, symbols: Symbols, state: int) -> None:
     if not alive.all():
         # Until the recount, a state keeps its old counts, or the new ones if the old all led away.
         old = np.where(alive[machine.delta] & (machine.delta >= 0), np.ceil(machine.flows), 0)
-        old = np.where(old.any(axis=1, keepdims=True) & (machine.start is None), old, counts)
+        old = np.where(old.any(axis=1, keepdims=True) & (not machine.traces), old, counts)
         recorder.prune(restricted(machine, alive, delta, old), "the data never visits these states")
     recorder.recount(recounted, "the data differs from the model's", added=int(counts.sum()))
 
@@ -94,13 +94,10 @@ def _split(recorder: Recorder, words: Words, state: int, forced_by: int | None) 
     finer, ids = _finer(machine, machine.row(state), context, words, recorder.next_id)
     gain = max(machine.entropy_rate - finer.entropy_rate, 0.0)
     if forced_by is None:
-        move = Move(
-            {state: ids}, f"named by the user; gains {gain:.3g} bits a symbol", {"gain": gain}
-        )
+        reason, facts = f"named by the user; gains {gain:.3g} bits a symbol", {}
     else:
-        facts = {"forced_by": forced_by, "gain": gain}
-        move = Move({state: ids}, f"forced by the split of state {forced_by}", facts)
-    recorder.split(finer, [move])
+        reason, facts = f"forced by the split of state {forced_by}", {"forced_by": forced_by}
+    recorder.split(finer, {state: ids}, reason, **facts, gain=gain)
 
 
 def _is_vague(machine: Machine, source: int, context: Context) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pfsastore.arrays import Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.metric import LENGTH, WordTree
 from pfsastore.data.symbols import Symbols
@@ -26,6 +27,11 @@ class Move(NamedTuple):
     against: str | None = None
 
 
+def words_of(source: Symbols | Machine) -> WordTree:
+    """The words against which a step's d is measured."""
+    return WordTree.of_machine(source) if isinstance(source, Machine) else WordTree.of_data(source)
+
+
 class Recorder:
     """A run under way. New states take rising ids from `next_id`."""
 
@@ -44,38 +50,38 @@ class Recorder:
     def grown(cls, finest: Machine, splits: Sequence[Move], reason: str) -> "Recorder":
         """A run that starts from the machine of which these splits make `finest`."""
         genealogy = Genealogy(finest, [move.classes for move in reversed(splits)], splits=True)
-        coarsest, heirs = genealogy.coarsest()
-        recorder = cls(coarsest, reason)
-        recorder._split(genealogy, heirs, splits)
+        coarsest, representatives = genealogy.coarsest()
+        recorder, nodes = cls(coarsest, reason), np.array(finest.state_ids)
+        nodes[representatives] = recorder._nodes
+        recorder._series("split", genealogy, nodes, splits)
+        recorder._arrive(finest, nodes)
         return recorder
 
-    def split(self, finest: Machine, splits: Sequence[Move]) -> None:
-        """Record the splits that take the current machine to `finest`."""
-        genealogy = Genealogy(finest, [move.classes for move in reversed(splits)], splits=True)
-        coarsest, heirs = genealogy.coarsest()
-        assert np.array_equal(coarsest.delta, self.machine.delta), "the splits do not add up"
-        self._split(genealogy, heirs, splits)
-
-    def _split(self, genealogy: Genealogy, heirs: Any, splits: Sequence[Move]) -> None:
-        nodes = np.array(genealogy.finest.state_ids)
-        nodes[heirs] = self._nodes
-        self._stretch("split", genealogy, nodes, splits)
-        self._arrive(genealogy.finest, nodes)
+    def split(self, finer: Machine, classes: Classes, reason: str, **facts: Any) -> None:
+        """Record one split. `classes` has the states of `finer` that replace each divided one."""
+        node_of = dict(zip(self.machine.state_ids, self._nodes.tolist(), strict=True))
+        visits = dict(zip(finer.state_ids, finer.stationary.tolist(), strict=True))
+        for coarse, fine in classes.items():
+            assert coarse is not None
+            node_of[max(fine, key=visits.__getitem__)] = node_of[coarse]
+        self._nodes = np.array([node_of.get(state, state) for state in finer.state_ids])
+        self._whole("split", finer, reason, classes, facts)
+        self._arrive(finer, self._nodes)
 
     def merge(self, merges: Sequence[Move]) -> None:
         """Record merges. The classes of each must be closed under the transitions."""
         if not merges:
             return
         genealogy = Genealogy(self.machine, [move.classes for move in merges], splits=False)
-        self._stretch("merge", genealogy, self._nodes, merges)
-        coarsest, heirs = genealogy.coarsest()
+        self._series("merge", genealogy, self._nodes, merges)
+        coarsest, representatives = genealogy.coarsest()
         if not self.machine.stationary_is_unique:  # then each machine has a long run of its own
             ledger = self._parts[-1]()
             for k in range(len(self.steps) - len(merges), len(self.steps)):
                 self.steps[k] = self.steps[k]._replace(
                     entropy_rate=ledger.machine_at(k).entropy_rate
                 )
-        self._arrive(coarsest, self._nodes[heirs])
+        self._arrive(coarsest, self._nodes[representatives])
 
     def prune(self, machine: Machine, reason: str, **facts: Any) -> None:
         """Record that only the states of `machine` remain, with their ids and labels."""
@@ -96,7 +102,7 @@ class Recorder:
         self.steps.append(Step(op, reason, classes, machine.n_states, machine.entropy_rate, facts))
         self.machine = machine
 
-    def _stretch(self, op: str, genealogy: Genealogy, nodes: Any, moves: Sequence[Move]) -> None:
+    def _series(self, op: str, genealogy: Genealogy, nodes: Ints, moves: Sequence[Move]) -> None:
         self._parts.append(partial(genealogy.ledger, len(self.steps) - 1, nodes))
         results = list(zip(genealogy.sizes(), genealogy.entropy_rates(), strict=True))
         after = results[-2::-1] if genealogy.splits else results[1:]
@@ -105,17 +111,19 @@ class Recorder:
             for move, (size, rate) in zip(moves, after, strict=False)
         ]
 
-    def _arrive(self, machine: Machine, nodes: Any) -> None:
+    def _arrive(self, machine: Machine, nodes: Ints) -> None:
         self.machine, self._nodes = machine, nodes
         self.next_id = max(self.next_id, machine.state_ids[-1] + 1)
         self.steps[-1] = self.steps[-1]._replace(entropy_rate=machine.entropy_rate)
 
-    def measure(self, symbols: Symbols) -> None:
-        """Give the last step its d against the run's data, unless a merge has measured that."""
-        if self.steps[-1].against != "data":
-            d = WordTree.of_data(symbols).distance(self.machine)
+    def measure(self, source: Symbols | Machine) -> None:
+        """Give the last step its d against the run's data, or the machine that the run began from,
+        unless a merge has measured that."""
+        against = "start" if isinstance(source, Machine) else "data"
+        if self.steps[-1].against != against:
+            d = words_of(source).distance(self.machine)
             facts = {"word_length": d.length} if d.length < LENGTH else {}
-            last = self.steps[-1]._replace(distance=float(d), against="data")
+            last = self.steps[-1]._replace(distance=float(d), against=against)
             self.steps[-1] = last._replace(facts={**last.facts, **facts})
 
     def run(self, model: Model, base: Base | None = None) -> Run:

@@ -15,7 +15,7 @@ from pfsastore.automaton.metric import LENGTH, WordTree
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError, option
 from pfsastore.learning.merge.partition import Merge, Partition
-from pfsastore.lineage.recorder import Move, Recorder
+from pfsastore.lineage.recorder import Move, Recorder, words_of
 
 _NOTING = 10_000_000  # about the most steps of work that noting d may take over a run, times a log
 
@@ -29,9 +29,7 @@ class Reference:
 
     @cached_property
     def words(self) -> WordTree:
-        if isinstance(self.source, Machine):
-            return WordTree.of_machine(self.source)
-        return WordTree.of_data(self.source)
+        return words_of(self.source)
 
 
 class Tolerance:
