@@ -8,7 +8,6 @@ from pfsastore.automaton.machine import Machine
 from pfsastore.errors import LimitError, OptionError, option
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
-from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.merge.merger import Reference, merge_pairs
 from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run
@@ -41,7 +40,7 @@ def reduce(
         if method is not None:
             hint = "Give " + option("eta") + " or " + option("max_states") + "."
             raise OptionError(f"Merging by {method} needs a rule to stop by.", hint)
-        rule = merge_least_loss
+        rule = catalog.method(None).merge
     groups = _groups(model.machine, keep_apart)
     apart = [pair for rows in groups for pair in combinations(rows, 2)]
     evidence = None if data is None else Evidence.of(model, data)

@@ -95,7 +95,7 @@ def _places(machine: Machine) -> tuple[Ints, Ints]:
 
 
 class _ChainNeighbours(Neighbours):
-    """Each state with the next in its chain, and at times 1, 2, 4, ... with those of other chains."""
+    """Each state with the next in its chain, and at times 1, 2, 4, ... with other chains."""
 
     def __init__(self, machine: Machine, symbol: Ints, elapsed: Ints, partition: Partition) -> None:
         rows = partition.rows()

@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections.abc import Callable
-from functools import partial
 from itertools import takewhile
 
 import numpy as np
@@ -35,63 +34,72 @@ def merge_closest_rows(
 ) -> None:
     """Merge down to `max_states`, by merges that leave d below `eta` and the memory no longer.
 
-    A merge that would leave fewer than `max_states` is turned down while another would not. If
-    none is left, the size is reached by the merge, or the chain of fixed order, that loses least.
+    A merge that would leave fewer than `max_states` is turned down while another would not. The
+    others may be far worse, so then a chain of fixed order is taken instead if it loses less.
     """
     machine, goal = recorder.machine, max_states or 1
-    tolerance, partition = Tolerance(machine, reference, eta), Partition.of(machine, apart)
-    bound = DepthBound(machine)
-    refusal = _merge_in_order(partition, tolerance, bound, goal)
+    partition = Partition.of(machine, apart)
+    rule = _Rule(partition, Tolerance(machine, reference, eta), DepthBound(machine), goal)
+    refusal = rule.merge_in_order()
+    if rule.turned_down:
+        if partition.size > goal:
+            rule.overshoot()
+        fitting = takewhile(lambda chain: chain.size <= goal, chains(machine, apart))
+        options = [partition, *(chain for chain in fitting if rule.allows(chain))]
+        partition = min(options, key=lambda each: (each.size > goal, each.loss))
     if max_states is not None and partition.size > goal:
-        options = takewhile(lambda chain: chain.size <= goal, chains(machine, apart))
-        fitting = [chain for chain in options if not tolerance.objection(chain, brief=True)]
-        fitting += [partition] if _overshoot(partition, tolerance, bound, goal) else []
-        if not fitting:
-            raise out_of_reach(goal, partition.size, refusal)
-        partition = min(fitting, key=lambda each: each.loss)
+        raise out_of_reach(goal, partition.size, refusal)
     record(recorder, reference, partition.merges)
     met = f"max_states {max_states} is met" if max_states else "one state is left"
     recorder.stop_reason = met if partition.size <= goal else refusal
 
 
-def _merge_in_order(
-    partition: Partition, tolerance: Tolerance, bound: DepthBound, goal: int
-) -> str:
-    """Merge until `goal` states are left or no pair may merge. Returns why the closest may not."""
-    queue = _Queue(partition, bound, goal)
-    take = partial(_take, partition, tolerance, bound, "have the closest rows that may merge")
-    with progress.task("Merging") as advance:
-        while partition.size > goal:
-            if not queue.offer(take):
-                break
-            queue.replace(partition.joined())
-            advance(1)
-    if partition.size <= goal:
-        return ""
-    partition.merge(*queue.closest())
-    objection = tolerance.objection(partition) or bound.objection(partition)
-    partition.undo()
-    return f"no pair may merge; the closest {objection or 'would leave too few states'}"
+class _Rule:
+    def __init__(
+        self, partition: Partition, tolerance: Tolerance, bound: DepthBound, goal: int
+    ) -> None:
+        self._partition, self._tolerance, self._bound = partition, tolerance, bound
+        self._queue, self._goal = _Queue(partition, bound), goal
+        self.turned_down = False
+        """Whether a merge was turned down only because it would overshoot."""
 
+    def allows(self, partition: Partition) -> bool:
+        return not (self._bound.objection(partition) or self._tolerance.objection(partition, True))
 
-def _overshoot(partition: Partition, tolerance: Tolerance, bound: DepthBound, goal: int) -> bool:
-    """Make the merge to fewer than `goal` states that loses least, if any is allowed."""
-    a, b = Neighbours(partition).pairs()
-    removed, losses = partition.try_pairs(a, b)
-    below = np.flatnonzero(partition.size - removed < goal)
-    take = partial(_take, partition, tolerance, bound, "lose least of those that reach the size")
-    distinct = below[np.unique(losses[below], return_index=True)[1]].tolist()
-    return any(take(a.item(i), b.item(i)) for i in distinct)
-
-
-def _take(
-    partition: Partition, tolerance: Tolerance, bound: DepthBound, why: str, a: int, b: int
-) -> bool:
-    partition.merge(a, b, why)
-    if bound.objection(partition) or tolerance.objection(partition, brief=True):
+    def merge_in_order(self) -> str:
+        """Merge until the goal is met or no pair may merge. Returns why the closest may not."""
+        partition = self._partition
+        with progress.task("Merging") as advance:
+            while partition.size > self._goal and self._queue.offer(self._take):
+                self._queue.replace(partition.joined())
+                advance(1)
+        if partition.size <= self._goal:
+            return ""
+        partition.merge(*self._queue.closest())
+        objection = self._tolerance.objection(partition) or self._bound.objection(partition)
         partition.undo()
+        return f"no pair may merge; the closest {objection or 'would leave too few states'}"
+
+    def _take(self, a: int, b: int) -> bool:
+        self._partition.merge(a, b, "have the closest rows that may merge")
+        if self.allows(self._partition):
+            if self._partition.size >= self._goal:
+                return True
+            self.turned_down, self._queue.fewest = True, self._goal
+        self._partition.undo()
         return False
-    return True
+
+    def overshoot(self) -> None:
+        """Make the merge to fewer states than the goal that loses least, if any is allowed."""
+        partition = self._partition
+        a, b = Neighbours(partition).pairs()
+        removed, losses = partition.try_pairs(a, b)
+        below = np.flatnonzero(partition.size - removed < self._goal)
+        for i in below[np.unique(losses[below], return_index=True)[1]].tolist():
+            partition.merge(a.item(i), b.item(i), "lose least of those that reach the size")
+            if self.allows(partition):
+                return
+            partition.undo()
 
 
 class _Queue:
@@ -102,8 +110,10 @@ class _Queue:
     and only those that pass the screen of the depth bound enter the heap.
     """
 
-    def __init__(self, partition: Partition, bound: DepthBound, goal: int) -> None:
-        self._partition, self._bound, self._goal = partition, bound, goal
+    def __init__(self, partition: Partition, bound: DepthBound) -> None:
+        self._partition, self._bound = partition, bound
+        self.fewest = 1
+        """A pair that would leave fewer states is dropped: later merges only make it worse."""
         n = partition.size
         self._morph = np.empty((2 * n, partition.n_symbols))
         self._morph[:n] = partition.tables()[1]
@@ -177,7 +187,10 @@ class _Queue:
     def _screen(self, pairs: Floats) -> None:
         rows = self._row[pairs[:, 1:].astype(np.int64)]
         alive = rows.min(axis=1) >= 0
-        pairs, verdicts = pairs[alive], self._bound.screen(self._partition, rows[alive], self._goal)
+        pairs, verdicts = (
+            pairs[alive],
+            self._bound.screen(self._partition, rows[alive], self.fewest),
+        )
         self._waiting.append(pairs[verdicts == TOO_DEEP])
         for gap, newer, older in pairs[verdicts == OPEN].tolist():
             heapq.heappush(self._heap, (gap, int(newer), int(older)))

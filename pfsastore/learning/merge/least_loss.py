@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -153,11 +154,11 @@ def _starts(machine: Machine, paid: Partition, tolerance: Tolerance, goal: int) 
     floor = max(goal, BEAM_STATES)
     Greedy(paid, tolerance.objection).run(floor)
     yield _Node.of(paid)
-    for chain in chains(machine, paid.forest.apart.tolist()):
-        size = chain.size
-        if not tolerance.objection(chain, brief=True):
-            Greedy(chain, tolerance.objection).run(floor)
-            yield _Node.of(chain)
+    for start in chains(machine, paid.forest.apart.tolist()):
+        size = start.size
+        if not tolerance.objection(start, brief=True):
+            Greedy(start, tolerance.objection).run(floor)
+            yield _Node.of(start)
         if size > 2 * floor:  # a longer chain would only repeat the descent from the whole machine
             return
 
@@ -253,7 +254,7 @@ class _Beam:
             fresh = not kept or not math.isclose(losses[i], losses[kept[-1]])
             if losses[i] < math.inf and len(kept) < places and fresh:
                 kept.append(i)
-        trials = sorted(sum(by_size.values(), []), key=lambda i: losses[i] / removed[i])
+        trials = sorted(chain.from_iterable(by_size.values()), key=lambda i: losses[i] / removed[i])
         if self._tolerance.eta is None:
             return trials
         return trials[: int(np.clip(_WORDS // len(self._tolerance.words.lengths), *_MEASURED))]
