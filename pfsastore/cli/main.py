@@ -25,7 +25,7 @@ from pfsastore.version import VERSION
 # name, with an underscore for a hyphen, and one added where Python has taken the name.
 _SECTIONS = {
     "Start": ("demo", "demo"),
-    "Learn": ("learning", "learn update reduce merge split"),
+    "Learn": ("learning", "learn update reduce merge split revert"),
     "Look inside": ("versions", "list show log runs diff derived lineage"),
     "Follow states": ("states", "trace joined reachable follow path hitting-time intervals"),
     "Use a model": ("predicting", "score sample forecast"),

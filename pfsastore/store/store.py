@@ -118,6 +118,36 @@ class Store(Reader):
             number = saving.save(editor, run, packing.pack(run, key), changes, note)
             return _finished(editor, number)
 
+    def revert(
+        self,
+        ref: Any,
+        data: Any = None,
+        *,
+        tags: Mapping[str, Any] | None = None,
+        note: str | None = None,
+    ) -> Version:
+        """Undo the merge or split `ref` at the head, keep the later steps, and return the new head.
+
+        Its reason names the later steps that had to go with it, as does `facts["dropped"]`. If
+        counts were added since, `data` must give that data: as values, a path, or a list of either.
+        `tags` and `note` are as in `save`.
+        """
+        from pfsastore.store.audit.reproduction import supply_of
+        from pfsastore.store.runs import packing, saving, undoing
+
+        parsed, (changes, note, _) = Ref.of(ref), _annotations(tags, note, None)
+        supply = supply_of(list(data) if isinstance(data, Iterator) else data)
+
+        # Work before taking the lock, and again under it only if another writer came between.
+        with self._database.reading() as session:
+            step, head = refs.resolve(session, parsed), refs.resolve(session, Ref.of(parsed.name))
+            run = undoing.reverted(session, head, step.number, supply)
+        with self._editing(parsed.name) as editor:
+            if editor.place().digest != head.digest:
+                run = undoing.reverted(editor.session, editor.place(), step.number, supply)
+            number = saving.save(editor, run, packing.pack(run, None), changes, note)
+            return _finished(editor, number)
+
     def rollback(self, ref: Any, at: When = None) -> Rollback:
         """Move the head to `ref`, as it was `at` a time. Nothing is deleted, and no alias moves."""
         with self._changing(ref, at) as (editor, number):

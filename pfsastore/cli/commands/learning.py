@@ -1,19 +1,22 @@
 """The commands that make a run and save it."""
 
 import csv
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 import pfsastore as ps
 from pfsastore import progress
+from pfsastore.cli import output
 from pfsastore.cli.options import inputs
-from pfsastore.cli.options.common import ByLabel, Data, Ref, State, state_of
+from pfsastore.cli.options.common import ByLabel, Data, Json, Ref, State, StoreOptions, state_of
 from pfsastore.cli.options.data_options import Files, ReadOptions
 from pfsastore.cli.options.groups import OptionGroup
 from pfsastore.cli.options.save_options import ContinueOptions, SaveOptions
 from pfsastore.cli.options.symbolizer_options import SymbolizerOptions
 from pfsastore.learning.methods.catalog import METHODS
+from pfsastore.text import counted
 
 
 def _option(*flags: str, help: str, metavar: str | None = None) -> Any:
@@ -105,9 +108,14 @@ def learn(
     saving.save(name, run)
 
 
+def _fields(text: str) -> list[str]:
+    """One row of CSV."""
+    return next(csv.reader([text.replace("\n", ",")], skipinitialspace=True), [])
+
+
 def _alphabet(text: str, numbers: bool) -> list[int | str]:
-    """One row of CSV. Its whole numbers are numbers if the data's are."""
-    names = next(csv.reader([text.replace("\n", ",")], skipinitialspace=True), [])
+    """Its whole numbers are numbers if the data's are."""
+    names = _fields(text)
     return [int(s) if numbers and s.removeprefix("-").isdecimal() else s for s in names]
 
 
@@ -136,6 +144,11 @@ def reduce(
     method: Annotated[
         str | None, _option("--method", "-m", metavar="NAME", help="Merge by this method's rule.")
     ] = None,
+    keep_apart: Annotated[
+        list[str] | None,
+        _option(metavar="A,B", help="States that must not merge. It can be repeated."),
+    ] = None,
+    by_label: ByLabel = False,
     files: Data = None,
     reading: ReadOptions,
     saving: ContinueOptions,
@@ -148,10 +161,13 @@ def reduce(
     Example:
       pfsastore reduce pump --eta 0.01
       pfsastore reduce pump:7 --max-states 4 --data pump.csv
+      pfsastore reduce pump --max-states 4 --keep-apart 3,5
     """
     model = saving.load(ref)
     data = inputs.read_if_given(files, reading, model)
-    saving.continue_from(model, ps.reduce(model, eta, data, max_states=max_states, method=method))
+    groups = [[state_of(state, by_label) for state in _fields(text)] for text in keep_apart or ()]
+    run = ps.reduce(model, eta, data, max_states=max_states, method=method, keep_apart=groups)
+    saving.continue_from(model, run)
 
 
 def merge(
@@ -195,3 +211,29 @@ def split(
     model = saving.load(ref)
     data = inputs.read(files, reading, model)
     saving.continue_from(model, ps.split(model, state_of(state, by_label), data))
+
+
+def revert(
+    ref: Ref,
+    *,
+    files: Data = None,
+    reading: ReadOptions,
+    note: Annotated[str | None, Option(metavar="TEXT", help="A note on the result.")] = None,
+    store: StoreOptions,
+    as_json: Json = False,
+) -> None:
+    """Undo one merge or split at the head, and keep the later steps.
+
+    The result is a new version, which says what else had to go. If data was added since the step,
+    give its files with --data; they are read as they were then, unless options say otherwise.
+
+    Example:
+      pfsastore revert pump:12
+      pfsastore revert pump:12 --data today.csv --note "two modes, not one"
+    """
+    with store.open() as opened:
+        as_then = reading == ReadOptions() and Path("-") not in (files or ())
+        data = files if as_then else inputs.read_if_given(files, reading, opened.load(ref))
+        head = opened.revert(ref, data, note=note)
+    size = counted(head.n_states, "state")
+    output.result(head, as_json, f"The head is now {head.ref} ({size}). It {head.reason}.")

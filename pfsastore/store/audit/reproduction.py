@@ -1,7 +1,10 @@
 """Redo every run behind a version from its data, and compare it with what is stored."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sqlalchemy import text
@@ -10,6 +13,7 @@ from pfsastore import progress
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import PfsaError
 from pfsastore.learning import redo
+from pfsastore.learning.revert.reverting import Supply
 from pfsastore.lineage.run import Run, fingerprint
 from pfsastore.model import recognition
 from pfsastore.model.model import Model
@@ -19,7 +23,7 @@ from pfsastore.store.db.database import Database
 from pfsastore.store.db.session import Session
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
-from pfsastore.store.runs import loading, pieces
+from pfsastore.store.runs import loading, pieces, undoing
 from pfsastore.store.values import Reproduction
 from pfsastore.version import VERSION
 
@@ -56,7 +60,7 @@ def reproduce(database: Database, model: Model, data: Sequence[Any]) -> Reproduc
                 run.model = pieces.completed(session, run.model)
             own = int(run.base is not None)  # a continuation's step 0 is no version of its own
             try:
-                _check(run, place.step, start, found)
+                _check(run, place.step, start, found, partial(_reverted, database, found))
             except DifferenceError as difference:
                 step, problem = difference.args
                 differs = f"{place.name}:{place.number - place.step + max(step, own)}"
@@ -96,6 +100,27 @@ def _found(given: Given, wanted: list[Piece], model: Model) -> dict[str, Dataset
     }
 
 
+def supply_of(data: Any) -> Supply:
+    """Finds pieces in `data`, which may also be a list with an item for each."""
+
+    def supply(wanted: list[Piece], model: Model) -> dict[str, Dataset]:
+        if data is None:
+            return {}
+        found = {}
+        if isinstance(data, list | tuple) and all(_is_data(item) for item in data):
+            found = _found(Given(*data), wanted, model)
+        if len(found) < len(wanted):
+            with suppress(*[PfsaError] if found else []):
+                found |= _found(Given(data), wanted, model)
+        return found
+
+    return supply
+
+
+def _is_data(item: Any) -> bool:
+    return isinstance(item, os.PathLike) or (isinstance(item, Sized) and len(item) > 1)
+
+
 def _needs(session: Session, place: Place, made: Provenance) -> list[str]:
     """The digests of the data that a run was given."""
     recorded = made.details.get("calls")
@@ -103,7 +128,16 @@ def _needs(session: Session, place: Place, made: Provenance) -> list[str]:
     return [digest for call in calls for digest in call["data"]]
 
 
-def _check(run: Run, last: int, start: Model | None, found: dict[str, Dataset]) -> None:
+def _reverted(database: Database, found: dict[str, Dataset], head: Model, version: int) -> Run:
+    """A revert needs the history behind its model, and the data of that."""
+    with database.reading() as session:
+        place = refs.resolve(session, Ref.of(head))
+        return undoing.reverted(session, place, version, lambda *_: found)
+
+
+def _check(
+    run: Run, last: int, start: Model | None, found: dict[str, Dataset], revert: Callable[..., Run]
+) -> None:
     """Compare a stored run, up to its step `last`, with what its calls make of `start`."""
     calls = redo.calls_of(run)
     if start is None and not (calls and calls[0]["operation"] == "learn"):
@@ -112,7 +146,10 @@ def _check(run: Run, last: int, start: Model | None, found: dict[str, Dataset]) 
     for call in calls:
         model = redone and redo.step_taken_up(redone, call["start"])
         try:
-            redone = redo.redo(call, model, [found[digest] for digest in call["data"]], run.model)
+            if call["operation"] == "revert":
+                redone = revert(start, **call["arguments"])
+            else:
+                redone = redo.redo(call, model, [found[d] for d in call["data"]], run.model)
         except (PfsaError, TypeError) as error:  # TypeError: the arguments of another version
             why = getattr(error, "message", str(error)).rstrip(".")
             raise DifferenceError(0, f"{call['operation']} now fails. {why}") from None

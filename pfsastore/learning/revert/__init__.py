@@ -1,0 +1,1 @@
+"""Undoing one merge or split at the head of a history."""
