@@ -302,6 +302,7 @@ def test_a_diagram_that_mermaid_would_reject_is_refused(tmp_path):
         ",dry,wet\ndry,50,10\nwet,12,30\n",
         "\ufefffrom;wet;dry\r\nwet;30;12\r\ndry;10.0;50\r\n;;\r\n",
         '"wet"\t"dry"\n"dry"\t10\t50\n"wet"\t30\t12\n',
+        "Weather moves\n\n; dry ;wet;\n dry;50;10;\nwet ;12;30;\n",
         "today, dry, wet, All\ndry, 50, 10, 60\nwet, 12, 30, 42\nAll, 62, 40, 102\n",
     ],
 )
@@ -314,7 +315,7 @@ def test_a_matrix_of_counts_is_a_chain(tmp_path, text):
 
 
 def test_a_matrix_may_hold_probabilities_and_numbered_states(tmp_path):
-    (tmp_path / "x.csv").write_text(",10,2\n10,,1\n2,0.25,0.75\n")
+    (tmp_path / "x.csv").write_text(";10;2\n10;;1\n2;0,25;0,75\n")
     expected = ps.Machine([2, 10], [[0, 1], [0, -1]], [[0.75, 0.25], [1, 0]])
     assert ps.import_file(tmp_path / "x.csv").machine == expected
 
@@ -326,6 +327,7 @@ def test_a_matrix_may_hold_probabilities_and_numbered_states(tmp_path):
         ("time,value\n1,2\n3,4\n5,6\n", "same states"),
         (",a,b\na,1,2\nc,3,4\n", "same states"),
         (",a,a\na,1,2\na,3,4\n", "same states"),
+        (",a,b\na,1\nb,3,4\n", "row of 'a' does not have a cell"),
         (",a,b\na,1,-2\nb,3,4\n", "From 'a' to 'b' it has '-2'"),
         (",a,b\na,1,2\nb,0,0\n", "'b' has no moves"),
         (",a,b\na,0.5,0.5\nb,0.3,0.6\n", "'b' sums to 0.9"),

@@ -1,6 +1,8 @@
 """A machine as a matrix from state to state."""
 
 import re
+import reprlib
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -67,18 +69,29 @@ def read_matrix(text: str) -> Model:
 
 def _square(text: str) -> tuple[list[str], Floats]:
     """The names of the rows, and the cells with their columns in that order."""
-    header, *rows = csv_rows(text) or [[]]
-    names = [row[0] for row in rows]
-    columns = {name: place for place, name in enumerate(header[-len(rows) :], 1)}  # R has no corner
-    fits = len(header) <= len(rows) + 1 and all(len(row) == len(rows) + 1 for row in rows)
-    if not (rows and fits and sorted(columns) == sorted(names)):
-        raise DataError("Its rows and its columns do not name the same states, each once.", _LAYOUT)
-    return names, np.array([[_weight(row, name, columns[name]) for name in names] for row in rows])
+    last_line = text.strip().rpartition("\n")[2]
+    lines = csv_rows(text, max("\t;,", key=last_line.count))  # in a tie, commas are decimal
+    table = list(dropwhile(lambda line: not any(line[1:]), lines))  # any title
+    header, *rows = [[cell.strip() for cell in line] for line in table] or [[]]
+    names, columns = [row[0] for row in rows], [name for name in header if name]
+    if len(columns) > len(names):
+        columns = columns[1:]  # a caption in the corner
+    if not rows or len(set(names)) < len(names) or sorted(columns) != sorted(names):
+        raise DataError(
+            f"Its rows name {reprlib.repr(names)} and its columns {reprlib.repr(columns)}, "
+            "which are not the same states, each once.",
+            _LAYOUT,
+        )
+    for row in rows:
+        if len(row) <= len(names) or any(row[len(names) + 1 :]):
+            raise DataError(f"The row of {row[0]!r} does not have a cell for each state.", _LAYOUT)
+    places = {name: place for place, name in enumerate(columns, 1)}
+    return names, np.array([[_weight(row, name, places[name]) for name in names] for row in rows])
 
 
 def _weight(row: list[str], name: str, place: int) -> float:
     try:
-        if 0 <= (weight := float(row[place] or 0)) < np.inf:
+        if 0 <= (weight := float(re.sub("^0,", "0.", row[place]) or 0)) < np.inf:
             return weight
     except ValueError:
         pass

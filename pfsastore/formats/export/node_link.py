@@ -186,16 +186,16 @@ def read_csv(nodes: str, edges: str, rest: str | None) -> Model:
     return _model_from(dict(states), links, rest)
 
 
-def csv_rows(text: str) -> list[list[str]]:
-    """The rows that are not empty. The separator is the one that the first line uses most."""
-    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+def csv_rows(text: str, separator: str) -> list[list[str]]:
+    """The rows that are not empty."""
     with damaged_if_failing("CSV", (csv.Error,)):
         rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
     return [row for row in rows if any(row)]
 
 
 def _read_rows(text: str, what: str, needed: set[str]) -> Iterator[Plain]:
-    header, *rows = csv_rows(text) or [[]]
+    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    header, *rows = csv_rows(text, separator) or [[]]
     roles = {"id": "id", "start_id": "source", "end_id": "target"}
     names = [roles.get(role, name) for name, _, role in (c.lower().partition(":") for c in header)]
     if absent := sorted(needed - set(names)):

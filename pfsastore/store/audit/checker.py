@@ -1,6 +1,6 @@
 """The checks of one name's history, whether it is in a store or on its way into one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -52,6 +52,7 @@ class Checker:
         self.sound: set[str] = set()
         """The digests of the events and versions that hold."""
         self._wanted_bases, self._member = bases, member
+        self._room = _MOST_STEPS  # for bad versions, of which a forged log can claim any number
         self._sound_members: set[str] = set()
         self._bases: dict[int, Machine] = {}
         self._digests: dict[int, list[str | None]] = {}
@@ -75,18 +76,20 @@ class Checker:
         except DAMAGE as error:
             if type(error) is StoreError:  # from reading a member: a lock is no verdict
                 raise
-            self.report(loading.described(error), *numbers)
+            self.report(loading.described(error), numbers)
             return None
 
     def finish(self) -> "Checker":
         for first, (last, _) in (self._saves or {}).items():
-            lost = range(first, last + 1)[:_MOST_STEPS]
-            self.report(f"its run, up to {last}, is missing", *lost)
+            self.report(f"its run, up to {last}, is missing", range(first, last + 1))
         self.problems.sort(key=lambda problem: (problem.number is None, problem.number or 0))
         return self
 
-    def report(self, message: str, *numbers: int) -> None:
-        self.problems.append(Problem(str(self.name), min(numbers, default=None), message, numbers))
+    def report(self, message: str, numbers: Sequence[int] = ()) -> None:
+        """`numbers` are the bad versions, rising."""
+        listed = tuple(numbers[: max(self._room, 1)])
+        self._room -= len(listed)
+        self.problems.append(Problem(str(self.name), min(listed, default=None), message, listed))
 
     def _replay(self, history: History) -> events.Registry:
         entry, previous, time = history.entry, "", ""
@@ -190,7 +193,7 @@ class Checker:
                 numbers |= {step + shift for step in fault.steps if step in header.steps}
                 if message == _UNMATCHED and min(numbers) == first:
                     message += f": {fault.message}"
-        self.report(message, *sorted(numbers))
+        self.report(message, sorted(numbers))
 
     def _check_bank(self, record: Record) -> None:
         places, names, digests = columns(record.banks, 3)
@@ -218,7 +221,7 @@ class Checker:
         if fault := validation.judge(ledger, _claims(record, ledger), header.package_version):
             shift = header.first_number - header.steps.start
             numbers = {max(step + shift, header.first_number) for step in fault.steps}
-            self.report(fault.message, *sorted(numbers))
+            self.report(fault.message, sorted(numbers))
             return None
         result = loading.as_model(header, ledger.machine_at(last.step), None, None).machine
         for row in record.versions:

@@ -145,6 +145,10 @@ def _record(run: Any) -> Record:
     given = {"banks": [], **run}
     parts: dict[str, Any] = {part: _rows(given.get(part), t) for part, t in _OF_RUN.items()}
     parts["versions"] = list(map(VersionRow._make, parts["versions"]))
+    if len(parts["versions"]) != len(header.numbers):
+        raise _refused(
+            f"the run from version {header.first_number} has too few or too many versions"
+        )
     return Record(header, **parts)
 
 
