@@ -48,6 +48,11 @@ class Snapshot:
     def machine(self) -> Machine:
         return self._ledger.machine_at(self._step)
 
+    @cached_property
+    def overview(self) -> Drawing:
+        """With no state in focus. In a series of updates it follows one and precedes the next."""
+        return close_up(self, {})
+
     def label(self, state: int) -> str:
         """A context is its own label. Any other depends on the rest of the machine."""
         states = self._ledger.states

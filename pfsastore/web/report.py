@@ -11,7 +11,6 @@ from itertools import islice
 from typing import Any
 
 from pfsastore import limits, progress
-from pfsastore.automaton.machine import Machine
 from pfsastore.errors import StoreError
 from pfsastore.plot.close_ups import Snapshot
 from pfsastore.plot.drawings import machine_drawing
@@ -172,5 +171,5 @@ class _Panels:
             version, self._store.classes(version), before, self._stored(version.number)
         )
 
-    def _load(self, number: int) -> Machine:
-        return self._store.load(f"{self._audit.name}:{number}").machine
+    def _load(self, number: int) -> Snapshot:
+        return Snapshot.of(self._store.load(f"{self._audit.name}:{number}").machine)

@@ -80,17 +80,19 @@ class Change(NamedTuple):
 
     @classmethod
     def of(
-        cls, version: Version, classes: Classes, before: Machine | None, after: Machine
+        cls, version: Version, classes: Classes, before: Snapshot | None, after: Snapshot
     ) -> "Change":
         measures = version.n_states, version.entropy_rate, version.facts
         cost = after.entropy_rate - before.entropy_rate if before else None
         step = Step(
             version.op, version.reason, classes, *measures, version.distance, version.against, cost
         )
-        return cls(step, Snapshot.of(before) if before else None, Snapshot.of(after))
+        return cls(step, before, after)
 
     def drawings(self) -> tuple[Drawing | None, Drawing]:
         if self.step.op == "init":
             return None, machine_drawing(self.after.machine, frame=(900, 900))
+        if not self.step.classes:
+            return self.before.overview if self.before else None, self.after.overview
         old, new = step_groups(self.step)
         return close_up(self.before, old) if self.before else None, close_up(self.after, new)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from pfsastore.plot.close_ups import Snapshot
 from pfsastore.plot.drawings import STEP_STATES, machine_drawing, map_levels
 from pfsastore.store.salvage import well_formed
 from pfsastore.store.store import Store
@@ -27,13 +28,15 @@ def version(store: Store, query: Query) -> View:
 
     def pictures() -> dict[str, Any]:
         parent = f"{this.name}:{this.parent}"
-        before = None if this.parent is None else if_readable(lambda: store.load(parent).machine)
+        before = None if this.parent is None else if_readable(lambda: store.load(parent))
         shown_whole = this.op == "init" or machine.n_states <= STEP_STATES
         line = _listed(lambda: _line_through(store, this, branches))
         line = line if this in line else [this]
         numbers = [one.number for one in line]
         return {
-            "change": summaries.Change.of(this, classes, before, machine),
+            "change": summaries.Change.of(
+                this, classes, Snapshot.of(before.machine) if before else None, Snapshot.of(machine)
+            ),
             "picture": None if shown_whole else machine_drawing(machine),
             "named": summaries.model_facts(loaded),
             "charts": charts(line, numbers),
