@@ -20,6 +20,7 @@ MAX_STATES = 60  # beyond this a layout takes many seconds, and cannot be read
 STEP_STATES = 9  # two such pictures fit side by side
 MAX_ARROWS = 600  # of a map; Graphviz needs seconds for these, and minutes for a few thousand
 _MAP_SHARES = 0.5, 0.7, 0.8, 0.9, 0.95, 0.99  # of all moves, at the stops of a map's slider
+_MAP_SIZES = 32, 80, 200  # transitions at the first stops, where half of all moves take more
 _ENDED = -1  # in place of a row, the end of a trace
 
 Links = dict[tuple[int, int], list[int]]
@@ -38,10 +39,10 @@ def machine_drawing(
     """
     if max_states:
         return excerpt(machine, groups or {}, max_states, frame)
-    whole = machine.n_states <= STATES
-    for most, sparse in (
-        [(STATES, False), (STATES, True)] if whole else [(n, True) for n in (STATES, 12, 8)]
-    ):
+    attempts = [(STATES, False), (STATES, True)]
+    if machine.n_states > STATES:
+        attempts = [(STATES, True), (12, True), (8, True)]
+    for most, sparse in attempts:
         drawing = excerpt(machine, groups or {}, most, frame, sparse)
         if drawing.overflow(frame) < 1.3:  # its text is still legible
             break
@@ -73,11 +74,8 @@ def map_levels(machine: Machine) -> list[Drawing]:
     """Ever fuller drawings: from the transitions that make half of all moves, to all of them."""
     order = np.argsort(-machine.flows, axis=None, kind="stable")
     order = order[machine.morph.flat[order] > 0][:MAX_ARROWS]
-    covered = np.cumsum(machine.flows.flat[order]) / machine.flows.sum()
-    sizes = {int(np.searchsorted(covered, share)) + 1 for share in _MAP_SHARES}
-    sizes.add(min(*sizes, 2 * STATES))  # the first level is always readable
     levels: dict[int, Drawing] = {}
-    for size in sorted({min(size, len(order)) for size in (*sizes, MAX_ARROWS)}):
+    for size in _stops(np.cumsum(machine.flows.flat[order]) / machine.flows.sum()):
         sources, codes = np.unravel_index(order[:size], machine.morph.shape)
         start = [] if machine.start is None else [machine.start]
         rows = list(
@@ -91,6 +89,18 @@ def map_levels(machine: Machine) -> list[Drawing]:
         if len(kept) not in levels:
             levels[len(kept)] = _drawing(machine, rows, {e: links[e] for e in kept}, {}, None)
     return list(levels.values())
+
+
+def _stops(covered: Array) -> list[int]:
+    """How many transitions each level has, given the share of all moves that the first k make."""
+    sizes = {int(np.searchsorted(covered, share)) + 1 for share in _MAP_SHARES}
+    sizes |= {size for size in _MAP_SIZES if size < min(sizes)}
+    stops = [len(covered)]
+    for size in sorted(sizes, reverse=True):
+        # A large level is slow to lay out, so it must differ much from the next.
+        if size < stops[-1] * (1 if size <= _MAP_SIZES[1] else 0.6):
+            stops.append(size)
+    return stops[::-1]
 
 
 def step_groups(step: Step) -> tuple[Groups, Groups]:

@@ -94,9 +94,8 @@ def _result(store: Store, version: Version, audit: Audit) -> dict[str, Any] | No
     runs = if_readable(lambda: store.runs(version.name)) or ()
     own = next((run for run in by_run(audit.versions) if run[-1].number >= version.number), [])
     stopped = next((run.stop_reason for run in runs if run.last == version.number), None)
-    costly = [
-        one for one in own if one.op == "merge" and not {one.number, one.parent} & {*audit.bad}
-    ]
+    sound = [one for one in own if one.number not in audit.bad and one.parent not in audit.bad]
+    costly = [one for one in sound if one.op == "merge"]
     return {
         "named": model_facts(model) | {"Stopped": stopped},
         "picture": machine_drawing(model.machine),
