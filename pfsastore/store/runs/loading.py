@@ -207,6 +207,8 @@ def as_classes(rows: Iterable[Row]) -> Classes:
 
 
 def as_step(row: VersionRow, class_rows: Iterable[Row]) -> Step:
+    if bytes in map(type, row):  # SQLite takes any value in any column
+        raise DamagedError(f"Version {row.number} is damaged: a cell is binary.", "Run `verify`.")
     sizes, facts = (row.n_states, row.entropy_rate), json.loads(row.facts)
     return Step(
         row.op, row.reason, as_classes(class_rows), *sizes, facts, row.distance, row.against
