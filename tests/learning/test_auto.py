@@ -132,8 +132,9 @@ def test_the_expected_loss_of_a_chain_is_that_of_leaving_each_symbol_out(seed):
     for depth, chain in enumerate(expected_loss.of_chains(count_words(symbols, 4), symbols, 99)):
         machine = ps.learn(traces, "fixed", depth=depth, traces=True).machine
         base = np.count_nonzero(machine.counts, axis=0) + 0.5
+        base /= base.sum()
 
-        def left_out(strength, counts=machine.counts, base=base / base.sum()):
+        def left_out(strength, counts=machine.counts, base=base):
             for row, code in np.argwhere(counts):
                 others = counts[row] - (np.arange(len(base)) == code) + strength * base
                 yield -counts[row, code] * math.log2(others[code] / others.sum())

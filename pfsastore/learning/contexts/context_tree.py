@@ -97,6 +97,10 @@ class ContextTree:
         """The length of the longest context that `grow` kept."""
         return int(self.nodes[list(self.inner), DEPTH].max(initial=-1)) + 1
 
+    def description_length(self) -> float:
+        """The bits of the tree that `grow` kept, and of its data."""
+        return float(self.bits.item(0, kernels.BEST))
+
     def saving(self, node: int) -> float:
         """The bits of description that the best subtree below a node saves."""
         return float(self.bits.item(node, OWN) - self.bits.item(node, kernels.BEST))

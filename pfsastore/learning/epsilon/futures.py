@@ -48,7 +48,8 @@ class Bounds(NamedTuple):
 def find(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
     """The machine that a sample of the data shows, counted on all. `guide` is any of the data's."""
     sample = subsample(symbols, SEARCHED)
-    bounds = bounds._replace(states=min(bounds.states, _MOST_CELLS // len(symbols.alphabet)))
+    most = min(bounds.states, MOST_STATES, _MOST_CELLS // len(symbols.alphabet))
+    bounds = bounds._replace(states=most)
     if symbols.traces:
         found = _folded(sample, sample.starts, bounds)
     else:

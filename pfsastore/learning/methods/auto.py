@@ -117,7 +117,7 @@ def learn(
     limited = eta is not None or max_states is not None
     contexts = first = tree.first_tree(symbols, max_depth)
     unmerged = judge.weighed(tree.record(first))
-    found, starts = _causal(symbols, unmerged.machine, max_depth), {}
+    found, starts = _causal(symbols, unmerged, max_depth), {}
     if found is None or limited or not _beyond_merging(found, unmerged, judge.n):
         contexts = tree.deepened(first, symbols, max_depth)
         unmerged = unmerged if contexts is first else judge.weighed(tree.record(contexts))
@@ -170,28 +170,22 @@ def _shorter(bits: float, machine: Machine, other_bits: float, other: Machine) -
     return bits + (_TIE if machine.n_states == other.n_states else 0) < other_bits
 
 
-def _causal(symbols: Symbols, quick: Machine, max_depth: int | None) -> futures.Found | None:
+def _causal(symbols: Symbols, quick: _Candidate, max_depth: int | None) -> futures.Found | None:
     """The causal machine, if it is shorter than the quick tree.
 
     A long stream is searched only if the same holds on a small sample of it.
     """
-    guide, states = quick, max(2 * quick.n_states, _PROBED_STATES)
+    guide, states = quick.machine, max(2 * quick.machine.n_states, _PROBED_STATES)
     if not symbols.traces and len(symbols) > _PROBED:
         sample = subsample(symbols, _PROBED)
-        bounds = futures.Bounds(max(quick.n_states // 8, _PROBED_STATES), _EFFORT * _PROBED)
-        probe = futures.find(sample, quick, bounds)
-        if probe is None or not _beats(
-            probe, tree.record(tree.first_tree(sample, max_depth)).machine, sample
-        ):
+        bounds = futures.Bounds(max(guide.n_states // 8, _PROBED_STATES), _EFFORT * _PROBED)
+        probe = futures.find(sample, guide, bounds)
+        if probe is None or probe.bits > tree.first_tree(sample, max_depth).description_length():
             return None
         guide, states = probe.machine, futures.MOST_STATES
     effort = _EFFORT * min(max(len(symbols), _PROBED), futures.SEARCHED)
     found = futures.find(symbols, guide, futures.Bounds(states, effort))
-    return found if found is not None and _beats(found, quick, symbols) else None
-
-
-def _beats(found: futures.Found, rival: Machine, symbols: Symbols) -> bool:
-    return _shorter(*found, description_length(rival, symbols.n_present()), rival)
+    return found if found is not None and _shorter(*found, quick.bits, quick.machine) else None
 
 
 def _beyond_merging(found: futures.Found, quick: _Candidate, n: int) -> bool:
