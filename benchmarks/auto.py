@@ -14,7 +14,7 @@ import pfsastore as ps
 from benchmarks.timing import public_data, seconds, table, timed
 from tests import sources
 
-BUDGETS = 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
+BUDGETS = 2, 4, 8, 16, 32, 64
 
 
 def varied(n=30_000):

@@ -46,12 +46,9 @@ def of_machine(machine: Machine, n: int) -> Estimate:
     return Estimate(machine.n_states, machine.entropy_rate * counted + uncounted, float(expected))
 
 
-def of_chains(words: Words, symbols: Symbols, max_states: int | None) -> list[Estimate]:
-    """The estimates for the plain chains of order 0, 1 and so on, from the data's words alone.
-
-    They end where one more symbol of memory no longer helps, but go on to fill `max_states`.
-    """
-    rows, n_symbols = words.rows[:, : _DEEPEST + 1], len(symbols.alphabet)
+def of_chains(words: Words, symbols: Symbols, deepest: int) -> list[Estimate]:
+    """The estimates for the plain chains of order 0 to `deepest`, from the data's words alone."""
+    rows, n_symbols = words.rows[:, : min(deepest, _DEEPEST) + 1], len(symbols.alphabet)
     pasts = np.column_stack([np.zeros_like(rows[:, 0]), rows[:, 1:]])
     levels = zip(prefixes(rows, words.counts), prefixes(pasts, words.counts), strict=True)
     chains: list[Estimate] = []
@@ -67,8 +64,6 @@ def of_chains(words: Words, symbols: Symbols, max_states: int | None) -> list[Es
         left_out = left_out_bits(codes, cells.counts, states.counts, n_symbols)
         seen = _x_log_x(states.counts) - _x_log_x(cells.counts)
         chains.append(Estimate(size, seen, min(left_out.values())))
-        if depth > 1 and chains[-1].expected > chains[-2].expected and size >= (max_states or 0):
-            break
     return chains
 
 

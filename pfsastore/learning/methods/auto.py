@@ -21,10 +21,11 @@ from pfsastore.learning.merge.merger import Reference
 from pfsastore.learning.methods import fixed, tree
 from pfsastore.lineage.recorder import Recorder
 
-_CLEARLY = 0.01  # the share of the loss that a smaller machine may cost
+_CLEARLY = 0.008  # of the loss: a smaller machine may cost 1%, and the estimate has its error
 _STANDARD_ERRORS = 3  # the best of several chains can lead by two through luck alone
 _WITHIN_BUDGET = 0.002  # bits a symbol; who names a size wants the least loss, not a smaller size
 _TIE = 24.0  # bits by which two countings of one machine differ, through the symbols they skip
+_FURTHER = 3  # a chain gains from memory that does not pay in a tree, but not from much more
 _UNMERGED = "tree before merging"
 
 # The probes only save time.
@@ -125,7 +126,7 @@ def learn(
     if found is not None:
         starts["causal"] = refinement.record(found.machine, symbols, judge.reference)
 
-    chains = expected_loss.of_chains(contexts.words, symbols, max_states)
+    chains = expected_loss.of_chains(contexts.words, symbols, contexts.depth() + _FURTHER)
     if limited and _clearly_better(chains[depth := _best_order(chains, None)], unmerged.loss):
         starts["merged chain"] = fixed.learn(symbols, depth=depth)
     candidates = judge.merged(starts) | {_UNMERGED: unmerged}
@@ -180,7 +181,8 @@ def _causal(symbols: Symbols, quick: _Candidate, max_depth: int | None) -> futur
         sample = subsample(symbols, _PROBED)
         bounds = futures.Bounds(max(guide.n_states // 8, _PROBED_STATES), _EFFORT * _PROBED)
         probe = futures.find(sample, guide, bounds)
-        if probe is None or probe.bits > tree.first_tree(sample, max_depth).description_length():
+        rival = tree.first_tree(sample, max_depth).description_length()
+        if probe is None or not _shorter(*probe, rival, guide):
             return None
         guide, states = probe.machine, futures.MOST_STATES
     effort = _EFFORT * min(max(len(symbols), _PROBED), futures.SEARCHED)
