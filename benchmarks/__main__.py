@@ -11,6 +11,7 @@ ALL = [
     "auto",
     "kernels",
     "store",
+    "trust",
     "startup",
     "install",
     "signals",
