@@ -50,7 +50,7 @@ def count_on(
         if not new.any():
             break
         delta, weights = np.where(new, targets, delta), np.where(new, counts, weights)
-        if machine.traces:
+        if machine.start is not None:
             delta[new[:, -1], -1] = machine.start
         # Symbols after a new transition were in doubt, so count again on the completed machine.
         machine = Machine.from_counts(machine.alphabet, delta, np.ceil(weights))
@@ -67,7 +67,7 @@ def _rounded(expected: Floats, seed: int) -> Ints:
     """
     running = np.cumsum(expected, axis=0).round(6)  # a whole total, whatever the order of its sum
     offsets = np.random.default_rng(seed).random(expected.shape[1])
-    return np.diff(np.floor(running + offsets).astype(np.int64), axis=0, prepend=0)
+    return np.diff(np.floor(running + offsets), axis=0, prepend=0).astype(np.int64)
 
 
 def _count(machine: Machine, symbols: Symbols, pad: bool, start: int | None) -> Tally:
@@ -91,7 +91,7 @@ def _nothing(machine: Machine, pad: bool) -> Tally:
 def _count_shard(machine: Machine, tables: Tables, pad: bool, shard: Shard) -> Tally:
     codes, past, weights = shard
     walker, tally = Walker(tables), _nothing(machine, pad)
-    emitted = machine.morph.any(axis=0)
+    emitted = machine.morph.max(axis=0) > 0
     if past:  # a shard begins in no known state, and finds it from the symbols before
         walker.feed(np.append(np.array(GAP, codes.dtype), codes[:past]))
     for start, stop in spans(len(codes) - past, _PIECE):

@@ -49,22 +49,19 @@ def calls_of(run: Run) -> list[Call]:
 
 def redo(call: Call, start: Model | None, parts: Sequence[Dataset], stored: Model) -> Run:
     """Make one call on `start`. `stored` supplies a symbolizer or a bank that `learn` was given."""
-    data = None if not parts else parts[0] if len(parts) == 1 else _as_files(parts)
+    data = joined(parts) if len(parts) > 1 else next(iter(parts), None)
     arguments = dict(call["arguments"])
     if call["operation"] == "learn":
         symbolizer = stored.symbolizer if arguments.get("symbolizer") else None
         if symbolizer is not None and arguments["symbolizer"] == "unfitted":
             symbolizer = symbolizer.with_arrays({})
         like = replace(stored, provenance=Provenance()) if arguments.get("like") else None
-        return learn(data, **arguments | {"symbolizer": symbolizer, "like": like})
+        arguments.update(symbolizer=symbolizer, like=like)
+        return learn(data, **arguments)
     if call["operation"] not in _CONTINUATIONS:
         raise OptionError(f"There is no operation {call['operation']!r}.")
     run: Run = _CONTINUATIONS[call["operation"]](start, data=data, **arguments)
     return run
-
-
-def _as_files(parts: Sequence[Dataset]) -> Dataset:
-    return joined([replace(part, parts=()) for part in parts])
 
 
 def step_taken_up(run: Run, wanted: str | None) -> Model:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pfsastore import limits
-from pfsastore.arrays import Floats
+from pfsastore.arrays import Array, Floats
 from pfsastore.data.symbols import Symbols
 from pfsastore.model import scoring
 from pfsastore.model.encoding import encode
@@ -44,17 +44,17 @@ def gain(challenger: Model, holder: Model, data: Any, confidence: float) -> Gain
     saved = scoring.bits(holder.tables, encode(holder, data))
     saved -= scoring.bits(challenger.tables, symbols)
     totals, sizes, times = _batches(saved, symbols)
-    n_batches, n_symbols = times.sum(), times @ sizes
-    mean = float(times @ totals / max(n_symbols, 1))
+    n_batches, n_symbols = int(times.sum()), int(times @ sizes)
+    mean = float(times @ totals) / max(n_symbols, 1)
     if n_batches < BATCHES or (not symbols.traces and n_symbols < FEWEST_SYMBOLS):
-        return Gain(mean, None, int(n_symbols))
+        return Gain(mean, None, n_symbols)
     # The standard error of a ratio of sums, from each batch's residual.
     variance = times @ (totals - mean * sizes) ** 2 * n_batches / (n_batches - 1)
     margin = float(stdtrit(n_batches - 1, (1 + confidence) / 2) * math.sqrt(variance) / n_symbols)
-    return Gain(mean, (mean - margin, mean + margin), int(n_symbols))
+    return Gain(mean, (mean - margin, mean + margin), n_symbols)
 
 
-def _batches(saved: Floats, symbols: Symbols) -> tuple[Floats, Floats, Floats]:
+def _batches(saved: Floats, symbols: Symbols) -> tuple[Array, Array, Array]:
     """Each batch's bits, its number of symbols, and how often it occurred."""
     present = np.flatnonzero(~np.isnan(saved))
     if symbols.traces or (symbols.weights is not None and symbols.weights.sum() >= BATCHES):

@@ -63,7 +63,8 @@ def test_a_promotion_that_is_overtaken_is_judged_against_the_new_holder(store, m
     def overtaken(*arguments):
         monkeypatch.undo()
         assert store.promote(best, "prod", HELD_OUT)
-        assert promotion.is_convincing(evidence := evidence_for(*arguments))
+        evidence = evidence_for(*arguments)
+        assert promotion.is_convincing(evidence)
         return evidence
 
     monkeypatch.setattr(promotion, "evidence_for", overtaken)

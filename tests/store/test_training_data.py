@@ -161,7 +161,7 @@ def test_a_listed_version_can_leave_its_store(store):
     version = store.update("m", batch(1))
     assert len(version.provenance.data) == 2
     assert json.loads(json.dumps(version.to_dict()))["provenance"]["details"]["earlier_pieces"] == 1
-    with pytest.raises(ps.PfsaError, match="store.load"):
+    with pytest.raises(ps.PfsaError, match="left its store"):
         pickle.loads(pickle.dumps(version)).provenance.data  # noqa: B018
 
 

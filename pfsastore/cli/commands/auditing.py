@@ -118,8 +118,8 @@ def check_data(
 ) -> None:
     """Check whether files hold data that a version has counted.
 
-    It compares digests of the values, so the name and format may differ. Files are read as they were
-    to learn, unless options say otherwise. It exits with 1 if any is not in the counts.
+    It compares digests of the values, so the name and format may differ. Files are read as they
+    were to learn, unless options say otherwise. It exits with 1 if any is not in the counts.
 
     Example:
       pfsastore check-data genome:1 genome.fa
