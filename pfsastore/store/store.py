@@ -49,7 +49,7 @@ class Store(Reader):
         address = where if isinstance(where, Address) else Address.of(where)
         self.author = fields.word("The author", _user() if author is None else author)
         timeout = limits.real("timeout", timeout, 0, 86_400)
-        self._database = Database(address, read_only, timeout, _first_problem)
+        self._database = Database(address, read_only, timeout, _diagnosis)
 
     @property
     def url(self) -> str:
@@ -350,10 +350,10 @@ def open(
     return Store(where, read_only=read_only, author=author, timeout=timeout)
 
 
-def _first_problem(database: Database, names: set[str]) -> object:
+def _diagnosis(database: Database, names: set[str]) -> str:
     from pfsastore.store.audit import verification
 
-    return verification.first_problem(database, names)
+    return verification.diagnosis(database, names)
 
 
 def _user() -> str:

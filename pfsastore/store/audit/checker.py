@@ -154,7 +154,7 @@ class Checker:
                 bad[number], parents = "it is missing", []
             else:
                 try:
-                    expected = [digests.version(digest, row) for digest in parents]
+                    expected = [digests.version(d, row) for d in parents if type(d) is not bytes]
                 except DAMAGE:  # a cell that is no JSON value matches no digest
                     expected = [""]
                 parents = [row.digest]

@@ -66,7 +66,7 @@ def verify(database: Database, name: str | None, expect: Any) -> list[Problem]:
     ]
 
 
-def first_problem(database: Database, suspects: Collection[str]) -> str:
+def diagnosis(database: Database, suspects: Collection[str]) -> str:
     """Where the suspected names are damaged; or if there are none, where any name is."""
     with database.reading(diagnose=False) as session:
         known = [row.name for row in session.rows(_NAMES)]

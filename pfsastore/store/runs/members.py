@@ -71,7 +71,7 @@ def of_run(session: Session, model: int, run: int) -> dict[str, str]:
     """The document of each member of a run's bank, by its name."""
     rows = session.rows(_BANK, model=model, run=run)
     for place, row in enumerate(rows):
-        if row.place != place or digest_of(row.document) != row.digest:
+        if row.place != place or type(row.name) is not str or digest_of(row.document) != row.digest:
             raise DamagedError(f"its bank is damaged at the member {row.name!r}")
     return {row.name: row.document for row in rows}
 
