@@ -128,9 +128,9 @@ def _prior(
 
     A stay of a thousand steps passes a thousand states, or one state a thousand times, and a small
     chance of change at each would add up to a certainty. So in a state that only one symbol leads
-    to, the prior's chance of a change is at most the share of changes in all such states, plus one
-    over their number times that of the stays. One long tail then ends sooner or later, while a
-    state that many sequences entered and none left absorbs.
+    to, and that mostly repeats it, the prior's chance of a change is at most the share of changes
+    after that symbol, plus one over its states times its stays. One long tail then ends sooner or
+    later, while a state that many sequences entered and none left absorbs.
     """
     n, n_symbols = counts.shape
     targets = stack.joined("delta")[cells] + stack.first[stack.owner[cells[0]]]
@@ -141,13 +141,14 @@ def _prior(
     prior: Floats = base[stack.owner]
     if n_symbols == 1:
         return prior
-    last = lowest[rows]
+    last, totals = lowest[rows], counts.sum(axis=1)[rows]
     kind = stack.owner[rows] * n_symbols + last  # a machine and one of its symbols
-    steps = np.bincount(kind, counts.sum(axis=1)[rows])[kind]
+    steps = np.bincount(kind, totals)[kind]
     repeated = np.bincount(kind, counts[rows, last])[kind]
     stays = np.maximum(stack.sums(counts).ravel()[kind] - repeated, 1)
     most = 1 - repeated / steps + 1 / (stays * np.bincount(kind)[kind])
     others = 1 - base.ravel()[kind]
+    most[2 * counts[rows, last] <= totals] = 1
     change = np.minimum(most, others) if repeats else np.ones(len(rows))
     prior[rows] *= (change / others)[:, None]
     prior[rows, last] = 1 - change
