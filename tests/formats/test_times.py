@@ -117,6 +117,10 @@ def test_no_likely_time_is_passed_over(read):
     assert list(read("time,x\n00:01.5,1.5\n00:02.0,2.5\n", column="x")) == [1.5, 2.5]
 
 
+def test_a_cell_after_a_time_is_no_part_of_it(read):
+    assert list(read("time;x\n29.01.24 22:00;a\n30.01.24 22:00;p\n", "x.txt")) == ["a", "p"]
+
+
 def test_typed_nanoseconds_order_events(tmp_path):
     times = np.datetime64("2024-05-14", "ns") + np.array([900, 100])
     columns = {"case": [1, 1], "activity": ["b", "a"], "time": times}

@@ -78,11 +78,11 @@ class File:
             raise DataError("The file is empty.", "Check that it was saved whole.")
         return [x for x in lines if x[0] not in "#`" or not SPACED_COMMENT.match(x)] or lines[:1]
 
-    def blocks(self, whole_lines: bool = True, quoted: bool = False) -> Iterator[str]:
-        """The text in pieces. With `quoted`, a piece does not end inside quotes."""
+    def blocks(self, whole_lines: bool = True, quoted: bool = False, least: int = 0) -> Iterator[str]:
+        """The text in pieces, of at `least` so many bytes. With `quoted`, none ends in quotes."""
         held = ""
         with progress.task("Reading", self.path.stat().st_size) as advance:
-            for piece, last in self._text(BLOCK):
+            for piece, last in self._text(max(BLOCK, least)):
                 held += piece
                 end = len(held) if last or not whole_lines else _last_break(held, quoted)
                 block, held = held[:end], held[end:]

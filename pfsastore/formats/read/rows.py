@@ -11,7 +11,7 @@ import polars as pl
 
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read.columns import Cells
-from pfsastore.formats.read.files import File
+from pfsastore.formats.read.files import BLOCK, File
 from pfsastore.formats.read.request import shown
 from pfsastore.formats.read.spelling import kind_of
 from pfsastore.formats.read.table_layout import Layout
@@ -60,7 +60,8 @@ def text_table(file: File, layout: Layout) -> Table:
 
 def _text_batches(file: File, layout: Layout, table: Table) -> Iterator[pl.DataFrame]:
     to_skip, row = layout.start, layout.start + 1
-    for block in file.blocks(quoted=True):
+    # A batch costs the same for each column, so a block must hold many rows of a wide table too.
+    for block in file.blocks(quoted=True, least=len(layout.names) // 512 * BLOCK):
         if to_skip:
             *above, rest = block.split("\n", to_skip)
             block, to_skip = rest if len(above) == to_skip else "", to_skip - len(above)

@@ -139,7 +139,8 @@ def _kind_of_shape(shape: str) -> str:
     if len(shape) > 80 or "1" not in shape:  # no time is that long, and a line may be far longer
         return "text"
     date = re.sub(CLOCK if ":" in shape else BARE_CLOCK, MIDNIGHT, shape, count=1)
-    is_cut = re.search(MIDNIGHT + "[.,:]1", date)  # as the minutes and seconds 01:30.5 would be
+    # dateutil passes over separators, and would take the minutes of 01:30.5 for hours.
+    is_cut = re.search(f"[;|\t]|{MIDNIGHT}([.:]1|.*,)", date)
     if is_cut or not (date.startswith(MIDNIGHT) or _DATE_HINT.search(date)):
         return "text"
     moments, zone = reading(date)
