@@ -43,7 +43,7 @@ def split_cells(text: str, separator: str) -> Cells:
         return text.split(separator) if text else []
     import polars as pl
 
-    return pl.Series([text]).str.split(separator)[0]
+    return pl.Series([text]).str.split(separator).explode()
 
 
 def factorized(cells: Cells) -> tuple[list[Any], Array]:

@@ -78,7 +78,9 @@ class File:
             raise DataError("The file is empty.", "Check that it was saved whole.")
         return [x for x in lines if x[0] not in "#`" or not SPACED_COMMENT.match(x)] or lines[:1]
 
-    def blocks(self, whole_lines: bool = True, quoted: bool = False, least: int = 0) -> Iterator[str]:
+    def blocks(
+        self, whole_lines: bool = True, quoted: bool = False, least: int = 0
+    ) -> Iterator[str]:
         """The text in pieces, of at `least` so many bytes. With `quoted`, none ends in quotes."""
         held = ""
         with progress.task("Reading", self.path.stat().st_size) as advance:
