@@ -55,7 +55,7 @@ class Checker:
         self._room = _MOST_STEPS  # for bad versions, of which a forged log can claim any number
         self._sound_members: set[str] = set()
         self._bases: dict[int, Machine] = {}
-        self._digests: dict[int, list[str | None]] = {}
+        self._digests: dict[int, list[Any]] = {}
         self._saves: dict[int, tuple[int, str]] | None = None
         try:
             self._check_registry(history, self._replay(history))
@@ -147,7 +147,7 @@ class Checker:
         _require_typed(schema.runs, [header])
         parent, digests, bad = header.base_number, RunDigests(self.name, record), {}
         require(header.first_number > (parent or 0), "it comes before its parent")
-        parents: list[str | None] = [None] if parent is None else self._digests.get(parent, [])
+        parents: list[Any] = [None] if parent is None else self._digests.get(parent, [])
         require(parents or self._is_lost(parent), f"its parent, version {parent}, is missing")
         for number, step in zip(header.numbers, header.steps, strict=True):
             if (row := rows.get(number)) is None:
