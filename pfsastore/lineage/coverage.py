@@ -1,7 +1,7 @@
 """How much of its run's data each step holds.
 
-Every step should hold all of it. Runs stored in format 1 may not: `causal` merged states on a part of
-the counts, and counted the rest in a last step.
+Every step should hold all of it. Runs stored in format 1 may not: `causal` merged states on a part
+of the counts, and counted the rest in a last step.
 """
 
 from collections import defaultdict

@@ -157,7 +157,7 @@ class Reader:
     def trace(self, ref: Any, state: int | str, at: When = None) -> Trace:
         """Where a state came from and what became of it.
 
-        `state` is an id or a label, in `ref` (read `at` a time) or in an earlier version of its log.
+        `state` is an id or a label, in `ref` (read `at` a time) or earlier in its log.
         """
         with self._at(ref, at) as (session, place):
             return state_graph.trace(session, place, state)
@@ -223,7 +223,7 @@ class Reader:
         archived: bool = False,
         at: When = None,
     ) -> int:
-        """How many versions `search` finds with this `filter`, `all_versions`, `archived` and `at`."""
+        """How many versions `search` finds with `filter`, `all_versions`, `archived` and `at`."""
         backend = self._database.engine.name
         search = Search(backend, filter, all_versions, archived, at=stamp_of(at))
         with self._database.reading() as session:

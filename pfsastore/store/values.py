@@ -88,8 +88,9 @@ class Version(Value):
         """What to tell whoever looks at a partial version, or puts it to use."""
         if not self.partial:
             return None
+        percent = math.floor(1000 * self.data_share) / 10
         return (
-            f"{self.ref} holds only part of its run's data ({math.floor(1000 * self.data_share) / 10:g}%), "
+            f"{self.ref} holds only part of its run's data ({percent:g}%), "
             "so it may predict far worse than its entropy rate says."
         )
 

@@ -206,7 +206,8 @@ def test_a_diff_of_small_machines_imports_nothing_heavy():
         import sys, numpy as np, pfsastore as ps
         rng = np.random.default_rng(0)
         a, b = (
-            ps.Machine("abcd", rng.integers(9, size=(9, 4)), rng.dirichlet([1] * 4, 9)) for _ in "ab"
+            ps.Machine("abcd", rng.integers(9, size=(9, 4)), rng.dirichlet([1] * 4, 9))
+            for _ in range(2)
         )
         str(ps.diff(a, b))
         assert not {"numba", "scipy"} & set(sys.modules)

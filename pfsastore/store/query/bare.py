@@ -78,7 +78,7 @@ def batches(versions: Sequence[Any]) -> Iterator[list[Any]]:
 
 
 def machines(session: Session, versions: Sequence[Any]) -> list[Machine]:
-    """The machine of each row with a `run_id` and a `step`. Damage raises one of `fields.DAMAGE`."""
+    """The machine of each row with a `run_id` and `step`. Damage raises one of `fields.DAMAGE`."""
     keys = fields.encode([(version.run_id, version.step) for version in versions])
     symbols, state_rows, edge_rows = (
         session.bulk(statement[session.backend], keys=keys)

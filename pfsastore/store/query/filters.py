@@ -29,6 +29,7 @@ from sqlalchemy import (
 from pfsastore.errors import OptionError
 from pfsastore.store.db import fields
 from pfsastore.store.db.schema import models, runs, versions
+from pfsastore.store.query.supplied import is_among
 from pfsastore.store.query.syntax import Source, unquoted
 from pfsastore.store.query.terms import Term, Terms, of_version
 
@@ -82,12 +83,12 @@ class Filter(Source):
     def narrow(self, scope: Select[Any]) -> Select[Any]:
         """A query for the keys of versions, kept to those that pass."""
         branches = self._whole.branches
-        if 0 < len(branches) <= _MOST_BRANCHES:
+        if 0 < len(branches) <= _MOST_BRANCHES and not self._terms.visits_each:
             return scope.where(_among([scope.where(branch) for branch in branches]))
         return scope.where(self._whole.condition)
 
     def loosened(self) -> Condition:
-        """Whether a version may pass, whatever the measures that must be computed turn out to be."""
+        """Whether a version may pass, whatever the measures to be computed turn out to be."""
         self._comparisons, self._loosely = 0, True
         return self._compile(self.tree, 0, False).condition
 
@@ -134,6 +135,10 @@ class Filter(Source):
             if term.key is not None and kind is float:
                 tests += _infinite(term.table, tree.data, modifier)
             own = true() if term.key is None else term.table.c.tag == term.key
+            if self._terms.past:
+                passing = select(term.table).where(own, or_(*tests))
+                held = is_among(versions.c.model_id, versions.c.number, passing)
+                return Part(~held if negated else held)
             return _attached(term.table, [own & test for test in tests], negated)
         if getattr(term.value, "table", None) is runs and not negated:
             # SQLite then starts from the index on runs.
@@ -224,10 +229,9 @@ def ordering(written: str, terms: Terms) -> list[Any]:
         if term.name == "alias":
             raise source.error(subject, "a version can have several aliases", "Use another field.")
         values = [term.value]
-        if term.table is not None:
-            tag = term.table.alias()
-            terms.joins.append((tag, of_version(tag) & (tag.c.tag == term.key)))
-            values = [case(_INFINITE, value=tag.c.value, else_=tag.c.amount), tag.c.value]
+        if term.table is not None and term.key is not None:
+            text, amount = (terms.tag(term.key, column) for column in ("value", "amount"))
+            values = [case(_INFINITE, value=text, else_=amount), text]
         elif term.key is not None:
             values.append(terms.named(source, subject, str).value)
         for value in values:

@@ -1,9 +1,9 @@
 """Versions and runs as values, with no machine built."""
 
-import dataclasses
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import bindparam, func, select, text
@@ -26,7 +26,7 @@ _DESCRIBE = """
            r.n_symbols, v.entropy_rate, v.distance, v.against, v.digest,
            (SELECT v.entropy_rate - p.entropy_rate FROM pfsa_versions p
             WHERE p.model_id = v.model_id AND p.number = v.parent) AS cost,
-           CASE WHEN v.number < r.last_number THEN r.id END AS unfinished_run,
+           v.run_id, r.last_number,
            (SELECT CAST({object}(t.tag, t.value) AS TEXT) FROM pfsa_tags t
             WHERE t.model_id = v.model_id AND t.number = v.number) AS tags,
            (SELECT CAST({array}(a.alias) AS TEXT) FROM pfsa_aliases a
@@ -58,7 +58,28 @@ _STATEMENTS = {
         ("postgresql", "jsonb_object_agg", "jsonb_agg", _POSTGRESQL_TABLES),
     )
 }
-_PROVENANCE = [field.name for field in dataclasses.fields(Provenance)]
+_PROVENANCE = attrgetter(
+    "operation",
+    "method",
+    "options",
+    "seed",
+    "package_version",
+    "data_digest",
+    "data_length",
+    "source",
+    "details",
+)
+_RECOUNTED = {
+    backend: text(f"""
+        SELECT id, last_number - first_number + 1 AS steps FROM pfsa_runs r WHERE id IN ({ids})
+        AND EXISTS (SELECT 1 FROM pfsa_versions v WHERE v.op = 'recount'
+                    AND v.model_id = r.model_id AND v.number BETWEEN first_number AND last_number)
+    """)
+    for backend, ids in {
+        "sqlite": "SELECT value FROM json_each(:runs)",
+        "postgresql": "SELECT CAST(jsonb_array_elements(CAST(:runs AS JSONB)) AS INTEGER)",
+    }.items()
+}
 _COUNTS = (
     select(transitions.c.first_step, transitions.c.last_step, func.sum(transitions.c["count"]))
     .where(transitions.c.run_id == bindparam("run"), transitions.c["count"].is_not(None))
@@ -72,31 +93,35 @@ _SAVED = {
     "key": "save_key",
     "stop_reason": "stop_reason",
 }
-_RUNS_AT_ONCE = 1_000  # well within the number of parameters that a statement may have
 
 
 def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
     """The versions with these keys, in the same order."""
     pairs = [tuple(key) for key in keys]
     rows = session.rows(_STATEMENTS[session.backend], keys=fields.encode(pairs))
-    shares = _data_shares(session, list({row.unfinished_run for row in rows} - {None}))
-    found = {(row.model_id, row.number): _version(session, row._asdict(), shares) for row in rows}
+    shares = _data_shares(session, {row.run_id for row in rows if row.number < row.last_number})
+    made = {
+        run: pieces.on_demand(session, f"{row.name}:{row.number}", as_provenance(_PROVENANCE(row)))
+        for run, row in {row.run_id: row for row in rows}.items()
+    }
+    found = {
+        (row.model_id, row.number): _version(
+            row, made[row.run_id], shares.get((row.run_id, row.step), 1.0)
+        )
+        for row in rows
+    }
     return Versions(found[pair] for pair in pairs if pair in found)
 
 
-def _data_shares(session: Session, run_ids: list[int]) -> dict[tuple[int, int], float]:
-    """By run and step, the share of the data. Only a recount adds any, so other runs are skipped."""
-    shares = {}
-    for start in range(0, len(run_ids), _RUNS_AT_ONCE):
-        wanted = versions.c.run_id.in_(run_ids[start : start + _RUNS_AT_ONCE])
-        recounted = select(versions.c.run_id).where(wanted, versions.c.op == "recount")
-        query = select(runs.c.id, runs.c.last_number - runs.c.first_number + 1).where(
-            runs.c.id.in_(recounted)
-        )
-        for run, steps in session.query(query):
-            with suppress(TypeError, ValueError):  # damage is for `verify` to report
-                held = data_shares(*columns(session.bulk(_COUNTS, run=run, most=steps), 3))
-                shares |= {(run, step): share for step, share in enumerate(held)}
+def _data_shares(session: Session, run_ids: set[int]) -> dict[tuple[int, int], float]:
+    """By run and step, the share of the data. Only a recount adds any, so others are left out."""
+    shares: dict[tuple[int, int], float] = {}
+    if not run_ids:
+        return shares
+    for run in session.rows(_RECOUNTED[session.backend], runs=fields.encode([*run_ids])):
+        with suppress(TypeError, ValueError):  # damage is for `verify` to report
+            held = data_shares(*columns(session.bulk(_COUNTS, run=run.id, most=run.steps), 3))
+            shares |= {(run.id, step): share for step, share in enumerate(held)}
     return shares
 
 
@@ -104,26 +129,35 @@ def one(session: Session, model: int, number: int) -> Version:
     return describe(session, [(model, number)])[0]
 
 
-def _version(
-    session: Session, cells: dict[str, Any], shares: dict[tuple[int, int], float]
-) -> Version:
-    """The query names its columns as a version does its fields."""
-    del cells["model_id"]
-    tags, aliases = fields.decode(cells["tags"] or "{}"), fields.decode(cells["aliases"] or "[]")
-    made = as_provenance([cells.pop(name) for name in _PROVENANCE])
-    ref = f"{cells['name']}:{cells['number']}"
-    cells.update(
-        ref=ref,
-        data_share=shares.get((cells.pop("unfinished_run"), cells["step"]), 1.0),
-        facts=fields.decode(cells["facts"]),
-        tags=dict(sorted(tags.items())),
-        aliases=tuple(sorted(aliases)),
-        is_head=bool(cells["is_head"]),
-        archived=bool(cells["archived"]),
-        created=datetime.fromisoformat(cells["created"]),
-        provenance=pieces.on_demand(session, ref, made),
+def _version(row: Any, provenance: Provenance, data_share: float) -> Version:
+    tagged, aliased = row.tags not in (None, "{}"), row.aliases not in (None, "[]")
+    return Version(
+        ref=f"{row.name}:{row.number}",
+        name=row.name,
+        number=row.number,
+        parent=row.parent,
+        step=row.step,
+        op=row.op,
+        reason=row.reason,
+        facts=fields.decode(row.facts),
+        n_states=row.n_states,
+        n_symbols=row.n_symbols,
+        entropy_rate=row.entropy_rate,
+        cost=row.cost,
+        distance=row.distance,
+        against=row.against,
+        digest=row.digest,
+        tags=dict(sorted(fields.decode(row.tags).items())) if tagged else {},
+        aliases=tuple(sorted(fields.decode(row.aliases))) if aliased else (),
+        note=row.note,
+        is_head=bool(row.is_head),
+        archived=bool(row.archived),
+        mode=row.mode,
+        author=row.author,
+        created=datetime.fromisoformat(row.created),
+        provenance=provenance,
+        data_share=data_share,
     )
-    return Version(**cells)
 
 
 def of_name(

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import FromClause, Select, func, literal_column, select, true
+from sqlalchemy import Select, func, literal_column, select, true
 
 from pfsastore import progress
 from pfsastore.errors import LimitError
@@ -36,9 +36,9 @@ class Past:
 
     def __init__(self, backend: str, stamp: str) -> None:
         self._stamp = stamp
-        self.heads = Supplied(backend, "past_heads", last_number=int, archived=int)
-        self.aliases = Supplied(backend, "past_aliases", alias=str)
-        self.tags = Supplied(backend, "past_tags", tag=str, value=str, amount=float)
+        self.heads = Supplied(backend, "past_heads", 1, last_number=int, archived=int)
+        self.aliases = Supplied(backend, "past_aliases", 3, alias=str)
+        self.tags = Supplied(backend, "past_tags", 3, tag=str, value=str, amount=float)
         self._registries: dict[int, events.Registry] = {}
 
     def parameters(self, session: Session) -> dict[str, Any]:
@@ -83,17 +83,14 @@ class Search:
         if filtered or order_by is not None:  # the parser takes a while to import
             from pfsastore.store.query import filters, terms
 
-            attached = () if past is None else (past.aliases.table, past.tags.table)
+            attached = () if past is None else (past.aliases, past.tags)
             self._terms = terms.Terms(backend, *attached)
             if filtered:
                 self._filter = filters.Filter(str(written), self._terms)
                 all_versions = all_versions or self._filter.all_versions
             order = [] if order_by is None else filters.ordering(order_by, self._terms)
-        tables, conditions = self._scope(all_versions, archived)
-        self._unfiltered = select(*PLACE).select_from(tables).where(*conditions)
-        for table, condition in self._terms.joins if self._terms else ():
-            tables = tables.outerjoin(table, condition)
-        scope = _KEYS.select_from(tables).where(*conditions)
+        scope = _KEYS.select_from(_TABLES).where(*self._scope(all_versions, archived))
+        self._unfiltered = scope.with_only_columns(*PLACE)
         self._found = scope if self._filter is None else self._filter.narrow(scope)
         unindexed = filtered and all_versions and backend == "sqlite"
         # Name and number break ties, so pages never overlap.
@@ -116,19 +113,16 @@ class Search:
         """These columns of each version that is found, or of its model or run."""
         return self._rows(session, self.ordered.with_only_columns(*columns))
 
-    def _scope(self, all_versions: bool, archived: bool) -> tuple[FromClause, list[Any]]:
+    def _scope(self, all_versions: bool, archived: bool) -> list[Any]:
+        number = versions.c.number
         if self._past is None:
-            tables, listed = _TABLES, ~models.c.archived
-            wanted = true() if all_versions else versions.c.number == models.c.head
+            listed, wanted = ~models.c.archived, true() if all_versions else number == models.c.head
         else:
-            then = self._past.heads.table
-            tables, listed = (
-                _TABLES.join(then, then.c.model_id == models.c.id),
-                then.c.archived == 0,
-            )
-            number = versions.c.number
-            wanted = number <= then.c.last_number if all_versions else number == then.c.number
-        return tables, [wanted] if archived else [listed, wanted]
+            then = self._past.heads.value
+            listed = then("archived", models.c.id) == 0
+            last, head = then("last_number", models.c.id), then("number", models.c.id)
+            wanted = number <= last if all_versions else number == head
+        return [wanted] if archived else [listed, wanted]
 
     def _rows(self, session: Session, query: Select[Any]) -> list[Any]:
         parameters = {} if self._past is None else self._past.parameters(session)

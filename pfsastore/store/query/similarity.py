@@ -152,7 +152,7 @@ def _models(
     database: Database, rows: Sequence[Any], like: Model | None
 ) -> Iterator[list[tuple[Any, Model]]]:
     """Batches of rows with their models, which can only score. With `like`, those that can be
-    compared with it. No transaction is open while a batch is worked on, so writers need not wait."""
+    compared with it. No transaction is open while a batch is worked on, so no writer waits."""
     symbolizer_of = cache(_symbolizer)
     if like is not None:
         rows = [

@@ -7,9 +7,9 @@ states, which have the same ids; the queries cross from run to run through these
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
-from dataclasses import replace
 from itertools import islice, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 

@@ -10,11 +10,11 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lark import Token
-from sqlalchemy import Double, FromClause, Text, bindparam, func, select, text, tuple_
+from sqlalchemy import Double, FromClause, Text, bindparam, func, select, text
 
 from pfsastore.store.db.schema import aliases, models, runs, tags, versions
 from pfsastore.store.query import graph_terms
-from pfsastore.store.query.supplied import Supplied
+from pfsastore.store.query.supplied import Supplied, is_among
 from pfsastore.store.query.syntax import Source, unquoted
 
 if TYPE_CHECKING:
@@ -102,13 +102,15 @@ class Held(NamedTuple):
 
 
 class Terms:
-    """The terms of one search, with the tables that it must join and fill for them."""
+    """The terms of one search, with the rows that it must supply for them."""
 
     def __init__(
-        self, backend: str, aliases: FromClause = aliases, tags: FromClause = tags
+        self, backend: str, past_aliases: Supplied | None = None, past_tags: Supplied | None = None
     ) -> None:
-        self.backend, self._aliases, self._tags = backend, aliases, tags
-        self.joins: list[tuple[FromClause, Any]] = []
+        self.backend, self._past_tags = backend, past_tags
+        self._aliases = aliases if past_aliases is None else past_aliases.table
+        self._tags = tags if past_tags is None else past_tags.table
+        self.past = past_tags is not None
         self.computed: dict[str, Computed] = {}
         self.held: list[Held] = []
         self._graph_tests: set[tuple[str, int | None]] = set()
@@ -121,7 +123,7 @@ class Terms:
         name, key = name.lower(), unquoted(key) if key.startswith('"') else key
         if dot and name == "tags":
             value = self._tags.c["amount" if kind is float else "value"]
-            return Term(name, value, key, self._tags, from_json=self._tags is not tags)
+            return Term(name, value, key, self._tags, from_json=self.past)
         if dot:
             return Term(name, self._option(key, kind), key, from_json=True)
         if name == "alias":
@@ -136,6 +138,17 @@ class Terms:
             raise source.error(subject, f"there is no field {subject.value!r}", hint)
         return Term(name, FIELDS[name])
 
+    @property
+    def visits_each(self) -> bool:
+        """Whether a term is costly or is supplied, and so is best met in one pass."""
+        return bool(self.past or self._graph_tests or self.computed or self.held)
+
+    def tag(self, key: str, column: str) -> Any:
+        """The `value` or the `amount` of a version's tag."""
+        if self._past_tags is not None:
+            return self._past_tags.value(column, versions.c.model_id, versions.c.number, key)
+        return select(tags.c[column]).where(of_version(tags), tags.c.tag == key).scalar_subquery()
+
     def holds(self, term: Term, test: Callable[[Term], Any]) -> Any:
         """Whether any piece of data in a version's counts passes a test of this field."""
         values = Supplied(self.backend, f"values{len(self.held)}", value=str)
@@ -143,7 +156,7 @@ class Terms:
         self.held.append(
             Held(term.name, values, test(term._replace(value=values.table.c.value)), holders)
         )
-        return tuple_(runs.c.model_id, runs.c.first_number).in_(select(holders.table))
+        return is_among(runs.c.model_id, runs.c.first_number, select(holders.table))
 
     def emits(self, source: Source, call: Any) -> Any:
         """A call that stands alone."""
@@ -166,8 +179,7 @@ class Terms:
         if name not in self.computed:
             rows = Supplied(self.backend, f"computed{len(self.computed)}", value=kind)
             self.computed[name] = Computed(rows, lacks, of)
-            self.joins.append((rows.table, of_version(rows.table)))
-        computed = self.computed[name].rows.table.c.value
+        computed = self.computed[name].rows.value("value", versions.c.model_id, versions.c.number)
         return Term(name, func.coalesce(computed, stored), computed=True)
 
     def _option(self, key: str, kind: type | None) -> Any:
