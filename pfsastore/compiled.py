@@ -5,9 +5,11 @@ So Numba is imported only when a kernel is first needed in compiled form.
 """
 
 import hashlib
+import os
 import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial, update_wrapper
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast, overload
 
@@ -21,6 +23,8 @@ ZERO = cast(int, np.int64(0))
 PLAIN_STEPS = 200_000
 """The steps that each kernel may take uncompiled. At about a microsecond each, they cost a fraction
 of Numba's start, so a process that goes on to compile has lost little."""
+_UNCACHED = 7
+"""So many times more for a kernel that was never compiled, which takes seconds."""
 
 
 class _Interpreter(threading.local):
@@ -33,6 +37,9 @@ _interpreter = _Interpreter()
 class Kernel:
     """A function that is compiled on demand, without the GIL or bounds checks, and cached."""
 
+    numba_has_started = False
+    """Once it has, a cached kernel loads in milliseconds, so none runs plain any more."""
+
     def __init__(
         self, function: FunctionType, steps: Callable[..., int] | None, views: bool = False
     ) -> None:
@@ -44,11 +51,20 @@ class Kernel:
     def __call__(self, *args: Any, **named: Any) -> Any:
         if _interpreter.running:
             return self.function(*args, **named)
-        if self.steps is not None and self.steps_taken < PLAIN_STEPS:
+        if self.steps is not None and not Kernel.numba_has_started:
             self.steps_taken += int(self.steps(*args, **named))
-            if self.steps_taken < PLAIN_STEPS:
+            if self.steps_taken < PLAIN_STEPS or (
+                self.steps_taken < _UNCACHED * PLAIN_STEPS and not self._is_cached
+            ):
                 return self.interpreted(*args, **named)
         return self.compiled(*args, **named)
+
+    @cached_property
+    def _is_cached(self) -> bool:
+        """Whether machine code lies where Numba first looks for it. Only speed depends on this."""
+        beside = Path(self.function.__code__.co_filename).with_name("__pycache__")
+        folder = Path(os.environ.get("NUMBA_CACHE_DIR") or beside)
+        return any(folder.rglob(f"*.{self.function.__name__}_*.nbi"))
 
     def interpreted(self, *args: Any, **named: Any) -> Any:
         """Run as plain Python, with all the kernels that this one calls."""
@@ -67,7 +83,7 @@ class Kernel:
         that it calls. So the name under which it is cached carries a digest of that."""
         from numba import njit
 
-        plain = self.function
+        Kernel.numba_has_started, plain = True, self.function
         named = FunctionType(plain.__code__, plain.__globals__, None, plain.__defaults__)
         digest = hashlib.sha256(repr(list(_ingredients(plain, set()))).encode()).hexdigest()
         named.__qualname__ = f"{plain.__name__}_{digest[:12]}"

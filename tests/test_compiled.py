@@ -38,8 +38,14 @@ def test_small_work_needs_no_compiler(tmp_path):
     assert run(tmp_path, 100, factor=2) == ["9900", "False"]
 
 
+def test_middling_work_waits_for_no_compiler_but_takes_a_cached_kernel(tmp_path):
+    assert run(tmp_path, 500_000, factor=1)[1] == "False"
+    assert run(tmp_path, 2_000_000, factor=1)[1] == "True"
+    assert run(tmp_path, 500_000, factor=1)[1] == "True"
+
+
 def test_a_change_in_another_file_recompiles_its_callers(tmp_path):
-    n = 10**6
+    n = 2 * 10**6
     triangle = n * (n - 1) // 2
     assert run(tmp_path, n, factor=2) == [str(2 * triangle), "True"]
     assert run(tmp_path, n, factor=3) == [str(3 * triangle), "True"]

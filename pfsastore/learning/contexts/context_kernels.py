@@ -118,7 +118,7 @@ def _short_bits(
     return loss / math.log(2)
 
 
-@kernel(steps=lambda rows, *_: 6 * len(rows), views=True)
+@kernel(steps=lambda rows, *_: 20 * len(rows), views=True)
 def grow(
     rows: Array,
     counts: Ints,

@@ -66,7 +66,8 @@ def _best_cut(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
     states. A better machine makes purer cuts, so each improvement guides the next try.
     """
     best: Found | None = None
-    bits, failures = description_length(guide, symbols.n_present()), 0
+    counted, failures = int(guide.flows.sum()), 0
+    bits = description_length(guide, counted) * symbols.n_present() / counted
     walked, rows = guide, _rows(guide, symbols)
     queue = [(guide, row) for row in _heaviest(guide, _TRIES)]
     for _ in range(_TRIES):
