@@ -94,6 +94,16 @@ def between_models(stored: Model, redone: Model) -> str | None:
     return _between_machines(stored.machine, redone.machine) or _beside_the_machine(stored, redone)
 
 
+def between_claims(stored: Provenance, redone: Provenance) -> str | None:
+    """What a provenance tells its readers must be what its calls did."""
+    for name in "operation", "method", "options", "seed", "data_digest":
+        if not _close(getattr(stored, name), getattr(redone, name)):
+            return f"the provenance is wrong about the {name.replace('_', ' ')}"
+    if [piece.digest for piece in stored.data] != [piece.digest for piece in redone.data]:
+        return "the provenance lists other data than was counted"
+    return None
+
+
 def _between_steps(stored: Step, redone: Step) -> str | None:
     if (stored.op, stored.n_states) != (redone.op, redone.n_states):
         was, now = (f"{step.op} to {step.n_states:,} states" for step in (stored, redone))

@@ -15,13 +15,15 @@ from pfsastore.model.provenance import Piece
 
 def pieces_of(dataset: Dataset, digest: str, signal: bool, traces: bool) -> list[Piece]:
     """A piece for each file of a dataset, whose own digest is `digest`."""
-    pieces = []
+    pieces, options = [], dataset.read_options
+    if dataset.parts and options and dataset.channels and options.get("column") == ["*"]:
+        options = {**options, "column": list(dataset.channels)}  # in the first file's order
     for part in dataset.by_file():
         if part is not dataset:
             digest = coding.digest(part, None if signal else coding.to_symbols(part, traces))
         # A file's name need not be valid Unicode, and is no reason to refuse a save.
         source = part.source and part.source.encode(errors="backslashreplace").decode()
-        pieces.append(Piece(digest, len(part.values), source, part.read_options))
+        pieces.append(Piece(digest, len(part.values), source, options))
     return pieces
 
 

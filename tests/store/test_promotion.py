@@ -55,6 +55,12 @@ def test_what_cannot_be_a_fair_test_is_refused(store):
         store.promote(good, "prod", HELD_OUT, confidence=95)
 
 
+def test_a_trace_that_was_also_an_update_is_no_reason_to_refuse(store):
+    store.alias(store.save("m", ps.learn(["abc", "ac"] * 20, traces=True)), "prod")
+    store.update("m", ["abbc"])
+    assert store.promote("m", "prod", ["abbc", "abc"] * 10)
+
+
 def test_a_promotion_that_is_overtaken_is_judged_against_the_new_holder(store, monkeypatch):
     old, better, best = saved(store, 0), saved(store, 8), saved(store, 3)
     store.alias(old, "prod")

@@ -21,14 +21,14 @@ def history(store):
     store.save("m", ps.learn(A, "fixed", depth=2))
     store.save("m", ps.split(store.load("m"), "01", A))
     store.update("m", B)
-    store.save("m", ps.merge(store.load("m"), "00", "10"))
+    store.revert(store.save("m", ps.merge(store.load("m"), "00", "10")))
     return store.save("m", ps.reduce(store.load("m"), max_states=1, data=C))
 
 
 def test_every_operation_is_redone_from_data_in_any_order(store):
     head = history(store)
     done = store.reproduce("m", C, list(A), B.astype(np.uint8))
-    assert (done.ok, done.runs, done.steps) == (True, 5, head.number)
+    assert (done.ok, done.runs, done.steps) == (True, 6, head.number)
     assert all(store.reproduce(version, [A, B], C) for version in store.log("m"))
 
 
@@ -80,6 +80,7 @@ def test_another_model_under_the_right_provenance_is_found(store):
         (replace(right, machine=wrong.machine), "differ"),
         (replace(right, symbolizer=wrong.symbolizer), "symbolizer"),
         (replace(right, bank={**right.bank, member: wrong.bank[member]}), member),
+        (replace(right, provenance=replace(made, seed=5)), "seed"),
         (replace(right, calibration=wrong.calibration), "calibration"),
         (
             replace(right, provenance=made.with_pieces(made.listed + wrong.provenance.listed)),

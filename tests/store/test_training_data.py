@@ -95,6 +95,22 @@ def test_a_file_is_not_cleared_because_it_cannot_be_read(store, files):
         store.trained_on(files[0])
 
 
+def test_columns_are_found_in_any_order_and_without_their_options(store, tmp_path):
+    paths, values = (
+        (tmp_path / "a.csv", tmp_path / "b.csv"),
+        np.random.default_rng(0).random((2, 99, 2)),
+    )
+    for path, header, table in zip(paths, ("x,y", "y,x"), values, strict=True):
+        np.savetxt(path, table, delimiter=",", header=header, comments="")
+    both = ps.learn(
+        ps.read(paths, "*"), "fixed", symbolizer=ps.GmmWindows(2, length=1, normalize=False)
+    )
+    store.save("both", both)
+    store.save("one", ps.learn(values[1][:, 1], "fixed", bank=False))
+    assert refs(store.trained_on(paths[1])) == ["both", "one"]
+    assert store.reproduce("both", *paths).ok
+
+
 def test_a_save_does_not_drop_what_the_head_gained(store, url):
     first = store.save("m", chain(batch(0)))
     stale = store.load("m")

@@ -9,8 +9,6 @@ from pfsastore.model.comparison import comparable
 from pfsastore.model.gain import BATCHES, FEWEST_SYMBOLS, gain
 from pfsastore.model.model import Model
 
-# A few values can equal a small update by chance, and are too few to sway the test.
-_NEGLIGIBLE_SHARE = 0.01
 _ROUNDING = 1e-12  # bits; the same model with its states in another order may seem to gain this
 
 
@@ -58,8 +56,11 @@ def _refuse_other_symbols(challenger: Model, holder: Model) -> None:
 def _refuse_training_data(model: Model, data: Any) -> None:
     for dataset in recognition.readings(data):
         found = [piece for piece, _ in recognition.find(dataset, model.provenance.data)]
-        large = sum(piece.length for piece in found) > _NEGLIGIBLE_SHARE * len(dataset.values)
-        if large or any(piece.source for piece in found):
+        # A few new values, such as one common trace, can equal a small update by chance.
+        beyond_chance = min(FEWEST_SYMBOLS, max(len(dataset.values), 1))
+        if sum(piece.length for piece in found) >= beyond_chance or any(
+            piece.source for piece in found
+        ):
             raise DataError(
                 f"{model.ref} was trained on this data: {found[0]}.",
                 "Give data that neither model has seen.",

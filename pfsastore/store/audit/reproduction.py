@@ -54,10 +54,9 @@ def reproduce(database: Database, model: Model, data: Sequence[Any]) -> Reproduc
         for k, (place, _) in enumerate(line):
             with database.reading() as session:
                 run = loading.load_run(session, place)
-                start = (
-                    pieces.completed(session, loading.load(session, line[k - 1][0])) if k else None
-                )
-                run.model = pieces.completed(session, run.model)
+                run.model, start = pieces.completed(session, run.model), None
+                if k:
+                    start = pieces.completed(session, loading.load(session, line[k - 1][0]))
             own = int(run.base is not None)  # a continuation's step 0 is no version of its own
             try:
                 _check(run, place.step, start, found, partial(_reverted, database, found))
@@ -142,9 +141,9 @@ def _check(
     calls = redo.calls_of(run)
     if start is None and not (calls and calls[0]["operation"] == "learn"):
         start = _given_start(run, calls)
-    redone = start and Run.of(start)
+    redone = None if start is None else Run.of(start)
     for call in calls:
-        model = redone and redo.step_taken_up(redone, call["start"])
+        model = None if redone is None else redo.step_taken_up(redone, call["start"])
         try:
             if call["operation"] == "revert":
                 redone = revert(start, **call["arguments"])
@@ -160,16 +159,16 @@ def _check(
             raise DifferenceError(0, problem)
     elif difference := redo.first_difference(run, redone, last):
         raise DifferenceError(*difference)
-    claimed, counted = ([piece.digest for piece in r.provenance.data] for r in (run, redone))
-    if "calls" in run.provenance.details and claimed != counted:
-        raise DifferenceError(last, "the provenance lists other data than was counted")
+    if "calls" in run.provenance.details and (
+        problem := redo.between_claims(run.provenance, redone.provenance)
+    ):
+        raise DifferenceError(last, problem)
 
 
 def _given_start(run: Run, calls: list[redo.Call]) -> Model:
     """A history may begin with the user's own machine, which is then taken as it is stored."""
     if origin := run.provenance.details.get("origin"):
         raise DifferenceError(0, f"it comes from {origin['ref']}, which is not in this store")
-    given = {digest for call in calls for digest in call["data"]}
-    if len(calls) > 1 or {piece.digest for piece in _pieces(run.provenance)} - given:
+    if len(calls) > 1 or run.provenance.method != "given":
         raise DifferenceError(0, "it comes from a model that was never stored")
-    return replace(run.model_at(0), provenance=Provenance(method=run.provenance.method))
+    return replace(run.model_at(0), provenance=Provenance())

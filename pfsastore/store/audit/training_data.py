@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -53,18 +54,22 @@ class Given:
         found = [self._as([p], way) for way in recorded if way is not None for p in self.paths]
         if unrecorded := {piece.source for piece in pieces if piece.read_options is None}:
             for path in self.paths:
-                found += self._somehow([path], model if path.name in unrecorded else None)
+                found += self._somehow([path], pieces, model if path.name in unrecorded else None)
             by_name = {path.name: path for path in self.paths}
             for names in filter(None, map(_read_together, unrecorded)):
                 if by_name.keys() >= set(names):
-                    found += self._somehow([by_name[name] for name in names], model)
+                    found += self._somehow([by_name[name] for name in names], pieces, model)
         return self._datasets + [read for read in found if isinstance(read, Dataset)]
 
-    def _somehow(self, paths: list[Path], model: Callable[[], Model] | None) -> list[Dataset]:
+    def _somehow(
+        self, paths: list[Path], pieces: list[Piece], model: Callable[[], Model] | None
+    ) -> list[Dataset]:
         """For data that did not come from `ps.read`, or was stored in format 1."""
         tried = [self._as(paths, options) for options in _USUAL_OPTIONS]
         tried += [] if model is None else [self._as(paths, {"like": model()})]
         found = [read for read in tried if isinstance(read, Dataset)]
+        if isinstance(table := self._as(paths, {"column": "*"}), Dataset):
+            found += [guess for guess in _columns(table) if recognition.find(guess, pieces)]
         if not found and isinstance(error := tried[0], PfsaError):
             self._unread[paths[0].name] = error
             if model is not None:
@@ -104,6 +109,12 @@ def _are_paths(items: Sequence[Any]) -> bool:
         return False
     # `Path.is_file` would raise for text that is too long to be a name.
     return any(isinstance(x, os.PathLike) or os.path.isfile(x) for x in set(items))  # noqa: PTH113
+
+
+def _columns(table: Dataset) -> list[Dataset]:
+    """All the channels of a table together, and each alone."""
+    columns = table.values.T if table.values.ndim == 2 else ()
+    return [table, *(replace(table, values=values, channels=None) for values in columns)]
 
 
 def _read_together(source: str | None) -> list[str]:
