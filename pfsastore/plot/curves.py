@@ -40,7 +40,7 @@ def steps(run: Run) -> Figure:
     title = f"{counted(len(run), 'step')} to {counted(run.machine.n_states, 'state')}"
     figure, axes = panels(title, len(series), size=(8, 1 + 1.7 * len(series)), sharex=True)
     for panel, (name, values) in zip(axes, series.items(), strict=True):
-        _by_operation(panel, run, range(len(run)), values)
+        _by_operation(panel, [step.op for step in history], range(len(run)), values)
         panel.set_ylabel(name)
     whole_ticks(axes[0].yaxis)
     whole_ticks(axes[-1].xaxis)
@@ -67,7 +67,7 @@ def tradeoff(run: Run, data: Any = None) -> Figure:
 def draw_tradeoff(axes: Axes, run: Run, data: Any = None) -> None:
     points = tradeoffs.tradeoff(run, data)
     sizes, losses = [point.n_states for point in points], [point.loss for point in points]
-    _by_operation(axes, run, sizes, losses)
+    _by_operation(axes, [point.op for point in points], sizes, losses)
     result = f"result: {counted(sizes[-1], 'state')}, {losses[-1]:.4f} bits"
     axes.plot(sizes[-1], losses[-1], "o", markersize=12, mfc="none", mec=INK, label=result)
     axes.set(xlabel="States", ylabel="Loss (bits per symbol)")
@@ -78,9 +78,11 @@ def draw_tradeoff(axes: Axes, run: Run, data: Any = None) -> None:
         whole_ticks(axes.xaxis)
 
 
-def _by_operation(axes: Axes, run: Run, xs: Sequence[int], ys: Sequence[float | None]) -> None:
+def _by_operation(
+    axes: Axes, ops: Sequence[str], xs: Sequence[int], ys: Sequence[float | None]
+) -> None:
     """One line through the steps, with a mark for each that tells its operation."""
-    points = [(x, y, s.op) for x, y, s in zip(xs, ys, run.steps, strict=True) if y is not None]
+    points = [(x, y, op) for x, y, op in zip(xs, ys, ops, strict=True) if y is not None]
     axes.plot([p[0] for p in points], [p[1] for p in points], color=LINE, linewidth=0.8)
     for op, marker in _MARKERS.items():
         if own := [(x, y) for x, y, kind in points if kind == op]:

@@ -39,6 +39,13 @@ def test_steps_and_tradeoff_plot_the_runs_own_figures(run):
     ]
 
 
+def test_a_tradeoff_leaves_out_the_steps_of_format_1_that_hold_part_of_their_data(tmp_path):
+    with histories.format_1(tmp_path) as store:
+        whole = [one.n_states for one in store.log("causal") if not one.partial]
+        (axes,) = ps.plot.tradeoff(store.load_run("causal")).axes
+    assert list(axes.lines[0].get_xdata()) == whole
+
+
 def test_a_reduction_gives_merged_states_the_letter_of_their_result(run):
     written = texts(ps.plot.reduction(run))
     letters = {int(text.split()[1][1:]): text[1] for text in written if text.startswith("[")}

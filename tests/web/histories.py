@@ -7,6 +7,7 @@ import re
 import threading
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 import pfsastore as ps
 from pfsastore.web.app import server
@@ -39,6 +40,15 @@ def marked_up_run():
 
 def marked_up(store):
     store.alias(store.save(NAME, marked_up_run(), tags={"<img>": MARKUP}, note=MARKUP), "<img>")
+
+
+def format_1(folder):
+    """The store of every kind of model that the first release wrote, upgraded."""
+    packed = Path(__file__).parents[1] / "store/formats/every_kind/0001.store.sqlite.gz"
+    (folder / "old.db").write_bytes(gzip.decompress(packed.read_bytes()))
+    store = ps.open(folder / "old.db")
+    store.upgrade()
+    return store
 
 
 @contextmanager

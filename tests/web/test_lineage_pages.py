@@ -1,8 +1,5 @@
 """The pages of graph searches, lineage, promotions, reverts, banks and whole machines."""
 
-import gzip
-from pathlib import Path
-
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -29,10 +26,7 @@ def test_a_search_can_look_at_the_past(page, site, store):
 
 
 def test_every_model_of_format_1_shows_and_partial_versions_say_so(page, tmp_path):
-    packed = Path(__file__).parents[1] / "store/formats/every_kind/0001.store.sqlite.gz"
-    (tmp_path / "old.db").write_bytes(gzip.decompress(packed.read_bytes()))
-    with ps.open(tmp_path / "old.db") as store, histories.served(store) as site:
-        store.upgrade()
+    with histories.format_1(tmp_path) as store, histories.served(store) as site:
         for name in store.names():
             assert page.request.get(f"{site}/version", params={"ref": name}).ok, name
         partial = next(version for version in store.versions("causal") if version.partial)
