@@ -12,13 +12,13 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning.dwell.stays import Stays, ranked
+from pfsastore.learning.dwell.stays import Stays
 
-OCTAVES = 32
+OCTAVES = 32  # more than any stay has, since its length is cut at the limit of states
 LEAST_COUNT = 3
 """A context's chain goes as far as this many of its stays did."""
 _STRENGTH = 4.0  # how many stays the parent's frequencies are worth to a child
-_PRICE = 8.0  # the bits that a context must save
+_PRICE = 8.0  # the bits that a context must save: about those that name its symbol and octave
 
 
 def octave(lengths: Ints) -> Ints:
@@ -111,39 +111,53 @@ def _levels(
     for depth in range(1, memory + 1):
         deeper = np.flatnonzero(linked & (contexts >= 0) & (np.roll(contexts, 1) >= 0))
         keys = contexts[deeper] * (n_symbols * OCTAVES) + tokens[deeper - depth]
-        _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        often = sizes >= min_count
+        groups = np.unique(keys, return_inverse=True)[1]
+        often = np.bincount(groups, stays.weights[deeper]) >= min_count
         if not often.any():
             return
         members, groups = deeper[often[groups]], (np.cumsum(often) - 1)[groups[often[groups]]]
         examples = np.empty(np.count_nonzero(often), np.int64)
         examples[groups] = members
         above = usable & (contexts >= 0)
+        own = _Outcomes(groups, outcomes[members], stays.weights[members])
         gains = _gains(
-            (groups, outcomes[members]), (contexts[above], outcomes[above]), contexts[examples]
+            own,
+            _Outcomes(contexts[above], outcomes[above], stays.weights[above]),
+            contexts[examples],
         )
-        reach = ranked(groups, stays.lengths[members], np.full(len(examples), LEAST_COUNT - 1))
+        reach = stays.ranked(members, groups, np.full(len(examples), LEAST_COUNT - 1))
         yield _Level(contexts[examples], contexts[examples - 1], examples, reach, gains)
         contexts = np.full(len(contexts), -1)
         contexts[members] = groups
 
 
-def _gains(own: tuple[Ints, Ints], above: tuple[Ints, Ints], parents: Ints) -> Floats:
+class _Outcomes(NamedTuple):
+    """How some stays ended, each in its context."""
+
+    contexts: Ints
+    outcomes: Ints
+    weights: Ints
+
+    def counted(self, scale: int) -> tuple[Ints, Array, Array]:
+        """Each `context * scale + outcome` that occurs, its count, and each context's total."""
+        cells, which = np.unique(self.contexts * scale + self.outcomes, return_inverse=True)
+        return cells, np.bincount(which, self.weights), np.bincount(self.contexts, self.weights)
+
+
+def _gains(own: _Outcomes, above: _Outcomes, parents: Ints) -> Floats:
     """The log2 Bayes factor of each context: its outcomes under a Dirichlet prior centred on its
-    parent's frequencies, against those frequencies. Both sides list (context, outcome) pairs."""
+    parent's frequencies, against those frequencies."""
     from scipy.special import gammaln
 
-    scale = int(above[1].max()) + 1
-    cells, counts = np.unique(own[0] * scale + own[1], return_counts=True)
-    cells_above, counts_above = np.unique(above[0] * scale + above[1], return_counts=True)
+    scale = int(above.outcomes.max()) + 1
+    cells, counts, totals = own.counted(scale)
+    cells_above, counts_above, totals_above = above.counted(scale)
     context, outcome = np.divmod(cells, scale)
     in_parent = counts_above[np.searchsorted(cells_above, parents[context] * scale + outcome)]
-    shares = in_parent / np.bincount(above[0])[parents[context]]
+    shares = in_parent / totals_above[parents[context]]
     each = gammaln(counts + _STRENGTH * shares) - gammaln(_STRENGTH * shares)
     each -= counts * np.log(shares)
-    nats = (
-        np.bincount(context, each) + gammaln(_STRENGTH) - gammaln(np.bincount(own[0]) + _STRENGTH)
-    )
+    nats = np.bincount(context, each) + gammaln(_STRENGTH) - gammaln(totals + _STRENGTH)
     return np.asarray(nats / np.log(2) - _PRICE)
 
 

@@ -6,6 +6,8 @@ so nothing is forced to change at a cut-off. Transitions that the data never too
 probability 0, to the nearest state that it did visit: that is the back-off on new data.
 """
 
+from functools import partial
+
 import numpy as np
 
 from pfsastore import limits
@@ -16,7 +18,7 @@ from pfsastore.data.alphabet import END, Alphabet
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError
 from pfsastore.learning.dwell.stay_contexts import OCTAVES, Contexts, choose, octave
-from pfsastore.learning.dwell.stays import Stays, ranked
+from pfsastore.learning.dwell.stays import Stays
 from pfsastore.lineage.recorder import Recorder
 
 _ENOUGH = 8  # stays or visits that say something of their kind
@@ -35,11 +37,13 @@ def learn_stays(symbols: Symbols, max_stay: int, memory: int, min_count: int) ->
         contexts = choose(stays, timed, symbols, reach, memory, min_count)
     chains = _Chains(contexts, symbols.alphabet)
     delta = chains.transitions()
-    counts = np.zeros(delta.shape, np.int64)
     pools = chains.first[:n_symbols] + reach - 1
-    lent = _lent(stays, timed, reach)
-    plan = stays.codes, stays.lengths, stays.following, stays.opened, timed, lent
-    _count(delta, chains.first, pools, *plan, counts)
+    count = partial(_count, delta, chains.first, pools, stays, stays.following, timed)
+    counts = count(_pooled_early(stays, timed, reach, symbols.traces), np.ones_like(stays.weights))
+    if symbols.weights is not None:  # the other copies of each sequence
+        counts += count(np.zeros_like(timed), stays.weights - 1)
+        if symbols.traces:  # empty traces in a row are one stay, whatever their weights
+            counts[pools[-1], -1] = symbols.weights[symbols.lengths == 1].sum()
     if not counts.any():
         raise DataError("The data has no two symbols in a row.", "Give a longer sequence.")
     machine, n_contexts = chains.machine(delta, counts)
@@ -47,8 +51,8 @@ def learn_stays(symbols: Symbols, max_stay: int, memory: int, min_count: int) ->
     if memory:
         reason += f", in {n_contexts:,} contexts of up to {contexts.depths.max()} earlier stays"
     recorder = Recorder(machine, reason)
-    n_codes = int(stays.lengths.sum()) - symbols.traces
-    recorder.details |= {"skipped": n_codes - int(counts.sum()), "stays": len(stays.codes)}
+    skipped = symbols.n_present() - int(counts.sum())
+    recorder.details |= {"skipped": skipped, "stays": int(stays.weights.sum())}
     recorder.stop_reason = "a chain of stays takes no steps"
     return recorder
 
@@ -59,27 +63,30 @@ def _pool_starts(stays: Stays, timed: Array, n_symbols: int, max_stay: int) -> I
     Of n stays, the longest sqrt(n) / 2 are too few to tell one time from the next.
     """
     seen = timed & stays.closed
-    pooled = np.sqrt(np.bincount(stays.codes[seen], minlength=n_symbols)).astype(np.int64) // 2
-    return np.minimum(ranked(stays.codes[seen], stays.lengths[seen], pooled), max_stay) + 1
+    pooled = np.sqrt(stays.tally(seen, n_symbols)).astype(np.int64) // 2
+    return np.minimum(stays.ranked(seen, stays.codes[seen], pooled), max_stay) + 1
 
 
-def _lent(stays: Stays, timed: Array, pool_starts: Ints) -> Array:
+def _pooled_early(stays: Stays, timed: Array, pool_starts: Ints, traces: bool) -> Array:
     """The stays that are counted in their pool from their first step.
 
-    A pool in which no stay went on would force a change on a stay longer than any seen. It borrows
+    A pool in which no stay went on would force a change on a stay longer than any seen. It is given
     the longest stay, unless all are equally long, when a change is indeed overdue.
     """
     seen = np.flatnonzero(timed & stays.closed)
+    seen = seen[
+        np.argsort(stays.signatures(len(pool_starts) - 1 if traces else None)[seen], kind="stable")
+    ]  # to break ties
     codes, lengths, n = stays.codes[seen], stays.lengths[seen], len(pool_starts)
     longest, example = np.zeros(n, np.int64), np.zeros(n, np.int64)
     np.maximum.at(longest, codes, lengths)
     top = lengths == longest[codes]
     example[codes[top]] = seen[top]
     varied = np.bincount(codes[~top], minlength=n) > 0
-    needy = varied & (longest <= pool_starts) & (np.bincount(codes, minlength=n) >= _ENOUGH)
-    lent = np.zeros(len(timed), bool)
-    lent[example[needy]] = True
-    return lent
+    needy = varied & (longest <= pool_starts) & (stays.tally(seen, n) >= _ENOUGH)
+    early = np.zeros(len(timed), bool)
+    early[example[needy]] = True
+    return early
 
 
 class _Chains:
@@ -144,7 +151,7 @@ class _Chains:
         def stay(code: int, least: int, most: int) -> str:
             if self._alphabet[code] is END:
                 return names[code]
-            rest = "+" if most >= pools[code] else f"-{most}" * (most > least)
+            rest = "+" if most >= pools[code] else f"-{most}" if most > least else ""
             return f"{names[code]}{least}{rest}"
 
         def earlier(token: int) -> str:
@@ -157,30 +164,29 @@ class _Chains:
         return [before[c] + stay(code, time, time) for c, code, time in zip(*columns, strict=True)]
 
 
-@kernel
+@kernel(steps=lambda delta, first, pools, stays, *_: stays.lengths.sum())
 def _count(
     delta: Ints,
     first: Ints,
     pools: Ints,
-    codes: Ints,
-    lengths: Ints,
+    stays: Stays,
     following: Ints,
-    opened: Array,
     timed: Array,
-    lent: Array,
-    counts: Ints,
-) -> None:
+    early: Array,
+    weights: Ints,
+) -> Ints:
     """Walk the stays along the machine, and count the transitions of those that are `timed`."""
-    state = 0
-    for i in range(len(codes)):
-        code = codes[i]
-        if lent[i]:
+    counts, state = np.zeros(delta.shape, np.int64), 0
+    for i in range(len(stays.codes)):
+        code, weight = stays.codes[i], weights[i] if timed[i] else 0
+        if early[i]:
             state = pools[code]
-        elif not opened[i]:
+        elif not stays.opened[i]:
             state = first[code]
-        for _ in range(lengths[i] - 1):
-            counts[state, code] += timed[i]
+        for _ in range(stays.lengths[i] - 1):
+            counts[state, code] += weight
             state = delta[state, code]
         if following[i] >= 0:
-            counts[state, following[i]] += timed[i]
+            counts[state, following[i]] += weight
             state = delta[state, following[i]] if timed[i] else first[following[i]]
+    return counts

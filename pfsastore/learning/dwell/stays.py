@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Array, Ints, spans
+from pfsastore.arrays import Array, Floats, Ints, spans
 from pfsastore.data.symbols import Symbols
 
 
@@ -17,6 +17,8 @@ class Stays(NamedTuple):
     """Whether its start was seen, so that the stay before it in these arrays led to it."""
     closed: Array
     """Whether its end was seen."""
+    weights: Ints
+    """How often it counts. The END before a trace counts as that trace does."""
 
     @classmethod
     def of(cls, symbols: Symbols) -> "Stays":
@@ -31,7 +33,9 @@ class Stays(NamedTuple):
         codes, lengths = all_codes[starts].astype(np.int64), np.diff(starts, append=len(all_codes))
         known = np.pad(codes >= 0, 1)
         kept = known[1:-1]
-        return cls(codes[kept], lengths[kept], known[:-2][kept], known[2:][kept])
+        weights = symbols.weights_at(starts + lengths - 1)  # in a trace, of the code after it
+        columns = codes, lengths, known[:-2], known[2:], weights
+        return cls._make(column[kept] for column in columns)
 
     @property
     def whole(self) -> Array:
@@ -43,20 +47,32 @@ class Stays(NamedTuple):
         """The code that ended each stay, or -1."""
         return np.where(self.closed, np.roll(self.codes, -1), -1)
 
+    def signatures(self, end: int | None) -> Floats:
+        """For each stay, a number that depends on its own sequence but not on where that stands.
+
+        `end` is the code of END, if the data is traces.
+        """
+        starts = ~self.opened | (self.codes == end)
+        sequence = np.cumsum(starts) - 1
+        place = np.arange(len(starts)) - np.flatnonzero(starts)[sequence]
+        terms = (self.codes != end) * np.sin(place + np.sqrt(self.codes + np.pi * self.lengths))
+        return np.asarray(np.bincount(sequence, terms)[sequence])
+
+    def tally(self, chosen: Array, n_symbols: int) -> Ints:
+        """How many of the chosen stays each symbol has."""
+        return np.bincount(self.codes[chosen], self.weights[chosen], n_symbols).astype(np.int64)
+
+    def ranked(self, chosen: Array, groups: Ints, ranks: Ints) -> Ints:
+        """For each group of the chosen stays, the length that has `ranks` of the group's stays
+        before it, longest first. A group with fewer has 0."""
+        lengths, weights = self.lengths[chosen], self.weights[chosen]
+        order = np.lexsort((-lengths, groups))
+        sizes = np.bincount(groups, weights, len(ranks))
+        places = np.cumsum(weights[order]).searchsorted(np.cumsum(sizes) - sizes + ranks, "right")
+        return np.asarray(np.append(lengths[order], 0)[np.where(ranks < sizes, places, -1)])
+
     def timed(self, n_symbols: int) -> Array:
         """Which stays to count. One that is under way when the data starts has lasted an unknown
         time, so it is left out, unless its symbol is seldom seen to start in any other way."""
-        whole = np.bincount(self.codes[self.whole], minlength=n_symbols)
-        unopened = np.bincount(self.codes[~self.opened], minlength=n_symbols)
+        whole, unopened = self.tally(self.whole, n_symbols), self.tally(~self.opened, n_symbols)
         return np.asarray(self.opened | (unopened > whole)[self.codes])
-
-
-def ranked(groups: Ints, lengths: Ints, ranks: Ints) -> Ints:
-    """For each group, the length that has `ranks` of the group's lengths before it, longest first.
-
-    A group with fewer has 0.
-    """
-    scale = int(lengths.max(initial=0)) + 1
-    ordered = np.append(np.sort(groups * scale + lengths) % scale, 0)
-    sizes = np.bincount(groups, minlength=len(ranks))
-    return np.asarray(ordered[np.where(ranks < sizes, np.cumsum(sizes) - 1 - ranks, -1)])
