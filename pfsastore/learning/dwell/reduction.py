@@ -109,12 +109,16 @@ class _ChainNeighbours(Neighbours):
             others = twins[symbol[row], elapsed[row]]
             self._partners[row] += others[:_TWINS]
             others.append(row)
-        self.rows = np.array(list(self._partners), np.int64)
+        self.complete = False
+
+    def spans(self) -> tuple[Ints, Ints]:
+        partners = [self.around(row) for row in self._partners]
+        stops = np.cumsum([0, *map(len, partners)])
+        spans = np.column_stack([np.array(list(self._partners), np.int64), stops[:-1], stops[1:]])
+        return spans, np.concatenate([np.empty(0, np.int64), *partners])
 
     def around(self, row: int) -> Ints:
         return np.array([self._find(other) for other in self._partners[row]], np.int64)
-
-    after = around
 
 
 class _Guard:

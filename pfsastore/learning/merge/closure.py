@@ -4,7 +4,7 @@ A class of states lives in the row of its root. Rows are sparse, and a union mov
 into the larger, so it costs nothing for the symbols that the smaller state lacks.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -22,6 +22,9 @@ FLOW, X_LOG_X, OLD_FLOW, OLD_X_LOG_X = range(4)
 _GRACE = 8  # a costly first union may be made up for by about this many cheap ones that it forces
 _PATIENCE = 1024  # unions that one state's trials may take, beyond two total collapses
 _MARGIN = 4.0  # bits; a merge may save a little more than the price of one of its rows
+
+UNPRICED = cast(bool, np.False_)
+"""A plain False would compile `close` once more, as 0 would in place of `ZERO`."""
 
 
 class Forest(NamedTuple):
@@ -147,6 +150,17 @@ def undo(forest: Forest, done: int, unions: int) -> None:
                 links[kept, EMITTED] += 1
 
 
+@kernel(steps=lambda forest, a, b: forest.cells.shape[1])
+def row_distance(forest: Forest, a: int, b: int) -> float:
+    cells, flows, distance = forest.cells, forest.flows, 0.0
+    for symbol in range(cells.shape[1]):
+        here, there = cells[a, symbol], cells[b, symbol]
+        p = flows[here, FLOW] / flows[a, FLOW] if here and flows[a, FLOW] else 0.0
+        q = flows[there, FLOW] / flows[b, FLOW] if there and flows[b, FLOW] else 0.0
+        distance += abs(p - q)
+    return distance
+
+
 def _steps_for_each(forest: Forest, done: int, a: Any, partners: Ints, *_: Any) -> int:
     return len(partners) * _steps(forest)
 
@@ -172,15 +186,29 @@ def best_partner(
     for b in partners:
         if links[b, PARENT] != b or b == a:
             continue
-        unions, loss, saved = close(forest, done, a, b, rate, most, max(budget, _GRACE), must_pay)
+        unions, loss, _ = close(forest, done, a, b, rate, most, max(budget, _GRACE), UNPRICED)
         undo(forest, done, unions)
         budget -= unions
         own = loss / max(min(unions, most), 1)
-        if (own < rate or (own == rate and best < 0 and own < np.inf)) and (
-            saved > 0 or not must_pay
-        ):
+        better = own < rate or (own == rate and best < 0 and own < np.inf)
+        if better and must_pay:
+            better = close(forest, done, a, b, rate, most, ZERO, must_pay)[2] > 0
+            undo(forest, done, unions)
+        if better:
             rate, best = own, b
     return rate, best
+
+
+@kernel(steps=lambda forest, done, spans, *_: (spans[:, 2] - spans[:, 1]).sum() * _steps(forest))
+def best_partners(
+    forest: Forest, done: int, spans: Ints, pool: Ints, rate: float, most: int, must_pay: bool
+) -> tuple[Floats, Ints]:
+    """`best_partner` for each span: a row, and where its partners start and stop in `pool`."""
+    rates, best = np.empty(len(spans)), np.empty(len(spans), np.int64)
+    for i in range(len(spans)):
+        partners = pool[spans[i, 1] : spans[i, 2]]
+        rates[i], best[i] = best_partner(forest, done, spans[i, 0], partners, rate, most, must_pay)
+    return rates, best
 
 
 @kernel(steps=_steps_for_each)
@@ -190,6 +218,6 @@ def try_pairs(
     """Write what merging each pair would remove and lose. A loss past `ceiling` is infinite."""
     for i in range(len(a)):
         removed[i], losses[i], _ = close(
-            forest, done, a[i], b[i], ceiling, ZERO + 1, ZERO, ZERO > 0
+            forest, done, a[i], b[i], ceiling, ZERO + 1, ZERO, UNPRICED
         )
         undo(forest, done, removed[i])

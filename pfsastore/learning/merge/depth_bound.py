@@ -12,7 +12,7 @@ from pfsastore.automaton.depth import depth
 from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import ZERO, kernel
 from pfsastore.learning.merge import closure
-from pfsastore.learning.merge.closure import PARENT, REMOVED, WIDTH, Forest, find
+from pfsastore.learning.merge.closure import PARENT, REMOVED, UNPRICED, WIDTH, Forest, find
 from pfsastore.learning.merge.partition import Partition
 
 # These trade the search for a witness against finding the depth. They never change a verdict.
@@ -81,7 +81,7 @@ def _screen(forest: Forest, done: int, pairs: Ints, most: int, rivals: Ints) -> 
     stack = np.empty((_EFFORT + forest.cells.shape[1], 3), np.int64)
     for i in range(len(pairs)):
         a, b = pairs[i, 0], pairs[i, 1]
-        unions, loss, _ = closure.close(forest, done, a, b, np.inf, ZERO + 1, most + 1, ZERO > 0)
+        unions, loss, _ = closure.close(forest, done, a, b, np.inf, ZERO + 1, most + 1, UNPRICED)
         if loss < np.inf:
             verdicts[i] = TOO_DEEP if _has_witness(forest, done, unions, rivals, stack) else OPEN
         closure.undo(forest, done, unions)

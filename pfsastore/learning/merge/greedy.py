@@ -16,8 +16,10 @@ from pfsastore.learning.merge.partition import Partition
 
 _EXACT = 32  # up to this many states, a scan is so quick that each merge gets a new one
 _SCAN = 1_500_000  # pairs times transitions in one scan: some tens of milliseconds
-_LEAST_PARTNERS = 24  # fewer would leave too many good pairs untried, however large the machine
+_LEAST_PARTNERS = 12  # on a million characters of code, twice as many predicted no better
 _REFUSALS = 200  # in a row; offers come best first, so the rest would hardly fare better
+_WORTH_A_SCAN = 0.03  # of a large machine's states; each scan finds far fewer than the last
+_STALE = 0.25  # where not all pairs are tried anyway, an offer stands until its rate rises by this
 _ROUNDING = 1e-13  # bits a symbol; a loss this small is none
 
 Offer = tuple[float, int, int]
@@ -36,12 +38,16 @@ class Neighbours:
             best = order[np.searchsorted(edges.sources, self.rows)]
             share = edges.flows[best] / np.maximum(partition.visits(self.rows), 1e-300)
             self.rows = self.rows[np.lexsort((share, edges.targets[best], edges.symbols[best]))]
+        self.complete = self._reach >= len(self.rows)
+        """Whether every pair is tried."""
         self._place = {row: place for place, row in enumerate(self.rows.tolist())}
 
-    def after(self, row: int) -> Ints:
-        """The partners of a state, such that each pair comes once."""
-        start = self._place[row] + 1
-        return self.rows[start : start + self._reach]
+    def spans(self) -> tuple[Ints, Ints]:
+        """Each state with the start and stop of its partners in a pool, such that each pair comes
+        once; and that pool."""
+        starts = np.arange(len(self.rows)) + 1
+        stops = np.minimum(starts + self._reach, len(self.rows))
+        return np.column_stack([self.rows, starts, stops]), self.rows
 
     def around(self, row: int) -> Ints:
         """All the partners of a state."""
@@ -49,8 +55,9 @@ class Neighbours:
         return self.rows[max(place - self._reach, 0) : place + self._reach + 1]
 
     def pairs(self) -> tuple[Ints, Ints]:
-        partners = [self.after(row) for row in self.rows.tolist()]
-        return np.repeat(self.rows, [len(each) for each in partners]), np.concatenate(partners)
+        spans, pool = self.spans()
+        partners = [pool[start:stop] for _, start, stop in spans.tolist()]
+        return np.repeat(spans[:, 0], spans[:, 2] - spans[:, 1]), np.concatenate(partners)
 
 
 class Greedy:
@@ -82,19 +89,19 @@ class Greedy:
         return self._partition.size <= (self._goal or 1)
 
     def _scan_and_merge(self, advance: progress.Advance) -> bool:
-        """Take the offers of one scan, best first. Returns whether any was taken."""
+        """Take the offers of one scan, best first. Returns whether to scan again."""
         partition = self._partition
-        neighbours, offers = self._neighbours(partition), list[Offer]()
-        for row in neighbours.rows.tolist():
-            self._offer(offers, row, neighbours.after(row))
+        neighbours = self._neighbours(partition)
+        offers = partition.offers(*neighbours.spans(), *self._terms())
         before, refusals = partition.size, 0
+        leeway = 1.0 if neighbours.complete else 1 + _STALE
         while offers and refusals < _REFUSALS and not self._done():
             rate, a, b = heapq.heappop(offers)
             if partition.find(a) != a:
                 continue
             now, b = self._best(a, np.array([partition.find(b)]))
             renewed = [a]
-            if b >= 0 and now <= rate + _ROUNDING * partition.total:
+            if b >= 0 and now <= rate * leeway + _ROUNDING * partition.total:
                 if self._merge(a, b):
                     advance(1)
                     if partition.size <= _EXACT or self._done():
@@ -104,20 +111,26 @@ class Greedy:
                     refusals += 1
             for row in renewed:
                 self._offer(offers, row, neighbours.around(row))
+        if self._goal is None and not neighbours.complete:
+            return partition.size < (1 - _WORTH_A_SCAN) * before
         return partition.size < before
 
     def _offer(self, offers: list[Offer], row: int, partners: Ints) -> None:
-        if row in self._refused:
-            partners = partners[~np.isin(partners, self._refused[row])]
         rate, partner = self._best(row, partners)
         if partner >= 0:
             heapq.heappush(offers, (rate, row, partner))
 
     def _best(self, row: int, partners: Ints) -> tuple[float, int]:
+        if row in self._refused:
+            partners = partners[~np.isin(partners, self._refused[row])]
+        return self._partition.best_partner(row, partners, *self._terms())
+
+    def _terms(self) -> tuple[float, int, bool]:
+        """The highest rate, the removals that count, and whether a merge must pay."""
         partition, free = self._partition, self._goal is None
         rate = _ROUNDING if free and not partition.counted else math.inf
         wanted = partition.size - (self._goal or 0)  # removing more than these earns nothing
-        return partition.best_partner(row, partners, rate, wanted, free and partition.counted)
+        return rate, wanted, free and partition.counted
 
     def _merge(self, a: int, b: int) -> bool:
         self._partition.merge(a, b, "lose least")

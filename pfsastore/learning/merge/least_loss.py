@@ -38,27 +38,41 @@ class Plan:
 
     start: Machine
     reference: Reference | None
-    merges: list[Merge]
-    stop_reason: str
+    partition: Partition
+    why_it_stopped: str
 
     @property
     def n_states(self) -> int:
-        return self.start.n_states - sum(merge.removed for merge in self.merges)
+        return self.partition.size
 
     @property
     def entropy_rate(self) -> float:
-        lost = sum(merge.loss for merge in self.merges)
-        return self.start.entropy_rate + lost / float(self.start.flows.sum())
+        return self.start.entropy_rate + self.partition.loss / self.partition.total
 
     @cached_property
     def machine(self) -> Machine:
-        recorder = Recorder(self.start, "")
-        record(recorder, None, self.merges)
-        return recorder.machine
+        """The result, without the ids and labels that recording gives it."""
+        if not self.partition.merges:
+            return self.start
+        if self.start.counts is None:
+            recorder = Recorder(self.start, "")
+            record(recorder, None, self.partition.merges)
+            return recorder.machine
+        number, edges = self.partition.classes(), self.partition.edges()
+        delta = np.full((self.n_states, self.partition.n_symbols), -1)
+        counts, cells = np.zeros_like(delta), (number[edges.sources], edges.symbols)
+        delta[cells], counts[cells] = number[edges.targets], edges.flows
+        sizes = np.bincount(number)[number].tolist()
+        words = [self.start.contexts[r] if sizes[r] == 1 else None for r in self.partition.rows()]
+        return Machine.from_counts(self.start.alphabet, delta, counts, contexts=words)
+
+    @property
+    def stop_reason(self) -> str:
+        return self.why_it_stopped + _next_best(self.partition)
 
     def record(self, recorder: Recorder) -> None:
         """Write the merges as steps of a run whose machine is `start`."""
-        record(recorder, self.reference, self.merges)
+        record(recorder, self.reference, self.partition.merges)
         recorder.stop_reason = self.stop_reason
 
 
@@ -101,28 +115,23 @@ def search(
         greedy.run(max_states)
         if partition.size > max_states:
             raise out_of_reach(max_states, partition.size, greedy.refusal)
-    if max_states is not None:
-        reason = f"max_states {max_states} is met{_next_best(partition)}"
-    elif partition.size == 1:
-        reason = "one state is left"
-    else:
-        reason = greedy.refusal or f"no merge pays for itself{_next_best(partition)}"
-    return Plan(machine, reference, partition.merges, reason)
+    reason = "one state is left" if partition.size == 1 else "no merge pays for itself"
+    reason = f"max_states {max_states} is met" if max_states else greedy.refusal or reason
+    return Plan(machine, reference, partition, reason)
 
 
 def _next_best(partition: Partition) -> str:
-    """The best merge that was not taken, for the stop reason."""
-    neighbours, rate, pair = Neighbours(partition), math.inf, None
-    for row in neighbours.rows.tolist():
-        found = partition.best_partner(row, neighbours.after(row), rate, partition.size)
-        if found[1] >= 0:
-            rate, pair = found[0], (row, found[1])
-    if pair is None:
+    """The best merge that was not taken, where all can be tried."""
+    neighbours = Neighbours(partition)
+    if not neighbours.complete:
         return ""
-    merge = partition.merge(*pair)
+    offers = partition.offers(*neighbours.spans(), math.inf, partition.size)
+    if not offers:
+        return ""
+    merge = partition.merge(*offers[0][1:])
     partition.undo()
     loss = merge.loss / partition.total
-    return f"; the best that is left would remove {merge.removed} and lose {loss:.3g} bits a symbol"
+    return f"; the next would remove {merge.removed} and lose {loss:.3g} bits a symbol"
 
 
 def chains(machine: Machine, apart: Pairs = ()) -> Iterator[Partition]:

@@ -77,7 +77,7 @@ class Merger:
         if a == b:
             return
         pair = sorted([self._state_of[a], self._state_of[b]])
-        gap = round(float(np.abs(partition.morph(a) - partition.morph(b)).sum()), 12)
+        gap = round(partition.row_distance(a, b), 12)
         merge = partition.merge(a, b, priced=partition.counted)
         loss = merge.loss / partition.total
         facts = {"pair": pair, "row_distance": gap, "forced": merge.removed - 1}

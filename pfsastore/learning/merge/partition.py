@@ -15,6 +15,8 @@ from pfsastore.learning.description import prices
 from pfsastore.learning.merge import closure
 from pfsastore.learning.merge.closure import EMITTED, FLOW, PARENT, REMOVED, WEIGHT, WIDTH
 
+_AT_ONCE = 256  # states in one call of a kernel, which bounds the wait for Ctrl-C
+
 Pairs = Sequence[tuple[int, int]]
 
 
@@ -120,6 +122,19 @@ class Partition:
         found = closure.best_partner(self.forest, self.unions, row, partners, rate, most, must_pay)
         return float(found[0]), int(found[1])
 
+    def offers(
+        self, spans: Ints, pool: Ints, rate: float, most: int, must_pay: bool = False
+    ) -> list[tuple[float, int, int]]:
+        """The rate, row and best partner for each of these spans that has one, best first."""
+        found = []
+        for start in range(0, len(spans), _AT_ONCE):
+            some = spans[start : start + _AT_ONCE]
+            rates, best = closure.best_partners(
+                self.forest, self.unions, some, pool, rate, most, must_pay
+            )
+            found += zip(rates.tolist(), some[:, 0].tolist(), best.tolist(), strict=True)
+        return sorted(offer for offer in found if offer[2] >= 0)
+
     def try_pairs(self, a: Ints, b: Ints, ceiling: float = math.inf) -> tuple[Ints, Floats]:
         """The states that merging each pair would remove, and the bits that it would lose."""
         removed, losses = np.empty(len(a), np.int64), np.empty(len(a))
@@ -160,6 +175,10 @@ class Partition:
     def visits(self, rows: Ints | int) -> Floats:
         """The total flow of these classes."""
         return np.asarray(self.forest.flows[rows, FLOW])
+
+    def row_distance(self, a: int, b: int) -> float:
+        """The sum of the differences between the probabilities of two classes."""
+        return float(closure.row_distance(self.forest, a, b))
 
     def morph(self, row: int) -> Floats:
         """The probabilities of one class; all zero if it has no flow."""
