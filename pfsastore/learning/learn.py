@@ -1,8 +1,8 @@
 """`ps.learn`: from any data to a run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from pfsastore.model.anomaly.calibration import calibrate
 from pfsastore.model.encoding import describe_signal, in_channel_order, own_symbols, respelled
 from pfsastore.model.forecast.levels import measure_levels
 from pfsastore.model.model import Model, as_model
-from pfsastore.model.provenance import Provenance
+from pfsastore.model.provenance import Piece, Provenance
 from pfsastore.model.recognition import pieces_of
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.default import default_symbolizer
@@ -57,53 +57,23 @@ def learn(
     >>> learn("abc" * 100).machine.n_states
     3
     """
-    arguments: dict[str, Any] = {
-        "symbolizer": _state_of(symbolizer),
-        "like": like is not None,
-        "bank": bank,
-    }
-    origin: dict[str, Any] = {}
-    known: Alphabet = ()
-    members: Mapping[str, Model] = {}
-    default = symbolizer is None
-    if like is not None:
-        model = as_model(like)
-        members, default = model.bank, default and bool(model.bank)
-        method, options = _method_like(model, method, options)
-        symbolizer = model.symbolizer if symbolizer is None else symbolizer
-        traces = model.mode == "traces" if traces is None else traces
-        known = tuple(s for s in model.machine.alphabet if s is not END)
-        seed, origin = model.provenance.seed if seed is None else seed, descent(model)
+    asked = {"symbolizer": _state_of(symbolizer), "like": like is not None, "bank": bank}
+    pattern = None if like is None else as_model(like)
+    if pattern is not None:
+        method, options = _method_like(pattern, method, options)
+        traces = pattern.machine.traces if traces is None else traces
+        seed = pattern.provenance.seed if seed is None else seed
     seed = limits.whole("seed", 0 if seed is None else seed)
     method = catalog.DEFAULT if method is None else method
     entry, options = catalog.method(method), catalog.resolved(method, options)
-    given = dataset = as_dataset(data, traces=bool(traces) and symbolizer is None)
-    if symbolizer is None:
-        given = dataset = with_rows_of_codes(dataset, told=alphabet is not None or bool(known))
-    if like is not None and symbolizer is not None and symbolizer is model.symbolizer:
-        dataset = in_channel_order(model, given)
-    traces = dataset.traces if traces is None else traces
-    if not len(dataset.values) and not (traces and dataset.bounds is not None and len(dataset)):
-        raise DataError("The data is empty.", "Give at least one symbol or sample.")
-    if symbolizer is None and alphabet is None and not known and dataset.is_signal:
-        symbolizer = default_symbolizer(dataset, entry.symbolizer, seed)
-    if symbolizer is not None and not symbolizer.fitted:
-        symbolizer = symbolizer.fit(dataset)
-
-    symbols = own_symbols(dataset, symbolizer, traces)
-    digest = coding.digest(given, None if symbolizer else symbols)
-    if alphabet is not None:
-        symbols = _in_alphabet(symbols, dataset, as_alphabet(alphabet), closed=True)
-    elif known and symbolizer is None:
-        symbols = _in_alphabet(symbols, dataset, known, closed=False)
-    elif symbolizer is None and not traces:
-        _refuse_ambiguous(symbols)
-    refuse_empty(symbols)
-    mode = "traces" if traces else entry.mode
-    if mode == "jumps":
-        symbols = symbols.without_repeats()
-
-    if bank and (symbolizer is None or traces):
+    closed = None if alphabet is None else as_alphabet(alphabet)
+    training = _training(data, symbolizer, closed, traces, pattern, entry, seed)
+    symbols, symbolizer = training.symbols, training.symbolizer
+    mode = "traces" if symbols.traces else entry.mode
+    symbols = symbols.without_repeats() if mode == "jumps" else symbols
+    if bank is None:
+        bank = asked["symbolizer"] is None and (pattern is None or bool(pattern.bank))
+    elif bank and (symbolizer is None or symbols.traces):
         raise OptionError(
             "A bank is learnt from a signal, not from symbols or traces.",
             "Leave out " + option("bank") + ".",
@@ -112,24 +82,76 @@ def learn(
     symbols = replace(symbols, executor=as_executor(executor))
     recorder = entry.learn(symbols, **options)
     recorder.measure(symbols)
-    if alphabet is not None or (known and symbolizer is None):
+    members = {}
+    if bank and symbolizer is not None and not symbols.traces:
+        members = learn_bank(training.dataset, {} if pattern is None else pattern.bank)
+
+    arguments = {**asked, "method": method, "traces": symbols.traces, "seed": seed, **options}
+    if closed is not None or (pattern is not None and symbolizer is None):
         arguments["alphabet"] = [s for s in symbols.alphabet if s is not END]
-    arguments |= {"method": method, "traces": bool(traces), "seed": seed, **options}
-    pieces = pieces_of(given, digest, symbolizer is not None, traces)
+    origin = {} if pattern is None else descent(pattern)
+    calls = [call("learn", arguments, training.pieces, None)]
     provenance = Provenance(
         operation="learn",
         method=method,
         options=options,
         seed=seed,
-        data_digest=digest,
-        data_length=len(dataset.values),
-        source=dataset.source,
-        details={**recorder.details, **origin, "calls": [call("learn", arguments, pieces, None)]},
-    ).with_pieces(piece._asdict() for piece in pieces)
-    banked = bank or (bank is None and default and symbolizer is not None and not traces)
-    members = learn_bank(dataset, members) if banked else {}
+        data_digest=training.digest,
+        data_length=len(training.dataset.values),
+        source=training.dataset.source,
+        details={**recorder.details, **origin, "calls": calls},
+    ).with_pieces(piece._asdict() for piece in training.pieces)
     model = Model(recorder.machine, symbolizer, mode=mode, bank=members, provenance=provenance)
-    return recorder.run(calibrated(model, dataset, symbols))
+    return recorder.run(calibrated(model, training.dataset, symbols))
+
+
+class Training(NamedTuple):
+    """The data to learn from, with the fitted symbolizer that gave its symbols, if any."""
+
+    dataset: Dataset
+    symbolizer: Symbolizer | None
+    symbols: Symbols
+    digest: str
+    pieces: list[Piece]
+
+
+def _training(
+    data: Any,
+    symbolizer: Symbolizer | None,
+    alphabet: Alphabet | None,
+    traces: bool | None,
+    like: Model | None,
+    method: catalog.Method,
+    seed: int,
+) -> Training:
+    if like is not None and symbolizer is None:
+        symbolizer = like.symbolizer
+    given = as_dataset(data, traces=bool(traces) and symbolizer is None)
+    told = alphabet is not None or like is not None
+    if symbolizer is None:
+        given = with_rows_of_codes(given, told)
+    dataset = given
+    if like is not None and symbolizer is not None and symbolizer is like.symbolizer:
+        dataset = in_channel_order(like, given)
+    traces = dataset.traces if traces is None else traces
+    if not len(dataset.values) and not (traces and dataset.bounds is not None and len(dataset)):
+        raise DataError("The data is empty.", "Give at least one symbol or sample.")
+    if symbolizer is None and not told and dataset.is_signal:
+        symbolizer = default_symbolizer(dataset, method.symbolizer, seed)
+    if symbolizer is not None and not symbolizer.fitted:
+        symbolizer = symbolizer.fit(dataset)
+
+    symbols = own_symbols(dataset, symbolizer, traces)
+    digest = coding.digest(given, None if symbolizer else symbols)
+    if alphabet is not None:
+        symbols = _in_alphabet(symbols, dataset, alphabet, closed=True)
+    elif like is not None and symbolizer is None:
+        symbols = _in_alphabet(symbols, dataset, like.machine.alphabet, closed=False)
+    elif symbolizer is None and not traces:
+        _refuse_ambiguous(symbols)
+    refuse_empty(symbols)
+    pieces = pieces_of(given, digest, symbolizer is not None, traces)
+    return Training(dataset, symbolizer, symbols, digest, pieces)
 
 
 def calibrated(model: Model, dataset: Dataset, symbols: Symbols) -> Model:

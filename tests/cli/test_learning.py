@@ -76,7 +76,7 @@ def test_an_alphabet_is_typed_as_the_data_is(cli, store, text, given, alphabet):
 def test_ambiguous_integers_are_answered_in_flags(cli):
     np.save("counts.npy", np.arange(500))
     message = cli("learn", "counts.npy", "--name", "x", code=1).err
-    assert "--symbolizer, such as quantile -k 4" in message
+    assert "--symbolizer, such as quantile" in message
     assert "--alphabet" in message
     cli(*shlex.split("learn counts.npy --name x --symbolizer quantile -k 4"))
 
@@ -142,7 +142,7 @@ def test_symbols_are_never_scored_as_a_signal_unasked(cli, store):
     assert "--kind symbols" in cli("score", "x", "drawn.txt", code=1).err
     for kind, model in ("symbols", ps.Model(run.machine)), ("signal", run.model):
         loss = cli("score", "x", "drawn.txt", "--kind", kind, "--json").json["log_loss"]
-        assert loss == pytest.approx(model.log_loss(drawn))
+        assert loss == pytest.approx(model.log_loss(drawn.astype(float)))
 
 
 def test_scores_of_each_case_and_each_symbol(cli, store):

@@ -20,7 +20,7 @@ from pfsastore.store.runs.records import Header, Record, VersionRow
 
 
 def pack(run: Run, key: str | None) -> Record:
-    """The run as a root numbered from 1, with no author, time or digests yet.
+    """The run as a root numbered from 1, with no author, time, digests or list of data yet.
 
     This is the slow part of a save and the part that can be refused, so it needs no lock.
     """
@@ -112,7 +112,7 @@ def _header(run: Run, key: str | None) -> Header:
         data_digest=made.data_digest and fields.text("The data's digest", made.data_digest),
         data_length=None if made.data_length is None else int(made.data_length),
         source=source and fields.text("The source", source),
-        details=fields.as_json("The run's details", made.details),
+        details=fields.as_json("The run's details", made.with_pieces(()).details),
         stop_reason=fields.text("The stop reason", run.stop_reason),
         symbolizer=None if symbolizer is None else fields.as_json("The symbolizer", symbolizer),
         calibration=fields.as_json("The calibration", model.calibration),

@@ -41,7 +41,8 @@ def save(
     else:
         if run.model.from_head and not branch:
             _refuse_to_drop_data(editor, run, base)
-        details = fields.encode(_without_stored_pieces(editor, run.provenance, base).details)
+        made = _without_stored_pieces(editor, run.provenance, base)
+        details = fields.as_json("The run's details", made.details)
         record = record._replace(header=record.header._replace(details=details))
         first = entry.last_number + 1
         record = packing.sealed(record, entry.name, first, base, editor.author, editor.time)
