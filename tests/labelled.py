@@ -52,3 +52,10 @@ def bearings(folder, load):
         pieces.append(values[: len(values) // 256 * 256].reshape(-1, 256))
         faults += [fault] * len(pieces[-1])
     return np.concatenate(pieces), np.array(faults)
+
+
+def cut_short(folder):
+    """Four fifths of the help desk's cases, and the others, each cut at a random event."""
+    log, rng = ps.read(folder / "eventlog/helpdesk.xes.gz"), np.random.default_rng(0)
+    learnt, held = np.split(rng.permutation(len(log)), [len(log) * 4 // 5])
+    return log[learnt], [list(case[: rng.integers(1, len(case))]) for case in log[held]]

@@ -25,6 +25,21 @@ def logistic(n, seed):
     return sources.logistic_signal(n, skip=1000 + seed * n)
 
 
+def coupled(n, seed, extra=6, lag=0):
+    """A valve, a flow that follows it after `lag` samples, and other channels."""
+    valve, *others = (autoregressive(n + lag, 100 * seed + i) for i in range(1 + extra))
+    flow = valve[:n] + 0.2 * np.random.default_rng(100 * seed + 99).normal(size=n)
+    return np.column_stack([valve[lag:], flow, *(other[:n] for other in others)])
+
+
+HEALTHY = {
+    "noise": lambda n, seed: autoregressive(n, seed, 0),
+    "heavy tails": lambda n, seed: np.random.default_rng(seed).standard_t(3, n),
+    "wander": lambda n, seed: autoregressive(n, seed, 0).cumsum(),
+    "schedule": lambda n, seed: 25.0 * (np.arange(n) % 288 > 100) + autoregressive(n, seed, 0),
+    "constant": lambda n, seed: np.full(n, 45.0),
+}
+
 SIGNALS = {
     "autoregressive": autoregressive,
     "wave": wave,

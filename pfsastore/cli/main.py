@@ -30,6 +30,7 @@ _SECTIONS = {
     "Follow states": ("states", "trace joined reachable follow path hitting-time intervals"),
     "Use a model": ("predicting", "score sample forecast"),
     "Watch": ("watching", "anomalies drift unusual classify"),
+    "Follow live data": ("monitoring", "monitor next-events"),
     "Choose a model": ("choosing", "compare tradeoff smallest nearest explain"),
     "Manage": (
         "managing",

@@ -7,18 +7,19 @@ import numpy as np
 
 from pfsastore import progress
 from pfsastore.data.dataset import Dataset
-from pfsastore.data.symbols import Symbols
+from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError
 from pfsastore.learning.dependence import couplings, period_of
 from pfsastore.learning.methods import tree
 from pfsastore.learning.recounting import count_on, restricted
 from pfsastore.model.anomaly.calibration import extend
-from pfsastore.model.bank import sample_for
+from pfsastore.model.bank import DEPTH, Columns, Sample, filter_of, part_edges, step_of, table_of
 from pfsastore.model.model import Model
-from pfsastore.symbolize.base import as_signal
 from pfsastore.symbolize.filtered import Filtered
 
-_DEPTH = 4
+_SYMBOLS = 1 << 14  # a member has some hundreds of transitions, which this many symbols settle
+_BLOCKS = 32
+_SLIP = 64  # symbols between slips, of which a context of five then seldom holds one
 _SCALES = (1, 2, 4, 8, 16, 32, 64)
 _FEW_CHANNELS = 2  # with more, every second scale is enough, and halves the bank
 _FEWEST = 32  # symbols for a member: four for each of its cells
@@ -26,16 +27,13 @@ _FEWEST = 32  # symbols for a member: four for each of its cells
 
 def learn_bank(dataset: Dataset, like: Mapping[str, Model]) -> dict[str, Model]:
     """The members that this signal supports or, given the bank `like`, members on its symbols."""
-    signal = as_signal(dataset)
-    chosen = {name: member.symbolizer for name, member in like.items()} or {
-        name_of(symbolizer): symbolizer for symbolizer in _candidates(signal)
-    }
-    bank = {}
+    chosen = {name: filter_of(member) for name, member in like.items()}
+    chosen = chosen or {name_of(reads): reads for reads in _candidates(dataset)}
+    bank, reader = {}, _Reader(dataset)
     with progress.task("Learning the bank", len(chosen)) as advance:
-        for name, symbolizer in sorted(chosen.items()):
-            assert isinstance(symbolizer, Filtered)
-            if member := _member(symbolizer, signal):
-                bank[name] = member
+        for name, reads in chosen.items():
+            if read := reader.read(reads):
+                bank[name] = Model(tree.learn(read[1], max_depth=DEPTH).machine, read[0])
             advance(1)
     return bank
 
@@ -45,54 +43,81 @@ def name_of(symbolizer: Filtered) -> str:
     what = ("level", "change", "curvature")[symbolizer.order]
     if symbolizer.driver is not None:
         what += f"-given-{symbolizer.driver}"
-    elif symbolizer.lag != symbolizer.scale:
+    elif symbolizer.seasonal:
         what = "season"
     return f"{symbolizer.channel}/{what}/{symbolizer.scale}"
 
 
 def _candidates(signal: Dataset) -> Iterator[Filtered]:
-    table = signal.values.reshape(len(signal.values), -1)
+    table = table_of(signal)
     lengths = np.diff(signal.offsets)
     longest = int(lengths.argmax())
     piece = table[signal.offsets[longest] : signal.offsets[longest + 1]]
     every = 1 if table.shape[1] <= _FEW_CHANNELS else 2
-    found = [Filtered(**pair._asdict(), scale=scale) for pair in couplings(piece) for scale in (1, 4)]
+    found = [
+        Filtered(**pair._asdict(), scale=scale) for pair in couplings(piece) for scale in (1, 4)
+    ]
     for channel in range(table.shape[1]):
         found += [Filtered(channel, s, order) for s in _SCALES[::every] for order in range(3)]
         if period := period_of(piece[:, channel]):
-            found += [Filtered(channel, s, 1, period) for s in _SCALES[::2] if 8 * s <= period or s == 1]
+            found += [
+                Filtered(channel, s, 1, period) for s in _SCALES[::2] if 8 * s <= period or s == 1
+            ]
     for symbolizer in found:
         lead = symbolizer.offset + 1 - symbolizer.scale
         if (np.maximum(lengths - lead, 0) // symbolizer.scale).sum() >= _FEWEST:
             yield symbolizer
 
 
-def _member(symbolizer: Filtered, signal: Dataset) -> Model | None:
-    """None if the data is too short, or too full of gaps, to give this member any symbols."""
-    sample = sample_for(signal, symbolizer.scale, symbolizer.offset)[0]
-    try:
-        symbolizer = symbolizer if symbolizer.fitted else symbolizer.fit(sample)
-        symbols = symbolizer.symbols(sample)
-        if not symbols.n_present():
+class _Reader:
+    """Gives each member its symbols, from a sample of the signal that those of one step share."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._table, self._offsets = table_of(dataset), dataset.offsets
+        self._samples: dict[int, tuple[Sample, Columns]] = {}
+
+    def read(self, reads: Filtered) -> tuple[Filtered, Symbols] | None:
+        """The symbolizer, fitted if it was not, and its chains of symbols as sequences.
+
+        None if the signal is too short, or too full of gaps, to give any.
+        """
+        step = step_of(reads.scale)
+        block = _SYMBOLS // _BLOCKS * step + (reads.lag if reads.seasonal else 0)
+        if block not in self._samples:
+            sample = Sample.of(self._offsets, part_edges(len(self._table), _BLOCKS), block)
+            self._samples[block] = sample, Columns(self._table, sample.rows)
+        sample, columns = self._samples[block]
+        ends, bounds = reads.ends(sample.bounds, step)
+        sequences = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        if step > 1:  # the chains slip a sample now and then, to visit the phases between them
+            slips = np.arange(len(ends)) // _SLIP % step
+            ends = np.minimum(ends + slips, sample.bounds[sequences + 1] - 1)
+        try:
+            reads = reads if reads.fitted else reads.fit_at(columns, ends)
+        except DataError:
             return None
-        return Model(tree.learn(symbols, max_depth=_DEPTH).machine, symbolizer)
-    except DataError:
-        return None
+        codes = reads.cut(reads.at(columns, ends))
+        if codes.max(initial=GAP) == GAP:
+            return None
+        phases = reads.scale // step
+        order = np.concatenate([np.arange(phase, len(codes), phases) for phase in range(phases)])
+        chains = sequences[order] * phases + order % phases
+        bounds = np.flatnonzero(np.diff(chains, prepend=-1, append=-1))
+        return reads, Symbols.join(codes[order], bounds, tuple(range(reads.n_symbols)))
 
 
 def extended(model: Model, dataset: Dataset, symbols: Symbols) -> Model:
     """The model with new data added to its members' counts and to its anomaly calibration."""
-    calibration = {**model.calibration, **extend(model, dataset, symbols)}
-    bank = {name: _counted_on(member, as_signal(dataset)) for name, member in model.bank.items()}
-    return replace(model, bank=bank, calibration=calibration)
+    if model.bank:
+        reader = _Reader(dataset)
+        model = replace(model, bank={n: _counted_on(m, reader) for n, m in model.bank.items()})
+    return replace(model, calibration={**model.calibration, **extend(model, dataset, symbols)})
 
 
-def _counted_on(member: Model, signal: Dataset) -> Model:
-    symbolizer, machine = member.symbolizer, member.machine
-    assert symbolizer is not None
-    symbols = symbolizer.symbols(sample_for(signal, symbolizer.stride, symbolizer.offset)[0])
-    if not symbols.n_present():
+def _counted_on(member: Model, reader: _Reader) -> Model:
+    machine, read = member.machine, reader.read(filter_of(member))
+    if read is None or machine.counts is None:
         return member
-    delta, counts = count_on(machine, symbols)
+    delta, counts = count_on(machine, read[1], pad=True)
     every = np.ones(machine.n_states, bool)
     return replace(member, machine=restricted(machine, every, delta, machine.counts + counts))

@@ -44,14 +44,16 @@ def unusual(
     model: Any = None,
     *,
     top: int | None = None,
+    running: bool = False,
     folds: int = 5,
     seed: int = 0,
     **options: Any,
 ) -> list[Unusual]:
     """Every trace, or the `top` ones, most unusual first.
 
-    The cases are dealt into `folds` parts, and each part is scored by a model that `ps.learn`
-    makes from the others, with `options`. Given a `model`, that one scores them all.
+    The `cases` are dealt into `folds` parts by `seed`, and each part is scored by a model that
+    `ps.learn` makes from the others, with `options`. Given a `model`, that one scores them all.
+    `running` cases have not ended, and are not charged for stopping where they do.
 
     >>> worst = unusual(["abc"] * 30 + ["acb"] + ["abbc"] * 20)[0]
     >>> worst.case, worst.flagged
@@ -60,18 +62,22 @@ def unusual(
     top = None if top is None else limits.whole("top", top, 1)
     if model is None:
         dataset = as_dataset(cases, traces=options.get("symbolizer") is None)
-        found = _held_out(dataset, limits.whole("folds", folds, 2), seed, options)
+        found = _held_out(dataset, limits.whole("folds", folds, 2), seed, running, options)
     else:
         model = as_model(model)
-        if model.mode != "traces":
+        if not model.machine.traces:
             raise OptionError(
                 "The model is one of a stream, so it cannot judge whole traces.",
                 ("Learn it with " + option("traces", True) + ", or use its anomalies."),
             )
         for name in options:
-            raise OptionError(f"{name} is for learning, and a model is given.", "Leave one out.")
+            raise OptionError(
+                option(name) + " is for learning, and a model is given.", "Leave one out."
+            )
         dataset = dataset_for(model, cases)
-        found = _judged(model, dataset, [case_of(dataset, i) for i in range(_count(dataset))])
+        found = _judged(
+            model, dataset, [case_of(dataset, i) for i in range(_count(dataset))], running
+        )
     return sorted(found, key=lambda case: -case.score)[:top]
 
 
@@ -79,7 +85,9 @@ def _count(dataset: Dataset) -> int:
     return len(dataset.offsets) - 1
 
 
-def _held_out(dataset: Dataset, folds: int, seed: int, options: dict[str, Any]) -> list[Unusual]:
+def _held_out(
+    dataset: Dataset, folds: int, seed: int, running: bool, options: dict[str, Any]
+) -> list[Unusual]:
     n = _count(dataset)
     if n < 2:
         raise DataError(
@@ -95,15 +103,15 @@ def _held_out(dataset: Dataset, folds: int, seed: int, options: dict[str, Any]) 
             model = learn(others, seed=seed, **options).model
             chosen = np.flatnonzero(fold_of == fold)
             cases = [case_of(dataset, i) for i in chosen.tolist()]
-            judged = _judged(model, dataset.take(chosen), cases)
+            judged = _judged(model, dataset.take(chosen), cases, running)
             found.update(zip(chosen.tolist(), judged, strict=True))
             advance(1)
     return [found[i] for i in range(n)]
 
 
-def _judged(model: Model, dataset: Dataset, cases: list[Any]) -> list[Unusual]:
+def _judged(model: Model, dataset: Dataset, cases: list[Any], running: bool) -> list[Unusual]:
     symbols = symbols_for(model, dataset)
-    verdicts = CaseJudge(model).judge(symbols.recoded(model.machine.alphabet))
+    verdicts = CaseJudge(model).judge(symbols.recoded(model.machine.alphabet), running)
     columns = (verdicts.scores(), verdicts.worst, symbols.starts, np.diff(dataset.offsets))
     return [
         Unusual(

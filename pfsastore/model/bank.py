@@ -1,27 +1,75 @@
-"""What learning a bank and calibrating it share: the sample that a member is shown."""
+"""How the members of a bank read a signal: on a sample of bounded size, and in several phases.
+
+A member takes a symbol every `scale` samples, and where those fall in a pattern is chance. So it
+learns from, and judges, up to four interleaved chains of symbols.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.data.dataset import Dataset
+from pfsastore.model.model import Model
+from pfsastore.symbolize.base import as_signal
+from pfsastore.symbolize.filtered import HUGE, Filtered
 
-BLOCKS = 32
-_STEPS = 1 << 15  # a member has some hundreds of transitions, which this many symbols settle
+PHASES = 4
+DEPTH = 4
+"""The most symbols that a member remembers."""
 
 
-def sample_for(signal: Dataset, scale: int, lead: int = 0) -> tuple[Dataset, np.ndarray]:
-    """Evenly spaced blocks of a long signal as sequences, and the sample at which each begins.
+def step_of(scale: int) -> int:
+    """The samples from a symbol of one chain to that of the next."""
+    return scale // PHASES if scale % PHASES == 0 else 1 if scale < PHASES else scale
 
-    The blocks give a member of this scale a bounded number of symbols, though it needs `lead`
-    samples before its first. A short signal comes whole.
-    """
-    n, block = len(signal.values), _STEPS // BLOCKS * scale + lead
-    if n <= BLOCKS * block:
-        return signal, signal.offsets[:-1]
-    starts = np.linspace(0, n - block, BLOCKS).astype(np.int64)
-    pieces, origins, bounds = [], [], []
-    for i, start in enumerate(starts.tolist()):
-        inner = signal.offsets[(signal.offsets > start) & (signal.offsets < start + block)]
-        pieces.append(signal.values[start : start + block])
-        origins += [start, *inner.tolist()]
-        bounds += [i * block, *(inner - start + i * block).tolist()]
-    return Dataset(np.concatenate(pieces), np.array([*bounds, BLOCKS * block])), np.array(origins)
+
+def filter_of(member: Model) -> Filtered:
+    assert isinstance(member.symbolizer, Filtered)
+    return member.symbolizer
+
+
+def table_of(dataset: Dataset) -> Array:
+    """A signal's values as samples by channels."""
+    values = as_signal(dataset).values
+    return values if values.ndim == 2 else values[:, None]
+
+
+def part_edges(n: int, n_parts: int) -> Ints:
+    """Where each of some equal parts of `n` values starts, and then `n`."""
+    return np.arange(n_parts + 1) * n // n_parts
+
+
+class Sample(NamedTuple):
+    """A block of each part of some data, as sequences. Blocks that touch are one."""
+
+    rows: Ints
+    bounds: Ints
+    """Where each sequence begins among the rows, and then their number."""
+    edges: Ints
+    """The same for each part."""
+
+    @classmethod
+    def of(cls, offsets: Ints, edges: Ints, block: int, centres: Ints | None = None) -> "Sample":
+        """`offsets` and `edges` are where the data's sequences and parts begin."""
+        lengths = np.minimum(np.diff(edges), block)
+        starts = edges[:-1] if centres is None else centres - block // 2
+        starts = starts.clip(edges[:-1], edges[1:] - lengths)
+        firsts = np.append(0, lengths.cumsum())
+        rows = np.repeat(starts - firsts[:-1], lengths) + np.arange(firsts[-1])
+        jumps = firsts[1:-1][starts[1:] > (starts + lengths)[:-1]]
+        bounds = np.union1d(np.searchsorted(rows, offsets), np.append(jumps, [0, len(rows)]))
+        return cls(rows, bounds, firsts)
+
+
+class Columns(dict[int, Floats]):
+    """The sampled rows of each channel that is asked for. An infinite value counts as missing."""
+
+    def __init__(self, table: Array, rows: Ints) -> None:
+        self._table, self._rows = table, rows
+
+    def __missing__(self, channel: int) -> Floats:
+        values = self._table[:, channel][self._rows].astype(np.float64, copy=False)
+        values[np.isinf(values)] = np.nan
+        self[channel] = values.clip(-HUGE, HUGE, out=values)
+        return self[channel]

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from pfsastore.model.anomaly.alarms import Anomaly, Scores
     from pfsastore.model.anomaly.drift import Drift
     from pfsastore.model.anomaly.monitor import Monitor
+    from pfsastore.model.anomaly.running import CaseMonitor
     from pfsastore.model.forecast.forecasting import Present
+    from pfsastore.model.forecast.next_events import NextEvent
     from pfsastore.model.forecast.outlook import Backtest, Stay, ValueForecast
     from pfsastore.model.forecast.propagation import Dynamics
 
@@ -150,26 +152,51 @@ class Model(Displayed):
         top: int | None = None,
         threshold: float = 1.0,
         kinds: Iterable[str] | None = None,
+        running: bool = False,
     ) -> list[Anomaly]:
-        """The stretches that score above `threshold`, worst first; or the `top` worst of all."""
+        """The stretches of `data` that score above `threshold`, worst first.
+
+        With `top`, as many that stand out most, whether flagged or not. `kinds` names those to look
+        for. For a model of traces each stretch is a case, and `running` cases have not ended.
+        """
         from pfsastore.model.anomaly.anomalies import anomalies
 
-        return anomalies(self, data, top=top, threshold=threshold, kinds=kinds)
+        return anomalies(self, data, top=top, threshold=threshold, kinds=kinds, running=running)
 
     def anomaly_scores(self, data: Any) -> Scores:
-        """The score of each kind at each sample. 1 is the threshold."""
-        from pfsastore.model.anomaly.anomalies import scores
+        """The score of each kind at each sample of `data`. 1 is the threshold."""
+        from pfsastore.model.anomaly.monitor import scores
 
         return scores(self, data)
 
-    def monitor(self, *, threshold: float = 1.0, kinds: Iterable[str] | None = None) -> Monitor:
-        """A scorer that takes a live stream in pieces, with the same numbers as `anomalies`."""
+    def monitor(
+        self,
+        *,
+        threshold: float = 1.0,
+        kinds: Iterable[str] | None = None,
+        state: bytes | None = None,
+    ) -> Monitor | CaseMonitor:
+        """A scorer that takes a live stream in pieces, with the numbers of `anomaly_scores`.
+
+        It opens alarms for scores of these `kinds` above `threshold`. Given the `state` of an
+        earlier monitor, it goes on where that one was.
+        """
         from pfsastore.model.anomaly.monitor import Monitor
 
-        return Monitor(self, threshold=threshold, kinds=kinds)
+        if not self.machine.traces:
+            return Monitor(self, threshold=threshold, kinds=kinds, state=state)
+        from pfsastore.model.anomaly.running import CaseMonitor
+
+        return CaseMonitor(self, threshold=threshold, kinds=kinds, state=state)
+
+    def next_events(self, cases: Any) -> list[NextEvent]:
+        """For each of the running `cases`: its next event's probabilities, and the events left."""
+        from pfsastore.model.forecast.next_events import next_events
+
+        return next_events(self, cases)
 
     def drift(self, batches: Any, *, size: int | None = None) -> list[Drift]:
-        """How far each batch has moved from the model. `size` cuts one series into batches."""
+        """How far each of the `batches` has moved from the model. `size` cuts one series up."""
         from pfsastore.model.anomaly.drift import drift
 
         return drift(self, batches, size=size)

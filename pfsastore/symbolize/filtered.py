@@ -1,6 +1,7 @@
 """The symbolizer of a bank's members: cells of one channel's means or of their differences."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from pfsastore.errors import DataError
 from pfsastore.symbolize.base import Symbolizer, as_signal
 from pfsastore.symbolize.cells import cut, equal_frequency_edges
 
+HUGE = 1e150
+"""Values are held within this, so that their sums and differences stay finite."""
 _LONGEST = 1 << 20  # bounds the samples that a monitor must hold for one symbol
 _KNOTS = 16  # enough to follow a curve that turns a few times
 _RESOLUTION = 2.0**-16  # of a channel's spread; values that differ by less differ by rounding
@@ -70,66 +73,85 @@ class Filtered(Symbolizer):
     def stride(self) -> int:
         return self.scale
 
+    @property
+    def seasonal(self) -> bool:
+        """Whether it reads the change from one period, of `lag` samples, before."""
+        return self.order > 0 and self.lag != self.scale
+
     def series(self, signal: Any) -> Floats:
         """The value that each symbol is cut from, or NaN. Several sequences come end to end."""
         dataset = as_signal(signal)
-        return self._series(dataset.values, self.ends(dataset.offsets)[0])
+        return self.at(self._columns(dataset.values), self.ends(dataset.offsets)[0])
 
-    def ends(self, bounds: Ints) -> tuple[Ints, Ints]:
-        """The sample of each symbol of these sequences, and the bounds of their symbols."""
-        lengths = np.maximum(-((self.offset - np.diff(bounds)) // self.scale), 0)
+    def ends(self, bounds: Ints, step: int | None = None) -> tuple[Ints, Ints]:
+        """The sample of each symbol of these sequences, and the bounds of their symbols.
+
+        With `step`, the same for a symbol every so many samples.
+        """
+        step = step or self.scale
+        lengths = np.maximum(-((self.offset - np.diff(bounds)) // step), 0)
         firsts = np.append(0, lengths.cumsum())
-        shifts = bounds[:-1] + self.offset - firsts[:-1] * self.scale
-        return np.repeat(shifts, lengths) + np.arange(firsts[-1]) * self.scale, firsts
+        shifts = bounds[:-1] + self.offset - firsts[:-1] * step
+        return np.repeat(shifts, lengths) + np.arange(firsts[-1]) * step, firsts
+
+    def at(self, columns: Mapping[int, Floats], ends: Ints) -> Floats:
+        """The filtered value at each of these samples, given the channels as contiguous floats."""
+        series = self._filter(columns[self.channel], ends)
+        if self.driver is not None:
+            self.require_fitted()
+            cause = self._filter(columns[self.driver], ends - self.delay)
+            _subtract_response(series, cause, self.arrays["knots"], self.arrays["response"])
+        return series
+
+    def cut(self, series: Floats) -> Array:
+        return cut(series, self.edges)
 
     def symbols(self, signal: Dataset, traces: bool = False) -> Symbols:
         if signal.bounds is None:
             return super().symbols(signal, traces)
-        ends, bounds = self.ends(signal.offsets)
-        codes = cut(self._series(as_signal(signal).values, ends), self.edges)
         alphabet = (*range(self.n_symbols), *[END] * traces)
-        return Symbols.join(codes, bounds, alphabet, signal.offsets[:-1] + self.offset, self.scale)
+        bounds, origins = self.ends(signal.offsets)[1], signal.offsets[:-1] + self.offset
+        codes = self.cut(self.series(signal))
+        return Symbols.join(codes, bounds, alphabet, origins, self.scale, signal.weights)
 
     def _codes(self, values: Array) -> Array:
         ends = range(self.offset, len(values), self.scale)
         codes = scratch(len(ends), code_type(self.n_symbols))
         for start, stop in spans(len(ends), max(1, _LONGEST // self.scale)):
             piece = values[ends[start] - self.offset : ends[stop - 1] + 1]
-            codes[start:stop] = cut(self._series(piece, self.positions(len(piece))), self.edges)
+            codes[start:stop] = self.cut(self.at(self._columns(piece), self.positions(len(piece))))
         return codes
 
-    def _series(self, values: Array, ends: Ints) -> Floats:
-        series = self._filter(values, self.channel, ends)
-        if self.driver is not None:
-            self.require_fitted()
-            cause = self._filter(values, self.driver, ends - self.delay)
-            _subtract_response(series, cause, self.arrays["knots"], self.arrays["response"])
-        return series
-
-    def _filter(self, values: Array, channel: int, ends: Ints) -> Floats:
+    def _columns(self, values: Array) -> dict[int, Floats]:
         table = values[:, None] if values.ndim == 1 else values
-        if channel >= table.shape[1]:
+        channels = {self.channel, self.channel if self.driver is None else self.driver}
+        if max(channels) >= table.shape[1]:
             raise DataError(
-                f"The model reads channel {channel}, and the data has only {table.shape[1]}.",
+                f"The model reads channel {max(channels)}, and the data has {table.shape[1]}.",
                 "Give the channels that it was learnt from.",
             )
-        column = np.array(table[:, channel], np.float64)
+        return {channel: np.array(table[:, channel], np.float64) for channel in channels}
+
+    def _filter(self, column: Floats, ends: Ints) -> Floats:
         return _filter_all(column, ends, self.scale, self.order, self.lag)
 
     def _fit(self, signal: Dataset) -> dict[str, Array]:
-        ends, arrays = self.ends(signal.offsets)[0], {}
-        series = self._filter(signal.values, self.channel, ends)
+        return self.fit_at(self._columns(signal.values), self.ends(signal.offsets)[0]).arrays
+
+    def fit_at(self, columns: Mapping[int, Floats], ends: Ints) -> Self:
+        """A copy fitted to the values that `at` gives for these `columns` and `ends`."""
+        series, arrays = self._filter(columns[self.channel], ends), {}
         if self.driver is not None:
-            cause = self._filter(signal.values, self.driver, ends - self.delay)
-            arrays = _fit_response(cause, series)
-            series = self.with_arrays(arrays)._series(signal.values, ends)
-        series = _present(series)
-        step = resolution(signal.values.reshape(len(signal.values), -1)[:, self.channel])
-        rounded = np.rint(series / step) * step
-        return arrays | {"edges": equal_frequency_edges(rounded, self.params["k"])}
+            arrays = _fit_response(self._filter(columns[self.driver], ends - self.delay), series)
+            series = self.with_arrays(arrays).at(columns, ends)
+        step = _resolution(columns[self.channel])
+        rounded = np.rint(_present(series).clip(-HUGE, HUGE) / step) * step
+        return self.with_arrays(
+            arrays | {"edges": equal_frequency_edges(rounded, self.params["k"])}
+        )
 
 
-def resolution(values: Array) -> float:
+def _resolution(values: Array) -> float:
     """A power of two, below which a difference between filtered values is a rounding error."""
     sample = values[:: len(values) // 1024 + 1].astype(np.float64)
     sample = np.sort(sample[np.isfinite(sample)])

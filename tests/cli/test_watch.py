@@ -1,4 +1,9 @@
+import io
+import json
+import sys
+import time
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import numpy as np
 import pytest
@@ -69,3 +74,47 @@ def test_unusual_needs_no_store(cli):
     assert (worst["case"], worst["event"], worst["flagged"]) == ("NA", "work", True)
     assert "1 of 41 cases" in cli(*command, "--top", 3).err
     assert not Path("pfsastore.db").exists()
+
+
+def alarms(result):
+    return [(line["event"], line["sample"]) for line in map(json.loads, result.out.splitlines())]
+
+
+def test_monitor_resumes_a_file_that_has_grown(pump):
+    values = planted.planted(planted.wave(1000, 1), "frozen", 600, 700)
+    found = []
+    for n in (650, 650, 1000):
+        write("log.csv", values[:n])
+        found.append(alarms(pump("monitor", "pump", "log.csv", "--state", "s", "--only", "stuck")))
+    assert found == [[("open", 616)], [], [("close", 763)]]
+    assert "another model" in pump("monitor", "loud", "log.csv", "--state", "s", code=1).err
+    assert "no monitor's" in pump("monitor", "pump", "log.csv", "--state", "calm.csv", code=1).err
+
+
+def test_monitor_answers_a_pipe_at_once_and_survives_a_kill(pump, monkeypatch):
+    command = [sys.executable, "-m", "pfsastore", "monitor", "pump", "--state", "s"]
+    with Popen(command, stdin=PIPE, stdout=PIPE, text=True) as process:
+        print("time,flow\n12:00,0.1\n12:01,50", file=process.stdin, flush=True)
+        line = json.loads(process.stdout.readline())
+        while not Path("s").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert (line["sample"], line["detail"][:21]) == (1, "The signal reaches 50")
+    rest = "".join(f"{value}\n" for value in planted.wave(200, 1)) + "oops\n"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(rest.encode())))
+    result = pump("monitor", "pump", "--state", "s", code=1)
+    assert [event for event, _ in alarms(result)] == ["close"]
+    assert "'oops' is not a sample" in result.err
+
+
+def test_running_cases_have_next_events_and_no_alarm(cli, store):
+    store.save("tickets", ps.learn([["open", "work", "close"]] * 200, traces=True))
+    Path("open.csv").write_text("id,step\nA,open\nB,open\nB,work\n")
+    reading = "open.csv", "--case", "id", "--column", "step", "--json"
+    found = cli("next-events", "tickets", *reading).json
+    assert [(one["case"], one["event"], round(one["remaining"])) for one in found] == [
+        ("A", "work", 2),
+        ("B", "close", 1),
+    ]
+    assert cli("anomalies", "tickets", *reading, "--running").json == []
+    assert not cli("unusual", "--model", "tickets", *reading, "--running").json[0]["flagged"]

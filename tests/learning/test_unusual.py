@@ -38,9 +38,9 @@ def test_sepsis_cases_are_not_ranked_by_length(public_data):
     ("cases", "options", "message"),
     [
         ("abc", {}, "one sequence"),
-        (LOG, {"folds": 1}, "folds is 1"),
+        (LOG, {"folds": 1}, "folds= is 1"),
         (LOG, {"model": ps.Machine("a", [[0]], [[1]])}, "traces=True"),
-        (LOG, {"model": ps.Machine([ps.END], [[0]], [[1]]), "depth": 2}, "depth is for learning"),
+        (LOG, {"model": ps.Machine([ps.END], [[0]], [[1]]), "depth": 2}, "depth= is for learning"),
     ],
 )
 def test_bad_input_is_named(cases, options, message):

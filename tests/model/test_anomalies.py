@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
+from pfsastore.model.anomaly.thresholds import FALSE_ALARMS
 from tests import labelled, planted, sources
 
 
@@ -173,7 +174,7 @@ def test_a_constant_signal_is_normal_until_it_moves():
         ([], {}, "no symbol"),
         ([np.nan] * 9, {}, "no symbol"),
         ("abc", {}, "text"),
-        ([0.5], {"top": 0}, "top is 0"),
+        ([0.5], {"top": 0}, "top= is 0"),
         ([0.5], {"threshold": -1}, "threshold"),
         ([0.5], {"kinds": ["odd"]}, "Choose from stuck"),
     ],
@@ -183,7 +184,10 @@ def test_bad_input_is_named(wave, data, options, message):
         wave.anomalies(data, **options)
 
 
-@pytest.mark.parametrize("damage", [{"window": 10**12}, {"bits": None}, {"channels": [{}]}])
+@pytest.mark.parametrize(
+    "damage",
+    [{"version": 3}, {"parts": "AAAA"}, {"statistics": [["value", 7, "", 1, 1]]}, {"sizes": None}],
+)
 def test_a_damaged_calibration_is_named(wave, damage):
     model = replace(wave, calibration={"anomalies": wave.calibration["anomalies"] | damage})
     with pytest.raises(ps.PfsaError, match="calibration cannot be read"):
@@ -232,3 +236,39 @@ def test_stretches_of_any_data_lie_in_one_sequence_and_hold_their_transitions(se
         assert traces or all(found.start <= t.position < found.stop for t in found.transitions)
     assert len(model.anomaly_scores(data)) == bounds[-1]
     assert model.drift(data, size=100)[-1].stop == bounds[-1]
+
+
+@pytest.mark.parametrize("n", [700, 5000])
+@pytest.mark.parametrize("signal", planted.HEALTHY.values(), ids=planted.HEALTHY)
+def test_healthy_signals_stay_within_twice_the_stated_rate(signal, n):
+    data = signal(n + 10_000, 0)
+    assert len(learnt(data[:n]).anomaly_scores(data[n:]).opened) <= 2 * 10_000 * FALSE_ALARMS
+
+
+@pytest.mark.parametrize("lag", [0, 5])
+def test_a_broken_coupling_names_its_channel_and_member(lag):
+    model, data = learnt(planted.coupled(4000, 0, 2, lag)), planted.coupled(2000, 1, 2, lag)
+    data[1000:1400, 1] = planted.autoregressive(400, 7)
+    found = model.anomalies(ps.Dataset(data, channels=tuple("vfxy")))[0]
+    assert (found.channel, found.detail[:17]) == ("f", "f departs from v ")
+    assert 1000 <= found.peak < 1400
+    reads = model.bank[found.members[0]].symbolizer
+    assert (reads.channel, reads.driver, reads.delay) == (1, 0, lag)
+
+
+def test_a_missing_daily_peak_is_found_once():
+    data = planted.HEALTHY["schedule"](288 * 20, 0)
+    data[288 * 15 + 101 : 288 * 16] -= 25
+    (found,) = learnt(data[: 288 * 10]).anomalies(data)
+    assert (found.start, found.stop) == pytest.approx((288 * 15 + 101, 288 * 16), abs=20)
+
+
+def test_a_fault_that_occurs_twice_in_training_is_found_twice():
+    data = planted.wave(12_000, 0)
+    data[3000:3150] = data[9000:9150] = np.random.default_rng(0).uniform(-1, 1, 150)
+    assert sorted(round(a.start, -2) for a in learnt(data).anomalies(data)) == [3000, 9000]
+
+
+def test_no_phase_at_the_start_is_an_anomaly(wave):
+    data = planted.wave(600, 1)
+    assert wave.anomalies([data[start:] for start in range(64)]) == []

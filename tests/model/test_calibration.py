@@ -1,20 +1,64 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 import pfsastore as ps
+from pfsastore.model.anomaly.thresholds import chernoff, limits_of
 from tests import planted, sources
 
 
-def channel(model):
-    return model.calibration["anomalies"]["channels"][0]
+def limit(model, statistic, window=1):
+    return next(one for one in limits_of(model) if one[1:3] == (statistic, window))
 
 
-def test_the_range_is_the_true_one_however_long_the_data():
-    data = planted.autoregressive(1_000_000, 0)
-    data[[123_457, 876_543, 5, 6]] = -77, 99, np.nan, np.inf
-    assert channel(ps.learn(data, "fixed").model)["range"] == [-77, 99]
+def test_a_glitch_in_training_hides_nothing():
+    clean = np.random.default_rng(0).normal(size=20_000)
+    dirty = clean.copy()
+    dirty[[123, 9000, 15_000]] = -9999, 1e300, np.inf
+    first, second = (ps.learn(data, "fixed").model for data in (clean, dirty))
+    for name in (("value", 1), ("level", 64), ("size", 16)):
+        assert limit(second, *name)[-2:] == pytest.approx(limit(first, *name)[-2:], rel=0.5)
+    assert sorted(a.peak for a in second.anomalies(dirty)) == [123, 9000, 15_000]
+
+
+def test_rare_routine_peaks_are_usual_however_long_the_data():
+    data = np.random.default_rng(0).normal(size=400_000)
+    data[5000::10_000] = 50
+    assert ps.learn(data, "fixed").model.anomalies(data[:30_000], kinds="range") == []
+
+
+def test_long_stays_raise_no_alarm_on_their_own_data():
+    lengths = np.random.default_rng(0).integers(1500, 3000, size=100)
+    data = np.repeat(np.arange(100) % 3, lengths)
+    assert ps.learn(data, "dwell").model.anomalies(data) == []
+
+
+@pytest.mark.parametrize("size", [24, 288])
+def test_updates_give_the_limits_of_learning_from_all(size):
+    base = planted.autoregressive(10_000, 0, 0.5)
+    days = [planted.autoregressive(size, 1 + day, 0.5) for day in range(10)]
+    days[3][:] = 0.3
+    updated = ps.learn(base, "fixed", bank=False).model
+    for day in days:
+        updated = ps.update(updated, day).model
+    whole = ps.learn([base, *days], "fixed", bank=False).model
+    for name in (("value", 1), ("level", 64), ("repeats", 1)):
+        assert limit(updated, *name).high == pytest.approx(limit(whole, *name).high, rel=0.25)
+
+
+def test_weights_count_as_repeats_among_the_longest_traces():
+    log = ps.Dataset(np.array(list("ab" + "a" * 40)), np.array([0, 2, 42]), traces=True)
+    for weight, flagged in ((1, 1), (10**8, 0)):
+        model = ps.learn(replace(log, weights=np.array([10**9, weight])), "fixed").model
+        assert len(model.anomalies(["a" * 40], kinds="long")) == flagged
+
+
+def test_chernoff_bounds_the_binomial_tail():
+    bound = chernoff(np.array([0.0, 1.0]), np.array([0.9, 0.1]), 100, 1e-7)
+    assert binom.sf(100 * bound, 100, 0.1) < 1e-7 < binom.sf(100 * bound - 5, 100, 0.1)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +85,7 @@ def test_any_data_gives_plain_finite_values_that_work(data):
 def test_raw_counts_at_the_ends_of_their_type_are_measured():
     data = np.random.default_rng(0).integers(256, size=5000).astype(np.uint8)
     model = ps.learn(data, "fixed", symbolizer=ps.Quantile(4)).model
-    assert channel(model)["range"] == [0, 255]
+    assert limit(model, "value").low < 0 < 255 < limit(model, "value").high < 400
     assert model.anomalies(data) == []
 
 
@@ -67,12 +111,9 @@ def test_a_machine_that_overfits_is_not_surprised_by_fresh_data():
     assert model.anomalies(machine.sample(30_000, seed=1)) == []
 
 
-@pytest.mark.parametrize("n", [100, 10_000])
-def test_an_update_covers_the_old_data_and_the_new(n):
-    old, new = planted.wave(10_000, 0), planted.wave(n, 1) + 1
+def test_an_update_makes_much_new_data_usual_and_a_little_not():
+    old, new = planted.wave(10_000, 0), planted.wave(10_000, 1) + 1
     model = ps.learn(old, "fixed").model
-    updated = ps.update(model, new).model
-    assert model.anomalies(new)[0].kind == "range"
-    assert channel(updated)["range"] == [old.min(), new.max()]
-    assert updated.anomalies([old, new], kinds=["range", "level", "stuck"]) == []
-    assert updated.anomalies(new + 1)[0].kind == "range"
+    little, much = (ps.update(model, new[:n]).model for n in (100, 10_000))
+    assert model.anomalies(new)[0].kind == little.anomalies(new)[0].kind == "range"
+    assert much.anomalies([old, new], kinds=["range", "level", "stuck"]) == []

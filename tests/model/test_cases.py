@@ -29,7 +29,8 @@ def test_a_loop_that_never_ends_is_long():
     for model in (ps.Model(loop), ps.learn(loop.sample(500), "fixed", traces=True).model):
         (found,) = model.anomalies(["a" * 9, "a" * 900])
         assert (found.case, found.kinds) == (1, ("long",))
-    assert ps.update(model, ["a" * 900]).model.anomalies(["a" * 900], kinds="long")[:1] == []
+    once, often = (ps.update(model, ["a" * 900] * times).model for times in (1, 5))
+    assert [len(m.anomalies(["a" * 900], kinds="long")) for m in (once, often)] == [1, 0]
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -52,3 +53,27 @@ def test_hdfs_faults_are_flagged_with_few_false_alarms(public_data, seed):
     model = ps.learn(learnt).model
     assert len(model.anomalies(abnormal)) >= 0.99 * len(abnormal)
     assert len(model.anomalies(normal)) <= 0.015 * len(normal)
+
+
+def test_a_running_case_is_not_charged_for_its_end():
+    model = ps.learn(["abcd", "abbcd"] * 200, traces=True).model
+    cases = ["", "a", "abb", "ad"]
+    assert len(model.anomalies(cases)) == 4
+    (found,) = model.anomalies(cases, running=True)
+    assert (found.case, found.peak) == (3, 5)
+    assert [case.case for case in ps.unusual(cases, model, running=True) if case.flagged] == [3]
+
+
+def test_next_events_match_their_closed_form():
+    machine = ps.Machine(
+        ["a", "b", ps.END], [[1, -1, -1], [-1, 1, 0]], [[1, 0, 0], [0, 0.75, 0.25]]
+    )
+    empty, open_ = ps.Model(machine).next_events(["", "abb"])
+    assert (empty.event, empty.remaining) == ("a", pytest.approx(4))
+    assert (open_.case, open_.event, open_.remaining) == (1, "b", pytest.approx(3))
+    assert open_.probabilities == pytest.approx({"b": 0.75, ps.END: 0.25, "a": 0}, abs=1e-8)
+
+
+def test_few_helpdesk_cases_are_flagged_when_cut_short(public_data):
+    learnt, running = labelled.cut_short(public_data)
+    assert len(ps.learn(learnt).model.anomalies(running, running=True)) < 0.05 * len(running)

@@ -64,3 +64,17 @@ def test_an_empty_batch_is_nan_and_unknown_symbols_are_drift():
     assert unknown.distance == pytest.approx(1)
     with pytest.raises(ps.PfsaError, match="no symbol"):
         model.drift([])
+
+
+def test_growth_past_the_outer_cells_is_drift_and_healthy_data_is_usual():
+    model, batch = (
+        ps.learn(planted.autoregressive(20_000, 0), "tree").model,
+        planted.autoregressive(5000, 1),
+    )
+    healthy, grown, short = model.drift(
+        [batch, np.where(batch > 2, 10 * batch, batch), batch[:500]]
+    )
+    assert healthy.distance < healthy.usual < short.usual
+    assert healthy.bank < healthy.bank_usual < grown.bank
+    assert grown.distance > 2 * grown.usual
+    assert grown.member in model.bank

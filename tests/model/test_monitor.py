@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
+from pfsastore.model.anomaly.detector import detect
 from tests import planted, sources
 
 
@@ -86,3 +87,53 @@ def test_a_refused_piece_leaves_the_monitor_as_it_was():
     assert (
         monitor.feed(data[100:]).worst.tolist() == model.anomaly_scores(data).worst[100:].tolist()
     )
+
+
+def test_a_bank_gives_the_same_numbers_and_alarms_in_pieces_and_after_a_restart():
+    model = ps.learn(planted.coupled(3000, 0, extra=0, lag=3), "fixed").model
+    data = planted.coupled(1500, 1, extra=0, lag=3)
+    data[400:500, 1], data[900:903] = planted.autoregressive(100, 5), np.nan
+    whole, state, opened, worst = assert_same(model, data, cut(data)), None, [], []
+    for piece in np.array_split(data, 7):
+        monitor = model.monitor(state=state)
+        scores, state = monitor.feed(piece), monitor.state()
+        opened, worst = opened + scores.opened, worst + scores.worst.tolist()
+    assert worst == whole.worst.tolist()
+    assert opened == whole.opened == [pytest.approx(402, abs=3)]
+    with pytest.raises(ps.PfsaError, match="another model"):
+        model.monitor(threshold=2, state=state)
+    with pytest.raises(ps.PfsaError, match="damaged"):
+        model.monitor(state=state[:-99])
+
+
+def test_single_numbers_give_the_same_bits_compiled_or_not(monkeypatch):
+    model, data = ps.learn(planted.wave(1000, 0), "fixed").model, planted.wave(150, 1) * 1.5
+    monkeypatch.setattr(detect, "steps_taken", 10**9)
+    compiled = assert_same(model, data, data.tolist())
+    monkeypatch.setattr(detect, "steps_taken", -(10**9))
+    assert model.anomaly_scores(data).worst.tolist() == compiled.worst.tolist()
+
+
+def test_a_reported_condition_opens_again_only_if_it_worsens_or_was_long_gone():
+    model = ps.learn(planted.autoregressive(10_000, 0, 0), "fixed").model
+    data = planted.autoregressive(7000, 1, 0)
+    data[[500, 900, 1300, 4000]] = 20, 20, 60, 20
+    data[5000:] += 30
+    data[6000:] += 100
+    scores = model.monitor(kinds="range").feed(data)
+    assert scores.flagged[900]
+    assert (scores.opened, scores.closed) == (
+        [500, 1300, 4000, 5000, 6000],
+        [564, 1364, 4064, 6000],
+    )
+
+
+def test_a_case_can_come_one_event_at_a_time():
+    case = ["open", "work", "check", "close"]
+    model = ps.learn([case] * 500, traces=True).model
+    assert not assert_same(model, [case, case], [*case, case[:2], case[2:]]).flagged.any()
+    monitor = model.monitor()
+    assert monitor.feed(["open", "work"]).opened == []
+    monitor = model.monitor(state=monitor.state())
+    scores = monitor.feed(["close", "work", ps.END, "open", ps.END])
+    assert (scores.opened, scores.closed) == ([2, 6], [4, 6])

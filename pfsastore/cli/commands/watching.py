@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pfsastore.model.anomaly.alarms import Anomaly
 
 _SHOWN = 20
+Running = Annotated[bool, Option("--running", help="The cases have not ended.")]
 
 
 def anomalies(
@@ -27,9 +28,7 @@ def anomalies(
     files: Files,
     reading: ReadOptions,
     store: StoreAt,
-    top: Annotated[
-        int | None, Option(metavar="N", help="List the N worst, whatever they score.")
-    ] = None,
+    top: Annotated[int | None, Option(metavar="N", help="List the N that stand out most.")] = None,
     threshold: Annotated[float, Option(help="Flag scores above this.")] = 1.0,
     only: Annotated[
         list[str] | None,
@@ -38,6 +37,7 @@ def anomalies(
     explain: Annotated[
         bool, Option("--explain", help="List the costliest transitions of each too.")
     ] = False,
+    running: Running = False,
     as_json: Json = False,
 ) -> None:
     """List the stretches of data that do not look like a model's training data.
@@ -51,12 +51,22 @@ def anomalies(
     """
     model = store.load(ref)
     data = inputs.read(files, reading, model)
-    found = model.anomalies(data, top=top, threshold=threshold, kinds=only or None)
+    found = model.anomalies(data, top=top, threshold=threshold, kinds=only or None, running=running)
     if as_json:
         output.print_json(found)
         return
     if found:
-        names = "score", "kinds", "case", "start", "stop", "start_time", "stop_time", "detail"
+        names = (
+            "score",
+            "kinds",
+            "case",
+            "start",
+            "stop",
+            "peak",
+            "start_time",
+            "stop_time",
+            "detail",
+        )
         _records(found, names)
     if explain and found:
         _explain(found)
@@ -85,7 +95,8 @@ def drift(
     """Measure how far each batch of data has moved from a model.
 
     Each file is a batch, unless --size cuts it. Distances run from 0 to 1: states compares the
-    state probabilities, morph what each state emits, and distance both at once.
+    state probabilities, morph what each state emits, and distance both at once. A normal batch of
+    that size stays below usual. bank is the same for the members, of which member moved most.
 
     Example:
       pfsastore drift pump january.csv february.csv march.csv
@@ -96,8 +107,8 @@ def drift(
     if as_json:
         output.print_json(found)
         return
-    names = "batch", "start", "stop", "start_time", "distance", "states", "morph", "log_loss"
-    _records(found, names)
+    names = "batch", "start", "stop", "start_time", "distance", "usual", "states", "morph"
+    _records(found, (*names, "log_loss", "bank", "bank_usual", "member"))
 
 
 def unusual(
@@ -111,6 +122,7 @@ def unusual(
         int | None,
         Option(metavar="N", min=1, help="List N cases. Unless told, a table has 20 and JSON all."),
     ] = None,
+    running: Running = False,
     folds: Annotated[int, Option(help="The parts that the cases are dealt into.")] = 5,
     seed: Annotated[int, Option(help="The seed of that deal.")] = 0,
     as_json: Json = False,
@@ -126,7 +138,7 @@ def unusual(
     """
     stored = None if model is None else store.load(model)
     data = inputs.read(files, reading, stored, traces=True)
-    found = ps.unusual(data, stored, folds=folds, seed=seed)
+    found = ps.unusual(data, stored, running=running, folds=folds, seed=seed)
     if as_json:
         output.print_json([jsonable(case) | {"flagged": case.flagged} for case in found[:top]])
         return

@@ -9,7 +9,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats
 from pfsastore.data.alphabet import Symbol
-from pfsastore.errors import OptionError
+from pfsastore.errors import OptionError, option
 
 KINDS = ("stuck", "range", "surprise", "level", "predictable", "long")
 """A stretch of several kinds is named for the first, which says most about its cause."""
@@ -37,6 +37,12 @@ class Anomaly:
     kinds: tuple[str, ...]
     detail: str
     """What was seen, as a sentence."""
+    peak: int = field(default=0, repr=False)
+    """The sample with most evidence against it."""
+    channel: str | None = field(default=None, repr=False)
+    """The name of the channel that `detail` speaks of, or else its position; None for symbols."""
+    members: tuple[str, ...] = field(default=(), repr=False)
+    """The members of the bank that raised it, worst first."""
     start_time: Any = field(default=None, repr=False)
     stop_time: Any = field(default=None, repr=False)
     """The time of the stretch's last sample."""
@@ -48,19 +54,31 @@ class Anomaly:
     digest: str | None = field(default=None, repr=False)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Scores:
     """Scores for the samples from `start` on. Each judges its sample and those just before.
 
-    A sample to which no symbol belongs has NaN for its surprisal and for the scores of symbols.
+    A sample to which no symbol belongs has NaN for its surprisal.
     """
 
     start: int
     by_kind: Mapping[str, Floats]
     surprisal: Floats
-    threshold: float = 1.0
-    ref: str | None = None
-    digest: str | None = None
+    threshold: float
+    ref: str | None
+    digest: str | None
+    _opens: Array
+    _closes: Array
+
+    @property
+    def opened(self) -> list[int]:
+        """The samples, counted from the stream's start, at which a new alarm opened."""
+        return [self.start + place for place in self._opens.nonzero()[0].tolist()]
+
+    @property
+    def closed(self) -> list[int]:
+        """Those at which an alarm closed. One that worsens closes as the next opens."""
+        return [self.start + place for place in self._closes.nonzero()[0].tolist()]
 
     @cached_property
     def worst(self) -> Floats:
@@ -69,7 +87,7 @@ class Scores:
 
     @property
     def flagged(self) -> Array:
-        """Whether each sample raises an alarm."""
+        """Whether each sample scores above the threshold."""
         return self.worst > self.threshold
 
     @property
@@ -95,5 +113,5 @@ def chosen_kinds(kinds: Iterable[str] | None) -> tuple[str, ...]:
         return KINDS
     given = list(kinds) if isinstance(kinds, Iterable) and not isinstance(kinds, str) else [kinds]
     if not given or any(kind not in KINDS for kind in given):
-        raise OptionError(f"kinds is {kinds!r}.", f"Choose from {', '.join(KINDS)}.")
+        raise OptionError(option("kinds") + f" is {kinds!r}.", f"Choose from {', '.join(KINDS)}.")
     return in_order(given)

@@ -1,24 +1,37 @@
 """`model.anomalies`: the stretches of data that do not look like the training data."""
 
-from bisect import bisect_left
-from collections.abc import Iterable
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pfsastore import limits
+from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
-from pfsastore.errors import DataError
-from pfsastore.model.anomaly.alarms import KINDS, Anomaly, chosen_kinds, in_order
-from pfsastore.model.anomaly.cases import CaseJudge
-from pfsastore.model.anomaly.explaining import case_of, costliest, times_of
-from pfsastore.model.anomaly.gauges import Repeats
-from pfsastore.model.anomaly.monitor import scores as scores
-from pfsastore.model.anomaly.stretches import Scan, Stretch
-from pfsastore.model.anomaly.watcher import Watcher
+from pfsastore.errors import DataError, OptionError, option
+from pfsastore.model.anomaly.alarms import KINDS, Anomaly, chosen_kinds
+from pfsastore.model.anomaly.detector import COLUMNS, LATEST, LEADER, QUIET, SCORE, SEEN
+from pfsastore.model.anomaly.explaining import case_of, costliest, detail_of, name_of, times_of
+from pfsastore.model.anomaly.layout import BITS, N_KINDS, ROW
+from pfsastore.model.anomaly.monitor import Detector, first_code
+from pfsastore.model.anomaly.statistics import LONGEST, MACHINE
+from pfsastore.model.anomaly.thresholds import usual_of
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
+
+_NEAR = 16  # below the threshold, the highest score of every so many samples is kept
+_BITS_WEIGHT = 0.5  # surprisal leaps at any rare word, so its extremes say less than a size's do
+_WIDEST = 2.0  # so that a fault which fills much of a batch still ranks above a blip
+
+
+class Stretch(NamedTuple):
+    start: int
+    stop: int
+    peak: int
+    rows: slice
+    """Those of the scan's results that raised it."""
 
 
 def anomalies(
@@ -28,10 +41,9 @@ def anomalies(
     top: int | None = None,
     threshold: float = 1.0,
     kinds: Iterable[str] | None = None,
+    running: bool = False,
 ) -> list[Anomaly]:
-    """The stretches that score above `threshold`, worst first, or the `top` worst of any score.
-
-    For a model of traces, each stretch is a whole trace.
+    """The stretches that score above `threshold`, worst first, or the `top` that stand out most.
 
     >>> from pfsastore import learn
     >>> (found,) = anomalies(learn("abc" * 100).model, "abcabcabbcabc")
@@ -47,81 +59,193 @@ def anomalies(
             "The data holds no symbol to judge.",
             "It is empty, all missing, or shorter than the symbolizer's window.",
         )
-    if model.mode == "traces":
-        return CaseJudge(model).anomalies(dataset, symbols, top, threshold, kinds)
-    coded = symbols.recoded(model.machine.alphabet)
-    scan = Scan(Watcher(model, kinds), dataset, coded, threshold, near=top is not None)
-    groups = sorted(scan.flagged(), key=lambda group: -max(stretch.score for stretch in group))
-    if top is not None:
-        others = islice(scan.runners_up(groups), max(0, top - len(groups)))
-        groups = groups[:top] + [[stretch] for stretch in others]
-    return _described(model, scan, symbols, groups)
+    if model.machine.traces:
+        from pfsastore.model.anomaly.cases import CaseJudge
 
-
-def _described(
-    model: Model, scan: Scan, symbols: Symbols, groups: list[list[Stretch]]
-) -> list[Anomaly]:
-    dataset = scan.dataset
-    extents = [(min(s.start for s in group), max(s.stop for s in group)) for group in groups]
-    sequences = np.searchsorted(dataset.offsets, [start for start, _ in extents], "right") - 1
-    codes = np.zeros((2, len(groups)), np.int64)
-    for i, extent in enumerate(extents):
-        codes[:, i] = [_first_code(symbols, sequences[i], sample) for sample in extent]
-    transitions = costliest(model.machine, symbols, scan.bits, scan.rows, *codes)
-    found = []
-    for i, (group, (start, stop)) in enumerate(zip(groups, extents, strict=True)):
-        named = min(group, key=lambda stretch: (KINDS.index(stretch.rule.kind), -stretch.score))
-        anomaly = Anomaly(
-            start,
-            stop,
-            max(stretch.score for stretch in group),
-            named.rule.kind,
-            in_order(stretch.rule.kind for stretch in group),
-            _detail(scan, symbols, named),
-            **times_of(dataset, start, stop),
-            case=case_of(dataset, int(sequences[i])),
-            transitions=transitions[i],
-            ref=model.ref,
-            digest=model.digest,
+        return CaseJudge(model).anomalies(dataset, symbols, top, threshold, kinds, running)
+    if running:
+        raise OptionError(
+            "The model is one of a stream, which has no cases that could be running.",
+            "Leave out " + option("running") + ".",
         )
-        found.append(anomaly)
-    return found
+    scan = Scan(Detector(model, threshold, kinds), dataset, symbols, ranked=top is not None)
+    stretches = list(scan.flagged())
+    found = scan.described(stretches if top is None else scan.standing_out(stretches, top))
+    first = 0 if top is None else 1  # the one that stands out most keeps its place
+    return found[:first] + sorted(found[first:], key=lambda anomaly: -anomaly.score)
 
 
-def _first_code(symbols: Symbols, sequence: int, sample: int) -> int:
-    """The first code of a sequence that belongs to this sample or a later one."""
-    first, last = int(symbols.starts[sequence]), len(symbols)
-    if sequence + 1 < len(symbols.starts):
-        last = int(symbols.starts[sequence + 1])
-    if symbols.kept is not None:
-        return bisect_left(symbols.kept, sample, first, last)
-    return min(last, first + max(0, -((int(symbols.origins[sequence]) - sample) // symbols.stride)))
+class Scan:
+    """Data under the detector. It keeps the results above the threshold and, if `ranked`, some
+    below."""
+
+    def __init__(
+        self, detector: Detector, dataset: Dataset, symbols: Symbols, ranked: bool
+    ) -> None:
+        self._detector, self._dataset, self._symbols = detector, dataset, symbols
+        coded, n = symbols.recoded(detector.model.machine.alphabet), len(dataset.values)
+        self._weigh_evidence(coded if ranked else None)
+        self._evidence, self._bits, self._rows = np.zeros(n), np.empty(n), np.empty(n, np.int32)
+        samples, results = [np.zeros(0, np.int64)], [np.zeros((0, COLUMNS))]
+        for origin, start, inputs, result in detector.whole(dataset, coded, self._evidence):
+            at = slice(start, start + len(inputs))
+            self._bits[at], self._rows[at] = inputs[:, BITS], np.nan_to_num(inputs[:, ROW])
+            kept = result[:, LATEST] >= 0
+            result[kept, LATEST] += origin
+            if ranked:
+                worst = np.append(_worst(result), np.zeros(-len(result) % _NEAR))
+                kept[worst.reshape(-1, _NEAR).argmax(axis=1) + np.arange(0, len(kept), _NEAR)] = (
+                    True
+                )
+            samples.append(start + np.flatnonzero(kept))
+            results.append(result[kept])
+        self._samples, self._results = np.concatenate(samples), np.concatenate(results)
+        self._spans = detector.layout.statistics["span"]
+
+    def _weigh_evidence(self, batch: Symbols | None) -> None:
+        """Evidence is in units of each statistic's usual extreme, which is better known than its
+        limit. To rank within a batch, that is widened to what is usual in the batch."""
+        detector = self._detector
+        thresholds, statistics = detector.thresholds, detector.layout.statistics
+        usual, listed = thresholds.usual, thresholds.calibration.statistics
+        reach = usual.reach
+        if batch is not None:
+            measured = thresholds.calibration.of_batch(detector.model, self._dataset, batch)
+            own = usual_of(detector.model, measured, usual.offset)
+            shift = (own.centre - usual.centre)[:, None] * [-1, 1]
+            reach = np.minimum(np.fmax(reach, own.reach + shift), _WIDEST * reach)
+        # A limit that is no multiple of a usual extreme stands for one at twice that.
+        apart = [s.channel == MACHINE or s.series in ("rest", "repeats") for s in listed]
+        rank = np.where(np.array(apart)[:, None], 2 * statistics["scale"], 1 / reach)
+        rank[[bool(s.member) and s.series == "surprisal" for s in listed]] *= _BITS_WEIGHT
+        statistics["rank"] *= np.nan_to_num(rank)
+
+    def flagged(self) -> Iterator[Stretch]:
+        """Flagged samples that lie close together in one sequence are one stretch."""
+        rows = np.flatnonzero(self._results[:, LATEST] >= 0)
+        samples = self._samples[rows]
+        sequences = np.searchsorted(self._dataset.offsets, samples, "right")
+        # A long window may pass its limit late, for a fault that was flagged already.
+        apart = (np.diff(samples) > QUIET) & (self._results[rows[1:], LATEST] > samples[:-1])
+        apart |= np.diff(sequences) > 0
+        cuts = [0, *(np.flatnonzero(apart) + 1).tolist(), len(rows)] if len(rows) else []
+        for first, last in pairwise(cuts):
+            start, stop = self._extent(samples[first:last], self._results[rows[first:last]])
+            start = max(start, self._sequence_at(int(samples[first]))[0])
+            peak = start + int(self._evidence[start:stop].argmax())
+            yield Stretch(start, stop, peak, slice(rows[first], rows[last - 1] + 1))
+
+    def _extent(self, samples: Ints, results: Floats) -> tuple[int, int]:
+        """Each flagged window holds some of the fault, which therefore reaches from the first end
+        of a window to the last beginning, give or take half of the shortest. A run is all fault."""
+        latest = results[:, LATEST].astype(np.int64)
+        half = int((samples - latest).min() + 1) // 2
+        first, last = sorted((int(samples[0]) - half, int(latest.max()) + half))
+        start, stop = first, min(last, int(samples[-1])) + 1
+        for kind in range(N_KINDS):
+            leaders = results[:, LEADER + kind].astype(np.int64)
+            runs = self._detector.thresholds.usual.runs[leaders]
+            runs &= results[:, SCORE + kind] > self._detector.threshold
+            if runs.any():
+                lengths = results[runs, SEEN + kind] * self._spans[leaders[runs]]
+                start = min(start, int((samples[runs] + 1 - lengths).min()))
+                stop = max(stop, int(samples[runs][-1]) + 1)
+        return start, stop
+
+    def _sequence_at(self, sample: int) -> tuple[int, int]:
+        sequence = int(np.searchsorted(self._dataset.offsets, sample, "right"))
+        start, stop = self._dataset.offsets[sequence - 1 : sequence + 1].tolist()
+        return start, stop
+
+    def standing_out(self, flagged: list[Stretch], top: int) -> list[Stretch]:
+        """The stretches with most evidence: those that are flagged, and peaks away from them."""
+        left = self._evidence.copy()
+        found = list(flagged)
+        for stretch in flagged:
+            left[max(stretch.start - QUIET, 0) : stretch.stop + QUIET] = 0
+        while len(found) < len(flagged) + top and left[peak := int(left.argmax())] > 0:
+            near = self._around(peak, found)
+            found += [near] if near else []
+            start, stop = near[:2] if near else (peak, peak + 1)
+            left[max(start - QUIET, 0) : stop + QUIET] = 0
+        return sorted(found, key=lambda stretch: -self._evidence[stretch.peak])[:top]
+
+    def _around(self, peak: int, others: list[Stretch]) -> Stretch | None:
+        """The window of the highest score below the threshold that holds a peak of the evidence."""
+        low, high = self._sequence_at(peak)
+        first, last = np.searchsorted(self._samples, [peak - _NEAR, min(peak + LONGEST, high)])
+        results, ends = self._results[first:last], self._samples[first:last] + 1
+        kinds, scores = results[:, SCORE : SCORE + N_KINDS].argmax(axis=1), _worst(results)
+        leaders = results[np.arange(len(results)), LEADER + kinds].astype(np.int64)
+        starts = ends - self._spans[leaders]
+        scores[(starts > peak + _NEAR) | (ends <= low) | (results[:, LATEST] >= 0)] = 0
+        if not scores.any():
+            return None
+        row = int(scores.argmax())
+        start = max(
+            min(int(starts[row]), peak), low, *(s.stop + 1 for s in others if s.stop < peak)
+        )
+        stop = min(
+            max(int(ends[row]), peak + 1), high, *(s.start - 1 for s in others if s.start > peak)
+        )
+        return Stretch(start, stop, peak, slice(first + row, first + row + 1))
+
+    def described(self, stretches: list[Stretch]) -> list[Anomaly]:
+        model, dataset, symbols = self._detector.model, self._dataset, self._symbols
+        sequences = np.searchsorted(dataset.offsets, [s.start for s in stretches], "right") - 1
+        codes = np.zeros((2, len(stretches)), np.int64)
+        for i, stretch in enumerate(stretches):
+            codes[:, i] = [first_code(symbols, sequences[i], sample) for sample in stretch[:2]]
+
+        def walked(places: Ints) -> tuple[Floats, Array]:
+            samples = symbols.samples(places)
+            return self._bits[samples], self._rows[samples]
+
+        transitions = costliest(model.machine, symbols, walked, *codes)
+        return [
+            Anomaly(
+                stretch.start,
+                stretch.stop,
+                peak=stretch.peak,
+                **self._cause(stretch, int(sequence)),
+                **times_of(dataset, stretch.start, stretch.stop),
+                case=case_of(dataset, int(sequence)),
+                transitions=steps,
+                ref=model.ref,
+                digest=model.digest,
+            )
+            for stretch, sequence, steps in zip(stretches, sequences, transitions, strict=True)
+        ]
+
+    def _cause(self, stretch: Stretch, sequence: int) -> dict[str, Any]:
+        """The score and kinds of a stretch, and the statistics that raised it."""
+        detector, results = self._detector, self._results[stretch.rows]
+        listed = detector.thresholds.calibration.statistics
+        scores = results[:, SCORE : SCORE + N_KINDS]
+        raised = (scores > detector.threshold) | (scores == scores.max())
+        kinds = np.flatnonzero(raised.any(axis=0)).tolist()
+        row = int(scores[:, kinds[0]].argmax())
+        leader, seen = int(results[row, LEADER + kinds[0]]), results[row, SEEN + kinds[0]]
+        leaders = results[:, LEADER : LEADER + N_KINDS][raised][np.argsort(-scores[raised])]
+        members = (listed[int(i)].member for i in dict.fromkeys(leaders.tolist()))
+        channel, sample = listed[leader].channel, int(self._samples[stretch.rows][row])
+        repeated = None
+        if channel != MACHINE:
+            repeated = self._dataset.values.reshape(len(self._bits), -1)[sample, channel]
+        elif place := first_code(self._symbols, sequence, sample + 1):
+            repeated = self._symbols.alphabet[max(self._symbols.codes[place - 1], 0)]
+        names = self._dataset.channels or detector.model.calibration.get("signal", {}).get(
+            "channels"
+        )
+        return {
+            "score": float(scores.max()),
+            "kind": KINDS[kinds[0]],
+            "kinds": tuple(KINDS[kind] for kind in kinds),
+            "detail": detail_of(detector.model, detector.thresholds, leader, seen, repeated, names),
+            "channel": name_of(channel, names),
+            "members": tuple(dict.fromkeys(filter(None, members))),
+        }
 
 
-def _detail(scan: Scan, symbols: Symbols, stretch: Stretch) -> str:
-    (channel, gauge, _, band), peak = stretch.rule, stretch.peak
-    subject = "The signal"
-    if channel is not None and len(scan.channels) > 1:
-        subject = scan.dataset.channels[channel] if scan.dataset.channels else f"Channel {channel}"
-    if isinstance(gauge, Repeats):
-        value = (scan.symbols.codes if channel is None else scan.channels[channel])[peak.start]
-        length, ending = f"{peak.stop - peak.start:,}", f"the limit is {gauge.limit(value):,}."
-        if channel is None:
-            symbol = symbols.alphabet[symbols.codes[peak.start]]
-            return f"Symbol {symbol!r} comes {length} times in a row; {ending}"
-        return f"{subject} stays at {value:.6g} for {length} samples; {ending}"
-    assert band is not None
-    values = scan.series(stretch.rule, peak)
-    mean = (
-        values[0] if band.window == 1 else gauge.centre + gauge.excess(values).sum() / band.window
-    )
-    limit = f"the {'upper' if band.fence > band.zero else 'lower'} limit is"
-    if channel is None:
-        cost = "One symbol costs" if band.window == 1 else f"{band.window:,} symbols average"
-        return f"{cost} {mean:.3g} bits; {limit} {band.fence:.3g}."
-    seen = (
-        f"reaches {mean:.6g}"
-        if band.window == 1
-        else f"averages {mean:.6g} over {band.window:,} samples"
-    )
-    return f"{subject} {seen}; {limit} {band.fence:.6g}."
+def _worst(results: Floats) -> Floats:
+    return np.asarray(results[:, SCORE : SCORE + N_KINDS].max(axis=1))

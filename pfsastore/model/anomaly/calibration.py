@@ -1,144 +1,269 @@
-"""What anomaly detection needs to know of a model's training data.
+"""What anomaly detection keeps of a model's training data, and how that is stored.
 
-It is measured once for a run, on a sample of bounded size, and holds no raw data. Spreads of
-surprisal are kept in units of the machine's own, so that they hold for every machine of the run.
+The data is cut into at most 32 parts, and each statistic's least, mean and greatest value is kept
+for each. That is enough to tell what is usual from a few faults, and new data only adds parts, so
+an updated model has the limits of one that was learnt from all of the data.
 """
 
-import itertools
+import base64
 import math
-from collections.abc import Iterator
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pfsastore.arrays import Array, Floats
-from pfsastore.automaton.filtering import Tables, Walker
-from pfsastore.automaton.machine import Machine, row_entropies
+from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.sampling import Sampler
 from pfsastore.data.dataset import Dataset
-from pfsastore.data.symbols import Symbols
-from pfsastore.model.anomaly import usual
+from pfsastore.data.symbols import Symbols, code_type
+from pfsastore.errors import DataError
+from pfsastore.model.anomaly.statistics import (
+    LONG,
+    LONGEST,
+    MACHINE,
+    Statistic,
+    Summary,
+    statistics_for,
+)
+from pfsastore.model.bank import part_edges, table_of
 from pfsastore.model.model import Model
-from pfsastore.symbolize.base import as_signal
 
 KEY = "anomalies"
-LONG = 4
-"""The long window, in windows."""
-MAX_WINDOW = 256
-_MIN_WINDOW = 16
-_WINDOW_BITS = 32
-_BLOCK = 256
-_SETTLING = 32  # symbols for which the join of two blocks may still surprise
-_LEVELS = 1024
-
-Record = dict[str, Any]
+VERSION = 2
+PARTS = 32
+DROPPED = 4
+"""Of that many parts, the most extreme that may be faults: an eighth."""
+_MIN_WINDOW, _MAX_WINDOW = 16, LONGEST // LONG
+_WINDOW_BITS = 32  # a window of surprisal should hold enough to tell one pattern from billions
+_IMAGINED = 1 << 18  # symbols, which fill the sample of every part
+_SERIES = {"value", "level", "filtered", "surprisal", "rest", "repeats"}
 
 
-def calibrate(model: Model, dataset: Dataset, symbols: Symbols) -> Record:
-    """The calibration of a model that was just learnt from this data."""
-    return {KEY: measure(model, dataset, symbols, window_for(model.machine, len(symbols)))}
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """That of a stream."""
 
+    statistics: tuple[Statistic, ...]
+    parts: Floats
+    """The least, mean and greatest value, as (statistics, 3, parts). NaN where there is none."""
+    sizes: Ints
+    """The samples in each part."""
+    samples: Ints
+    """For each statistic, the samples on which it was measured."""
+    rests: Mapping[int, Any]
+    """The value at which each channel rests; for the main machine, the symbol."""
+    entropy_rate: float
+    """That of the main machine that was measured."""
+    persistence: float
+    """How many times more its symbols' counts vary between windows than if independent."""
 
-def extend(model: Model, dataset: Dataset, symbols: Symbols) -> Record:
-    """The model's calibration, widened so that this new data is as normal as the old."""
-    old = model.calibration.get(KEY)
-    if old is None:  # the new data alone would give too narrow a range
-        return {}
-    if model.mode == "traces":
-        return {KEY: {"longest": max(old["longest"], _longest(symbols))}}
-    new = measure(model, dataset, symbols, old["window"])
-    bits = old["bits"]
-    if len(symbols) >= 4 * LONG * old["window"]:
-        spreads = np.maximum(bits["spreads"], new["bits"]["spreads"]).tolist()
-        bits = new["bits"] | {"spreads": spreads}
-    channels = [
-        _both_channels(*pair) for pair in zip(old["channels"], new["channels"], strict=True)
-    ]
-    runs = _both_runs(old["runs"], new["runs"])
-    return {KEY: old | {"bits": bits, "runs": runs, "channels": channels}}
+    @property
+    def n_channels(self) -> int:
+        return 1 + max(statistic.channel for statistic in self.statistics)
 
-
-def window_for(machine: Machine, n: int) -> int:
-    """As many symbols as carry 32 bits, but few enough that `n` symbols hold many windows."""
-    informative = _WINDOW_BITS / max(machine.entropy_rate, 1e-9)
-    return max(_MIN_WINDOW, int(min(informative, n / 128, MAX_WINDOW)))
-
-
-def measure(model: Model, dataset: Dataset | None, symbols: Symbols, window: int) -> Record:
-    if model.mode == "traces":
-        return {"longest": _longest(symbols)}
-    runs = usual.run_limits(symbols.codes, symbols=True)
-    runs["rest"] = None if runs["rest"] is None else symbols.alphabet[int(runs["rest"])]
-    signal = () if dataset is None or model.symbolizer is None else channels_of(dataset)
-    return {
-        "window": window,
-        "bits": _bits(model, symbols.codes, window),
-        "runs": runs,
-        "channels": [_channel(values, window * symbols.stride) for values in signal],
-    }
-
-
-def channels_of(dataset: Dataset) -> Iterator[Array]:
-    values = as_signal(dataset).values
-    return iter(values.T if values.ndim == 2 else [values])
-
-
-def bits_table(machine: Machine, tables: Tables) -> Floats:
-    """The bits of each state and symbol."""
-    return tables.bits.reshape(machine.n_states, -1)[:, : len(machine.alphabet)]
-
-
-def moments(machine: Machine, bits: Floats) -> tuple[float, float]:
-    """The mean of the bits, and their standard deviation, which is kept away from zero."""
-    shares = machine.flows / machine.flows.sum()
-    mean = float((shares * bits).sum())
-    return mean, math.sqrt(float((shares * (bits - mean) ** 2).sum())) + 0.01
-
-
-def memoryless_rate(machine: Machine) -> float:
-    """The entropy rate of the coarsest machine for the same data: that with one state."""
-    flows = machine.flows.sum(axis=0, keepdims=True)
-    return float(row_entropies(flows)[0] / flows.sum())
-
-
-def _longest(symbols: Symbols) -> int:
-    lengths = np.diff(symbols.starts, append=len(symbols))
-    return int(usual.routine(lengths))
-
-
-def _bits(model: Model, codes: Array, window: int) -> Record:
-    """How far the mean surprisal of a window strays down and up, for both windows."""
-    block = max(_BLOCK, 3 * window) * (1 if model.symbolizer is None else 4)
-    sampled = len(codes) > usual.PARTS * block
-    if sampled:
-        starts = np.linspace(0, len(codes) - block, usual.PARTS).astype(int).tolist()
-        codes = np.concatenate([codes[start : start + block] for start in starts])
-    bits, rows = Walker(model.tables).feed(codes)
-    mean, deviation = moments(model.machine, bits_table(model.machine, model.tables))
-    bits[(rows < 0) | (codes < 0)] = mean
-    if sampled:
-        bits = bits.reshape(usual.PARTS, block)[:, _SETTLING:]
-    sums = bits.cumsum()
-    spreads = []
-    for length in (window, LONG * window):
-        low = high = mean * length
-        if len(sums) > length:
-            totals = sums[length:] - sums[:-length]
-            edges = usual.part_edges(len(totals))[:-1]
-            lows, highs = np.minimum.reduceat(totals, edges), np.maximum.reduceat(totals, edges)
-            low, *_, high = usual.fences(
-                totals[:: 1 + len(totals) // _LEVELS], lows, highs, means=True
+    @classmethod
+    def of(cls, model: Model) -> "Calibration":
+        """The model's own. One that has none is calibrated on data from its machine."""
+        record = model.calibration.get(KEY)
+        if record is None:
+            return cls.measured(replace(model, bank={}), None, imagined(model.machine), False)
+        try:
+            return (cls._parsed(record) if "version" in record else _converted(record))._checked(
+                model
             )
-        spreads.append([(mean - low / length) / deviation, (high / length - mean) / deviation])
-    return {
-        "spreads": spreads,
-        "entropy_rate": model.machine.entropy_rate,
-        "persistence": _persistence(codes, LONG * window),
-    }
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise unreadable(error) from None
+
+    @classmethod
+    def measured(
+        cls, model: Model, dataset: Dataset | None, symbols: Symbols, counted: bool
+    ) -> "Calibration":
+        signal = None if model.symbolizer is None else dataset
+        informative = _WINDOW_BITS / max(model.machine.entropy_rate, 1e-9)
+        window = max(_MIN_WINDOW, int(min(informative, len(symbols) / (4 * PARTS), _MAX_WINDOW)))
+        statistics = statistics_for(
+            model, 0 if signal is None else table_of(signal).shape[1], window
+        )
+        nothing = (
+            np.zeros((len(statistics), 3, 0)),
+            np.zeros(0, np.int64),
+            np.zeros(len(statistics), np.int64),
+        )
+        persistence = _persistence(symbols.codes, LONG * window)
+        empty = cls(tuple(statistics), *nothing, {}, model.machine.entropy_rate, persistence)
+        return empty.extended(model, signal, symbols, counted)
+
+    def extended(
+        self, model: Model, dataset: Dataset | None, symbols: Symbols, counted: bool = True
+    ) -> "Calibration":
+        """With the parts of more data. `counted` says that the model's machines hold it."""
+        n = len(symbols) if dataset is None else len(dataset.values)
+        n_parts = max(1, min(n, math.ceil(PARTS * n / max(n + self.sizes.sum(), 1))))
+        alphabet, rests = model.machine.alphabet, dict(self.rests)
+        if MACHINE in rests:
+            rests[MACHINE] = alphabet.index(rests[MACHINE]) if rests[MACHINE] in alphabet else -1
+        summary = Summary(model, n_parts, rests, counted)
+        parts, samples = summary.of(self.statistics, dataset, symbols)
+        if MACHINE in rests:
+            rests[MACHINE] = self.rests.get(MACHINE, alphabet[int(rests[MACHINE])])
+        sizes = np.append(self.sizes, np.diff(part_edges(n, n_parts)))
+        parts, sizes = _joined(np.concatenate([self.parts, parts], axis=2), sizes)
+        return replace(self, parts=parts, sizes=sizes, samples=self.samples + samples, rests=rests)
+
+    def of_batch(self, model: Model, dataset: Dataset, symbols: Symbols) -> "Calibration":
+        """The same statistics, measured on this data alone."""
+        empty = replace(
+            self, parts=self.parts[..., :0], sizes=self.sizes[:0], samples=0 * self.samples
+        )
+        return empty.extended(model, dataset if self.n_channels else None, symbols, counted=False)
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "version": VERSION,
+            "type": "stream",
+            "statistics": [list(statistic) for statistic in self.statistics],
+            "parts": base64.b64encode(_canonical(self.parts).astype("<f8").tobytes()).decode(),
+            "sizes": self.sizes.tolist(),
+            "samples": self.samples.tolist(),
+            "rests": [list(item) for item in sorted(self.rests.items())],
+            "entropy_rate": self.entropy_rate,
+            "persistence": self.persistence,
+        }
+
+    @classmethod
+    def _parsed(cls, record: Mapping[str, Any]) -> "Calibration":
+        if (record["version"], record["type"]) != (VERSION, "stream"):
+            raise ValueError(f"version {record['version']} of type {record['type']}")
+        statistics = tuple(Statistic(*entry) for entry in record["statistics"])
+        parts = np.frombuffer(base64.b64decode(record["parts"]), "<f8").astype(np.float64)
+        return cls(
+            statistics,
+            parts.reshape(len(statistics), 3, len(record["sizes"])),
+            np.array(record["sizes"], np.int64),
+            np.array(record["samples"], np.int64).reshape(len(statistics)),
+            dict(record["rests"]),
+            float(record["entropy_rate"]),
+            float(record["persistence"]),
+        )
+
+    def _checked(self, model: Model) -> "Calibration":
+        """A record may come from any file, and the detector indexes arrays by what it says."""
+        n_channels = self.n_channels
+        if not 0 < len(self.sizes) <= PARTS or n_channels > len(self.statistics):
+            raise ValueError(f"{len(self.sizes)} parts of {n_channels} channels")
+        for statistic in self.statistics:
+            series, channel, member, scale, window = statistic
+            sound = (
+                series in _SERIES
+                and all(type(number) is int for number in (channel, scale, window))
+                and channel >= (MACHINE if series in ("surprisal", "rest", "repeats") else 0)
+                and min(scale, window) >= 1
+                and statistic.span <= 1 << 20
+                and bool(member) == (series in ("filtered", "surprisal") and channel != MACHINE)
+            )
+            if sound and member:
+                reads: Any = model.bank[member].symbolizer
+                sound = (reads.channel, reads.scale) == (channel, scale)
+                sound &= (reads.driver or 0) < n_channels
+                sound &= model.bank[member].machine.alphabet == tuple(range(reads.n_symbols))
+            if not sound:
+                raise ValueError(statistic)
+        return self
+
+
+def calibrate(model: Model, dataset: Dataset, symbols: Symbols) -> dict[str, Any]:
+    """The calibration of a model that was just learnt from this data."""
+    if symbols.traces:
+        return {KEY: _trace_record(_lengths(symbols))}
+    return {KEY: Calibration.measured(model, dataset, symbols, counted=True).to_record()}
+
+
+def extend(model: Model, dataset: Dataset, symbols: Symbols) -> dict[str, Any]:
+    """The calibration of a model that has just counted this data too."""
+    if KEY not in model.calibration:  # the new data alone would give too narrow a range
+        return {}
+    if symbols.traces:
+        return {KEY: _trace_record([*longest_traces(model), *_lengths(symbols)])}
+    old = Calibration.of(model)
+    return {KEY: old.extended(model, dataset if old.n_channels else None, symbols).to_record()}
+
+
+def unreadable(error: Exception) -> DataError:
+    return DataError(
+        f"The model's anomaly calibration cannot be read ({error!r}).",
+        "It is damaged, or comes from a newer pfsastore. Learn the model again.",
+    )
+
+
+def longest_traces(model: Model) -> list[int]:
+    """The lengths of the longest training traces, longest first, with their ends."""
+    record = model.calibration.get(KEY)
+    if record is None:
+        return _lengths(imagined(model.machine))
+    try:
+        if "version" not in record:  # format 1 kept the usual one alone
+            return [int(record["longest"])] * (DROPPED + 1)
+        if (record["version"], record["type"]) != (VERSION, "traces"):
+            raise ValueError(f"version {record['version']} of type {record['type']}")
+        return [int(record["longest"][0]), *map(int, record["longest"][1:])]
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise unreadable(error) from None
+
+
+def _lengths(symbols: Symbols) -> list[int]:
+    lengths = np.diff(symbols.starts, append=len(symbols))
+    longest = np.argsort(lengths)[::-1][: DROPPED + 1]
+    times = 1 if symbols.weights is None else np.minimum(symbols.weights[longest], DROPPED + 1)
+    return list(np.repeat(lengths[longest], times).tolist())
+
+
+def _trace_record(lengths: list[int]) -> dict[str, Any]:
+    longest = sorted(lengths, reverse=True)[: DROPPED + 1]
+    return {"version": VERSION, "type": "traces", "longest": longest}
+
+
+def imagined(machine: Machine, n: int = _IMAGINED) -> Symbols:
+    """Data from the machine itself, the same each time."""
+    start = int(machine.stationary.argmax()) if machine.start is None else machine.start
+    codes = Sampler.of(machine).draw(start, n, np.random.default_rng(0))[0]
+    starts = np.zeros(1, np.int64)
+    if machine.traces:
+        codes[-1] = end = len(machine.alphabet) - 1
+        starts = np.append(starts, np.flatnonzero(codes[:-1] == end) + 1)
+    codes = codes.astype(code_type(len(machine.alphabet)))
+    return Symbols(codes, machine.alphabet, starts, starts - np.arange(len(starts)))
+
+
+def pooled(parts: Floats, sizes: Ints, starts: Ints) -> Floats:
+    """The parts, with those from each of `starts` to the next as one."""
+    weights = np.where(np.isnan(parts[:, 1]), 0, sizes)
+    with np.errstate(invalid="ignore"):
+        sums = np.add.reduceat(np.nan_to_num(parts[:, 1]) * weights, starts, axis=1)
+        means = sums / np.add.reduceat(weights, starts, axis=1)
+    lows, highs = np.fmin.reduceat(parts[:, 0], starts, 1), np.fmax.reduceat(parts[:, 2], starts, 1)
+    return np.stack([lows, means, highs], axis=1)
+
+
+def _joined(parts: Floats, sizes: Ints) -> tuple[Floats, Ints]:
+    """Join the two smallest neighbours until few enough parts are left."""
+    starts = np.arange(len(sizes))
+    while len(starts) > PARTS:
+        joined = np.add.reduceat(sizes, starts)
+        starts = np.delete(starts, (joined[1:] + joined[:-1]).argmin() + 1)
+    if len(starts) == len(sizes):
+        return parts, sizes
+    return pooled(parts, sizes, starts), np.add.reduceat(sizes, starts)
+
+
+def _canonical(values: Floats) -> Floats:
+    """One bit pattern for NaN, and one for zero."""
+    return np.where(np.isnan(values), np.nan, values + 0.0)
 
 
 def _persistence(codes: Array, length: int) -> float:
-    """How many times more the symbols' counts vary between windows than if independent."""
-    n_windows = min(len(codes) // length, usual.PARTS)
+    n_windows = min(len(codes) // length, PARTS)
     if n_windows < 2:
         return 1.0
     windows = codes[: len(codes) // length * length].reshape(-1, length)
@@ -149,92 +274,33 @@ def _persistence(codes: Array, length: int) -> float:
     return float(counts.var(axis=0).sum() / max((means * (1 - means / length)).sum(), 1e-9))
 
 
-def _channel(values: Array, window: int) -> Record | None:
-    """The true range of one channel, and the fences of its values, levels and runs."""
-    edges = usual.part_edges(len(values)).tolist()
-    found = [_extremes(values, *span) for span in itertools.pairwise(edges)]
-    places = np.array([pair for pair in found if pair is not None])
-    if not len(places):
-        return None
-    lows, highs = values[places.T].astype(np.float64)
-    spaced = values[np.linspace(0, len(values) - 1, min(_LEVELS, len(values))).astype(int)]
-    sample = spaced[np.isfinite(spaced)].astype(np.float64)
-    return {
-        "samples": len(values),
-        "range": _plain([lows.min(), highs.max()]),
-        "fences": _plain(usual.fences(sample if len(sample) else lows, lows, highs, means=False)),
-        "levels": [_levels(values, places, length) for length in (window, LONG * window)],
-        "runs": usual.run_limits(values),
-    }
-
-
-def _plain(numbers: Any) -> list[float]:
-    """Finite floats, far enough from overflow that their differences are finite too."""
-    return [float(x) + 0.0 for x in np.clip(numbers, -1e300, 1e300)]
-
-
-def _extremes(values: Array, start: int, stop: int) -> tuple[int, int] | None:
-    """Where the least and the greatest finite value of a part are."""
-    part = values[start:stop]
-    ends = np.array([part.argmin(), part.argmax()])
-    if not np.isfinite(part[ends]).all():
-        finite = np.flatnonzero(np.isfinite(part))
-        if not len(finite):
-            return None
-        ends = finite[[part[finite].argmin(), part[finite].argmax()]]
-    return start + int(ends[0]), start + int(ends[1])
-
-
-def _levels(values: Array, extremes: Array, length: int) -> list[float] | None:
-    """The fences of a window's mean, from windows spaced evenly and around each part's extremes.
-
-    The latter keep rare but routine events in the sample. None if there are too few windows.
-    """
-    last = len(values) - length
-    if last < 15 * length:
-        return None
-    spaced = np.linspace(0, last, _LEVELS).astype(int)
-    starts = np.concatenate([spaced, np.clip(extremes.ravel() - length // 2, 0, last)])
-    windows = np.lib.stride_tricks.sliding_window_view(values, length)[starts]
-    with np.errstate(all="ignore"):
-        means = windows.mean(axis=1, dtype=np.float64)
-        if not np.isfinite(means).all():
-            present = np.isfinite(windows)
-            counts = np.where(present.mean(axis=1) > 0.5, present.sum(axis=1), np.nan)
-            means = np.where(present, windows, 0).sum(axis=1, dtype=np.float64) / counts
-    kept = np.flatnonzero(np.isfinite(means))
-    if len(kept) < _LEVELS // 4:
-        return None
-    parts = starts[kept] * usual.PARTS // (last + 1)
-    lows, highs = np.full(usual.PARTS, np.inf), np.full(usual.PARTS, -np.inf)
-    np.minimum.at(lows, parts, means[kept])
-    np.maximum.at(highs, parts, means[kept])
-    filled = np.isfinite(lows)
-    return _plain(usual.fences(means[kept], lows[filled], highs[filled], means=True))
-
-
-def _outer(old: list[float] | None, new: list[float] | None) -> list[float] | None:
-    """Two rising lists of marks as one: each of the lower half at its least, and so on."""
-    if old is None or new is None:
-        return old
-    half = len(old) // 2
-    return [*map(min, old[:half], new), *old[half:-half], *map(max, old[-half:], new[-half:])]
-
-
-def _both_runs(old: Record, new: Record) -> Record:
-    if old["rest"] != new["rest"]:
-        new = new | {"other": new["at_rest"]}
-    return old | {name: max(old[name], new[name]) for name in ("at_rest", "other")}
-
-
-def _both_channels(old: Record | None, new: Record | None) -> Record | None:
-    if old is None or new is None:
-        return old or new
-    # Data too short to show its levels is bounded by its range.
-    levels = [level or np.repeat(new["range"], 2).tolist() for level in new["levels"]]
-    return {
-        "samples": old["samples"] + new["samples"],
-        **{name: _outer(old[name], new[name]) for name in ("range", "fences")},
-        "levels": [_outer(*pair) for pair in zip(old["levels"], levels, strict=True)],
-        "runs": _both_runs(old["runs"], new["runs"]),
-    }
+def _converted(record: Mapping[str, Any]) -> Calibration:
+    """Format 1 kept only the usual extremes, or limits at a known multiple of them. Every part
+    gets those."""
+    window, bits = record["window"], record["bits"]
+    usual = {Statistic("surprisal", MACHINE): [np.nan] * 3}
+    rests = {}
+    for w, (below, above) in zip((window, LONG * window), bits["spreads"], strict=True):
+        usual[Statistic("surprisal", MACHINE, window=w)] = [-below / 1.5, 0.0, above / 1.5]
+    for channel, own in enumerate([record, *record["channels"]], MACHINE):
+        if own is None:
+            usual[Statistic("value", channel)] = [np.nan] * 3  # it had no values
+            continue
+        if channel != MACHINE:
+            usual[Statistic("value", channel)] = own["fences"][1:4]
+            for scale, marks in zip((window, LONG * window), own["levels"], strict=True):
+                usual[Statistic("level", channel, window=scale)] = (marks or [np.nan] * 5)[1:4]
+        for series, name in (("rest", "at_rest"), ("repeats", "other")):
+            usual[Statistic(series, channel)] = [1.0, 1.0, own["runs"][name] / 2.5]
+        if own["runs"]["rest"] is not None:
+            rests[channel] = own["runs"]["rest"]
+    n = max((own["samples"] for own in record["channels"] if own), default=4 * PARTS * window)
+    return Calibration(
+        tuple(usual),
+        np.repeat(np.array(list(usual.values()), np.float64)[..., None], PARTS, axis=2),
+        np.full(PARTS, max(n // PARTS, 1)),
+        np.full(len(usual), n),
+        rests,
+        float(bits["entropy_rate"]),
+        float(bits["persistence"]),
+    )

@@ -18,8 +18,9 @@ from pfsastore.data.alphabet import END, Symbol
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, UNKNOWN, Symbols
 from pfsastore.model.anomaly.alarms import Anomaly
+from pfsastore.model.anomaly.calibration import DROPPED, imagined, longest_traces
 from pfsastore.model.anomaly.explaining import case_of, costliest, times_of
-from pfsastore.model.anomaly.thresholds import fresh_bits, imagined, record_of
+from pfsastore.model.anomaly.thresholds import fresh_bits
 from pfsastore.model.model import Model
 
 FALSE_ALARMS = 0.005
@@ -61,23 +62,29 @@ class CaseJudge:
         self._arrivals = sparse.csr_array(entries, shape=flows.shape[::-1])
         self._emissions = sparse.csr_array(machine.morph.T)
         self._totals = flows.sum(axis=0)
-        with record_of(model) as record:
-            self.longest = _PAST_LONGEST * max(float(record["longest"]), 1.0)
+        self.mean_length = float(self._totals.sum() / max(self._totals[-1], 1.0))
+        longest = longest_traces(model)  # an eighth of them, up to four, may be faults
+        dropped = DROPPED if machine.counts is None else min(DROPPED, int(self._totals[-1]) // 8)
+        self.longest = _PAST_LONGEST * max(longest[: dropped + 1][-1], 1)
         self.limit = self._limit()
 
     def _limit(self) -> float:
-        mean_length = self._totals.sum() / max(self._totals[-1], 1.0)
-        symbols = imagined(self._model.machine, int(min(_TRACES * mean_length, _EVENTS)))
+        symbols = imagined(self._model.machine, int(min(_TRACES * self.mean_length, _EVENTS)))
         rows = Walker(self._model.tables).feed(symbols.codes)[1]
         bits = fresh_bits(self._model)[np.where(rows < 0, ~rows, rows), symbols.codes]
-        totals = _totals(self._rarity(symbols, bits, left_out=1), symbols.starts)
-        return max(float(np.quantile(totals, 1 - FALSE_ALARMS, method="higher")), _LEAST_LIMIT)
-
-    def _rarity(self, symbols: Symbols, bits: Floats, left_out: int = 0) -> Floats:
         lengths = np.diff(symbols.starts, append=len(symbols))
-        rarity = (bits + self._pair_bits(symbols.codes, bits, left_out)) / 2
-        rarity -= np.repeat(np.log2(lengths), lengths)
-        return np.where(symbols.codes == GAP, -np.inf, rarity)
+        rarity = self.rarity(symbols.codes, bits, left_out=1) - np.repeat(np.log2(lengths), lengths)
+        scores = totals(rarity, symbols.starts)
+        return max(float(np.quantile(scores, 1 - FALSE_ALARMS, method="higher")), _LEAST_LIMIT)
+
+    def rarity(self, codes: Array, bits: Floats, left_out: int = 0) -> Floats:
+        """That of each event of some traces, before their length is allowed for."""
+        return np.where(codes == GAP, -np.inf, (bits + self._pair_bits(codes, bits, left_out)) / 2)
+
+    def excess(self, codes: Array, rarity: Floats, lengths: Array) -> Floats:
+        """The rarity beyond what these lengths explain. An unknown event passes the limit."""
+        excess = rarity - np.log2(lengths)
+        return np.where(codes == UNKNOWN, np.maximum(excess, self.limit + 1), excess)
 
     def _pair_bits(self, codes: Array, bits: Floats, left_out: int) -> Floats:
         """The bits of each event given the one before, or `bits` where either is not known."""
@@ -97,37 +104,30 @@ class CaseJudge:
         result[known] = -np.log2(chances)[which]
         return result
 
-    def judge(self, symbols: Symbols) -> Verdicts:
-        """`symbols` are in the machine's alphabet. An event that it lacks is always flagged."""
+    def judge(self, symbols: Symbols, running: bool = False) -> Verdicts:
+        """`symbols` are in the machine's alphabet.
+
+        `running` cases have not ended. They are not charged for their end, and are expected to grow
+        to the mean length at least.
+        """
         bits, rows = Walker(self._model.tables).feed(symbols.codes)
-        rarity = self._rarity(symbols, bits)
-        unknown = symbols.codes == UNKNOWN
-        rarity[unknown] = np.maximum(rarity[unknown], self.limit + 1)
         lengths = np.diff(symbols.starts, append=len(symbols))
+        expected = np.maximum(lengths, self.mean_length) if running else lengths
+        rarity = self.rarity(symbols.codes, bits)
+        rarity = self.excess(symbols.codes, rarity, np.repeat(expected, lengths))
+        if running:
+            ends = symbols.starts + lengths - 1
+            rarity[ends], bits[ends] = -np.inf, 0.0
         rarest = np.maximum.reduceat(rarity, symbols.starts)
         places = np.flatnonzero(rarity == np.repeat(rarest, lengths))
         worst = places[np.searchsorted(places, symbols.starts)]
-        rarity[worst] = _totals(rarity, symbols.starts)
-        events = self._scaled(rarity)
+        rarity[worst] = totals(rarity, symbols.starts)
+        events = self.scaled(rarity)
         return Verdicts(events[worst], lengths / self.longest, worst, events, bits, rows)
 
-    def _scaled(self, rarity: Floats) -> Floats:
+    def scaled(self, rarity: Floats) -> Floats:
         """1 at the limit, and above 0 however ordinary, so that ordinary traces rank too."""
         return np.asarray(np.logaddexp2(0, rarity) / np.logaddexp2(0, self.limit))
-
-    def by_sample(self, dataset: Dataset, symbols: Symbols) -> tuple[dict[str, Floats], Floats]:
-        """Each sample's scores and bits. A trace's last event has the score of its end too."""
-        verdicts = self.judge(symbols)
-        ends = np.append(symbols.starts[1:], len(symbols)) - 1
-        events = np.flatnonzero(symbols.codes != len(symbols.alphabet) - 1)
-        scores = verdicts.events.copy()
-        filled = ends[ends > symbols.starts]
-        scores[filled - 1] = np.maximum(scores[filled - 1], scores[filled])
-        lengths = np.arange(len(symbols)) + 2 - np.repeat(symbols.starts, ends + 1 - symbols.starts)
-        table = np.full((3, len(dataset.values)), np.nan)
-        long = np.where(lengths > self.longest, lengths / self.longest, 0.0)
-        table[:, symbols.samples(events)] = scores[events], long[events], verdicts.bits[events]
-        return {"surprise": table[0], "long": table[1]}, table[2]
 
     def anomalies(
         self,
@@ -136,15 +136,22 @@ class CaseJudge:
         top: int | None,
         threshold: float,
         kinds: tuple[str, ...],
+        running: bool,
     ) -> list[Anomaly]:
         """`symbols` are in the data's own alphabet."""
-        verdicts = self.judge(symbols.recoded(self._model.machine.alphabet))
+        verdicts = self.judge(symbols.recoded(self._model.machine.alphabet), running)
         scores = verdicts.scores(kinds)
         order = np.argsort(-scores, kind="stable")
         order = order[: np.count_nonzero(scores > threshold) if top is None else top]
         order = order[scores[order] > 0]
-        codes = symbols.starts[order], np.append(symbols.starts[1:], len(symbols))[order]
-        transitions = costliest(self._model.machine, symbols, verdicts.bits, verdicts.rows, *codes)
+        stops = np.append(symbols.starts[1:], len(symbols))[order] - running
+        transitions = costliest(
+            self._model.machine,
+            symbols,
+            lambda places: (verdicts.bits[places], verdicts.rows[places]),
+            symbols.starts[order],
+            stops,
+        )
         found = []
         for i, steps in zip(order.tolist(), transitions, strict=True):
             start, stop = dataset.offsets[i : i + 2].tolist()
@@ -157,6 +164,7 @@ class CaseJudge:
                 raised[0],
                 raised,
                 self._detail(raised[0], symbols, verdicts, i),
+                peak=max(start, min(stop - 1, int(symbols.samples(verdicts.worst[i : i + 1])[0]))),
                 **times_of(dataset, start, stop),
                 case=case_of(dataset, i),
                 transitions=steps,
@@ -177,7 +185,7 @@ class CaseJudge:
         return f"{what} {where} costs {verdicts.bits[worst]:.3g} bits."
 
 
-def _totals(rarity: Floats, starts: Ints) -> Floats:
+def totals(rarity: Floats, starts: Ints) -> Floats:
     rarest = np.maximum.reduceat(rarity, starts)
     return np.where(rarest > 0, np.add.reduceat(np.maximum(rarity, 0), starts), rarest)
 

@@ -1,24 +1,32 @@
 """Slow drift, after Ray (2004): how far later batches lie from the nominal model.
 
 The model's partition and structure are held. Only the use of its states and transitions is
-measured anew in each batch.
+measured anew in each batch, and so is that of each member of its bank.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from pfsastore import limits, progress
-from pfsastore.arrays import Floats, Ints, spans
+from pfsastore.arrays import Array, Floats, Ints, spans
 from pfsastore.automaton.filtering import Walker
+from pfsastore.data.alphabet import are_characters
 from pfsastore.data.dataset import Dataset
-from pfsastore.data.symbols import GAP, Symbols
+from pfsastore.data.symbols import GAP, UNKNOWN, Symbols
 from pfsastore.errors import DataError
+from pfsastore.model.anomaly.calibration import imagined
 from pfsastore.model.anomaly.explaining import times_of
+from pfsastore.model.anomaly.thresholds import Thresholds
+from pfsastore.model.bank import table_of
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
+
+_BATCHES = 19  # a twentieth from the same source passes them all one time in twenty
+_MOST_DRAWN = 1 << 14
+_PIECE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,13 @@ class Drift:
     morph: float
     """Between each state's morph and its nominal one, weighted by the batch's visits."""
     log_loss: float
+    usual: float
+    """The `distance` that nineteen in twenty normal batches of this size stay below."""
+    bank: float | None = None
+    """The mean `distance` of the bank's members."""
+    bank_usual: float | None = None
+    member: str | None = None
+    """The member that lies furthest past what is usual for it."""
     start_time: Any = field(default=None, repr=False)
     stop_time: Any = field(default=None, repr=False)
 
@@ -51,11 +66,20 @@ class Steps:
     possible, the likeliest is taken.
     """
 
-    def __init__(self, model: Model, dataset: Dataset) -> None:
-        self.symbols: Symbols = symbols_for(model, dataset).recoded(model.machine.alphabet)
+    def __init__(self, model: Model, dataset: Dataset | Symbols) -> None:
+        own = symbols_for(model, dataset) if isinstance(dataset, Dataset) else dataset
+        self.symbols: Symbols = own.recoded(model.machine.alphabet)
         self.width = len(model.machine.alphabet) + 1
-        codes = self.symbols.codes
-        self._bits, self._rows = Walker(model.tables).feed(codes)
+        self._bits, self._rows = Walker(model.tables).feed(self.symbols.codes)
+
+    def mark_outside(self, table: Array, ranges: Floats) -> None:
+        """The outer cells have no end, so a sample past the range counts as an unknown symbol."""
+        codes = self.symbols.codes.copy()
+        for start, stop in spans(len(codes), _PIECE):
+            places = start + np.flatnonzero(codes[start:stop] >= 0)
+            values = table[np.minimum(self.symbols.samples(places), len(table) - 1)]
+            codes[places[((values < ranges[:, 0]) | (values > ranges[:, 1])).any(axis=1)]] = UNKNOWN
+        self.symbols = replace(self.symbols, codes=codes)
 
     def taken(self, start: int, stop: int) -> tuple[Ints, Floats]:
         """The transitions and the bits of a span of the codes, without its gaps."""
@@ -85,15 +109,21 @@ def drift(model: Model, batches: Any, *, size: int | None = None) -> list[Drift]
     listed = _is_list_of_batches(model, batches)
     parts = batches if listed else [batches]
     found: list[Drift] = []
-    before = 0
+    before, main, ranges = 0, _Nominal(model), _ranges(model)
+    members = {name: _Nominal(member) for name, member in model.bank.items()}
     with progress.task("Comparing", len(parts)) as advance:
         for part in parts:
             dataset = dataset_for(model, part, sequences=not listed)
             steps = Steps(model, dataset)
-            for (start, stop), codes in _cuts(dataset, steps, size, whole=listed):
-                measures = _measures(model, steps, *codes)
+            if ranges is not None and len(dataset.values):
+                steps.mark_outside(table_of(dataset), ranges)
+            cuts = list(_cuts(dataset, steps, size, whole=listed))
+            banks = _of_bank(members, dataset, [samples for samples, _ in cuts])
+            for ((start, stop), codes), bank in zip(cuts, banks, strict=True):
+                measures: Any = _measures(model, steps, *codes)
+                place = len(found), before + start, before + stop
                 times = times_of(dataset, start, stop)
-                found.append(Drift(len(found), before + start, before + stop, *measures, **times))
+                found.append(Drift(*place, *measures, main.usual(measures[0]), *bank, **times))
             before += len(dataset.values)
             advance(1)
     if not any(batch.symbols for batch in found):
@@ -104,13 +134,73 @@ def drift(model: Model, batches: Any, *, size: int | None = None) -> list[Drift]
     return found
 
 
+class _Nominal:
+    """Tells how far a machine's own data lies from it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._distances: dict[int, float] = {}
+
+    def usual(self, n: int) -> float:
+        """The furthest of nineteen batches. Distances fall as the root of the size, and the nominal
+        shares have an error of their own."""
+        if not n:
+            return np.nan
+        machine, drawn = self.model.machine, min(1 << (n.bit_length() - 1), _MOST_DRAWN)
+        if drawn not in self._distances:
+            steps = Steps(self.model, imagined(machine, _BATCHES * drawn))
+            batches = spans(_BATCHES * drawn, drawn)
+            self._distances[drawn] = max(_measures(self.model, steps, *b)[1] for b in batches)
+        counted = np.inf if machine.counts is None else machine.counts.sum()
+        return min(self._distances[drawn] * float(drawn / n + drawn / counted) ** 0.5, 1.0)
+
+
+def _ranges(model: Model) -> Floats | None:
+    """The limits of each channel's values, for a model of a signal."""
+    if model.symbolizer is None or model.machine.traces:
+        return None
+    thresholds = Thresholds(model)
+    values = [s.series == "value" for s in thresholds.calibration.statistics]
+    return thresholds.bounds[values] if any(values) else None
+
+
+def _of_bank(
+    members: dict[str, _Nominal], dataset: Dataset, batches: list[tuple[int, int]]
+) -> Iterator[tuple[Any, ...]]:
+    """`Drift.bank` and the two fields after it, for each span of samples."""
+    found: list[list[tuple[float, float, str]]] = [[] for _ in batches]
+    for name, nominal in members.items():
+        steps = Steps(nominal.model, dataset)
+        for own, (start, stop) in zip(
+            found, _codes_at(dataset, steps.symbols, np.array(batches)).tolist(), strict=True
+        ):
+            n, distance, *_ = _measures(nominal.model, steps, start, stop)
+            own += [(distance, nominal.usual(n), name)] if n else []
+    for own in found:
+        furthest = max(own, key=lambda one: one[0] - one[1], default=None)
+        yield (
+            ()
+            if furthest is None
+            else (*np.mean([one[:2] for one in own], 0).tolist(), furthest[2])
+        )
+
+
+def _codes_at(dataset: Dataset, symbols: Symbols, samples: Ints) -> Ints:
+    """The first code of a stream that belongs to each sample or a later one."""
+    if symbols.kept is None and len(symbols.starts) == 1:
+        return np.asarray(-((symbols.origins[0] - samples) // symbols.stride)).clip(0, len(symbols))
+    # A separator may belong past its sequence's last sample.
+    ends = np.repeat(dataset.offsets[1:], np.diff(symbols.starts, append=len(symbols)))
+    return np.asarray(np.searchsorted(np.minimum(symbols.samples(), ends), samples))
+
+
 def _is_list_of_batches(model: Model, batches: Any) -> bool:
     """A list of traces is one log, so batches of traces are a list of such lists."""
     if not isinstance(batches, list | tuple) or not all(map(_is_collection, batches)):
         return False
-    if model.mode != "traces" or all(isinstance(batch, Dataset) for batch in batches):
+    if not model.machine.traces or all(isinstance(batch, Dataset) for batch in batches):
         return True
-    spelt = all(len(s) == 1 for s in model.machine.alphabet if isinstance(s, str))
+    spelt = are_characters(s for s in model.machine.alphabet if isinstance(s, str))
     return any(
         _is_collection(item) or (spelt and isinstance(item, str) and len(item) > 1)
         for batch in batches
@@ -130,11 +220,7 @@ def _cuts(
     starts = np.append(symbols.starts, len(symbols))
     if size is not None and not symbols.traces:
         samples = _edges(len(dataset.values), size)
-        if symbols.kept is None and len(symbols.starts) == 1:
-            codes = (-((symbols.origins[0] - samples) // symbols.stride)).clip(0, len(symbols))
-        else:  # a separator may belong past its sequence's last sample
-            ends = np.repeat(bounds[1:], np.diff(starts))
-            codes = np.searchsorted(np.minimum(symbols.samples(), ends), samples)
+        codes = _codes_at(dataset, symbols, samples)
     else:
         n = len(symbols.starts)
         chosen = _edges(n, size or (n if whole or symbols.traces else 1))

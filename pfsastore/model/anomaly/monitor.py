@@ -1,29 +1,116 @@
 """Scores for each sample: of whole data, or of a live stream that comes in pieces."""
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from pfsastore import limits, progress
-from pfsastore.arrays import Array, Ints, spans
+from pfsastore.arrays import Array, Floats, Ints, spans
+from pfsastore.automaton.filtering import Walker
 from pfsastore.data.dataset import Dataset
-from pfsastore.data.symbols import GAP, Symbols
+from pfsastore.data.symbols import GAP, Symbols, code_type
 from pfsastore.errors import DataError
-from pfsastore.model.anomaly.alarms import Scores, chosen_kinds
-from pfsastore.model.anomaly.cases import CaseJudge
-from pfsastore.model.anomaly.watcher import PIECE, Watcher, within
+from pfsastore.model.anomaly.alarms import KINDS, Scores, chosen_kinds
+from pfsastore.model.anomaly.detector import CLOSED, COLUMNS, LEADER, OPENED, SCORE, SEEN, detect
+from pfsastore.model.anomaly.explaining import detail_of, name_of
+from pfsastore.model.anomaly.layout import BITS, CODE, N_KINDS, ROW, laid_out
+from pfsastore.model.anomaly.snapshots import identity, packed, unpacked
+from pfsastore.model.anomaly.statistics import MACHINE
+from pfsastore.model.anomaly.thresholds import Thresholds
+from pfsastore.model.bank import table_of
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
 from pfsastore.symbolize.base import as_signal
+from pfsastore.symbolize.cells import Cells
 
-_NONE = np.empty(0, np.int64)
+_PIECE = 1 << 13  # samples whose results fit a processor's cache
+_NO_EVIDENCE = np.zeros(0)
+
+
+class Detector:
+    """The detector's pass for one model, with the main machine's walk beside it."""
+
+    def __init__(self, model: Model, threshold: float, kinds: tuple[str, ...]) -> None:
+        self.model, self.threshold = model, threshold
+        self.thresholds = Thresholds(model)
+        self.layout = laid_out(model, self.thresholds, kinds)
+        self.n_channels = len(self.layout.ranges)
+        raised = {KINDS[kind] for kind in self.layout.series["kind"].ravel().tolist()}
+        self.columns = {k: SCORE + KINDS.index(k) for k in kinds if k in raised}
+        """Where the result holds each of the chosen kinds that this model can raise."""
+        self.walker = Walker(model.tables)
+
+    def inputs(self, n: int, table: Array | None, codes: Array, samples: Ints) -> Floats:
+        """The next `n` samples, with the codes that belong to some of them, which are walked."""
+        if table is not None and table.shape[1] != self.n_channels:
+            raise DataError(
+                f"The data has {table.shape[1]} channels, and the model {self.n_channels}.",
+                "Give the channels that it was learnt from.",
+            )
+        inputs = np.full((n, self.n_channels + 3), np.nan)
+        if table is not None:
+            inputs[:, :ROW] = table
+        inputs[samples, BITS], inputs[samples, ROW] = self.walker.feed(codes)
+        inputs[samples, CODE] = codes
+        return inputs
+
+    def take(self, inputs: Floats, evidence: Floats = _NO_EVIDENCE) -> Floats:
+        result = np.empty((len(inputs), COLUMNS))
+        detect(self.layout, inputs, self.threshold, result, evidence)
+        return result
+
+    def whole(
+        self, dataset: Dataset, symbols: Symbols, evidence: Floats = _NO_EVIDENCE
+    ) -> Iterator[tuple[int, int, Floats, Floats]]:
+        """For each piece: where its sequence begins, where it does, its inputs and its result."""
+        fresh = [array.copy() for array in self.layout.state]
+        table = table_of(dataset) if self.n_channels else None
+        with progress.task("Scoring", len(dataset.values)) as advance:
+            for sequence, (origin, end) in enumerate(pairwise(dataset.offsets.tolist())):
+                for array, start_value in zip(self.layout.state, fresh, strict=True):
+                    array[...] = start_value
+                self.walker = Walker(self.model.tables)
+                for start, stop in (
+                    (origin + a, origin + b) for a, b in spans(end - origin, _PIECE)
+                ):
+                    places = np.arange(*(first_code(symbols, sequence, t) for t in (start, stop)))
+                    values = None if table is None else table[start:stop]
+                    codes, samples = symbols.codes[places], symbols.samples(places) - start
+                    inputs = self.inputs(stop - start, values, codes, samples)
+                    yield origin, start, inputs, self.take(inputs, evidence[origin:end])
+                    advance(stop - start)
+
+
+def first_code(symbols: Symbols, sequence: int, sample: int) -> int:
+    """The first code of a sequence of a stream that belongs to this sample or a later one."""
+    first, last = int(symbols.starts[sequence]), len(symbols)
+    if sequence + 1 < len(symbols.starts):
+        last = int(symbols.starts[sequence + 1]) - 1
+    if symbols.kept is not None:
+        return first + int(np.searchsorted(symbols.kept[first:last], sample))
+    return min(last, first + max(0, -((int(symbols.origins[sequence]) - sample) // symbols.stride)))
 
 
 def scores(model: Model, data: Any) -> Scores:
     """The scores of all the data. Several sequences come end to end."""
-    return Monitor(model)._whole(dataset_for(model, data))
+    if model.machine.traces:
+        from pfsastore.model.anomaly.running import CaseMonitor
+
+        return CaseMonitor(model).whole(dataset_for(model, data))
+    dataset, detector = dataset_for(model, data), Detector(model, 1.0, KINDS)
+    symbols = symbols_for(model, dataset).recoded(model.machine.alphabet)
+    table = np.empty((N_KINDS + 1, len(dataset.values)))
+    events = np.empty((2, len(dataset.values)), bool)
+    for _, start, inputs, result in detector.whole(dataset, symbols):
+        at = slice(start, start + len(result))
+        table[:-1, at], table[-1, at] = result[:, SCORE : SCORE + N_KINDS].T, inputs[:, BITS]
+        events[:, at] = result[:, [OPENED, CLOSED]].T
+    by_kind = {kind: table[column - SCORE] for kind, column in detector.columns.items()}
+    return Scores(0, by_kind, table[-1], 1.0, model.ref, model.digest, *events)
 
 
 class Monitor:
@@ -31,49 +118,120 @@ class Monitor:
 
     >>> from pfsastore import learn
     >>> monitor = Monitor(learn("abc" * 100).model)
-    >>> monitor.feed("abcab").kinds, monitor.feed("b").kinds
-    ((), ('surprise',))
+    >>> monitor.feed("abcab").kinds, monitor.feed("b").opened
+    ((), [5])
     """
 
     def __init__(
-        self, model: Model, *, threshold: float = 1.0, kinds: Iterable[str] | None = None
+        self,
+        model: Model,
+        *,
+        threshold: float = 1.0,
+        kinds: Iterable[str] | None = None,
+        state: bytes | None = None,
     ) -> None:
         self.model = model
         self.threshold = limits.real("threshold", threshold)
         self.position = 0
         """How many samples have been fed."""
-        self._kinds = chosen_kinds(kinds)
-        self._judge = CaseJudge(model) if model.mode == "traces" else Watcher(model, self._kinds)
+        self._detector = Detector(model, self.threshold, chosen_kinds(kinds))
+        self.n_channels = self._detector.n_channels
+        self._latest = np.zeros((0, 3)), np.zeros((0, COLUMNS))
         self._next = 0  # the first sample of the next symbol's window
-        self._held: Array | None = None  # the samples from there on
+        self._held = np.zeros((0, self._detector.n_channels))  # the samples from there on
         self._last: Any = None  # the last symbol, whose repeats a model of jumps ignores
+        symbolizer, alphabet, plain = (
+            model.symbolizer,
+            model.machine.alphabet,
+            model.mode == "stream",
+        )
+        self._edges: list[float] | None = None
+        if plain and isinstance(symbolizer, Cells) and symbolizer.offset + symbolizer.stride == 1:
+            self._edges = symbolizer.edges.tolist()
+        self._codes = {s: c for c, s in enumerate(alphabet)} if plain and not symbolizer else {}
+        self._code = np.zeros(1, code_type(len(alphabet)))
+        self._identity = identity(self.threshold, *self._detector.layout, model.tables.bits)
+        if state is not None:
+            self._resume(state)
 
     def feed(self, data: Any) -> Scores:
-        """The scores of the next piece, which may be a single value.
+        """The scores of `data`, the next piece, which may be a single value.
 
-        A model of traces takes whole traces. After a break in a stream, feed a missing value.
+        After a break in a stream, feed a missing value.
         """
-        if isinstance(self._judge, CaseJudge):
-            return self._whole(dataset_for(self.model, data))
-        dataset = self._piece(data)
-        if not len(dataset.values):
-            return self._score(dataset, np.empty(0, np.int8), _NONE, _NONE)
-        codes, samples = self._new_codes(dataset)
-        return self._score(dataset, codes, samples, _NONE)
+        detector = self._detector
+        inputs = self._one(data)
+        if inputs is None:
+            dataset = self._piece(data)
+            n = len(dataset.values)
+            table = table_of(dataset) if detector.n_channels and n else None
+            codes = self._new_codes(dataset) if n else (np.zeros(0, np.int8), np.zeros(0, int))
+            inputs = detector.inputs(n, table, *codes)
+        result = detector.take(inputs)
+        self._latest = inputs, result
+        start, self.position = self.position, self.position + len(inputs)
+        by_kind = {kind: result[:, column] for kind, column in detector.columns.items()}
+        named = self.threshold, self.model.ref, self.model.digest
+        return Scores(start, by_kind, inputs[:, BITS], *named, result[:, OPENED], result[:, CLOSED])
+
+    def _one(self, value: Any) -> Floats | None:
+        """The inputs for one plain number or known symbol, without the cost of reading data."""
+        if self._edges is not None and isinstance(value, float) and value == value:
+            row, code = [value], bisect_right(self._edges, value)
+            self._next += 1
+        elif type(value) in (str, int) and value in self._codes:
+            row, code = [], self._codes[value]
+        else:
+            return None
+        self._code[0] = code
+        bits, rows = self._detector.walker.feed(self._code)
+        return np.array([[*row, rows.item(), bits.item(), code]], np.float64)
+
+    def cause(self, sample: int) -> dict[str, Any]:
+        """The `channel` and `detail` of the highest score at a `sample` of the last piece."""
+        (inputs, result), thresholds = self._latest, self._detector.thresholds
+        first = self.position - len(result)
+        row = limits.whole("sample", sample, first, self.position - 1) - first
+        kind = int(result[row, SCORE : SCORE + N_KINDS].argmax())
+        leader, seen = int(result[row, LEADER + kind]), result[row, SEEN + kind]
+        channel = thresholds.calibration.statistics[leader].channel
+        value: Any = inputs[row, channel]
+        if channel == MACHINE:
+            value = self.model.machine.alphabet[int(value)] if value >= 0 else None
+        names = self.model.calibration.get("signal", {}).get("channels")
+        detail = detail_of(self.model, thresholds, leader, seen, value, names)
+        return {"channel": name_of(channel, names), "detail": detail}
+
+    def state(self) -> bytes:
+        """All that the monitor remembers. `model.monitor(state=...)` goes on from there."""
+        walker = {n: v for n, v in vars(self._detector.walker).items() if n != "_tables"}
+        arrays = {f"detector{i}": array for i, array in enumerate(self._detector.layout.state)}
+        alphabet = self.model.machine.alphabet
+        last = alphabet.index(self._last) if self._last in alphabet else -1
+        own = {"place": [self.position, self._next, last], "held": self._held}
+        return packed(self._identity, arrays | own | walker)
+
+    def _resume(self, state: bytes) -> None:
+        saved, walker = unpacked(self._identity, state), self._detector.walker
+        for i, array in enumerate(self._detector.layout.state):
+            array[...] = saved[f"detector{i}"]
+        for name in vars(walker).keys() - {"_tables"}:
+            setattr(walker, name, saved[name] if saved[name].ndim else saved[name].item())
+        (self.position, self._next, last), self._held = saved["place"].tolist(), saved["held"]
+        self._last = None if last < 0 else self.model.machine.alphabet[last]
 
     def _piece(self, data: Any) -> Dataset:
-        assert isinstance(self._judge, Watcher)
         word = isinstance(data, str) and any(len(str(s)) > 1 for s in self.model.machine.alphabet)
         single = word or not isinstance(data, Iterable) or getattr(data, "ndim", 1) == 0
+        channels = self._detector.n_channels
+        if channels > 1 and not isinstance(data, Dataset) and np.shape(data) == (channels,):
+            data = np.asarray(data, np.float64)[None]
         dataset = dataset_for(self.model, [np.asarray(data).item()] if single else data)
         if len(dataset.offsets) > 2:
             raise DataError(
                 f"This piece is {len(dataset):,} sequences, and a monitor follows one stream.",
                 "Feed each in turn. For several channels, give a 2-D array of samples by channels.",
             )
-        channels = len(self._judge.thresholds.channels)
-        if channels > 1 and dataset.values.shape == (channels,):
-            return Dataset(as_signal(dataset).values[None])
         return dataset
 
     def _new_codes(self, dataset: Dataset) -> tuple[Array, Ints]:
@@ -83,7 +241,7 @@ class Monitor:
             symbols = symbols_for(replace(model, mode="stream"), dataset)
         else:
             values = as_signal(dataset).values[max(0, self._next - self.position) :]
-            if self._held is not None:
+            if len(self._held):
                 if self._held.shape[1:] != values.shape[1:]:
                     raise DataError("The number of channels has changed.", "Feed the same ones.")
                 values = np.concatenate([self._held, values])
@@ -101,37 +259,3 @@ class Monitor:
         if repeats:
             return replace(symbols, codes=symbols.codes[1:], kept=symbols.samples()[1:])
         return symbols
-
-    def _whole(self, dataset: Dataset) -> Scores:
-        symbols = symbols_for(self.model, dataset).recoded(self.model.machine.alphabet)
-        if isinstance(self._judge, CaseJudge):
-            by_kind, bits = self._judge.by_sample(dataset, symbols)
-            return self._result({k: v for k, v in by_kind.items() if k in self._kinds}, bits)
-        samples = symbols.samples()
-        samples[symbols.starts[1:] - 1] = len(dataset.values)  # a separator has no sample
-        return self._score(dataset, symbols.codes, samples, symbols.starts[1:])
-
-    def _score(self, dataset: Dataset, codes: Array, samples: Ints, breaks: Ints) -> Scores:
-        assert isinstance(self._judge, Watcher)
-        n = len(dataset.values)
-        by_kind = {kind: np.full(n + 1, np.nan) for kind in self._judge.kinds}
-        bits = np.full(n + 1, np.nan)
-        with progress.task("Scoring", len(codes)) as advance:
-            for start, stop in spans(len(codes), PIECE):
-                at, new = samples[start:stop], within(breaks, start, stop)
-                bits[at], *_, found = self._judge.symbols(codes[start:stop], new)
-                for _, _, reading in found:
-                    by_kind[reading.kind][at] = np.fmax(by_kind[reading.kind][at], reading.scores)
-                advance(stop - start)
-        if self.model.symbolizer is not None and n:
-            values = as_signal(dataset).values
-            for start, stop in spans(n, PIECE):
-                new = within(dataset.offsets[1:], start, stop)
-                for _, _, reading in self._judge.values(values[start:stop], new):
-                    worst = by_kind[reading.kind][start:stop]
-                    np.fmax(worst, reading.scores, out=worst)
-        return self._result({kind: values[:n] for kind, values in by_kind.items()}, bits[:n])
-
-    def _result(self, by_kind: dict[str, Array], bits: Array) -> Scores:
-        start, self.position = self.position, self.position + len(bits)
-        return Scores(start, by_kind, bits, self.threshold, self.model.ref, self.model.digest)

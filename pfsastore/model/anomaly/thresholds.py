@@ -1,55 +1,311 @@
-"""The gauges of a model, set from its calibration and from the machine in hand."""
+"""The limit of each statistic, from a model's calibration and from one false-alarm rate.
+
+A statistic's usual extreme is the one that an eighth of the parts pass, so that faults in the
+training data do not count. Its tail is taken to be of Weibull type, in which the distance from the
+centre that is passed with chance p grows as (-log p) ** shape. The shape is 1/2 for normal noise
+and 1 for exponential, and is estimated from how far the usual extreme lies past the median one.
+"""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Floats
-from pfsastore.automaton.machine import Machine
-from pfsastore.automaton.sampling import Sampler
-from pfsastore.data.symbols import Symbols, code_type
-from pfsastore.errors import DataError
-from pfsastore.model.anomaly import calibration
-from pfsastore.model.anomaly.calibration import LONG, Record
-from pfsastore.model.anomaly.gauges import Band, Gauge, Means, Repeats
+from pfsastore.arrays import Array, Floats
+from pfsastore.automaton.machine import Machine, row_entropies
+from pfsastore.model.anomaly.calibration import DROPPED, PARTS, Calibration, pooled
+from pfsastore.model.anomaly.statistics import MACHINE, bits_table, moments
+from pfsastore.model.bank import filter_of
 from pfsastore.model.model import Model
 
-_IMAGINED = 1 << 18
-_CHANCE = 1e-7  # of one window passing a fence, were its transitions independent
-_TILTS = 2.0 ** np.arange(-8, 10, 0.25)
-_MOST_BITS = 128.0
+FALSE_ALARMS = 1e-3
+"""The most alarms a sample that healthy data should open."""
+_FEWEST_LIMITS = 200  # a model with fewer shares the rate as if it had one channel's full bank
+_RAREST = 1e-9  # once in the longest data that can be learnt
+_SHAPES = (0.5, 2.0)  # from a normal tail to that of Student's t with 3 degrees of freedom
+_STUDENT = 10  # so far out, Student's quantile for n windows is about 1 + 10 / n times the normal
+_WANDERING = 2.0  # von Neumann's ratio for 32 independent values is 1, with a deviation of a fifth
+_DRIFTS = 4  # deviations of a wandering mean that are added to the limits of its levels
+_DOMINATES = 5  # so it has no limits once that would nearly double the usual extreme
+_FEWEST_WINDOWS = 4  # independent ones, without which a statistic has shown no spread
+_SHORTEST_RUN = 16  # equal values that a coarse sensor may give by chance
+_SIZE_FLOOR = 0.01  # of the usual size, added before its logarithm is taken
+_BITS_FLOOR = 2.0  # about the deviation of one symbol's surprisal in a member that predicts well
+_ROUNDING = 2.0**-16  # of a channel's range: a smaller spread is one of rounding errors
 _ONE_SYMBOL = 16.0  # bits past its limit at which one symbol scores 2
+_TILTS = 2.0 ** np.arange(-8, 10, 0.25)
 
 
-def imagined(machine: Machine, n: int = _IMAGINED) -> Symbols:
-    """Data from the machine itself, the same each time."""
-    start = int(machine.stationary.argmax()) if machine.start is None else machine.start
-    codes = Sampler.of(machine).draw(start, n, np.random.default_rng(0))[0]
-    starts = np.zeros(1, np.int64)
-    if machine.start is not None:
-        codes[-1] = end = len(machine.alphabet) - 1
-        starts = np.append(starts, np.flatnonzero(codes[:-1] == end) + 1)
-    codes = codes.astype(code_type(len(machine.alphabet)))
-    return Symbols(codes, machine.alphabet, starts, starts - np.arange(len(starts)))
+class Usual(NamedTuple):
+    """For each statistic, its centre, and how far below and above that it usually strays.
+
+    Sizes are judged by their ratios: there the three are of `log(size + offset)`.
+    """
+
+    centre: Floats
+    reach: Floats
+    """As (statistics, 2). NaN for a statistic that was not measured."""
+    offset: Floats
+    factor: Floats
+    """How many times further the limits stand."""
+    wanders: Array
+    """Whether the statistic has no usual level."""
+    runs: Array
+    """Whether it is the length of a run."""
+    wandering: frozenset[int]
+    """The channels whose mean wanders. A sudden change in one of them is out of its range."""
 
 
-@contextmanager
-def record_of(model: Model) -> Iterator[Record]:
-    """The model's calibration. One that has none is calibrated on data from its own machine."""
-    record = model.calibration.get(calibration.KEY)
-    if record is None:
-        window = calibration.window_for(model.machine, _IMAGINED)
-        record = calibration.measure(model, None, imagined(model.machine), window)
-    try:
-        yield record
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise DataError(
-            f"The model's anomaly calibration cannot be read ({error!r}).",
-            "It is damaged, or comes from a newer pfsastore. Learn the model again.",
-        ) from None
+class Limit(NamedTuple):
+    """The bounds of one statistic, in its own units. The first three fields name it."""
+
+    source: str
+    """A member of the bank, `channel 0`, or `machine`."""
+    statistic: str
+    window: int
+    """In samples; for the main machine, in symbols."""
+    channel: int | None
+    low: float | None
+    high: float | None
+
+
+def usual_of(model: Model, calibration: Calibration, offset: Floats | None = None) -> Usual:
+    """What is usual in calibrated data. `offset` is that of another, to compare with it."""
+    of = _Traits.of(model, calibration)
+    marks, shares = _marks(calibration, np.maximum(of.span, of.period))
+    low, centre, high = marks[:, 1], marks[:, 3], marks[:, 5]
+    floor = of.by_channel(np.fmax((high - low) * _ROUNDING, np.abs(centre) * 1e-12))
+    floor = np.fmax(floor, 1e-100)
+    if offset is None:
+        offset = np.where(of.size, np.fmax(_SIZE_FLOOR * centre, floor), 0.0)
+    marks[of.size] = np.log(marks[of.size].clip(0) + offset[of.size, None])
+    floor[of.size] = math.log(1 + 10 * _SIZE_FLOOR)
+    floor[of.bits] = _BITS_FLOOR / np.sqrt(of.window[of.bits])
+    centre[of.run] = 1.0
+    middle, reach, ever = (
+        np.maximum(np.abs(marks[:, [3 - i, 3 + i]] - centre[:, None]), floor[:, None])
+        for i in (1, 2, 3)
+    )
+    # Independent windows; for runs, as many as the usual one would fit in the data.
+    trials = calibration.samples / np.where(of.run, np.fmax(high, 1), of.span)
+    reach[(trials < _FEWEST_WINDOWS) & ~of.run] = np.nan
+    with np.errstate(all="ignore"):
+        wanted = -np.log(chance_for(calibration) * calibration.samples / trials)
+        factor = _extrapolated(of, shares, trials, wanted, reach / middle, ever / reach)
+        run_factor = _run_factor(trials, wanted, reach[:, 1])
+    factor[of.run] = np.column_stack([np.full(len(trials), np.inf), run_factor])[of.run]
+    # A mean that wanders widens the limits of levels, and voids those that it dominates.
+    drift = np.zeros(len(trials))
+    drift[of.value] = _wander(calibration.parts[of.value, 1])
+    drift = np.where(of.period == 1, of.by_channel(drift), 0.0)
+    factor[of.level] += (_DRIFTS * drift[:, None] / reach)[of.level]
+    wanders = of.level & (_DOMINATES * drift > reach.mean(axis=1))
+    wanders |= (of.level | of.level_bits) & (of.by_channel(wanders) > 0)
+    return Usual(
+        centre.copy(),
+        reach,
+        offset,
+        factor,
+        wanders,
+        of.run,
+        frozenset(of.channel[drift > 0].tolist()),
+    )
+
+
+class _Traits(NamedTuple):
+    """Each statistic's numbers, and whether it is of each sort."""
+
+    channel: Array
+    window: Array
+    span: Array
+    period: Array
+    """That of its channel, or 1."""
+    value: Array
+    level: Array
+    """A value or a mean of values."""
+    size: Array
+    bits: Array
+    """The surprisal of a member."""
+    level_bits: Array
+    run: Array
+
+    @classmethod
+    def of(cls, model: Model, calibration: Calibration) -> "_Traits":
+        named = {statistic.member for statistic in calibration.statistics} - {""}
+        filters = {name: filter_of(model.bank[name]) for name in named}
+        periods = {reads.channel: reads.lag for reads in filters.values() if reads.seasonal}
+        levels = {n for n, reads in filters.items() if not reads.order and reads.driver is None}
+        rows = (
+            (
+                *(s.channel, s.window, s.span, periods.get(s.channel, 1)),
+                *(s.series == "value", s.series in ("value", "level"), s.is_size),
+                s.series == "surprisal" and s.channel != MACHINE,
+                s.series == "surprisal" and s.member in levels,
+                s.series in ("rest", "repeats"),
+            )
+            for s in calibration.statistics
+        )
+        return cls(*map(np.array, zip(*rows, strict=True)))
+
+    def by_channel(self, numbers: Array) -> Floats:
+        """For each statistic, the number that belongs to the values of its channel, or 0."""
+        own = np.zeros(self.channel.max() + 2)
+        own[self.channel[self.value]] = numbers[self.value]
+        return own[self.channel]
+
+
+def _extrapolated(
+    of: _Traits, shares: Floats, trials: Floats, wanted: Floats, past_middle: Floats, ever: Floats
+) -> Floats:
+    """How many times the usual extreme one window passes with a chance of exp(-`wanted`).
+
+    `past_middle` is the usual extreme over the median one, and `ever` the furthest over the usual.
+    """
+    # The chance that one window passes each mark follows from the share of parts that do.
+    usual, middle = (-np.log(1 - (1 - share) ** (shares[2] / trials)) for share in shares[:2])
+    shape = np.log(past_middle) / np.log(usual / middle)[:, None]
+    shape = np.clip(np.nan_to_num(shape, posinf=0), *_SHAPES)
+    # The logarithm of a small size, and a sum of surprisals, have exponential tails at least.
+    shape[of.size, 0], shape[of.bits] = shape[of.size, 0].clip(1), shape[of.bits].clip(1)
+    factor = np.maximum(wanted / usual.clip(math.log(2)), 1)[:, None] ** shape
+    # Four equal values are common in coarse data, and so is one rare word in any.
+    factor[of.size & (of.window == 4), 0] = factor[of.bits & (of.window == 4)] = np.inf
+    # Bursts look like a heavy tail, but what lies well outside the training range is news.
+    outside = ever * np.sqrt(np.maximum(wanted / np.log(trials).clip(1), 1))[:, None]
+    factor[of.level] = np.minimum(factor, outside)[of.level]
+    return np.asarray(factor * (1 + _STUDENT / trials)[:, None])
+
+
+def _run_factor(trials: Floats, wanted: Floats, usual: Floats) -> Floats:
+    """Run lengths have a geometric tail. If one run fills the data, the channel is a constant."""
+    seen = np.log(np.maximum(trials / (DROPPED + 1), 2))
+    factor = np.maximum(wanted / seen, np.maximum((_SHORTEST_RUN - 1) / usual, 2))
+    return np.where(trials < 2, np.inf, factor)
+
+
+def chance_for(calibration: Calibration) -> float:
+    """The chance at each sample that one limit is passed: its share of the rate, or less.
+
+    Short training must allow the whole rate, or it would see nothing. Among n samples the rarest
+    event has a chance of about 1 / n, and limits reach as far again: to the order of 1 / n squared.
+    """
+    share = FALSE_ALARMS / max(2 * len(calibration.statistics), _FEWEST_LIMITS)
+    return min(share, max(2 / max(float(calibration.sizes.sum()), 1) ** 2, _RAREST))
+
+
+def _marks(calibration: Calibration, lengths: Array) -> tuple[Floats, Floats]:
+    """Each statistic's furthest, usual and median low, its centre, and then the same highs.
+
+    Parts are pooled to at least these lengths, so that they are independent and alike. Also
+    returned are the share of parts past the usual and the median extreme, and their number.
+    """
+    parts, sizes = calibration.parts, calibration.sizes
+    marks, chances = np.empty((len(parts), 5)), np.empty((3, len(parts)))
+    groups = np.clip(sizes.sum() // lengths, 1, len(sizes))
+    for n_groups in np.unique(groups).tolist():
+        rows = np.flatnonzero(groups == n_groups)
+        ordered = np.sort(_grouped(calibration, rows, n_groups) * [[1], [1], [-1]], axis=2)
+        n = np.count_nonzero(~np.isnan(ordered[:, 1]), axis=1)
+        dropped, half = (n + 5) * DROPPED // PARTS, np.maximum(n - 1, 0) // 2  # 1 from 3 parts on
+        usual, middle, other = (
+            ordered[np.arange(len(rows)), :, i].T for i in (dropped, half, n // 2)
+        )
+        centre = (middle[1] + other[1]) / 2
+        marks[rows] = np.stack([usual[0], middle[0], centre, -middle[2], -usual[2]], axis=1)
+        chances[:, rows] = (dropped + 1) / (n + 1), (half + 1) / (n + 1), n
+    least, greatest = np.fmin.reduce(parts[:, 0], axis=1), np.fmax.reduce(parts[:, 2], axis=1)
+    return np.column_stack([least, marks, greatest]), chances
+
+
+def _grouped(calibration: Calibration, rows: Array, n_groups: int) -> Floats:
+    sizes = calibration.sizes
+    if n_groups >= len(sizes):
+        return calibration.parts[rows]
+    group = (sizes.cumsum() - sizes / 2) * n_groups // max(sizes.sum(), 1)
+    return pooled(calibration.parts[rows], sizes, np.unique(group, return_index=True)[1])
+
+
+def _wander(means: Floats) -> Floats:
+    """The deviation of each row of part means, if they wander, and else 0.
+
+    They do if their variance is well above what their steps explain. The most extreme are clipped first.
+    """
+    found = np.zeros(len(means))
+    for row, values in enumerate(means):
+        values = values[~np.isnan(values)]
+        if len(values) >= 8:
+            ordered, dropped = np.sort(values), len(values) * DROPPED // PARTS
+            values = values.clip(ordered[dropped], ordered[-1 - dropped])
+            if values.var() > _WANDERING * np.mean(np.diff(values) ** 2) / 2:
+                found[row] = values.std()
+    return found
+
+
+class Thresholds:
+    """`centre` and `width`, as (statistics, 2), put each limit; an infinite width sets none."""
+
+    def __init__(self, model: Model) -> None:
+        self.calibration = calibration = Calibration.of(model)
+        self.usual = usual = usual_of(model, calibration)
+        self.centre, self.width = usual.centre.copy(), usual.reach * usual.factor
+        self.width[usual.wanders] = np.nan
+        self.finding = math.inf
+        """The most that a normal symbol costs while the main machine's state is not known."""
+        rows = [i for i, s in enumerate(calibration.statistics) if s[:2] == ("surprisal", MACHINE)]
+        if rows:
+            self._follow_machine(model, rows)
+        self.width[np.isnan(self.width)] = np.inf
+
+    def _follow_machine(self, model: Model, rows: list[int]) -> None:
+        """The calibration serves every machine of a run, so the limits of the main machine's
+        surprisal are the further of what the data showed and Chernoff's bound for this machine."""
+        machine, calibration = model.machine, self.calibration
+        seen, fresh = bits_table(model), fresh_bits(model)
+        costliest = float(fresh[machine.morph > 0].max()) + 0.5
+        self.finding = costliest - math.log2(machine.stationary[machine.stationary > 0].min())
+        (centre, deviation), (fresh_centre, fresh_deviation) = moments(model), moments(model, fresh)
+        cheap, dear = _histogram(machine, -seen), _histogram(machine, fresh)
+        chance, lost = chance_for(calibration), _lost(machine, calibration.entropy_rate)
+        for row in rows:
+            window = calibration.statistics[row].window
+            if window == 1:
+                self.centre[row], self.width[row] = costliest - _ONE_SYMBOL, (np.inf, _ONE_SYMBOL)
+                continue
+            below, above = np.nan_to_num(self.width[row] + [-self.centre[row], self.centre[row]])
+            # A machine coarser than the calibrated one leaves the symbols' persistence in its bits.
+            wider = math.sqrt(1 + lost * min(calibration.persistence, window))
+            down = wider * (centre + chernoff(*cheap, window, chance))
+            up = wider * (chernoff(*dear, window, chance) - fresh_centre) + fresh_centre - centre
+            self.centre[row] = centre
+            self.width[row] = max(down, below * deviation), max(up, above * fresh_deviation)
+            self.width[row] += 1 / window
+
+    @cached_property
+    def bounds(self) -> Floats:
+        """The lower and upper limit of each statistic, in its own units."""
+        bounds = self.centre[:, None] + self.width * [-1, 1]
+        sized = self.usual.offset > 0
+        with np.errstate(over="ignore"):
+            bounds[sized] = np.exp(bounds[sized]) - self.usual.offset[sized, None]
+        return np.where(np.isfinite(self.width), bounds, [-np.inf, np.inf])
+
+
+def limits_of(model: Model) -> list[Limit]:
+    """Every limit that a model of a stream sets; none for a model of traces."""
+    if model.machine.traces:
+        return []
+    thresholds, found = Thresholds(model), []
+    for statistic, bounds in zip(
+        thresholds.calibration.statistics, thresholds.bounds.tolist(), strict=True
+    ):
+        low, high = (bound if math.isfinite(bound) else None for bound in bounds)
+        channel = None if statistic.channel == MACHINE else statistic.channel
+        source = statistic.member or ("machine" if channel is None else f"channel {channel}")
+        name = "size" if statistic.is_size else statistic.series
+        if low is not None or high is not None:
+            found.append(Limit(source, name, statistic.span, channel, low, high))
+    return found
 
 
 def fresh_bits(model: Model) -> Floats:
@@ -58,10 +314,10 @@ def fresh_bits(model: Model) -> Floats:
     The training data flatters its own machine; new data costs about this much. A transition that
     was counted once is priced as one that its state never took.
     """
-    bits, counts = calibration.bits_table(model.machine, model.tables), model.machine.counts
+    bits, counts = bits_table(model), model.machine.counts
     if counts is None:
         return bits
-    totals = counts.sum(axis=1, keepdims=True)
+    totals = counts.sum(axis=1, keepdims=True).astype(np.float64)
     unseen = counts == 0
     never = (bits * unseen).sum(axis=1) / np.maximum(unseen.sum(axis=1), 1)
     odds = np.maximum(counts, 1) * np.maximum(totals - 1, 1) / (np.maximum(counts - 1, 1) * totals)
@@ -69,13 +325,13 @@ def fresh_bits(model: Model) -> Floats:
     return np.asarray(np.where(counts == 1, once, bits + np.log2(odds)))
 
 
-def chernoff(costs: Floats, shares: Floats, window: int) -> float:
-    """A mean that `window` independent costs exceed with a chance below one in ten million.
+def chernoff(costs: Floats, shares: Floats, window: int, chance: float) -> float:
+    """A mean that `window` independent costs exceed with no more than this chance.
 
     It is the least of (log E[exp(t cost)] - log(chance) / window) / t over t > 0.
     """
     top = costs.max()
-    tilted = np.log(np.exp(_TILTS[:, None] * (costs - top)) @ shares) - math.log(_CHANCE) / window
+    tilted = np.log(np.exp(_TILTS[:, None] * (costs - top)) @ shares) - math.log(chance) / window
     return float(top + min((tilted / _TILTS).min(), 0.0))
 
 
@@ -87,90 +343,9 @@ def _histogram(machine: Machine, bits: Floats) -> tuple[Floats, Floats]:
     return np.bincount(which, (machine.flows * bits)[used]) / shares, shares / shares.sum()
 
 
-def _band(kind: str, window: int, centre: float, fence: float) -> Band:
-    """Scores start a third of the way to the fence, which puts the usual extreme at one half."""
-    return Band(kind, window, centre + (fence - centre) / 3, fence)
-
-
-class Thresholds:
-    """`bits` and `codes` gauge a stream's symbols, and `channels` each channel of its signal."""
-
-    def __init__(self, model: Model) -> None:
-        machine = model.machine
-        self._fresh = fresh_bits(model)
-        self._costliest = float(self._fresh[machine.morph > 0].max()) + 0.5
-        rarest_state = machine.stationary[machine.stationary > 0].min()
-        self.finding = self._costliest - math.log2(rarest_state)
-        """The most that a normal symbol costs while the state is not known."""
-        self.stride = 1 if model.symbolizer is None else model.symbolizer.stride
-        with record_of(model) as record:
-            self.window = int(record["window"])
-            if not 1 < self.window <= calibration.MAX_WINDOW:
-                raise ValueError(f"a window of {self.window}")
-            self.bits = self._surprisal(model, record["bits"])
-            kind = "stuck" if model.symbolizer is None else "predictable"
-            codes = {symbol: code for code, symbol in enumerate(machine.alphabet)}
-            self.codes = _repeats(kind, record["runs"], codes.get(record["runs"]["rest"]))
-            self.channels = [self._channel(channel) for channel in record["channels"]]
-
-    def _surprisal(self, model: Model, measured: Mapping[str, Any]) -> Means:
-        """Each fence is the further of what the training data showed and Chernoff's bound."""
-        machine = model.machine
-        seen = calibration.bits_table(machine, model.tables)
-        centre, deviation = calibration.moments(machine, seen)
-        fresh_centre, fresh_deviation = calibration.moments(machine, self._fresh)
-        cheap, dear = _histogram(machine, -seen), _histogram(machine, self._fresh)
-        bands = [Band("surprise", 1, self._costliest - _ONE_SYMBOL, self._costliest, gated=True)]
-        windows = (self.window, LONG * self.window)
-        for window, (below, above) in zip(windows, measured["spreads"], strict=True):
-            # A machine coarser than the calibrated one leaves the symbols' persistence in its bits.
-            wider = math.sqrt(1 + _lost(machine, measured) * min(measured["persistence"], window))
-            down = max(wider * (centre + chernoff(*cheap, window)), below * deviation)
-            up = max(wider * (chernoff(*dear, window) - fresh_centre), above * fresh_deviation)
-            bands.append(_band("surprise", window, centre, fresh_centre + up + 1 / window))
-            bands.append(_band("predictable", window, centre, centre - down - 1 / window))
-        return Means(bands, centre, (0.0, _MOST_BITS))
-
-    def _channel(self, channel: Record | None) -> list[Gauge]:
-        if channel is None:
-            return []
-        (low, high), centre = channel["range"], channel["fences"][2]
-        # Normal noise passes this margin once in about four lengths of the training data.
-        margin = (high - low) / (2 * math.log(max(channel["samples"], 3)))
-        margin = max(margin, 1e-9 * abs(centre), 1e-100)
-        bands = _sides("range", 1, channel["fences"], margin, (low - margin, high + margin))
-        bounds = bands[0].fence, bands[1].fence
-        for windows, marks in zip((1, LONG), channel["levels"], strict=True):
-            if marks is not None:
-                bands += _sides("level", windows * self.window * self.stride, marks, margin / 2)
-                centre = marks[2]  # a gap counts as the usual level, not the median value
-        runs = channel["runs"]
-        return [Means(bands, centre, bounds), _repeats("stuck", runs, runs["rest"])]
-
-
-def _sides(
-    kind: str,
-    window: int,
-    marks: list[float],
-    margin: float,
-    furthest: tuple[float, float] = (-math.inf, math.inf),
-) -> list[Band]:
-    """A band for each side, from the marks of `usual.fences`. The usual extreme scores one half."""
-    below, low, centre, high, above = marks
-    below = max(min(below, low - margin), furthest[0])
-    above = min(max(above, high + margin), furthest[1])
-    return [
-        Band(kind, window, min(centre, 2 * low - below), below),
-        Band(kind, window, max(centre, 2 * high - above), above),
-    ]
-
-
-def _repeats(kind: str, runs: Record, rest: float | None) -> Repeats:
-    return Repeats(kind, rest, max(2, int(runs["at_rest"])), max(2, int(runs["other"])))
-
-
-def _lost(machine: Machine, measured: Mapping[str, Any]) -> float:
-    """The share of what the calibrated machine knew of the past that this one does not."""
-    known = calibration.memoryless_rate(machine) - measured["entropy_rate"]
-    lost = machine.entropy_rate - measured["entropy_rate"]
+def _lost(machine: Machine, entropy_rate: float) -> float:
+    """The share of what a machine of this entropy rate knew of the past that this one does not."""
+    flows = machine.flows.sum(axis=0, keepdims=True)
+    known = float(row_entropies(flows)[0] / flows.sum()) - entropy_rate
+    lost = machine.entropy_rate - entropy_rate
     return float(min(lost / known, 1.0)) if min(lost, known) > 1e-9 else 0.0

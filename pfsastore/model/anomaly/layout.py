@@ -1,0 +1,218 @@
+"""A model's statistics and limits as the arrays that the detector works on."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.automaton.machine import Machine
+from pfsastore.model.anomaly.alarms import KINDS
+from pfsastore.model.anomaly.statistics import (
+    MACHINE,
+    Statistic,
+    bits_table,
+    by_series,
+)
+from pfsastore.model.anomaly.thresholds import Thresholds
+from pfsastore.model.bank import DEPTH, PHASES, filter_of
+from pfsastore.model.model import Model
+from pfsastore.symbolize.filtered import HUGE, Filtered
+
+N_KINDS = len(KINDS) - 1  # only a trace can be long
+VALUE, RUN, MACHINE_BITS, FILTERED, SEASONAL, MEMBER_BITS = range(6)
+"""The types of series."""
+ROW, BITS, CODE = -3, -2, MACHINE
+"""The last columns of the detector's inputs: what `Walker.feed` gave for the code that belongs to a
+sample, and that code; NaN if none does."""
+
+
+def _record(whole: str, real: str) -> np.dtype[Any]:
+    """A name that ends in * is a pair, for the low side and the high."""
+    fields = [(name, "i8") for name in whole.split()] + [(name, "f8") for name in real.split()]
+    shapes = {name: (2,) for name, _ in fields if "*" in name} | {"state": (PHASES,)}
+    return np.dtype([(name.strip("*"), type_, shapes.get(name, ())) for name, type_ in fields])
+
+
+SERIES = _record(
+    # What it reads, as `Filtered` names it, and where its knots and edges are in `numbers`:
+    "type channel scale order lag driver delay knots n_knots edges n_edges resting "
+    # its statistics; its ring; the samples between its values, or 0 if it has one for each code:
+    "first last sized ring mask step group kind* "
+    # its state: the next sample, the place in its ring, the length of a run, a member's states, the
+    # statistic that scores highest, where the last flagged window begins, when it was last flagged:
+    "due cursor present count state leader* latest raised*",
+    # Its resting value, its bounds in a window, what a gap counts as; and more of its state:
+    "rest finding bounds* usual previous score* seen* reported*",
+)
+STATISTIC = _record("terms span gated", "centre offset scale* rank* total")
+"""`scale` turns a deviation from the centre into a score, and `rank` into evidence."""
+CLOCK = _record("now cursor open worsened flagged ended", "")
+
+
+class Layout(NamedTuple):
+    series: Array
+    statistics: Array
+    clock: Array
+    reported: Floats
+    """Each channel's score in the open alarm."""
+    rings: Floats
+    """The recent values of each series."""
+    history: Floats
+    """The recent samples of each channel, held within `ranges` so that a spike blinds no filter;
+    and then for each channel whether they were flagged."""
+    ranges: Floats
+    numbers: Floats
+    """The members' edges, knots and bits."""
+    following: Ints
+    """Beside each transition's bits, where those of its target begin."""
+
+    @property
+    def state(self) -> tuple[Array, ...]:
+        """The arrays that the detector changes."""
+        return self[:6]
+
+
+def kinds_of(statistic: Statistic, thresholds: Thresholds, signal: bool) -> tuple[str, str]:
+    """The kind that a statistic raises below its lower limit, and above its upper."""
+    if statistic.series in ("rest", "repeats"):
+        return ("predictable",) * 2 if signal and statistic.channel == MACHINE else ("stuck",) * 2
+    if statistic.series in ("value", "level"):
+        return ("range",) * 2 if statistic.series == "value" else ("level",) * 2
+    if statistic.series == "filtered" and statistic.window == 1:
+        return (
+            ("range",) * 2 if statistic.channel in thresholds.usual.wandering else ("surprise",) * 2
+        )
+    return "predictable", "surprise"
+
+
+def laid_out(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) -> Layout:
+    """The layout at the start of a stream. Only limits of these kinds are set."""
+    calibration, bounds = thresholds.calibration, thresholds.bounds.clip(-HUGE, HUGE)
+    listed, n_channels = calibration.statistics, calibration.n_channels
+    raised = [kinds_of(statistic, thresholds, model.symbolizer is not None) for statistic in listed]
+    statistics = np.zeros(len(listed), STATISTIC)
+    statistics["terms"] = [statistic.terms for statistic in listed]
+    statistics["span"] = [span_of(model, statistic) for statistic in listed]
+    statistics["gated"] = [s == Statistic("surprisal", MACHINE) for s in listed]
+    statistics["centre"] = np.nan_to_num(thresholds.centre)
+    statistics["offset"] = np.nan_to_num(thresholds.usual.offset)
+    statistics["rank"] = np.isin(raised, kinds) & ~thresholds.usual.wanders[:, None]
+    statistics["scale"] = statistics["rank"] / thresholds.width
+
+    pools, ranges = _Pools(), np.tile([-HUGE, HUGE], (n_channels, 1))
+    groups = [  # one value of a filtered series raises other kinds than its sizes do
+        list(places) for group in by_series(listed) for places in _alike(group, raised)
+    ]
+    series = np.zeros(len(groups), SERIES)
+    for row, places in zip(series, groups, strict=True):
+        first, last = listed[places[0]], listed[places[-1]]
+        _describe(row, first, model, thresholds, pools)
+        row["first"], row["last"], row["sized"] = places[0], places[-1] + 1, last.is_size
+        row["kind"] = [KINDS.index(kind) for kind in raised[places[0]]]
+        row["group"], row["bounds"] = first.channel % (n_channels + 1), (-HUGE, HUGE)
+        if first.series == "value":
+            ranges[first.channel] = bounds[places[0]]
+        if last.is_size and listed[places[0] - 1] == first._replace(window=1):
+            row["bounds"] = bounds[places[0] - 1]  # one wild value must not fill a window
+        windowed = next((i for i in places if listed[i].terms > 1), places[0])
+        centre, offset = statistics["centre"][windowed], statistics["offset"][windowed]
+        row["usual"] = np.exp(centre) - offset if offset else centre
+        statistics["total"][places] = statistics["terms"][places] * row["usual"]
+        row["mask"] = (1 << max(listed[i].terms for i in places).bit_length()) - 1
+    lengths = series["mask"] + 1
+    series["ring"] = lengths.cumsum() - lengths
+    past = int((series["scale"] + 2 * series["lag"] + series["delay"]).max())
+    clock = np.zeros(1, CLOCK)
+    clock["cursor"] = past
+    return Layout(
+        series,
+        statistics,
+        clock,
+        np.zeros(n_channels + 1),
+        np.repeat(series["usual"], lengths),
+        np.full((2 * n_channels, 2 * past), np.nan),
+        ranges,
+        np.concatenate(pools.numbers),
+        np.concatenate(pools.following),
+    )
+
+
+def span_of(model: Model, statistic: Statistic) -> int:
+    """The samples that a window depends on; for a run, those of each of its values."""
+    if statistic.channel == MACHINE and model.symbolizer is not None:
+        lead = model.symbolizer.offset if statistic.series == "surprisal" else 0
+        return max(statistic.window * model.symbolizer.stride, lead + statistic.window)
+    if statistic.member and not (reads := filter_of(model.bank[statistic.member])).seasonal:
+        return statistic.span + reads.order * reads.scale
+    return statistic.span
+
+
+def _alike(places: list[int], raised: list[tuple[str, str]]) -> list[list[int]]:
+    if raised[places[0]] == raised[places[-1]]:
+        return [places]
+    return [places[:1], places[1:]]
+
+
+class _Pools:
+    def __init__(self) -> None:
+        self.numbers: list[Floats] = [np.zeros(0)]
+        self.following: list[Ints] = [np.zeros(0, np.int64)]
+        self._size = 0
+
+    def add(self, numbers: Floats, following: Ints | None = None) -> int:
+        """Where these numbers begin. `following` counts from there."""
+        start, self._size = self._size, self._size + numbers.size
+        self.numbers.append(numbers.ravel())
+        unused = np.zeros(numbers.size, np.int64)
+        self.following.append(unused if following is None else start + following.ravel())
+        return start
+
+
+def _describe(
+    row: Any, statistic: Statistic, model: Model, thresholds: Thresholds, pools: _Pools
+) -> None:
+    """Fill in what a series reads."""
+    channel = row["channel"] = statistic.channel
+    row["step"], row["scale"], row["driver"] = statistic.step * (channel != MACHINE), 1, -1
+    if statistic.series in ("rest", "repeats"):
+        row["type"], row["resting"], row["previous"] = RUN, statistic.series == "rest", np.nan
+        rest: Any = thresholds.calibration.rests.get(channel)
+        if channel == MACHINE:
+            rest = {symbol: code for code, symbol in enumerate(model.machine.alphabet)}.get(rest)
+        row["rest"] = np.nan if rest is None else rest
+    elif statistic.series == "value":
+        row["type"] = VALUE
+    elif channel == MACHINE:
+        row["type"], row["finding"] = MACHINE_BITS, thresholds.finding
+    else:
+        member = model.bank[statistic.member] if statistic.member else None
+        reads = Filtered(channel, statistic.scale) if member is None else filter_of(member)
+        row["type"], row["due"] = SEASONAL if reads.seasonal else FILTERED, reads.offset
+        for name in ("scale", "order", "lag", "delay"):
+            row[name] = getattr(reads, name)
+        if reads.driver is not None:
+            row["driver"], row["n_knots"] = reads.driver, len(reads.arrays["knots"])
+            row["knots"] = pools.add(np.append(reads.arrays["knots"], reads.arrays["response"]))
+        if member is not None and statistic.series == "surprisal":
+            row["type"], row["n_edges"] = MEMBER_BITS, len(reads.edges)
+            row["edges"] = pools.add(reads.edges)
+            following = _completed(member.machine) * reads.n_symbols
+            row["state"] = pools.add(bits_table(member), following)
+
+
+def _completed(machine: Machine) -> Ints:
+    """A member's transitions. One that it lacks leads where its symbol most often does from the
+    states whose past ends most like this one's."""
+    n, n_symbols = machine.delta.shape
+    words = np.array(
+        [[-1] * (DEPTH - len(w := (c or ())[-DEPTH:])) + list(w) for c in machine.contexts]
+    )
+    flows, symbols = machine.flows, np.arange(n_symbols)
+    delta, alike = np.zeros_like(machine.delta, np.int64), np.zeros(n, np.int64)
+    for back in range(1, DEPTH + 1):
+        order = np.lexsort((flows.T, np.tile(alike, (n_symbols, 1))))
+        heaviest = order[:, np.bincount(alike).cumsum()[alike] - 1].T
+        targets = machine.delta[heaviest, symbols]
+        delta = np.where(targets >= 0, targets, delta)
+        alike = np.unique(alike * (n_symbols + 1) + words[:, -back], return_inverse=True)[1]
+    return np.where(machine.delta >= 0, machine.delta, delta)

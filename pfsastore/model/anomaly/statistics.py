@@ -1,0 +1,307 @@
+"""The statistics that the detector watches, and their extremes in each part of some data.
+
+A statistic is the mean of a series over a window. The series are each channel's values and means,
+the filtered values and the surprisal of each member of the bank, and how long a value has repeated.
+A model without a bank has the surprisal of its main machine in place of the members'.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pfsastore import progress
+from pfsastore.arrays import Array, Floats, Ints, spans
+from pfsastore.automaton.filtering import Walker
+from pfsastore.data.dataset import Dataset
+from pfsastore.data.symbols import GAP, Symbols
+from pfsastore.model.bank import Columns, Sample, filter_of, part_edges, step_of, table_of
+from pfsastore.model.model import Model
+from pfsastore.symbolize.filtered import HUGE, Filtered
+
+MACHINE = -1
+"""The channel of the main machine's symbols."""
+LONG = 4
+"""Each window is this many times the one before."""
+LONGEST = 1024
+"""The most samples in a window. A longer one would say little of when a fault happened."""
+_WINDOWS = (4, 16, 64)
+_LEVELS = (4, 8, 16, 32, 64, 256)
+_BLOCK = 2 * LONGEST  # of a longer part, only this many samples are read
+_SYMBOL_BLOCK = 512  # the same for symbols, whose windows are mostly short
+_PRIOR = 0.5  # Jeffreys' count, for a transition that only the part left out has taken
+
+
+class Statistic(NamedTuple):
+    """`series` is `value`, `level`, `filtered`, `surprisal`, `rest` or `repeats`.
+
+    The last two are the length so far of a run of the value at which the channel rests, and of any
+    other. Past a window of 1, `filtered` is the mean of absolute values.
+    """
+
+    series: str
+    channel: int
+    member: str = ""
+    scale: int = 1
+    window: int = 1
+    """In units of `scale`."""
+
+    @property
+    def step(self) -> int:
+        """The samples from one value of the series to the next."""
+        return step_of(self.scale)
+
+    @property
+    def terms(self) -> int:
+        """How many values of the series are averaged."""
+        return 1 if self.window == 1 else self.window * self.scale // self.step
+
+    @property
+    def span(self) -> int:
+        return self.window * self.scale
+
+    @property
+    def is_size(self) -> bool:
+        return self.series == "filtered" and self.window > 1
+
+
+def statistics_for(model: Model, n_channels: int, window: int) -> list[Statistic]:
+    """`window` is that of the main machine's surprisal."""
+    found = []
+    for channel in range(n_channels):
+        found += [Statistic(series, channel) for series in ("value", "rest", "repeats")]
+        found += [Statistic("level", channel, window=window) for window in _LEVELS]
+    for name, member in model.bank.items():
+        reads = filter_of(member)
+        windows = [w for w in _WINDOWS if w * reads.scale <= LONGEST]
+        if reads.order or reads.driver is not None:
+            own = reads.channel, name, reads.scale
+            found += [Statistic("filtered", *own, w) for w in (1, *windows)]
+        if not reads.seasonal:  # its machine would see each fault again a period later
+            found += [Statistic("surprisal", reads.channel, name, reads.scale, w) for w in windows]
+    if not model.bank:
+        found += [Statistic("surprisal", MACHINE, window=w) for w in (1, window, LONG * window)]
+        found += [Statistic(series, MACHINE) for series in ("rest", "repeats")]
+    return found
+
+
+def by_series(statistics: Sequence[Statistic]) -> Iterator[list[int]]:
+    """The positions of the statistics that are windows on one series, for each series."""
+    groups = groupby(range(len(statistics)), lambda i: statistics[i][:-1])
+    return (list(group) for _, group in groups)
+
+
+def moments(model: Model, bits: Floats | None = None) -> tuple[float, float]:
+    """The mean of a machine's surprisal, and its standard deviation, kept away from zero."""
+    bits = bits_table(model) if bits is None else bits
+    shares = model.machine.flows / model.machine.flows.sum()
+    mean = float((shares * bits).sum())
+    return mean, float((shares * (bits - mean) ** 2).sum()) ** 0.5 + 0.01
+
+
+def bits_table(model: Model) -> Floats:
+    """The bits of each state and symbol."""
+    n_states, n_symbols = model.machine.delta.shape
+    return model.tables.bits.reshape(n_states, -1)[:, :n_symbols]
+
+
+class Summary:
+    """The least, mean and greatest value of statistics in each of `n_parts` parts of some data.
+
+    `counted` says that the machines hold this data. Each part is then priced without its counts.
+    `rests` gives the value at which each channel rests, and gains those that it lacks.
+    """
+
+    def __init__(self, model: Model, n_parts: int, rests: dict[int, Any], counted: bool) -> None:
+        self._model, self._n_parts, self._counted = model, n_parts, counted
+        self.rests = rests
+        self._found: dict[Statistic, tuple[Floats, int]] = {}
+
+    def of(
+        self, statistics: Sequence[Statistic], dataset: Dataset | None, symbols: Symbols | None
+    ) -> tuple[Floats, Ints]:
+        """The three as (statistics, 3, parts), NaN if unknown, and the samples behind each."""
+        by_channel: dict[int, list[list[Statistic]]] = {}
+        for places in by_series(statistics):
+            group = [statistics[i] for i in places]
+            by_channel.setdefault(group[0].channel, []).append(group)
+        with progress.task("Calibrating", len(by_channel)) as advance, np.errstate(all="ignore"):
+            for channel, groups in by_channel.items():
+                if channel != MACHINE and dataset is not None:
+                    self._channel(groups, table_of(dataset), dataset.offsets)
+                elif channel == MACHINE and symbols is not None:
+                    self._machine(groups, symbols)
+                advance(1)
+        nothing = np.full((3, self._n_parts), np.nan), 0
+        parts, samples = zip(*(self._found.get(s, nothing) for s in statistics), strict=True)
+        return np.array(parts), np.array(samples)
+
+    def _machine(self, groups: list[list[Statistic]], symbols: Symbols) -> None:
+        """Surprisal is in the machine's own deviations, which hold for every machine of a run."""
+        longest = max(statistic.window for group in groups for statistic in group)
+        block = max(_SYMBOL_BLOCK, 2 * longest)
+        sample = Sample.of(symbols.starts, part_edges(len(symbols), self._n_parts), block)
+        mean, deviation = moments(self._model)
+        bits = self._bits(self._model, symbols.codes[sample.rows], sample.bounds, sample.edges)
+        self._windows(groups[0], (bits - mean) / deviation, sample.bounds, sample.edges)
+        self._runs(MACHINE, symbols.codes, sample)
+
+    def _channel(self, groups: list[list[Statistic]], table: Array, offsets: Ints) -> None:
+        """A long part is read around its most extreme value, so that rare routine events count."""
+        channel, edges = groups[0][0].channel, part_edges(len(table), self._n_parts)
+        column = table[:, channel]
+        places = np.array([_extremes(column, *part) for part in pairwise(edges.tolist())])
+        extremes = column[places].astype(np.float64)
+        far = np.abs(extremes - np.median(np.nan_to_num(extremes))).argmax(axis=1)
+        sample = Sample.of(offsets, edges, _BLOCK, places[np.arange(len(places)), far])
+        columns = Columns(table, sample.rows)
+        for group in groups:
+            first = group[0]
+            if first.series in ("rest", "repeats"):
+                continue
+            member = self._model.bank[first.member] if first.member else None
+            reads = Filtered(channel, first.scale) if member is None else filter_of(member)
+            ends, bounds = reads.ends(sample.bounds, first.step)
+            series, parts = reads.at(columns, ends), np.searchsorted(ends, sample.edges)
+            if member is not None and first.series == "surprisal":
+                series = self._bits(
+                    member, reads.cut(series), bounds, parts, first.scale // first.step
+                )
+            elif reads.seasonal:
+                series = _nearer_season(reads, columns, ends, series, sample.bounds)
+            self._windows(group, series, bounds, parts)
+        self._runs(channel, column, sample)
+        if (value := Statistic("value", channel)) in self._found:  # exact, however long the data
+            summary = self._found[value][0]
+            summary[::2] = np.where(np.isfinite(extremes), extremes.clip(-HUGE, HUGE), np.nan).T
+            self._found[value] = summary, self._found[value][1] * len(table) // len(sample.rows)
+
+    def _bits(
+        self, model: Model, codes: Array, bounds: Ints, edges: Ints, phases: int = 1
+    ) -> Floats:
+        """The surprisal of each code of interleaved chains, or NaN where the state is not known."""
+        ends = (bounds[1:-1, None] - np.arange(1, phases + 1)).ravel()
+        codes[ends[ends >= 0]] = GAP  # so that each sequence starts afresh
+        bits, rows = np.empty(len(codes)), np.empty(len(codes), np.int32)
+        for chain in (slice(phase, None, phases) for phase in range(phases)):
+            bits[chain], rows[chain] = Walker(model.tables).feed(codes[chain])
+        known = (rows >= 0) & (codes >= 0)
+        counts = model.machine.counts
+        if self._counted and counts is not None:
+            parts = np.repeat(np.arange(self._n_parts), np.diff(edges))[known]
+            rows, codes = rows[known].astype(np.int64), codes[known]
+            cells = rows * counts.shape[1] + codes
+            bits[known] += _left_out(counts.ravel(), cells, parts, _PRIOR)
+            bits[known] -= _left_out(counts.sum(axis=1), rows, parts, _PRIOR * counts.shape[1])
+        return np.where(known, bits, np.nan)
+
+    def _windows(self, group: list[Statistic], series: Floats, bounds: Ints, edges: Ints) -> None:
+        """A window must lie within one sequence, and mostly on values that are present."""
+        present = np.isfinite(series)
+        if not present.any():
+            return
+        age = np.arange(len(series)) - np.repeat(bounds[:-1], np.diff(bounds))
+        terms = np.abs(series) if group[-1].is_size else series
+        probe = np.sort(terms[present][:: len(terms) // 256 + 1])
+        centre, spread = (
+            probe[len(probe) // 2],
+            probe[-1 - len(probe) // 8] - probe[len(probe) // 8],
+        )
+        wild = 1e9 * spread or HUGE  # a larger value would drown the sums of all that follow it
+        excess = np.where(present, terms - centre, 0.0).clip(-wild, wild)
+        sums = np.append(0.0, excess.cumsum())
+        counts = None if present.all() else np.append(0, present.cumsum())
+        for statistic in group:
+            n = statistic.terms
+            if n == 1:
+                means = np.where(present, series, np.nan)
+            elif n <= len(series):
+                means = np.full(len(series), np.nan)
+                held = n if counts is None else counts[n:] - counts[:-n]
+                means[n - 1 :] = np.where(2 * held > n, (sums[n:] - sums[:-n]) / held, np.nan)
+                means[age < n - 1] = np.nan
+                means += centre
+            else:
+                continue
+            self._keep(statistic, means, edges)
+
+    def _keep(self, statistic: Statistic, values: Floats, edges: Ints) -> None:
+        filled = np.flatnonzero(np.diff(edges))
+        starts, absent = edges[filled], np.isnan(values)
+        counts = np.add.reduceat(~absent, starts, dtype=np.int64)
+        summary = np.full((3, self._n_parts), np.nan)
+        summary[0, filled] = np.fmin.reduceat(values, starts)
+        summary[2, filled] = np.fmax.reduceat(values, starts)
+        summary[1, filled] = np.add.reduceat(np.where(absent, 0.0, values), starts) / counts
+        self._found[statistic] = summary, int(counts.sum()) * statistic.step
+
+    def _runs(self, channel: int, column: Array, sample: Sample) -> None:
+        """A sensor often rests at one value, such as zero by night, which excuses no other."""
+        values = column[sample.rows].astype(np.float64)
+        if channel == MACHINE:
+            values[values < 0] = np.nan
+        changes = np.append(True, values[1:] != values[:-1])
+        changes[sample.bounds[:-1]] = True
+        starts = np.where(changes, np.arange(len(values)), 0)
+        lengths = np.arange(1.0, len(values) + 1) - np.maximum.accumulate(starts)
+        for first in sample.edges[1:-1].tolist():  # a run may have begun before its block did
+            if first < len(values) and sample.rows[first] > sample.rows[first - 1] + 1:
+                run = int(np.append(changes[first + 1 : first + _BLOCK], True).argmax()) + 1
+                lengths[first : first + run] += _repeated_before(column, int(sample.rows[first]))
+        lengths[~np.isfinite(values)] = np.nan
+        if channel not in self.rests and np.isfinite(values).any():
+            longest = [
+                a + np.nan_to_num(lengths[a:b]).argmax() for a, b in pairwise(sample.edges) if b > a
+            ]
+            common = [value for value in values[longest].tolist() if np.isfinite(value)]
+            self.rests[channel] = max(common, key=common.count) + 0.0
+        resting = values == self.rests.get(channel, np.nan)
+        self._keep(Statistic("rest", channel), lengths, sample.edges)
+        self._keep(Statistic("repeats", channel), np.where(resting, 1.0, lengths), sample.edges)
+
+
+def _nearer_season(
+    reads: Filtered, columns: Columns, ends: Ints, series: Floats, bounds: Ints
+) -> Floats:
+    """The change from one period before or from two, whichever is less, so no fault has an echo."""
+    room = ends - bounds[np.searchsorted(bounds, ends, "right") - 1] >= reads.offset + reads.lag
+    further = series[room] + reads.at(columns, ends[room] - reads.lag)
+    series[room] = np.where(np.abs(further) < np.abs(series[room]), further, series[room])
+    return series
+
+
+def _left_out(counts: Ints, cells: Array, parts: Ints, prior: float) -> Floats:
+    """How many bits rarer each cell is without the counts of its own part."""
+    keys = parts * len(counts) + cells
+    if len(counts) > len(cells):  # too many cells to count them all
+        keys = np.unique(keys, return_inverse=True)[1]
+    whole = counts[cells] + prior
+    return np.asarray(np.log2(whole / np.maximum(whole - np.bincount(keys)[keys], prior)))
+
+
+def _extremes(column: Array, start: int, stop: int) -> tuple[int, int]:
+    """Where the least and the greatest finite value of a part are, if it has any."""
+    places = []
+    for first, last in spans(stop - start):
+        piece = column[start + first : start + last]
+        ends = np.array([piece.argmin(), piece.argmax()])
+        if not np.isfinite(piece[ends]).all():
+            finite = np.flatnonzero(np.isfinite(piece))
+            ends = (
+                finite[[piece[finite].argmin(), piece[finite].argmax()]] if len(finite) else finite
+            )
+        places += (start + first + ends).tolist()
+    places = places or [min(start, len(column) - 1)]
+    return places[column[places].argmin()], places[column[places].argmax()]
+
+
+def _repeated_before(column: Array, place: int) -> int:
+    """How many values just before this one equal it."""
+    length, reach = 0, 16
+    while length < place:
+        differs = column[max(place - length - reach, 0) : place - length][::-1] != column[place]
+        if differs.any():
+            return length + int(differs.argmax())
+        length, reach = length + len(differs), min(4 * reach, 1 << 22)
+    return length
