@@ -31,7 +31,8 @@ def readings(data: Any) -> list[Dataset]:
     """The datasets that `data` can stand for. A list of strings is symbols, or it is traces."""
     if isinstance(data, Iterator):
         data = list(data)
-    found, refusal = [], None
+    found: list[Dataset] = []
+    refusal = None
     for traces in False, True:
         try:
             dataset = as_dataset(data, traces)
@@ -72,7 +73,9 @@ def find(dataset: Dataset, pieces: Iterable[Piece]) -> list[tuple[Piece, Dataset
         by_length.setdefault(piece.length, {})[piece.digest] = piece
     if whole := _identified(dataset, by_length):
         return [(whole, dataset)]
-    return [found for part in dataset.by_file() for found in _leading(part, by_length)]
+    by_file = [found for part in dataset.by_file() for found in _leading(part, by_length)]
+    across_files = list(_leading(dataset, by_length)) if dataset.parts else []
+    return max(by_file, across_files, key=lambda found: sum(piece.length for piece, _ in found))
 
 
 def _identified(dataset: Dataset, by_length: Mapping[int, Mapping[str, Piece]]) -> Piece | None:

@@ -4,6 +4,7 @@ import gzip
 import json
 import pickle
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 
 import numpy as np
@@ -109,6 +110,16 @@ def test_columns_are_found_in_any_order_and_without_their_options(store, tmp_pat
     store.save("one", ps.learn(values[1][:, 1], "fixed", bank=False))
     assert refs(store.trained_on(paths[1])) == ["both", "one"]
     assert store.reproduce("both", *paths).ok
+
+
+def test_files_that_format_1_knew_by_one_digest(store, files):
+    run = chain(ps.read(files[:2], column="step"))
+    run.model = replace(run.model, provenance=replace(run.provenance, details={}))
+    store.save("m", run)
+    store.update("m", ps.read(files[2], column="step"))
+    assert refs(store.trained_on(files[1])) == ["m"]
+    assert store.trained_on(files[3]) == []
+    assert store.reproduce("m", ps.read(files[:3], column="step")).ok
 
 
 def test_a_save_does_not_drop_what_the_head_gained(store, url):

@@ -73,13 +73,12 @@ class Given:
         if not found and isinstance(error := tried[0], PfsaError):
             self._unread[paths[0].name] = error
             if model is not None:
-                self.refuse_if_unread([])
+                self.refuse_if_unread(())
         return found
 
-    def refuse_if_unread(self, datasets: Iterable[Dataset]) -> None:
-        """A file that gave none of these datasets must not pass for one that no model holds."""
-        read = {part.source for dataset in datasets for part in dataset.by_file()}
-        for name in self._unread.keys() - read:
+    def refuse_if_unread(self, known: Iterable[str | None]) -> None:
+        """A file that could not be read, nor is `known` otherwise, must not pass for unused."""
+        for name in self._unread.keys() - set(known):
             raise DataError(
                 f"How to read {name} is not on record. " + self._unread[name].message,
                 "Read it as it was read to learn. " + self._unread[name].hint,
@@ -122,6 +121,10 @@ def _read_together(source: str | None) -> list[str]:
     return source.split(", ") if source and ", " in source else []
 
 
+def _sources(datasets: Iterable[Dataset]) -> set[str | None]:
+    return {part.source for dataset in datasets for part in dataset.by_file()}
+
+
 def is_counted(version: Version, data: Any, load: Load) -> bool:
     """Whether all of the data, or of the files, is in the counts."""
     pieces, given = version.provenance.data, Given(data)
@@ -129,7 +132,7 @@ def is_counted(version: Version, data: Any, load: Load) -> bool:
         raise StoreError(f"{version.ref} records no data.", "It was given, not learnt.")
     given.refuse_if_misspelt(pieces)
     counted, datasets = [], given.datasets(pieces, partial(load, version))
-    given.refuse_if_unread(datasets)
+    given.refuse_if_unread(_sources(datasets))
     for dataset in datasets:
         found = recognition.find(dataset, pieces)
         if found and sum(piece.length for piece, _ in found) == len(dataset.values):
@@ -148,9 +151,10 @@ def trained_on(versions: list[Version], data: Any, load: Load) -> list[Version]:
         for version, pieces in held.items()
         for dataset in given.datasets(pieces, partial(load, version))
     }
-    given.refuse_if_unread(datasets)
+    listed = {n for p in every if p.read_options is None for n in _read_together(p.source)}
+    given.refuse_if_unread(_sources(datasets) | listed)
     digests = {digest for dataset in datasets for digest in recognition.matches(dataset, every)}
-    names = {part.source for dataset in datasets for part in dataset.by_file()}
+    names = _sources(datasets) | {path.name for path in given.paths}
 
     def is_given(piece: Piece) -> bool:
         by_name = piece.read_options is None and names.intersection(_read_together(piece.source))

@@ -160,7 +160,8 @@ class Search:
 
 def _holders(session: Session, terms: Terms) -> dict[str, Any]:
     """For each test of the data in the counts, the runs that pass it."""
-    inheritance, parameters = Inheritance(session), {}
+    inheritance = Inheritance(session)
+    parameters: dict[str, Any] = {}
     for held in terms.held:
         added_by = inheritance.added_by(held.field)
         given = held.values.parameters([(0, 0, value) for value in added_by])
