@@ -108,9 +108,9 @@ def test_a_bank_gives_the_same_numbers_and_alarms_in_pieces_and_after_a_restart(
 
 def test_single_numbers_give_the_same_bits_compiled_or_not(monkeypatch):
     model, data = ps.learn(planted.wave(1000, 0), "fixed").model, planted.wave(150, 1) * 1.5
-    monkeypatch.setattr(detect, "steps_taken", 10**9)
+    monkeypatch.setattr("pfsastore.model.anomaly.monitor.detect", detect.compiled)
     compiled = assert_same(model, data, data.tolist())
-    monkeypatch.setattr(detect, "steps_taken", -(10**9))
+    monkeypatch.setattr("pfsastore.model.anomaly.monitor.detect", detect.interpreted)
     assert model.anomaly_scores(data).worst.tolist() == compiled.worst.tolist()
 
 

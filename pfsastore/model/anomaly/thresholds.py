@@ -28,6 +28,7 @@ _STUDENT = 10  # so far out, Student's quantile for n windows is about 1 + 10 / 
 _WANDERING = 2.0  # von Neumann's ratio for 32 independent values is 1, with a deviation of a fifth
 _DRIFTS = 4  # deviations of a wandering mean that are added to the limits of its levels
 _DOMINATES = 5  # so it has no limits once that would nearly double the usual extreme
+_SMOOTH = 0.75  # for independent noise the mean of 16 strays a quarter as far as one value
 _FEWEST_WINDOWS = 4  # independent ones, without which a statistic has shown no spread
 _SHORTEST_RUN = 16  # equal values that a coarse sensor may give by chance
 _SIZE_FLOOR = 0.01  # of the usual size, added before its logarithm is taken
@@ -92,7 +93,7 @@ def usual_of(model: Model, calibration: Calibration, offset: Floats | None = Non
     reach[(trials < _FEWEST_WINDOWS) & ~of.run] = np.nan
     with np.errstate(all="ignore"):
         wanted = -np.log(chance_for(calibration) * calibration.samples / trials)
-        factor = _extrapolated(of, shares, trials, wanted, reach / middle, ever / reach)
+        factor = _extrapolated(of, shares, trials, wanted, reach, middle, ever)
         run_factor = _run_factor(trials, wanted, reach[:, 1])
     factor[of.run] = np.column_stack([np.full(len(trials), np.inf), run_factor])[of.run]
     # A mean that wanders widens the limits of levels, and voids those that it dominates.
@@ -156,23 +157,35 @@ class _Traits(NamedTuple):
 
 
 def _extrapolated(
-    of: _Traits, shares: Floats, trials: Floats, wanted: Floats, past_middle: Floats, ever: Floats
+    of: _Traits,
+    shares: Floats,
+    trials: Floats,
+    wanted: Floats,
+    reach: Floats,
+    middle_reach: Floats,
+    ever: Floats,
 ) -> Floats:
     """How many times the usual extreme one window passes with a chance of exp(-`wanted`).
 
-    `past_middle` is the usual extreme over the median one, and `ever` the furthest over the usual.
+    `reach`, `middle_reach` and `ever` are the usual, the median and the furthest extreme.
     """
     # The chance that one window passes each mark follows from the share of parts that do.
     usual, middle = (-np.log(1 - (1 - share) ** (shares[2] / trials)) for share in shares[:2])
-    shape = np.log(past_middle) / np.log(usual / middle)[:, None]
+    shape = np.log(reach / middle_reach) / np.log(usual / middle)[:, None]
     shape = np.clip(np.nan_to_num(shape, posinf=0), *_SHAPES)
     # The logarithm of a small size, and a sum of surprisals, have exponential tails at least.
     shape[of.size, 0], shape[of.bits] = shape[of.size, 0].clip(1), shape[of.bits].clip(1)
+    # Where means stray nearly as far as values, the extremes are episodes and no tail of noise.
+    of_means, means = np.zeros((of.channel.max() + 2, 2)), of.level & (of.window == 16)
+    of_means[of.channel[means]] = reach[means]
+    for side in range(2):
+        smooth = of_means[of.channel, side] > _SMOOTH * of.by_channel(reach[:, side])
+        shape[of.level & smooth, side] = _SHAPES[0]
     factor = np.maximum(wanted / usual.clip(math.log(2)), 1)[:, None] ** shape
     # Four equal values are common in coarse data, and so is one rare word in any.
     factor[of.size & (of.window == 4), 0] = factor[of.bits & (of.window == 4)] = np.inf
     # Bursts look like a heavy tail, but what lies well outside the training range is news.
-    outside = ever * np.sqrt(np.maximum(wanted / np.log(trials).clip(1), 1))[:, None]
+    outside = ever / reach * np.sqrt(np.maximum(wanted / np.log(trials).clip(1), 1))[:, None]
     factor[of.level] = np.minimum(factor, outside)[of.level]
     return np.asarray(factor * (1 + _STUDENT / trials)[:, None])
 
@@ -229,7 +242,7 @@ def _grouped(calibration: Calibration, rows: Array, n_groups: int) -> Floats:
 def _wander(means: Floats) -> Floats:
     """The deviation of each row of part means, if they wander, and else 0.
 
-    They do if their variance is well above what their steps explain. The most extreme are clipped first.
+    They do if, with the most extreme clipped, their variance is well above what steps explain.
     """
     found = np.zeros(len(means))
     for row, values in enumerate(means):
