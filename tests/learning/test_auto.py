@@ -231,10 +231,10 @@ def test_a_budget_buys_at_least_the_chain_of_that_size_and_more_never_hurts():
 
 
 @pytest.mark.parametrize("skip", [0, 1000, 777_777])
-def test_example_2_needs_no_more_states_than_the_paper_gives(skip):
+def test_example_2_needs_fewer_states_than_the_papers_8(skip):
     symbols = np.digitize(sources.logistic_signal(300_000, skip), [0.70, 0.77])
     run = ps.learn(symbols, eta=0.0027)
-    assert run.machine.n_states <= 8
+    assert run.machine.n_states <= 7
     assert run.steps[-1].distance == pytest.approx(ps.distance(run, symbols))
     assert run.steps[-1].distance < 0.0027
 

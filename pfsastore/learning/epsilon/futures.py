@@ -24,9 +24,6 @@ SEARCHED = 2_000_000  # symbols; their prefix tree takes up to 80 MB
 MOST_STATES = 1024  # each blue node is tested against them all, so time grows with their square
 _MOST_CELLS = 1_000_000  # states times symbols, since a machine's tables are dense
 _TRIES = 4  # ways to cut a stream; the second or third nearly always confirms the best
-_FAILURES = (
-    2  # tries that find nothing shorter than the guide, after which the others would not either
-)
 _SETTLING = 32  # symbols that a sequence may spend in transient states: the deepest context
 _SEGMENT = 24  # symbols; shorter segments would show too little of a state's future
 
@@ -66,26 +63,23 @@ def _best_cut(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
     states. A better machine makes purer cuts, so each improvement guides the next try.
     """
     best: Found | None = None
-    counted, failures = int(guide.flows.sum()), 0
-    bits = description_length(guide, counted) * symbols.n_present() / counted
+    counted = int(guide.flows.sum())
+    to_beat = description_length(guide, counted) * symbols.n_present() / counted
     walked, rows = guide, _rows(guide, symbols)
     queue = [(guide, row) for row in _heaviest(guide, _TRIES)]
-    for _ in range(_TRIES):
-        if not queue or failures == _FAILURES:
-            break
+    for attempt in range(_TRIES):
         machine, row = queue.pop(0)
         if machine is not walked:
             walked, rows = machine, _rows(machine, symbols)
         found = _folded(symbols, _cuts(rows, row), bounds)
-        failures += found is None or found.bits > bits
-        if found is None:
-            continue
-        confirms = found.machine.n_states == (guide if best is None else best.machine).n_states
-        if best is None or found.bits < best.bits - 1:
+        size = (guide if best is None else best.machine).n_states
+        if found is not None and (best is None or found.bits < best.bits - 1):
             best = found
             queue.insert(0, (best.machine, _heaviest(best.machine, 1)[0]))
-        if confirms:
-            break
+        elif attempt and (best is None or best.bits > to_beat):
+            break  # no progress, and the guide is still ahead
+        if not queue or (found is not None and found.machine.n_states == size):
+            break  # the guide, or the best so far, is confirmed
     return best
 
 

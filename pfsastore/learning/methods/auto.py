@@ -127,8 +127,8 @@ def learn(
         starts["causal"] = refinement.record(found.machine, symbols, judge.reference)
 
     chains = expected_loss.of_chains(contexts.words, symbols, contexts.depth() + _FURTHER)
-    if limited and _clearly_better(chains[depth := _best_order(chains, None)], unmerged.loss):
-        starts["merged chain"] = fixed.learn(symbols, depth=depth)
+    for depth in _orders_to_merge(chains, unmerged.loss, eta) if limited else ():
+        starts[f"merged chain of order {depth}"] = fixed.learn(symbols, depth=depth)
     candidates = judge.merged(starts) | {_UNMERGED: unmerged}
     chosen, why = judge.choice(candidates)
     depth = _best_order(chains, max_states)
@@ -157,6 +157,16 @@ def _entry(name: str, candidate: _Candidate, n: int) -> dict[str, Any]:
 def _best_order(chains: list[Estimate], max_states: int | None) -> int:
     fitting = [d for d, chain in enumerate(chains) if chain.n_states <= (max_states or math.inf)]
     return min(fitting, key=lambda depth: chains[depth].expected)
+
+
+def _orders_to_merge(chains: list[Estimate], rival: Estimate, eta: float | None) -> list[int]:
+    """More starts for meeting a limit: the best chain, if it clearly beats the tree, and for `eta`
+    small chains of doubling order, since d asks for less memory than the loss does."""
+    orders = {best for best in [_best_order(chains, None)] if _clearly_better(chains[best], rival)}
+    if eta is not None:
+        small = [d for d, chain in enumerate(chains) if chain.n_states <= least_loss.BEAM_STATES]
+        orders |= {depth for depth in small if depth.bit_count() == 1}
+    return sorted(orders)
 
 
 def _clearly_better(a: Estimate, b: Estimate) -> bool:
