@@ -257,7 +257,7 @@ def diff(a: Any, b: Any, path: Iterable[tuple[Step, bool]] | None = None) -> Dif
         transitions=transitions,
         labels=_labels(old, new, states, transitions),
         bank=() if bare else tuple(_member_changes(first.bank, second.bank)),
-        limits=(),
+        limits=_limit_changes(first, second),
     )
 
 
@@ -303,14 +303,16 @@ def _limit_changes(a: Model, b: Model) -> tuple[LimitChange, ...]:
 
 
 def _move(change: LimitChange) -> float:
-    """How far the bounds moved, relative to their size. One that came or went counts as 1."""
-    moves = [0.0]
-    for old, new in zip(change.before or (None, None), change.after or (None, None), strict=True):
-        if old != new:
-            moves.append(
-                1.0 if old is None or new is None else abs(new - old) / (abs(new) + abs(old))
-            )
-    return max(moves)
+    """How far the bounds moved, relative to the largest. One that came or went counts as 1."""
+    if change.before == change.after:
+        return 0.0
+    before, after = change.before or (None, None), change.after or (None, None)
+    size = max(abs(bound) for bound in (*before, *after) if bound is not None)
+    return max(
+        1.0 if old is None or new is None else abs(new - old) / size
+        for old, new in zip(before, after, strict=True)
+        if old != new
+    )
 
 
 def _distance(a: Machine, b: Machine) -> float:

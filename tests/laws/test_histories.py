@@ -175,4 +175,6 @@ def test_the_database_answers_as_the_machine_does(history):
         assert store.count(f"emits({spelt})") == (chance > 0)
         near = f"prob({spelt}) >= {chance - 1e-9:.12f} and prob({spelt}) <= {chance + 1e-9:.12f}"
         assert store.count(near) == 1
-        assert bool(store.follow("m", [machine.alphabet[code] for code in word])) == (chance > 0)
+        symbols = [machine.alphabet[code] for code in word]
+        starts = machine.state_ids if machine.traces else [None]  # a trace's default is its start
+        assert any(store.follow("m", symbols, start) for start in starts) == (chance > 0)

@@ -9,6 +9,7 @@ import pytest
 import pfsastore as ps
 from pfsastore.jsonable import jsonable
 from pfsastore.lineage.step import Step
+from pfsastore.model.anomaly.thresholds import limits_of
 from tests import sources
 
 
@@ -213,3 +214,19 @@ def test_a_diff_of_small_machines_imports_nothing_heavy():
         assert not {"numba", "scipy"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_diff_shows_how_the_bank_and_the_limits_moved():
+    rng = np.random.default_rng(0)
+    a = ps.learn(rng.normal(size=2_000), max_depth=2).model
+    b = ps.update(a, 1.2 * rng.normal(size=2_000)).model
+    change = ps.diff(a, b)
+    assert [(m.kind, m.name) for m in change.bank] == [("recounted", name) for name in a.bank]
+    old, new = ({x[:3]: (x.low, x.high) for x in limits_of(model)} for model in (a, b))
+    assert {c[:3]: (c.before, c.after) for c in change.limits} == {
+        key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)
+    }
+    assert f"anomaly limits: {len(change.limits)} moved" in str(change)
+    assert (ps.diff(a, a).bank, ps.diff(a, a).limits) == ((), ())
+    removed = ps.diff(a, ps.Model(a.machine, a.symbolizer)).bank
+    assert {(m.kind, m.n_states[1]) for m in removed} == {("removed", None)}
