@@ -41,15 +41,11 @@ class Kernel:
     """Once it has, a cached kernel loads in milliseconds, so none runs plain any more."""
 
     def __init__(
-        self,
-        function: FunctionType,
-        steps: Callable[..., int] | None,
-        views: bool = False,
-        allocates: bool = True,
+        self, function: FunctionType, steps: Callable[..., int] | None, views: bool = False
     ) -> None:
         update_wrapper(self, function)
         self.function = function
-        self.steps, self.views, self.allocates = steps, views, allocates
+        self.steps, self.views = steps, views
         self.steps_taken = 0
 
     def __call__(self, *args: Any, **named: Any) -> Any:
@@ -91,9 +87,7 @@ class Kernel:
         named = FunctionType(plain.__code__, plain.__globals__, None, plain.__defaults__)
         digest = hashlib.sha256(repr(list(_ingredients(plain, set()))).encode()).hexdigest()
         named.__qualname__ = f"{plain.__name__}_{digest[:12]}"
-        jit = partial(
-            njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=self.allocates
-        )
+        jit = partial(njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
         try:
             return jit(cache=True)(named)
         except RuntimeError:  # no folder is writable, neither the install nor the user's cache
@@ -130,16 +124,9 @@ def _ingredients(function: FunctionType, seen: set[FunctionType]) -> Iterator[An
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
+def kernel(*, steps: Callable[..., int], views: bool = False) -> Callable[[F], F]: ...
 def kernel(
-    *, steps: Callable[..., int] | None = None, views: bool = False, allocates: bool = True
-) -> Callable[[F], F]: ...
-def kernel(
-    function: Any = None,
-    /,
-    *,
-    steps: Callable[..., int] | None = None,
-    views: bool = False,
-    allocates: bool = True,
+    function: Any = None, /, *, steps: Callable[..., int] | None = None, views: bool = False
 ) -> Any:
     """Mark a function as a kernel.
 
@@ -150,12 +137,5 @@ def kernel(
 
     `views` is for a kernel that only reads and writes single cells, each in its own type. Run
     plain, it gets its arrays as memoryviews, whose Python numbers are several times faster.
-
-    One that never `allocates` an array can say so. It then keeps no reference counts, which cost
-    more than the work in a small kernel that is called with several arrays for each sample.
     """
-    return (
-        partial(Kernel, steps=steps, views=views, allocates=allocates)
-        if function is None
-        else Kernel(function, None)
-    )
+    return partial(Kernel, steps=steps, views=views) if function is None else Kernel(function, None)

@@ -181,7 +181,7 @@ def _fit_response(cause: Floats, effect: Floats) -> dict[str, Array]:
     }
 
 
-@kernel(allocates=False)
+@kernel
 def filter_at(values: Floats, end: int, scale: int, order: int, lag: int) -> float:
     """The filter's value at sample `end`, or NaN if a sample that it needs is missing."""
     result, weight = 0.0, 1.0
@@ -194,7 +194,7 @@ def filter_at(values: Floats, end: int, scale: int, order: int, lag: int) -> flo
     return result / scale
 
 
-@kernel(allocates=False)
+@kernel
 def response_at(cause: float, knots: Floats, response: Floats) -> float:
     """Linear between the knots, and beyond them along the line through the two outermost."""
     last = len(knots) - 1

@@ -45,7 +45,7 @@ _PATIENCE = (
 _NOTABLE = 0.5  # of the usual extreme; less adds under a hundredth to the evidence
 
 
-@kernel(steps=lambda layout, inputs, *rest: 10 * len(inputs) * len(layout.series), allocates=False)
+@kernel(steps=lambda layout, inputs, *rest: 10 * len(inputs) * len(layout.series))
 def detect(
     layout: Layout, inputs: Floats, threshold: float, result: Floats, evidence: Array
 ) -> None:
@@ -96,13 +96,13 @@ def detect(
         clock["cursor"] += 1
 
 
-@kernel(allocates=False)
+@kernel
 def _clipped(value: float, low: float, high: float) -> float:
     """NaN stays NaN."""
     return low if value < low else high if value > high else value
 
 
-@kernel(allocates=False)
+@kernel
 def _next_value(
     series: Any,
     numbers: Floats,
@@ -157,7 +157,7 @@ def _next_value(
     return float(numbers[transition]) if series["count"] > DEPTH * phases else math.nan
 
 
-@kernel(allocates=False)
+@kernel
 def _judge(
     series: Any,
     statistics: Array,
@@ -214,7 +214,7 @@ def _judge(
     rings[ring + (series["cursor"] & mask)] = term
 
 
-@kernel(allocates=False)
+@kernel
 def _alarm(
     clock: Any, every_series: Array, reported: Floats, threshold: float, result: Floats, t: int
 ) -> None:

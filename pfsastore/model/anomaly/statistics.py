@@ -156,6 +156,7 @@ class Summary:
         far = np.abs(extremes - np.median(np.nan_to_num(extremes))).argmax(axis=1)
         sample = Sample.of(offsets, edges, _BLOCK, places[np.arange(len(places)), far])
         columns = Columns(table, sample.rows)
+        columns[channel] = _without_glitches(columns[channel], extremes)
         for group in groups:
             first = group[0]
             if first.series in ("rest", "repeats"):
@@ -259,6 +260,18 @@ class Summary:
         resting = values == self.rests.get(channel, np.nan)
         self._keep(Statistic("rest", channel), lengths, sample.edges)
         self._keep(Statistic("repeats", channel), np.where(resting, 1.0, lengths), sample.edges)
+
+
+def _without_glitches(values: Floats, extremes: Floats) -> Floats:
+    """The values, held within twice the usual range of the parts' `extremes` beyond that range.
+
+    A glitch falls in one part, but long windows would carry it into several.
+    """
+    lows, highs = np.sort(extremes[np.isfinite(extremes).all(axis=1)], axis=0).T
+    if not len(lows):
+        return values
+    low, high = lows[len(lows) // 8], highs[-1 - len(lows) // 8]
+    return values.clip(low - 2 * (high - low), high + 2 * (high - low)) if high > low else values
 
 
 def _nearer_season(
