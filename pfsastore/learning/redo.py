@@ -17,6 +17,7 @@ from pfsastore.learning.split import split
 from pfsastore.learning.update import update
 from pfsastore.lineage.run import Run, fingerprint
 from pfsastore.lineage.step import Step
+from pfsastore.model.anomaly import calibration
 from pfsastore.model.model import Model
 from pfsastore.model.provenance import Provenance
 
@@ -138,11 +139,19 @@ def _beside_the_machine(stored: Model, redone: Model) -> str | None:
             return f"only one of the banks has the member {name}"
         if problem := between_models(stored.bank[name], redone.bank[name]):
             return f"in the bank's member {name}, {problem}"
-    # `signal` has the channels' names, which the same values need not bring along.
-    for name in sorted((stored.calibration.keys() | redone.calibration.keys()) - {"signal"}):
-        if not _close(stored.calibration.get(name), redone.calibration.get(name)):
-            return f"the calibration of {name} differs"
+    # Format 1 set its limits by a method that is gone, so they cannot be made again.
+    if "calls" in stored.provenance.details and not _close(*map(_calibration, (stored, redone))):
+        return "the calibration differs"
     return None
+
+
+def _calibration(model: Model) -> dict[str, Any]:
+    """As plain numbers, and without the channels' names, which the same values need not have."""
+    record = {name: part for name, part in model.calibration.items() if name != "signal"}
+    if "parts" in record.get(calibration.KEY, ()):
+        parts = np.nan_to_num(calibration.Calibration.of(model).parts).ravel().tolist()
+        record[calibration.KEY] = {**record[calibration.KEY], "parts": parts}
+    return record
 
 
 def _close(a: Any, b: Any) -> bool:

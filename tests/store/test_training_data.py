@@ -205,8 +205,7 @@ def test_format_1_runs_are_read_into_the_same_list(tmp_path):
             assert refs(store.trained_on(tickets(k))) == ["traces"]
             assert refs(store.search(f"data_digest = '{piece.digest}'")) == ["traces"]
         assert refs(store.trained_on(even_runs(0))) == ["auto", "causal", "dmarkov", "fixed"]
-        redone = store.reproduce("fixed", even_runs(0))  # limits are now set in another way
-        assert redone.ok or "calibration" in redone.problem
+        assert store.reproduce("fixed", even_runs(0)).ok
         assert len(store.reproduce("traces", tickets(0)).missing) == 2
 
 
