@@ -10,6 +10,7 @@ ALL = [
     "learning",
     "auto",
     "kernels",
+    "merging",
     "store",
     "trust",
     "startup",

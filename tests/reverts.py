@@ -13,7 +13,9 @@ OPTIONS = {"fixed": {"depth": 3}, "dmarkov": {"max_depth": 4, "min_gain": 1e-4}}
 
 def stored_run(store, method, seed):
     """Learn, on a stream or on traces, and reduce. Returns the data and the last merges."""
-    for attempt in itertools.count():
+    attempt = -1
+    while True:
+        attempt += 1
         rng, name = np.random.default_rng([seed, attempt]), f"m{attempt}"
         traces = seed % 3 == 2 and method != "jump"
         if traces:

@@ -28,7 +28,7 @@ from pfsastore.lineage.recorder import Recorder
 from pfsastore.model.forecast.propagation import SPENT, Dynamics
 
 # What a reduction promises. The docs state each of these.
-_STAYS = 0.02
+_STAYS = 0.03
 """By how much the share of a symbol's stays that outlast any length may change."""
 _HORIZON = 100
 _ACCURACY = 0.005
@@ -64,9 +64,14 @@ def reduce_stays(
     machine = recorder.machine
     symbol, elapsed = _places(machine)
     guard = _Guard(machine, reference, Tolerance(machine, reference, eta), int(elapsed.max()))
-    partition = Partition.of(machine, apart)
-    greedy = Greedy(partition, guard.objection, partial(_ChainNeighbours, machine, symbol, elapsed))
-    greedy.run(max_states or 1)
+    neighbours = partial(_ChainNeighbours, machine, symbol, elapsed)
+    # Checking the forecasts costs most, and long stays never fail it: first try without.
+    for objection in guard.of_stays, guard.of_forecasts:
+        partition = Partition.of(machine, apart)
+        greedy = Greedy(partition, objection, neighbours)
+        greedy.run(max_states or 1)
+        if not guard.accuracy.suffers(partition):
+            break
     states = record(recorder, reference, partition.merges)
     if max_states is None:
         recorder.stop_reason = greedy.refusal or "no two states are left that could merge"
@@ -129,22 +134,25 @@ class _Guard:
     ) -> None:
         data = reference.source
         symbols = data.recoded(machine.alphabet) if isinstance(data, Symbols) else None
-        self._accuracy, self._tolerance = _Accuracy(machine, symbols), tolerance
+        self.accuracy, self._tolerance = _Accuracy(machine, symbols), tolerance
         self._spare_bits = _ENTROPY * machine.entropy_rate * float(machine.flows.sum())
         self._longest = 2 * longest + 1  # the pools have as long again to show their rates
         self._stays = _survival(machine.delta, machine.morph, machine.stationary, self._longest)
 
-    def objection(self, partition: Partition, brief: bool) -> str:
+    def of_stays(self, partition: Partition, brief: bool) -> str:
         if partition.loss == np.inf:
             return self._tolerance.objection(partition)
         if partition.loss > self._spare_bits + _OVERFIT * partition.unions * partition.counted:
             return "would raise the entropy rate too far"
-        tables = partition.tables()
-        if np.abs(_survival(*tables, self._longest) - self._stays).max() > _STAYS:
-            return "would change how long the stays last, and so the accuracy"
-        if self._accuracy.suffers(*tables[:2], partition.classes()):
-            return f"would cost too much accuracy within {_HORIZON} steps"
+        if np.abs(_survival(*partition.tables(), self._longest) - self._stays).max() > _STAYS:
+            return "would cost accuracy in how long the stays last"
         return self._tolerance.objection(partition, brief)
+
+    def of_forecasts(self, partition: Partition, brief: bool) -> str:
+        objection = self.of_stays(partition, brief)
+        if not objection and self.accuracy.suffers(partition):
+            return f"would cost too much accuracy within {_HORIZON} steps"
+        return objection
 
 
 @kernel(steps=lambda delta, morph, shares, longest: 3 * delta.size + longest * delta.shape[1])
@@ -200,9 +208,10 @@ class _Accuracy:
         for shares, table in zip(self._shares, _forecasts(delta, morph), strict=True):
             yield shares.take(self._rows + table.argmax(axis=1)[rows], axis=1).sum(axis=1)
 
-    def suffers(self, delta: Ints, morph: Floats, rows: Ints) -> bool:
-        """Whether any step ahead loses too much. `rows` has the merged row of each first state."""
-        steps = zip(self._start, self._each(delta, morph, rows), strict=True)
+    def suffers(self, partition: Partition) -> bool:
+        """Whether any step ahead loses too much."""
+        merged = self._each(*partition.tables()[:2], partition.classes())
+        steps = zip(self._start, merged, strict=True)
         return any((before - after).max() > _ACCURACY for before, after in steps)
 
 

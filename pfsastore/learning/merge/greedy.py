@@ -111,7 +111,7 @@ class Greedy:
                     refusals += 1
             for row in renewed:
                 self._offer(offers, row, neighbours.around(row))
-        if self._goal is None and not neighbours.complete:
+        if not neighbours.complete and (self._goal is None or refusals == _REFUSALS):
             return partition.size < (1 - _WORTH_A_SCAN) * before
         return partition.size < before
 

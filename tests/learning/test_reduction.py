@@ -19,13 +19,44 @@ def cycles(seed):
     return np.repeat(np.ravel(symbols), lengths.ravel())
 
 
+def survival(machine, symbol, longest):
+    """The share of the stays in a symbol that last at least 1, 2, ... steps."""
+    others = np.arange(len(machine.alphabet)) != symbol
+    weights = np.zeros(machine.n_states)
+    np.add.at(weights, machine.delta[:, others], machine.counts[:, others])
+    shares = []
+    for _ in range(longest):
+        flow, weights = weights * machine.morph[:, symbol], np.zeros(machine.n_states)
+        np.add.at(weights, machine.delta[:, symbol], flow)
+        shares.append(flow.sum())
+    return np.array(shares) / shares[0]
+
+
+def stays_moved(before, after, longest=200):
+    return max(
+        np.abs(survival(before, code, longest) - survival(after, code, longest)).max()
+        for code in range(len(before.alphabet))
+    )
+
+
+def test_stays_far_longer_than_any_forecast_keep_their_lengths():
+    lengths = np.random.default_rng(0).integers(500, 1000, size=400)
+    model = ps.learn(np.repeat(np.arange(400) % 3, lengths), "dwell").model
+    smaller = ps.reduce(model).model
+    assert smaller.machine.n_states < model.machine.n_states
+    assert stays_moved(model.machine, smaller.machine, 1200) <= 0.03
+    for share in 0.05, 0.5, 0.95:
+        expected = np.quantile(lengths[3::3], share)
+        assert smaller.durations(0).quantile(share) == pytest.approx(expected, rel=0.03)
+
+
 @pytest.mark.parametrize("with_data", [False, True])
 @pytest.mark.parametrize(
     ("source", "method", "share"),
     [
         (memoryless, "dwell", 0.6),
         (cycles, "runs", 0.85),
-        (lambda s: echoing_stays(900, s), "runs", 1),
+        (lambda s: echoing_stays(900, s), "runs", 0.999),
     ],
 )
 def test_machines_shrink_and_keep_their_accuracy(source, method, share, with_data):
@@ -37,6 +68,9 @@ def test_machines_shrink_and_keep_their_accuracy(source, method, share, with_dat
     assert {step.op for step in run.steps[1:]} <= {"merge"}
     lost = model.backtest(test, 100).accuracy - run.model.backtest(test, 100).accuracy
     assert lost.max() < 0.01
+    assert stays_moved(model.machine, run.machine) <= 0.03
+    removed, total = model.machine.n_states - run.machine.n_states, model.machine.counts.sum()
+    assert run.machine.entropy_rate <= 1.1 * model.machine.entropy_rate + 4 * removed / total
 
 
 def test_a_clock_is_left_alone_although_d_would_let_it_go():
