@@ -98,6 +98,8 @@ def _draw_coloured(axes: Axes, x: Floats, values: Array, codes: Array, n_symbols
 def anomalies(model: Any, data: Any) -> Figure:
     """The data above its anomaly scores. Anomalies are shaded, and the worst are numbered.
 
+    Of several channels, that of the worst anomaly is drawn.
+
     - `model`: A model, a run or a machine.
     - `data`: Data that the model can read.
     """
@@ -112,7 +114,7 @@ def anomalies(model: Any, data: Any) -> Figure:
     starts = ax.bins(n)
     x = ax.time_axis(axes[-1], dataset, starts)
     if model.symbolizer is not None:
-        _draw_whole(axes[0], x, dataset)
+        _draw_whole(axes[0], x, dataset, found[0].channel if found else None)
     worst = np.minimum(np.fmax.reduceat(scores.worst, starts), 0.98 * _HIGHEST)
     axes[-1].plot(x, worst, color=BLUE, linewidth=0.9, label="highest score of any kind")
     axes[-1].axhline(1.0, color=INK, linestyle="--", linewidth=1, label="threshold")
@@ -124,8 +126,12 @@ def anomalies(model: Any, data: Any) -> Figure:
     return figure
 
 
-def _draw_whole(axes: Axes, x: Floats, dataset: Dataset) -> None:
-    values, name = ax.channel(dataset)
+def _draw_whole(axes: Axes, x: Floats, dataset: Dataset, channel: str | None) -> None:
+    """An anomaly names its channel, or where channels have no names gives its position."""
+    index = 0
+    if channel is not None:
+        index = dataset.channels.index(channel) if dataset.channels else int(channel)
+    values, name = ax.channel(dataset, index)
     ax.envelope(axes, x, values, color=MUTED, linewidth=0.6)
     axes.set_ylabel(name)
 

@@ -108,6 +108,14 @@ def test_a_spike_survives_in_a_long_plot_of_anomalies(run):
     assert values.texts[0].get_position()[0] == pytest.approx(31_001, abs=25)
 
 
+def test_of_several_channels_that_of_the_worst_anomaly_is_drawn():
+    usual, today = np.random.default_rng(0).normal(size=(2, 1500, 3))
+    today[700, 2] = 50.0
+    values = ps.plot.anomalies(ps.learn(usual, "fixed", depth=0), today).axes[0]
+    assert values.lines[0].get_ydata().max() == 50.0
+    assert "channel 3 of 3" in values.get_ylabel()
+
+
 @pytest.mark.parametrize("name", ["automaton", "step", "context_tree", "transitions", "signal"])
 def test_markup_and_dollars_stay_text_in_svg(name):
     run, before = histories.marked_up_run(), dict(matplotlib.rcParams)
