@@ -65,7 +65,7 @@ def bank_of(model: Model) -> Bank:
             members.append(Member(name, "any channel", described(cells), 1, *measures))
             continue
         watches = ("level", "change", "change of the change")[cells.order]
-        if cells.order and cells.lag != cells.scale:
+        if cells.seasonal:
             watches += f" over a period of {counted(cells.lag, 'sample')}"
         if cells.driver is not None:
             watches += f", less what {named(cells.driver)} predicts"

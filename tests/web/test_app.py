@@ -189,7 +189,10 @@ def test_pages_read_only_their_own_versions(tmp_path, monkeypatch):
         assert [3 * len(run) - version["number"] for version in second] == list(range(50, 100))
         for view, query in addresses("long").items():
             read.clear()
-            if view != "verify":  # it alone has to read them all
+            if view not in (
+                "verify",
+                "machine",
+            ):  # the one reads them all, and the other lists none
                 assert client.get(path(view, query)).status_code == 200
                 assert sum(read) < len(run)
 
