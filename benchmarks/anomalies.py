@@ -1,9 +1,9 @@
-"""Anomalies beside STUMPY's matrix profile, planted faults, HDFS logs and bearings.
+"""Anomalies on public benchmarks and on generated signals, and the detector's speed.
 
-Labelled series: both tools see only the whole unlabelled series, and return as many stretches as
-it has labels. A label is found if a stretch overlaps it. pfsastore runs with its defaults, and its
-time covers learning. STUMPY has no default window, so it gets several, and its discords may not
-overlap. Its time is that of one profile. Neither time includes compiling.
+Every figure uses the default settings. UCR: the model is learnt from each series' training part,
+and a hit is a top stretch whose peak lies within 100 samples of the label. STUMPY gets a window of
+100 and the whole series; its time is measured on the shortest series and scaled by the square of
+the length, as its algorithm is. Neither time includes compiling.
 """
 
 import numpy as np
@@ -12,92 +12,90 @@ import pfsastore as ps
 from benchmarks import timing
 from tests import labelled, planted
 
-WINDOWS = (24, 48, 100, 200, 336, 672)
-TIMED_WINDOW = 200
+STUMPY_WINDOW, STUMPY_SERIES = 100, 12
 
 
-def ours(values, k):
-    return [(a.start, a.stop) for a in ps.learn(values).model.anomalies(values, top=k)]
-
-
-def discords(values, k, window):
+def ucr_rows(folder):
     import stumpy
 
-    profile = np.nan_to_num(stumpy.stump(values, window)[:, 0].astype(float), posinf=-1)
-    found = []
-    for _ in range(k):
-        start = int(profile.argmax())
-        found.append((start, start + window))
-        profile[max(0, start - window + 1) : start + window] = -1
-    return found
+    series = sorted(labelled.ucr(folder), key=lambda one: len(one[0]) + len(one[1]))
+    ps.learn(series[-1][0]).model.anomalies(series[-1][1], top=1)
+    own, hits = timing.timed(lambda: [labelled.ucr_hit(*one) for one in series], repeats=1)
+    whole = [np.concatenate(one[:2]) for one in series]
+    stumpy.stump(whole[0][:1000], STUMPY_WINDOW)
+    some = whole[:STUMPY_SERIES]
+    peer = timing.timed(lambda: [stumpy.stump(x, STUMPY_WINDOW) for x in some], repeats=1)[0]
+    peer *= sum(len(x) ** 2 for x in whole) / sum(len(x) ** 2 for x in some)
+    yield [
+        len(hits),
+        f"{np.mean(hits):.1%}",
+        *map(timing.seconds, (own, peer)),
+        f"{peer / own:.1f}",
+    ]
 
 
-def labelled_rows(folder):
-    totals = 0
-    for name, (values, labels) in labelled.series(folder).items():
-        k = len(labels)
-        ours(values, k)
-        discords(values[:1000], 1, TIMED_WINDOW)
-        own_time, own = timing.timed(lambda v=values, k=k: ours(v, k))
-        peer = {
-            w: timing.timed(lambda v=values, k=k, w=w: discords(v, k, w), repeats=1)
-            for w in WINDOWS
-        }
-        found = [labelled.hits(stretches, labels) for _, stretches in peer.values()]
-        counts = [k, labelled.hits(own, labels), sum(b - a for a, b in own), *found, max(found)]
-        times = [own_time, peer[TIMED_WINDOW][0]]
-        totals = totals + np.array([*counts, *times])
-        yield [name, *counts, *map(timing.seconds, times)]
-    yield ["all", *totals[:-2].astype(int), *map(timing.seconds, totals[-2:])]
-
-
-def planted_rows(n=20_000, length=400, trials=10):
-    for name, signal in planted.SIGNALS.items():
-        alarms, watched, same = 0, *np.zeros((2, len(planted.FAULTS)), int)
-        for seed in range(trials):
-            model, fresh = ps.learn(signal(n, 2 * seed)).model, signal(n, 2 * seed + 1)
-            alarms += len(model.anomalies(fresh))
-            start = 1000 + seed * (n - 2000) // trials
-            for i, fault in enumerate(planted.FAULTS):
-                faulty = planted.planted(fresh, fault, start, start + length, seed)
-                for tally, judge in ((watched, model), (same, ps.learn(faulty).model)):
-                    found = [(a.start, a.stop) for a in judge.anomalies(faulty)]
-                    tally[i] += labelled.hits(found, [(start, start + length)])
-        yield [name, alarms / trials, *(f"{a}, {b}" for a, b in zip(watched, same, strict=True))]
-
-
-def log_rows(folder):
-    for seed in (None, *range(5)):
+def public_rows(folder):
+    f1, false_alarms, healthy = labelled.skab(folder)
+    yield ["SKAB: F1", f"{f1:.3f}"]
+    yield ["SKAB: normal rows flagged", f"{false_alarms:.1%}"]
+    yield ["SKAB: the healthy run flagged", f"{healthy:.1%}"]
+    yield ["NAB: standard profile", f"{labelled.nab(folder):.1f}"]
+    learnt, running = labelled.cut_short(folder)
+    flagged = ps.learn(learnt).model.anomalies(running, running=True)
+    yield ["Help desk: running cases flagged", f"{len(flagged) / len(running):.1%}"]
+    for seed in (None, *range(3)):
         learnt, normal, abnormal = labelled.hdfs(folder, seed)
         model = ps.learn(learnt).model
         shares = [f"{len(model.anomalies(log)) / len(log):.2%}" for log in (abnormal, normal)]
-        yield ["in file order" if seed is None else f"shuffled, seed {seed}", *shares]
+        split = "in file order" if seed is None else f"shuffled, seed {seed}"
+        yield [f"HDFS {split}: abnormal and normal flagged", ", ".join(shares)]
 
 
-def bearing_rows(folder):
-    learnt, tested = labelled.bearings(folder, 0), labelled.bearings(folder, 1)
-    chain = ps.PfsaClassifier("fixed", depth=4, symbolizer=ps.Quantile(6))
-    for name, classifier in (("defaults", ps.PfsaClassifier()), ("depth 4, six cells", chain)):
-        classifier.fit(*learnt)
-        states = ", ".join(str(model.machine.n_states) for model in classifier.models_.values())
-        yield [name, states, len(tested[1]), f"{classifier.score(*tested):.2%}"]
+def healthy_rows(lengths, n=10_000, trials=3):
+    for name, signal in (planted.HEALTHY | planted.SIGNALS).items():
+        rates = []
+        for length in lengths:
+            pieces = (np.split(signal(length + n, seed), [length]) for seed in range(trials))
+            scores = (ps.learn(a, "tree").model.anomaly_scores(b) for a, b in pieces)
+            rates.append(f"{np.mean([len(one.opened) for one in scores]):.1f}")
+        yield [name, *rates]
+
+
+def coupling_rows(trials=10):
+    for lag in (0, 5):
+        found = 0
+        for seed in range(trials):
+            learnt, data = np.split(planted.coupled(7000, seed, lag=lag), [5000])
+            data[1000:1400, 1] = planted.autoregressive(400, 1000 + seed)
+            worst = ps.learn(learnt, "tree").model.anomalies(data, top=1)[0]
+            found += worst.score > 1 and 1000 <= worst.peak < 1400 and worst.channel == "1"
+        yield [lag, f"{found} of {trials}"]
+
+
+def speed_rows():
+    signal = planted.autoregressive(1_000_000, 0)
+    for bank, name in ((False, "one machine"), (True, "a bank")):
+        seconds, run = timing.warm(lambda bank=bank: ps.learn(signal, bank=bank))
+        yield [f"Learn a million samples, {name}", timing.seconds(seconds)]
+        feed, values = run.model.monitor().feed, signal[:10_000].tolist()
+        seconds = timing.warm(lambda f=feed, v=values: list(map(f, v)))[0] / len(values)
+        yield [f"One value through the monitor, {name}", timing.seconds(seconds)]
+    for channels in (10, 100, 30, 300):
+        table = planted.coupled(5000, 0, extra=channels - 2)
+        seconds = timing.timed(lambda table=table: ps.learn(table), repeats=1)[0]
+        yield [f"Learn 5,000 rows of {channels} channels", timing.seconds(seconds)]
 
 
 def main():
-    timing.table(
-        "Planted faults flagged in 10 trials: learnt on clean data, learnt on the faulty data",
-        ["signal", "false alarms in 20,000 samples", *planted.FAULTS],
-        planted_rows(),
-    )
-    folder = timing.public_data()
-    if folder is None:
-        return
-    peers = [*(f"STUMPY {w}" for w in WINDOWS), "STUMPY's best", "our time", "STUMPY's time"]
-    header = ["series", "labels", "pfsastore", "samples listed", *peers]
-    timing.table("Labelled anomalies found", header, labelled_rows(folder))
-    timing.table("HDFS traces flagged", ["split", "abnormal", "normal"], log_rows(folder))
-    header = ["classifier", "states", "pieces", "right"]
-    timing.table("Bearings, learnt at load 0 and tested at load 1", header, bearing_rows(folder))
+    timing.table("The detector's speed", ["work", "time"], speed_rows())
+    lengths = 700, 10_000
+    header = ["signal", *(f"learnt from {length:,}" for length in lengths)]
+    timing.table("Alarms opened in 10,000 healthy samples", header, healthy_rows(lengths))
+    timing.table("A broken coupling among eight channels", ["lag", "found"], coupling_rows())
+    if (folder := timing.public_data()) is not None:
+        timing.table("Public benchmarks", ["measure", "result"], public_rows(folder))
+        header = ["series", "ranked first", "our time", "STUMPY's time", "times faster"]
+        timing.table("The UCR anomaly archive", header, ucr_rows(folder))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import csv
 import json
 
 import numpy as np
+import pandas as pd
 
 import pfsastore as ps
 
@@ -59,3 +60,64 @@ def cut_short(folder):
     log, rng = ps.read(folder / "eventlog/helpdesk.xes.gz"), np.random.default_rng(0)
     learnt, held = np.split(rng.permutation(len(log)), [len(log) * 4 // 5])
     return log[learnt], [list(case[: rng.integers(1, len(case))]) for case in log[held]]
+
+
+def ucr(folder):
+    """Each series' training part, its other part, and the anomaly's start and stop in that."""
+    with np.load(folder / "anomaly_ucr/series.npz") as archive:
+        for name, values in archive.items():
+            n, start, stop = map(int, name.split("_")[-3:])
+            yield values[:n].astype(float), values[n:].astype(float), start - n, stop - n
+
+
+def ucr_hit(learnt, watched, start, stop):
+    return start - 100 <= ps.learn(learnt).model.anomalies(watched, top=1)[0].peak <= stop + 100
+
+
+def skab(folder):
+    """F1, the share of normal rows flagged, and the share of the healthy run that is."""
+    flags, labels = [], []
+    for path in sorted((folder / "anomaly_skab").iterdir()):
+        table = pd.read_csv(path, sep=";")
+        n, values = 400 if "anomaly" in table else 2000, table.iloc[:, 1:9].to_numpy()
+        flagged = ps.learn(values[:n]).model.anomaly_scores(values[n:]).flagged
+        if "anomaly" in table:
+            flags, labels = [*flags, *flagged], [*labels, *table["anomaly"][n:].gt(0)]
+        else:
+            healthy = flagged.mean()
+    flags, labels = np.array(flags), np.array(labels)
+    return 2 * (flags & labels).sum() / (flags.sum() + labels.sum()), flags[~labels].mean(), healthy
+
+
+def nab(folder):
+    """The standard profile's score of the alarms that open after the probationary period."""
+    labels = json.loads((folder / "anomaly_nab/combined_windows.json").read_text())
+    labels = {name.split("/")[1]: windows for name, windows in labels.items()}
+    total = n_windows = 0
+    for path in sorted((folder / "anomaly_nab").rglob("*.csv*")):
+        table = pd.read_csv(path, parse_dates=["timestamp"])
+        values, n = table["value"].to_numpy(float), min(750, int(0.15 * len(table)))
+        windows = [
+            np.flatnonzero(table["timestamp"].between(*window))[[0, -1]] - n
+            for window in labels[path.name.removesuffix(".gz")]
+        ]
+        total += nab_score(ps.learn(values[:n]).model.monitor().feed(values[n:]).opened, windows)
+        n_windows += len(windows)
+    return 100 * (total + n_windows) / (2 * n_windows)
+
+
+def nab_score(alarms, windows):
+    """Lavin and Ahmad (2015): up to 1 for a window's first alarm, -1 for none, -0.11 if false."""
+
+    def sigmoid(position):
+        return 2 / (1 + np.exp(5 * position)) - 1 if position <= 3 else -1
+
+    score = 0
+    for first, last in windows:
+        early = [(last + 1 - at) / (last + 1 - first) for at in alarms if first <= at <= last]
+        score += sigmoid(-early[0]) / sigmoid(-1) if early else -1
+    for at in alarms:
+        if not any(first <= at <= last for first, last in windows):
+            late = [(at - last) / (last - first) for first, last in windows if last < at]
+            score += 0.11 * (sigmoid(late[-1]) if late else -1)
+    return score
