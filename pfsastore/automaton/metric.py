@@ -23,6 +23,7 @@ from pfsastore.errors import DataError
 LENGTH = 8  # longer words add at most 2^-8 to d
 _WORD_BUDGET = 1_000_000  # listing so many takes some tens of milliseconds
 _MOST_PRODUCTS = 100_000_000  # and a matrix product does this many in that time
+_FEW_SYMBOLS = 100  # with more, the longest words seldom fit, and are not worth trying first
 
 
 class Distance(float):
@@ -81,9 +82,10 @@ class WordTree(NamedTuple):
     @classmethod
     def of_machine(cls, machine: Machine, length: int = LENGTH) -> WordTree:
         """The words that a machine emits, up to `length` or as long as a budget allows."""
-        words = cls._listed(machine, length)
-        if words is None:  # going up from the shortest overruns the budget only once more
-            for shorter in range(1, length):
+        hopeful = len(machine.alphabet) <= _FEW_SYMBOLS
+        words = cls._listed(machine, length) if hopeful else None
+        if words is None:  # going up from the shortest overruns the budget only once
+            for shorter in range(1, length if hopeful else length + 1):
                 if (longer := cls._listed(machine, shorter)) is None:
                     break
                 words = longer
