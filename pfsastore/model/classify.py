@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pfsastore.arrays import Floats, Ints
+from pfsastore.data.alphabet import are_characters
 from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError, OptionError, option
 from pfsastore.model import scoring
@@ -56,7 +57,7 @@ def comparable_models(models: Mapping[Any, Any]) -> list[Model]:
             raise OptionError(
                 f"{keys[0]!r} is a model of {found[0].mode} and {key!r} one of {model.mode}, so "
                 "their likelihoods cannot be compared.",
-                ("Learn each with " + option("like") + " the first."),
+                "Learn each with " + option("like") + " the first.",
             )
         raise OptionError(
             f"The symbolizers of {keys[0]!r} and {key!r} differ, so their symbols do not mean the "
@@ -69,13 +70,17 @@ def comparable_models(models: Mapping[Any, Any]) -> list[Model]:
     return found
 
 
+def reader_among(models: Sequence[Model]) -> Model:
+    """The model that reads the data for all: a string is a sequence only if it is one to each."""
+    return min(
+        models, key=lambda m: are_characters(s for s in m.machine.alphabet if isinstance(s, str))
+    )
+
+
 def log_likelihoods(models: Sequence[Model], data: Any) -> tuple[Floats, Ints]:
     """The log2 probability of each sequence under each model, and each sequence's symbols."""
-    first = models[0]
-    # Strings in a list are sequences only if every model's symbols are single characters.
-    wordiest = max(models, key=lambda m: max(len(str(s)) for s in m.machine.alphabet))
-    dataset = dataset_for(wordiest, data, sequences=True)
-    symbols = own_symbols(dataset, first.symbolizer, first.mode == "traces")
+    dataset = dataset_for(first := reader_among(models), data, sequences=True)
+    symbols = own_symbols(dataset, first.symbolizer, first.machine.traces)
     seen = [as_seen_by(model, dataset, symbols) for model in models]
     logs = [
         scoring.log_prob(model.tables, own.recoded(model.machine.alphabet))

@@ -46,3 +46,11 @@ def test_models_whose_symbolizers_differ_are_refused():
 def test_bad_input_is_named(models, data, message):
     with pytest.raises(ps.PfsaError, match=message):
         ps.classify(models, data)
+
+
+@pytest.mark.parametrize("words", [["go", "stop"], ["go", "up"]])
+def test_the_order_of_the_models_does_not_decide_how_strings_are_read(words):
+    models = {"letters": [["a", "b"]] * 20, "words": [words] * 20}
+    models = {name: ps.learn(traces, traces=True) for name, traces in models.items()}
+    assert ps.classify(models, words) == "words"
+    assert ps.classify(dict(reversed(models.items())), words) == "words"
