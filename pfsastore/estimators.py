@@ -28,7 +28,7 @@ from pfsastore.model.classify import log_likelihoods
 from pfsastore.model.encoding import encode
 from pfsastore.model.model import Model
 from pfsastore.symbolize.base import Symbolizer
-from pfsastore.symbolize.default import default_symbolizer
+from pfsastore.symbolize.kinds import default_symbolizer
 
 
 class UnfittedError(PfsaError, NotFittedError):  # type: ignore[misc]

@@ -25,7 +25,7 @@ from pfsastore.model.model import Model, as_model
 from pfsastore.model.provenance import Piece, Provenance
 from pfsastore.model.recognition import pieces_of
 from pfsastore.symbolize.base import Symbolizer
-from pfsastore.symbolize.default import default_symbolizer
+from pfsastore.symbolize.kinds import default_symbolizer
 from pfsastore.threads import as_executor
 
 _LONGEST_NAME = 200  # characters: a longer string is a text, not the name of an event

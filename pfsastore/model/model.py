@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from pfsastore.model.anomaly.drift import Drift
     from pfsastore.model.anomaly.monitor import Monitor
     from pfsastore.model.anomaly.running import CaseMonitor
-    from pfsastore.model.forecast.forecasting import Present
+    from pfsastore.model.forecast.forecasting import Origin
     from pfsastore.model.forecast.next_events import NextEvent
-    from pfsastore.model.forecast.outlook import Backtest, Stay, ValueForecast
     from pfsastore.model.forecast.propagation import Dynamics
+    from pfsastore.model.forecast.results import Backtest, Stay, ValueForecast
 
 
 @dataclass(frozen=True)
@@ -97,10 +97,10 @@ class Model(Displayed):
 
         return scoring.log_prob(self.tables, encode(self, sequences, sequences=True))
 
-    def _after(self, history: Any) -> Present:
-        from pfsastore.model.forecast.forecasting import Present
+    def _after(self, history: Any) -> Origin:
+        from pfsastore.model.forecast.forecasting import Origin
 
-        return Present.after(self, history)
+        return Origin.after(self, history)
 
     def forecast(self, history: Any, horizon: int = 1) -> Floats:
         """The exact probability of each symbol at each step ahead, as (horizon, n_symbols).

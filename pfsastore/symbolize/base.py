@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from pfsastore import limits
 from pfsastore.arrays import Array, Ints, frozen
 from pfsastore.data.alphabet import END
 from pfsastore.data.dataset import Dataset
@@ -89,6 +90,29 @@ class Symbolizer(ABC):
     def require_fitted(self) -> None:
         if not self.fitted:
             raise OptionError(f"{self!r} is not fitted.", "Use the symbolizer that fit() returns.")
+
+    def _array(self, name: str) -> Array:
+        self.require_fitted()
+        return self.arrays[name]
+
+    def checked(self) -> Self:
+        """Itself, if fitting could have given its arrays. A record may come from any file."""
+        if {name: array.shape for name, array in self.arrays.items()} != self._shapes():
+            raise ValueError(f"its arrays should have the shapes {self._shapes()}")
+        for name, array in self.arrays.items():
+            if not np.isfinite(array).all() or not (array.size or name == "edges"):
+                raise ValueError(f"its {name} are empty or not finite")
+        limits.check_alphabet_size(self.n_symbols)
+        if not self._in_range():
+            raise ValueError("its edges do not rise, or a weight or scale is not above zero")
+        return self
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape that each array should have. This and `_in_range` are those of cells."""
+        return {"edges": (self.arrays["edges"].size,)}
+
+    def _in_range(self) -> bool:
+        return bool((self.arrays["edges"][1:] > self.arrays["edges"][:-1]).all())
 
     def to_record(self) -> dict[str, Any]:
         """The symbolizer as JSON values, which `symbolize.kinds.from_record` reads back."""

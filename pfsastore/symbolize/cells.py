@@ -12,9 +12,9 @@ from pfsastore.data.symbols import GAP, code_type
 from pfsastore.errors import DataError, OptionError
 from pfsastore.symbolize.base import Symbolizer
 
-_CACHED = 1 << 16
+_CACHED = 1 << 16  # values that stay in the processor's cache from one edge to the next
 _FEW_EDGES = 24  # up to here, a pass for each edge beats a binary search
-_SAMPLE = 2_000_000
+SAMPLE = 2_000_000  # values, which place an edge to within a thousandth of the data
 
 
 def cut(values: Array, edges: Floats) -> Array:
@@ -78,8 +78,7 @@ class Cells(Symbolizer):
 
     @property
     def edges(self) -> Floats:
-        self.require_fitted()
-        return self.arrays["edges"]
+        return self._array("edges")
 
     @property
     def n_symbols(self) -> int:
@@ -145,7 +144,7 @@ class Quantile(_Fitted):
 
     def _fit(self, signal: Dataset) -> dict[str, Array]:
         values = one_channel(signal.values, self)
-        if len(values) > _SAMPLE:
-            values = values[np.sort(np.random.default_rng(0).integers(len(values), size=_SAMPLE))]
+        if len(values) > SAMPLE:
+            values = values[np.sort(np.random.default_rng(0).integers(len(values), size=SAMPLE))]
         finite = np.concatenate(list(_finite_pieces(values)))
         return {"edges": equal_frequency_edges(finite, self.params["k"])}

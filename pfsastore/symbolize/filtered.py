@@ -58,8 +58,7 @@ class Filtered(Symbolizer):
 
     @property
     def edges(self) -> Floats:
-        self.require_fitted()
-        return self.arrays["edges"]
+        return self._array("edges")
 
     @property
     def n_symbols(self) -> int:
@@ -113,6 +112,13 @@ class Filtered(Symbolizer):
         bounds, origins = self.ends(signal.offsets)[1], signal.offsets[:-1] + self.offset
         codes = self.cut(self.series(signal))
         return Symbols.join(codes, bounds, alphabet, origins, self.scale, signal.weights)
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        if self.driver is None:
+            return super()._shapes()
+        return super()._shapes() | dict.fromkeys(
+            ("knots", "response"), (self.arrays["knots"].size,)
+        )
 
     def _codes(self, values: Array) -> Array:
         ends = range(self.offset, len(values), self.scale)

@@ -1,12 +1,11 @@
-"""Rebuild a symbolizer from its stored record."""
+"""The table of symbolizers, the way back from a stored record, and the default for a signal."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from pfsastore import limits
-from pfsastore.arrays import Array, Floats
+from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, OptionError
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.cells import Edges, Quantile, Uniform
@@ -17,8 +16,9 @@ from pfsastore.symbolize.sfnn import Sfnn
 from pfsastore.symbolize.wavelet import Wavelet
 
 KINDS: dict[str, type[Symbolizer]] = {
-    cls.kind: cls for cls in (Edges, Uniform, Quantile, Sax, Wavelet, GmmWindows, Sfnn, Filtered)
+    cls.kind: cls for cls in (Quantile, Uniform, Edges, Sax, Wavelet, GmmWindows, Sfnn, Filtered)
 }
+_GLANCE = 100_000  # samples; a value that is rarer than one in so many needs no class
 
 
 def from_record(record: Mapping[str, Any]) -> Symbolizer:
@@ -29,10 +29,9 @@ def from_record(record: Mapping[str, Any]) -> Symbolizer:
             for name, array in record["arrays"].items()
         }
         symbolizer = KINDS[record["kind"]](**record["params"])
-        if not (arrays or symbolizer.fitted):
-            return symbolizer
-        _check(symbolizer, arrays)
-        return symbolizer.with_arrays(arrays)
+        return (
+            symbolizer.with_arrays(arrays).checked() if arrays or symbolizer.fitted else symbolizer
+        )
     except (AttributeError, KeyError, OptionError, OverflowError, TypeError, ValueError) as error:
         raise DataError(
             f"The symbolizer's record cannot be read ({error!r}).",
@@ -40,39 +39,20 @@ def from_record(record: Mapping[str, Any]) -> Symbolizer:
         ) from None
 
 
-def _check(symbolizer: Symbolizer, arrays: Mapping[str, Floats]) -> None:
-    """A record may come from any file, so its arrays must be ones that fitting could give."""
-    if isinstance(symbolizer, GmmWindows):
-        k, length, channels = arrays["means"].shape
-        width = length * channels
-        shapes: dict[str, tuple[int, ...]] = {
-            "means": (k, length, channels),
-            "weights": (k,),
-            "whiteners": (k, width * (width + 1) // 2),
-            "centre": (channels,),
-            "scale": (channels,),
-        }
-    else:
-        names = ["edges", *["taps", "scales"] * isinstance(symbolizer, Wavelet)]
-        shapes = {name: (arrays[name].size,) for name in names}
-        if isinstance(symbolizer, Filtered) and symbolizer.driver is not None:
-            shapes |= dict.fromkeys(("knots", "response"), (arrays["knots"].size,))
-    if {name: array.shape for name, array in arrays.items()} != shapes:
-        raise ValueError(f"its arrays should have the shapes {shapes}")
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("it has a number that is not finite")
-    if not all(array.size for name, array in arrays.items() if name != "edges"):
-        raise ValueError("it has an empty array")
-    if isinstance(symbolizer, GmmWindows):
-        limits.check_alphabet_size(k)
-        diagonal = np.cumsum([0, *range(width, 1, -1)])
-        positive: list[Array] = [
-            arrays["weights"],
-            arrays["scale"],
-            arrays["whiteners"][:, diagonal],
-        ]
-    else:
-        limits.check_alphabet_size(len(arrays["edges"]) + 1)
-        positive = [arrays["edges"][1:] > arrays["edges"][:-1]]
-    if not all((array > 0).all() for array in positive):
-        raise ValueError("its edges do not rise, or a weight or scale is not above zero")
+def default_symbolizer(signal: Dataset, kind: str, seed: int, k: int | None = None) -> Symbolizer:
+    """Cells of the value for one channel, and clusters of the samples for several.
+
+    A method whose `kind` is `gmm` models stays, and gets classes of windows, which last; but a
+    signal with only a few values is in classes already. `k` is the number of symbols, if given.
+    """
+    stays, seed = kind == GmmWindows.kind, seed % 2**32
+    if stays and (signal.values.ndim > 1 or _has_many_values(signal)):
+        return GmmWindows(k, seed=seed)
+    if signal.values.ndim > 1:
+        return GmmWindows(k, length=1, normalize=False, seed=seed)
+    return Quantile() if k is None else Quantile(k)
+
+
+def _has_many_values(signal: Dataset) -> bool:
+    values = signal.values[:: len(signal.values) // _GLANCE | 1]  # an odd step meets both phases
+    return bool(len(np.unique(values[np.isfinite(values)])) > Quantile().params["k"])

@@ -62,8 +62,7 @@ class GmmWindows(Symbolizer):
     @property
     def _means(self) -> Floats:
         """(classes, length, channels)."""
-        self.require_fitted()
-        return self.arrays["means"]
+        return self._array("means")
 
     @property
     def n_symbols(self) -> int:
@@ -80,8 +79,7 @@ class GmmWindows(Symbolizer):
     @property
     def weights(self) -> Floats:
         """Each class's share of the windows."""
-        self.require_fitted()
-        return self.arrays["weights"]
+        return self._array("weights")
 
     @property
     def shapes(self) -> Floats:
@@ -96,6 +94,16 @@ class GmmWindows(Symbolizer):
         """The standard deviation of each class's windows around `shapes`."""
         deviations = np.linalg.norm(np.linalg.inv(self._whiteners()), axis=1)
         return self._shown(deviations.reshape(self._means.shape), 0.0)
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        k, length, channels = self._means.shape
+        width = length * channels
+        sizes = {"means": (k, length, channels), "whiteners": (k, width * (width + 1) // 2)}
+        return sizes | {"weights": (k,), "centre": (channels,), "scale": (channels,)}
+
+    def _in_range(self) -> bool:
+        positive = self.weights, self.arrays["scale"], np.einsum("kdd->kd", self._whiteners())
+        return all((array > 0).all() for array in positive)
 
     def _shown(self, windows: Floats, centre: Floats | float) -> Floats:
         if not self.params["normalize"]:

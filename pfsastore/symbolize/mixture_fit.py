@@ -9,7 +9,7 @@ from pfsastore import limits, progress
 from pfsastore.arrays import Array, Floats, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, LimitError
-from pfsastore.symbolize.windows import Stretches, magnitude
+from pfsastore.symbolize.windows import Intervals, magnitude
 
 MAX_WIDTH = 2_000
 """The most numbers in a window: its length times its channels."""
@@ -39,11 +39,11 @@ def features(windows: Floats, normalize: bool) -> Floats:
 def fit(
     signal: Dataset, k: int | None, length: int | None, normalize: bool, sample: int, seed: int
 ) -> dict[str, Array]:
-    stretches = Stretches.of(signal)
-    length = length or choose_length(stretches)
-    channels, n = stretches.values.shape[1], stretches.count(length)
+    intervals = Intervals.of(signal)
+    length = length or choose_length(intervals)
+    channels, n = intervals.values.shape[1], intervals.count(length)
     _check_size(length * channels, min(sample, n), k or _MOST_CHOSEN_CLASSES)
-    windows = stretches.windows(length, sample, seed)
+    windows = intervals.windows(length, sample, seed)
     centre, scale = _standard(windows, normalize)
     windows -= centre
     windows /= scale
@@ -51,8 +51,8 @@ def fit(
     distinct = _enough_distinct(rows, k, n)
     if len(rows) == 1:  # scikit-learn wants two
         rows = np.repeat(rows, 2, axis=0)
-    longer = min(length + 1, stretches.longest)
-    others = (stretches.windows(longer, min(sample, _TRIAL_SAMPLE), seed + 1) - centre) / scale
+    longer = min(length + 1, intervals.longest)
+    others = (intervals.windows(longer, min(sample, _TRIAL_SAMPLE), seed + 1) - centre) / scale
     pairs = features(others[:, :length], normalize), features(others[:, -length:], normalize)
     with progress.task("Fitting the mixture"):
         trials = _Trials(rows, pairs, seed)
@@ -202,15 +202,15 @@ class _Trials:
         return _gaussians(self._rows, k, _ROUNDS, **start)
 
 
-def choose_length(stretches: Stretches) -> int:
+def choose_length(intervals: Intervals) -> int:
     """A third of the signal's period, so that a window shows one phase of it.
 
     A signal without a period gets the time in which its autocorrelation falls to 1/e. A short
     period on top of something slower, such as mains hum, is averaged away first.
     """
     shortest, longest = _CHOSEN_LENGTHS
-    stretches.require(shortest)
-    power = stretches.spectrum()
+    intervals.require(shortest)
+    power = intervals.spectrum()
     if not power.any():
         return shortest
     correlation = _autocorrelation(power)
@@ -221,7 +221,7 @@ def choose_length(stretches: Stretches) -> int:
             correlation = _autocorrelation(slower)
             period = _period(correlation)
     length = round(period / 3) if period else int((correlation < 1 / np.e).argmax()) or longest
-    longest = min(longest, _CHOSEN_WIDTH // stretches.values.shape[1], stretches.longest // 20)
+    longest = min(longest, _CHOSEN_WIDTH // intervals.values.shape[1], intervals.longest // 20)
     return max(min(length, longest), shortest)
 
 

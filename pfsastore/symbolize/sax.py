@@ -9,11 +9,10 @@ from pfsastore import limits
 from pfsastore.arrays import Array, scratch, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import code_type
-from pfsastore.symbolize.cells import Cells, cut, one_channel
-from pfsastore.symbolize.windows import Stretches, finite, magnitude
+from pfsastore.symbolize.cells import SAMPLE, Cells, cut, one_channel
+from pfsastore.symbolize.windows import Intervals, finite, magnitude
 
 MAX_SEGMENT = 10_000
-_SAMPLE = 2_000_000
 
 
 class Sax(Cells):
@@ -45,9 +44,9 @@ class Sax(Cells):
 
     def _fit(self, signal: Dataset) -> dict[str, Array]:
         one_channel(signal.values, self)
-        stretches, k = Stretches.of(signal), self.params["k"]
-        stretches.require(self.stride)
-        values = stretches.windows(1, _SAMPLE)[:, 0]
+        intervals, k = Intervals.of(signal), self.params["k"]
+        intervals.require(self.stride)
+        values = intervals.windows(1, SAMPLE)[:, 0]
         if values.min() == values.max():
             return {"edges": np.empty(0)}
         size = magnitude(values)

@@ -6,15 +6,15 @@ from pfsastore import limits, progress
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.data.dataset import Dataset
 from pfsastore.symbolize.cells import Cells, equal_frequency_edges, one_channel
-from pfsastore.symbolize.windows import Stretches, magnitude
+from pfsastore.symbolize.windows import Intervals, magnitude
 
 MAX_CELLS = 16
 MAX_DIMENSION = 16
-_SAMPLE = 10_000
-_KEY_BITS = 40
-_CANDIDATES = 512
-_COARSE = 32
-_SWEEPS = 4
+_SAMPLE = 10_000  # points, all of which are sorted for each edge that is tried
+_KEY_BITS = 40  # of symbols around a point; a float holds so many exactly
+_CANDIDATES = 512  # places for an edge, some twenty sampled points apart
+_COARSE = 32  # places tried first: near the root of all, for the fewest trials
+_SWEEPS = 4  # bounds the time; the search ends sooner if no edge moves
 
 
 class Sfnn(Cells):
@@ -37,7 +37,7 @@ class Sfnn(Cells):
         one_channel(signal.values, self)
         k, dimension = self.params["k"], self.params["dimension"]
         reach = max(int(_KEY_BITS / np.log2(k)) // 2 + 1, dimension)
-        windows = Stretches.of(signal).windows(2 * reach, _SAMPLE)[..., 0]
+        windows = Intervals.of(signal).windows(2 * reach, _SAMPLE)[..., 0]
         candidates = equal_frequency_edges(windows.ravel(), _CANDIDATES)
         if len(candidates) < k:
             return {"edges": candidates}

@@ -12,13 +12,13 @@ from pfsastore.data.symbols import code_type
 from pfsastore.errors import OptionError
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.cells import cut, equal_frequency_edges, one_channel
-from pfsastore.symbolize.windows import Stretches, finite
+from pfsastore.symbolize.windows import Intervals, finite
 
 MAX_TAPS = 8_192
 MAX_SCALES = 64
-_CHOSEN_TAPS = 1_024
-_DOMINANT = 3
-_SAMPLE = 50_000
+_CHOSEN_TAPS = 1_024  # a longer wavelet delays its symbols by more than users expect
+_DOMINANT = 3  # scales; the sum of more blurs each of them
+_SAMPLE = 50_000  # coefficients, which place an edge to within half a percent of the data
 _NEGLIGIBLE = 1e-5  # the share of a wavelet's energy that is cut from each end
 
 
@@ -43,9 +43,8 @@ class Wavelet(Symbolizer):
         k = limits.whole("k", k, 1, limits.MAX_SYMBOLS)
         super().__init__(k=k, wavelet=wavelet, scales=scales)
 
-    def _array(self, name: str) -> Floats:
-        self.require_fitted()
-        return self.arrays[name]
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: (self.arrays[name].size,) for name in ("edges", "taps", "scales")}
 
     @property
     def scales(self) -> Floats:
@@ -61,8 +60,8 @@ class Wavelet(Symbolizer):
 
     def _fit(self, signal: Dataset) -> dict[str, Array]:
         one_channel(signal.values, self)
-        stretches, shape = Stretches.of(signal), _Shape(self.params["wavelet"])
-        scales = self.params["scales"] or _dominant_scales(stretches, shape)
+        intervals, shape = Intervals.of(signal), _Shape(self.params["wavelet"])
+        scales = self.params["scales"] or _dominant_scales(intervals, shape)
         filters = [shape.at(scale) for scale in scales]
         length = max(map(len, filters))
         combined = np.zeros(length)
@@ -70,7 +69,7 @@ class Wavelet(Symbolizer):
             combined[(length - len(one)) // 2 :][: len(one)] += one
         # A wavelet adds up to zero, so it can act on differences: flat stretches give exactly 0.
         taps = -np.cumsum(combined)[:-1]
-        places, values = stretches.places(length, _SAMPLE), stretches.values[:, 0]
+        places, values = intervals.places(length, _SAMPLE), intervals.values[:, 0]
         coefficients = [
             np.diff(finite(values[places[start:stop, None] + np.arange(length)])) @ taps
             for start, stop in spans(len(places), (1 << 18) // length)
@@ -118,11 +117,11 @@ class _Shape:
         return np.asarray(taps / np.linalg.norm(taps))
 
 
-def _dominant_scales(stretches: Stretches, shape: _Shape) -> list[Any]:
+def _dominant_scales(intervals: Intervals, shape: _Shape) -> list[Any]:
     """The scales, four to an octave, at which the energy peaks with half the greatest or more."""
-    stretches.require(len(shape.at(1.0)))
-    power = stretches.spectrum()
-    largest = min(_CHOSEN_TAPS, stretches.longest / 8) / shape.width
+    intervals.require(len(shape.at(1.0)))
+    power = intervals.spectrum()
+    largest = min(_CHOSEN_TAPS, intervals.longest / 8) / shape.width
     scales = 2 ** (np.arange(int(4 * np.log2(max(largest, 1))) + 1) / 4)
     responses = (np.abs(np.fft.rfft(shape.at(scale), 2 * len(power) - 2)) for scale in scales)
     energy = np.array([power @ response**2 for response in responses])

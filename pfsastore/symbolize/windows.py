@@ -8,7 +8,7 @@ from pfsastore.arrays import Array, Floats, Ints, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError
 
-_SPECTRUM_SAMPLES = 1 << 16
+_SPECTRUM_SAMPLES = 1 << 16  # holds many of the longest period that a window or wavelet can show
 
 
 def finite(values: Array) -> Floats:
@@ -23,7 +23,7 @@ def magnitude(values: Floats) -> Floats:
     return np.asarray(np.ldexp(0.5, np.frexp(sizes)[1]))
 
 
-class Stretches(NamedTuple):
+class Intervals(NamedTuple):
     """The parts of a signal that have no gap and lie within one sequence."""
 
     values: Array
@@ -32,7 +32,7 @@ class Stretches(NamedTuple):
     stops: Ints
 
     @classmethod
-    def of(cls, signal: Dataset) -> "Stretches":
+    def of(cls, signal: Dataset) -> "Intervals":
         values = signal.values if signal.values.ndim == 2 else signal.values[:, None]
         gaps = [
             start + np.flatnonzero(~np.isfinite(values[start:stop]).all(axis=1))

@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 
 import pfsastore as ps
 from pfsastore.symbolize.mixture_fit import choose_length
-from pfsastore.symbolize.windows import Stretches
+from pfsastore.symbolize.windows import Intervals
 from tests.signals import triangle
 
 
@@ -133,5 +133,5 @@ def test_memory_does_not_grow_with_length_times_window(wave):
 
 def test_mains_hum_does_not_set_the_length():
     signal = triangle(6000, period=300)[0] + 0.8 * np.sin(2 * np.pi * np.arange(6000) / 20)
-    assert choose_length(Stretches.of(ps.Dataset(signal))) == pytest.approx(100, abs=2)
-    assert choose_length(Stretches.of(ps.Dataset(triangle(6000, period=24)[0]))) == 8
+    assert choose_length(Intervals.of(ps.Dataset(signal))) == pytest.approx(100, abs=2)
+    assert choose_length(Intervals.of(ps.Dataset(triangle(6000, period=24)[0]))) == 8

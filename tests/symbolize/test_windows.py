@@ -9,7 +9,7 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.symbolize.kinds import from_record
-from pfsastore.symbolize.windows import Stretches
+from pfsastore.symbolize.windows import Intervals
 from tests.signals import triangle
 
 SIGNAL = triangle(1500, period=60, noise=0.1)[0]
@@ -103,9 +103,9 @@ def test_a_constant_signal_has_one_symbol(symbolizer):
 def test_windows_cross_neither_gaps_nor_sequences():
     values = np.arange(20.0)
     values[[3, 4, 19]] = np.nan
-    stretches = Stretches.of(ps.Dataset(values, np.array([0, 9, 9, 11, 20])))
-    assert stretches.places(3, 100).tolist() == [0, 5, 6, 11, 12, 13, 14, 15, 16]
-    assert set(stretches.places(3, 4)) < set(stretches.places(3, 100))
+    intervals = Intervals.of(ps.Dataset(values, np.array([0, 9, 9, 11, 20])))
+    assert intervals.places(3, 100).tolist() == [0, 5, 6, 11, 12, 13, 14, 15, 16]
+    assert set(intervals.places(3, 4)) < set(intervals.places(3, 100))
 
 
 def test_loading_imports_nothing_heavy():

@@ -166,15 +166,15 @@ def forecast(
 
 
 def _forecast(model: Model, data: Dataset, horizon: int, level: float, as_json: bool) -> None:
-    from pfsastore.model.forecast.forecasting import Present
+    from pfsastore.model.forecast.forecasting import Origin
 
-    alphabet, present = model.machine.alphabet, Present.after(model, data)
-    chances = present.forecast(horizon)
+    alphabet, origin = model.machine.alphabet, Origin.after(model, data)
+    chances = origin.forecast(horizon)
     likeliest = [alphabet[code] for code in chances.argmax(axis=1)]
-    values = present.values(horizon, level) if "levels" in model.calibration else None
+    values = origin.values(horizon, level) if "levels" in model.calibration else None
     change: dict[str, Any] | None = None
-    if present.last >= 0 and model.mode != "jumps":
-        stay = present.next_change(None)
+    if origin.last >= 0 and model.mode != "jumps":
+        stay = origin.next_change(None)
         change = {"symbol": stay.symbol, "median": stay.median, "mean": stay.mean}
     if as_json:
         found = {"alphabet": alphabet, "probabilities": chances, "likeliest": likeliest}

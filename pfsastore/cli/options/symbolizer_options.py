@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from pfsastore.cli.options.groups import OptionGroup
 from pfsastore.errors import OptionError
+from pfsastore.symbolize.kinds import KINDS, default_symbolizer
 
 if TYPE_CHECKING:
     from pfsastore.data.dataset import Dataset
     from pfsastore.symbolize.base import Symbolizer
 
-
-class Kind(StrEnum):
-    quantile = "quantile"
-    uniform = "uniform"
-    edges = "edges"
-    sax = "sax"
-    wavelet = "wavelet"
-    gmm = "gmm"
-    sfnn = "sfnn"
+_NAMES = [kind for kind in KINDS if kind != "filtered"]  # that one is for the members of a bank
 
 
 def _option(*flags: str, help: str, metavar: str | None = None) -> Any:
@@ -31,8 +23,8 @@ def _option(*flags: str, help: str, metavar: str | None = None) -> Any:
 
 class SymbolizerOptions(OptionGroup):
     symbolizer: Annotated[
-        Kind | None,
-        _option(metavar="KIND", help=f"{', '.join(Kind)}. An option below implies its own kind."),
+        str | None,
+        _option(metavar="KIND", help=f"{', '.join(_NAMES)}. An option below implies its own kind."),
     ] = None
     k: Annotated[int | None, _option("--symbols", "-k", help="The number of symbols.")] = None
     edges: Annotated[
@@ -55,14 +47,14 @@ class SymbolizerOptions(OptionGroup):
     def build(self, data: Dataset, method: str | None = None, seed: int = 0) -> Symbolizer | None:
         """The symbolizer asked for, or None. `-k` alone sizes the default one of `method`."""
         from pfsastore.learning.methods import catalog
-        from pfsastore.symbolize.default import default_symbolizer
-        from pfsastore.symbolize.kinds import KINDS
 
         given = [entry for entry in self._particular() if entry[3] is not None]
         if self.symbolizer is None and not given:
             usual = catalog.method(method).symbolizer
             return None if self.k is None else default_symbolizer(data, usual, seed, self.k)
         kind = self.symbolizer or given[0][1]
+        if kind not in _NAMES:
+            raise OptionError(f"There is no symbolizer {kind!r}.", f"Use {', '.join(_NAMES)}.")
         for flag, owner, _, _ in given:
             if owner != kind:
                 raise OptionError(
@@ -70,27 +62,27 @@ class SymbolizerOptions(OptionGroup):
                     "Give the options of one symbolizer.",
                 )
         arguments = {name: value for _, _, name, value in given}
-        if kind == Kind.edges and (self.edges is None or self.k is not None):
+        if kind == "edges" and (self.edges is None or self.k is not None):
             raise OptionError(
                 "The edges symbolizer takes its edges and nothing else.",
                 "Give --edges, as in --edges 0.70,0.77, and no -k.",
             )
         if self.k is not None:
             arguments["k"] = self.k
-        if kind == Kind.gmm:
+        if kind == "gmm":
             arguments["seed"] = seed % 2**32
         return KINDS[kind](**arguments)
 
-    def _particular(self) -> list[tuple[str, Kind, str, Any]]:
+    def _particular(self) -> list[tuple[str, str, str, Any]]:
         """Each option that one symbolizer has: its flag, that kind, its keyword and its value."""
         return [
-            ("--edges", Kind.edges, "edges", _numbers("--edges", self.edges)),
-            ("--window", Kind.gmm, "length", self.window),
-            ("--normalize", Kind.gmm, "normalize", self.normalize),
-            ("--segment", Kind.sax, "segment", self.segment),
-            ("--wavelet", Kind.wavelet, "wavelet", self.wavelet),
-            ("--scales", Kind.wavelet, "scales", _numbers("--scales", self.scales)),
-            ("--dimension", Kind.sfnn, "dimension", self.dimension),
+            ("--edges", "edges", "edges", _numbers("--edges", self.edges)),
+            ("--window", "gmm", "length", self.window),
+            ("--normalize", "gmm", "normalize", self.normalize),
+            ("--segment", "sax", "segment", self.segment),
+            ("--wavelet", "wavelet", "wavelet", self.wavelet),
+            ("--scales", "wavelet", "scales", _numbers("--scales", self.scales)),
+            ("--dimension", "sfnn", "dimension", self.dimension),
         ]
 
 

@@ -20,7 +20,7 @@ from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError
 from pfsastore.model.encoding import dataset_for, symbols_for
-from pfsastore.model.forecast.outlook import Backtest
+from pfsastore.model.forecast.results import Backtest
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model

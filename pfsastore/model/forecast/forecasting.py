@@ -16,7 +16,7 @@ from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError, LimitError, OptionError
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.forecast.levels import Levels
-from pfsastore.model.forecast.outlook import Stay, ValueForecast
+from pfsastore.model.forecast.results import Stay, ValueForecast
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model
@@ -27,8 +27,8 @@ _LONGEST_STAY = 100_000  # steps followed by default; `Stay.mean` extends the la
 _CURVE_SHARE = 0.999  # of the stays, which leaves out a tail too thin to plot
 
 
-class Present(NamedTuple):
-    """Where a history leaves a model."""
+class Origin(NamedTuple):
+    """The forecast origin: where a history leaves a model."""
 
     model: Model
     belief: Floats
@@ -37,7 +37,7 @@ class Present(NamedTuple):
     n_samples: int
 
     @classmethod
-    def after(cls, model: Model, history: Any) -> Present:
+    def after(cls, model: Model, history: Any) -> Origin:
         """For a model of traces, the history is a trace that has not ended."""
         dataset = (
             as_dataset(history)
