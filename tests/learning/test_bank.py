@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -43,3 +46,13 @@ def test_the_bank_is_learnt_by_default_reused_and_updated():
         assert updated.bank[name].machine.counts.sum() > 1.8 * member.machine.counts.sum()
     with pytest.raises(ps.PfsaError, match="from a signal"):
         ps.learn("abab", bank=True)
+
+
+def test_learning_symbols_and_scoring_need_none_of_the_detector():
+    script = (
+        "import sys, pfsastore as ps\n"
+        "ps.Model(ps.Machine('ab', [[0, 0]], [[.5, .5]])).log_loss('ab')\n"
+        "assert not any('anomaly' in name for name in sys.modules)\n"
+        "ps.learn('acgtt' * 6000); assert 'pfsastore.model.anomaly.detector' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -269,6 +269,12 @@ def test_a_fault_that_occurs_twice_in_training_is_found_twice():
     assert sorted(round(a.start, -2) for a in learnt(data).anomalies(data)) == [3000, 9000]
 
 
+@pytest.mark.parametrize("days", [3, 10])
+def test_identical_days_raise_no_alarm(days):
+    day = np.r_[np.full(108, 20.0), np.linspace(21, 80, 60), np.linspace(79, 21, 120)]
+    assert learnt(np.tile(day, days)).anomalies(np.tile(day, 12)) == []
+
+
 def test_no_phase_at_the_start_is_an_anomaly(wave):
     data = planted.wave(600, 1)
     assert wave.anomalies([data[start:] for start in range(64)]) == []

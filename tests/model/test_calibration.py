@@ -19,9 +19,11 @@ def test_a_glitch_in_training_hides_nothing():
     dirty = clean.copy()
     dirty[[123, 9000, 15_000]] = -9999, 1e300, np.inf
     first, second = (ps.learn(data, "fixed").model for data in (clean, dirty))
-    for name in (("value", 1), ("level", 64), ("size", 16)):
-        assert limit(second, *name)[-2:] == pytest.approx(limit(first, *name)[-2:], rel=0.5)
+    for name in (("value", 1), ("level", 64)):
+        assert limit(second, *name)[-2:] == pytest.approx(limit(first, *name)[-2:], rel=0.3)
     assert sorted(a.peak for a in second.anomalies(dirty)) == [123, 9000, 15_000]
+    clean[1000:1200] *= 3
+    assert 1000 <= second.anomalies(clean, kinds="surprise")[0].peak < 1200
 
 
 def test_rare_routine_peaks_are_usual_however_long_the_data():

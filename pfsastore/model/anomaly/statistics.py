@@ -204,13 +204,12 @@ class Summary:
             return
         age = np.arange(len(series)) - np.repeat(bounds[:-1], np.diff(bounds))
         terms = np.abs(series) if group[-1].is_size else series
-        probe = np.sort(terms[present][:: len(terms) // 256 + 1])
-        centre, spread = (
-            probe[len(probe) // 2],
-            probe[-1 - len(probe) // 8] - probe[len(probe) // 8],
-        )
-        wild = 1e9 * spread or HUGE  # a larger value would drown the sums of all that follow it
-        excess = np.where(present, terms - centre, 0.0).clip(-wild, wild)
+        centre = np.median(terms[present][:: len(terms) // 256 + 1])
+        excess = np.where(present, terms - centre, 0.0)
+        # A value that is a billion times those of other parts would drown the sums that follow it.
+        peaks = np.sort(np.maximum.reduceat(np.abs(excess), edges[edges < len(series)]))
+        if 0 < (wild := 1e9 * peaks[-1 - len(peaks) // 8]) < peaks[-1]:
+            excess = excess.clip(-wild, wild)
         sums = np.append(0.0, excess.cumsum())
         counts = None if present.all() else np.append(0, present.cumsum())
         for statistic in group:
