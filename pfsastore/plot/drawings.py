@@ -168,7 +168,8 @@ def _heaviest(machine: Machine, links: Links) -> list[tuple[int, int]]:
 def _backbone(heaviest: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     """Every state's main way out and main way in, so that none is left floating."""
     moves = [ends for ends in reversed(heaviest) if ends[0] != ends[1]]
-    return [ends for side in (0, 1) for ends in {e[side]: e for e in moves}.values()]
+    main = {ends for side in (0, 1) for ends in {e[side]: e for e in moves}.values()}
+    return [ends for ends in heaviest if ends in main]
 
 
 def _drawing(

@@ -33,4 +33,6 @@ def letter(index: int) -> str:
 
 
 def percent(share: float) -> str:
+    if 0.9995 <= share < 1 - 1e-12:
+        return ">99.9%"
     return "<0.01%" if 0 < share < 0.0001 else f"{100 * share:.{3 if share >= 0.1 else 2}g}%"

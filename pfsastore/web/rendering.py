@@ -13,7 +13,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pfsastore.jsonable import jsonable
-from pfsastore.plot import layout, style
+from pfsastore.plot import style
 from pfsastore.text import counted, isolated, printable, probability, visible
 from pfsastore.version import VERSION
 from pfsastore.web import svg
@@ -58,7 +58,7 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    env.globals.update(style=style, layout=layout, package_version=VERSION)
+    env.globals.update(style=style, package_version=VERSION)
     env.globals.update(asset=asset, script=script, policy=policy, shapes=svg.shapes)
     env.filters.update(
         probability=probability,

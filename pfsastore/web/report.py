@@ -19,7 +19,7 @@ from pfsastore.store.registry.refs import Ref
 from pfsastore.store.salvage import Audit, well_formed
 from pfsastore.store.store import Store
 from pfsastore.store.values import Version
-from pfsastore.web.bank import bank_of
+from pfsastore.web.bank_summary import bank_of
 from pfsastore.web.branches import Branches, if_readable
 from pfsastore.web.charts import charts
 from pfsastore.web.rendering import macros, render

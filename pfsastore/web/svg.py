@@ -13,7 +13,9 @@ from pfsastore.text import isolated
 
 def shapes(drawing: Drawing, link: Callable[[int], str] | None = None) -> Markup:
     """What goes inside the `svg` element. `link` gives the address of a state."""
-    parts = [_arrow(arrow, drawing.boxes) for arrow in drawing.arrows]
+    # Graphviz routes arrows through the text of a loop, so loops go on top.
+    arrows = sorted(drawing.arrows, key=lambda arrow: arrow.source == arrow.target)
+    parts = [_arrow(arrow, drawing.boxes) for arrow in arrows]
     for box in drawing.boxes:
         if link and box.state is not None:
             parts.append(f'<a href="{escape(link(box.state))}">{_box(box)}</a>')

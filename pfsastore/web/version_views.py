@@ -9,7 +9,7 @@ from pfsastore.store.salvage import well_formed
 from pfsastore.store.store import Store
 from pfsastore.store.values import Trace, UnknownRefError, Version
 from pfsastore.web import summaries
-from pfsastore.web.bank import bank_of
+from pfsastore.web.bank_summary import bank_of
 from pfsastore.web.branches import Branches, if_readable
 from pfsastore.web.charts import charts
 from pfsastore.web.requests import PAGE, Paging, Query, View, number, quoted, text
