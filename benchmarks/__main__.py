@@ -12,6 +12,7 @@ ALL = [
     "kernels",
     "merging",
     "store",
+    "search",
     "trust",
     "startup",
     "install",

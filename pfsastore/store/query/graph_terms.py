@@ -55,7 +55,7 @@ def _expression(sql: str, kind: Any, word: Sequence[Symbol] = ()) -> Any:
     values: dict[str, Any] = {}
     for k, symbol in enumerate(word):
         values |= {f"symbol{k}": str(symbol), f"is_text{k}": isinstance(symbol, str)}
-    bound = (bindparam(name, value, unique=True) for name, value in values.items())
+    bound: list[Any] = [bindparam(name, value, unique=True) for name, value in values.items()]
     return text(f"SELECT {sql}").bindparams(*bound).columns(value=kind).scalar_subquery()
 
 

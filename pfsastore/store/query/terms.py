@@ -48,7 +48,7 @@ _NAMES = [*FIELDS, "depth", "alias"]
 _CALLS = "Write emits('a', 'b'), prob('a', 'b') > 0.1 or max_prob('a') > 0.8."
 
 # An option as a number, as text, or as whatever it is. Each is NULL where it is something else.
-_OPTION = {
+_OPTION: dict[str, dict[type | None, str]] = {
     "sqlite": {
         float: "CASE WHEN type IN ('integer', 'real') THEN value END",
         str: "CASE WHEN type IN ('true', 'false') THEN type WHEN type = 'text' THEN value END",

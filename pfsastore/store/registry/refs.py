@@ -101,7 +101,7 @@ def model_of(session: Session, name: str) -> tuple[int, int | None, int]:
         close = difflib.get_close_matches(name, [row[0] for row in session.rows(_NAMES)], 1)
         hint = f"Did you mean {close[0]!r}?" if close else "`pfsastore list` shows the names."
         raise UnknownRefError(f"The store has no model named {name!r}.", hint)
-    return row
+    return row.id, row.head, row.last_number
 
 
 def resolve(session: Session, ref: Ref, at: str | None = None) -> Place:
@@ -140,8 +140,8 @@ def find(session: Session, name: str, model: int, number: int) -> Place | None:
 
 def find_exactly(session: Session, ref: Ref) -> Place | None:
     """The version with this name, number and digest, if the store holds it."""
-    model, *_ = session.first(_MODEL, name=ref.name) or (None,)
-    place = None if None in (model, ref.number) else find(session, ref.name, model, ref.number or 0)
+    model = session.first(_MODEL, name=ref.name)
+    place = find(session, ref.name, model.id, ref.number) if model and ref.number else None
     return place if place and place.digest == ref.digest else None
 
 
