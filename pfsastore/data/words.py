@@ -163,7 +163,7 @@ def _fill(
         table[slot], table[slot + one], where[slot >> one] = keys[i], counts[i], places[i]
     # A collision costs a mispredicted branch, so a table that fits the cache is kept sparse.
     room = len(where) // (16 if len(where) <= 1 << 15 else 2) - len(keys)
-    base, oldest, key, run = rolling[0], rolling[1], rolling[2], np.int64(rolling[3])
+    base, oldest, key, run = rolling[0], rolling[1], rolling[2], int(np.int64(rolling[3]))
     for t in range(start, len(codes)):
         code = np.int64(codes[np.uint64(t)])
         if code < 0:

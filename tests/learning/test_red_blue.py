@@ -70,7 +70,9 @@ def naive_fold(traces, k):
         uses = [entered.count((s, red)) for red in reds]
         for red, used in zip(reds, uses, strict=True):
             parent.after[s] = red
-            scores.append(evidence(red, blue, k) + math.log2((used + 0.02) / (np.mean(uses) + 0.02)))
+            scores.append(
+                evidence(red, blue, k) + math.log2((used + 0.02) / (np.mean(uses) + 0.02))
+            )
         parent.after[s] = reds[np.argmax(scores)] if max(scores) > -4 else blue
         entered.append((s, parent.after[s]))
         reds.append(blue) if parent.after[s] is blue else absorb(parent.after[s], blue, k)
@@ -108,7 +110,9 @@ def test_folding_gives_up_at_its_bounds():
 
 
 def test_a_sample_of_traces_keeps_their_shares_whatever_their_order():
-    traces = [list(t) for t in sources.random_traces_machine(np.random.default_rng(0), 9, 4).sample(5000)]
+    traces = [
+        list(t) for t in sources.random_traces_machine(np.random.default_rng(0), 9, 4).sample(5000)
+    ]
     whole = as_symbols(traces, 4)
     a, b = (subsample(as_symbols(given, 4), 20_000) for given in (traces, sorted(traces)))
     assert len(a) < 22_000 < len(whole) / 2
