@@ -39,7 +39,9 @@ def learn_stays(symbols: Symbols, max_stay: int, memory: int, min_count: int) ->
     delta = chains.transitions()
     pools = chains.first[:n_symbols] + reach - 1
     count = partial(_count, delta, chains.first, pools, stays, stays.following, timed)
-    counts = count(_pooled_early(stays, timed, reach, symbols.traces), np.ones_like(stays.weights))
+    # Every state of a trace is known, so its counts stay exact.
+    early = np.zeros_like(timed) if symbols.traces else _pooled_early(stays, timed, reach)
+    counts = count(early, np.ones_like(stays.weights))
     if symbols.weights is not None:  # the other copies of each sequence
         counts += count(np.zeros_like(timed), stays.weights - 1)
         if symbols.traces:  # empty traces in a row are one stay, whatever their weights
@@ -67,16 +69,14 @@ def _pool_starts(stays: Stays, timed: Array, n_symbols: int, max_stay: int) -> I
     return np.minimum(stays.ranked(seen, stays.codes[seen], pooled), max_stay) + 1
 
 
-def _pooled_early(stays: Stays, timed: Array, pool_starts: Ints, traces: bool) -> Array:
+def _pooled_early(stays: Stays, timed: Array, pool_starts: Ints) -> Array:
     """The stays that are counted in their pool from their first step.
 
     A pool in which no stay went on would force a change on a stay longer than any seen. It is given
     the longest stay, unless all are equally long, when a change is indeed overdue.
     """
     seen = np.flatnonzero(timed & stays.closed)
-    seen = seen[
-        np.argsort(stays.signatures(len(pool_starts) - 1 if traces else None)[seen], kind="stable")
-    ]  # to break ties
+    seen = seen[np.argsort(stays.signatures()[seen], kind="stable")]  # to break ties
     codes, lengths, n = stays.codes[seen], stays.lengths[seen], len(pool_starts)
     longest, example = np.zeros(n, np.int64), np.zeros(n, np.int64)
     np.maximum.at(longest, codes, lengths)

@@ -47,15 +47,11 @@ class Stays(NamedTuple):
         """The code that ended each stay, or -1."""
         return np.where(self.closed, np.roll(self.codes, -1), -1)
 
-    def signatures(self, end: int | None) -> Floats:
-        """For each stay, a number that depends on its own sequence but not on where that stands.
-
-        `end` is the code of END, if the data is traces.
-        """
-        starts = ~self.opened | (self.codes == end)
-        sequence = np.cumsum(starts) - 1
-        place = np.arange(len(starts)) - np.flatnonzero(starts)[sequence]
-        terms = (self.codes != end) * np.sin(place + np.sqrt(self.codes + np.pi * self.lengths))
+    def signatures(self) -> Floats:
+        """For each stay, a number that depends on its own sequence but not on where that stands."""
+        sequence = np.cumsum(~self.opened) - 1
+        place = np.arange(len(sequence)) - np.flatnonzero(~self.opened)[sequence]
+        terms = np.sin(place + np.sqrt(self.codes + np.pi * self.lengths))
         return np.asarray(np.bincount(sequence, terms)[sequence])
 
     def tally(self, chosen: Array, n_symbols: int) -> Ints:

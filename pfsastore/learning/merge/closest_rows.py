@@ -18,6 +18,7 @@ from pfsastore.learning.merge.partition import Pairs, Partition
 from pfsastore.lineage.recorder import Recorder
 
 _FIRST_PARTNERS = 4  # listed for a state at first; each later list is this many times as long
+_FAR_BETTER = 0.1  # of the entropy rate; within that, users of this method want the paper's result
 _BATCH = 512  # pairs screened at once; the first that passes may make the rest needless
 
 Pair = tuple[float, int, int]
@@ -34,19 +35,22 @@ def merge_closest_rows(
 ) -> None:
     """Merge down to `max_states`, by merges that leave d below `eta` and the memory no longer.
 
-    A merge that would leave fewer than `max_states` is turned down while another would not. The
-    others may be far worse, so then a chain of fixed order is taken instead if it loses less.
+    A merge that would leave fewer than `max_states` is turned down while another would not.
+    Closest rows ignore what the forced merges lose, so a chain of fixed order that fits is taken
+    instead if it is far better, or if it is better at all once the paper's order has been left.
     """
     machine, goal = recorder.machine, max_states or 1
     partition = Partition.of(machine, apart)
     rule = _Rule(partition, Tolerance(machine, reference, eta), DepthBound(machine), goal)
     refusal = rule.merge_in_order()
-    if rule.turned_down:
-        if partition.size > goal:
-            rule.overshoot()
+    if rule.turned_down and partition.size > goal:
+        rule.overshoot()
+    if goal > 1:
+        to_beat = partition.loss if partition.size <= goal else math.inf
+        to_beat -= 0 if rule.turned_down else _FAR_BETTER * machine.entropy_rate * partition.total
         fitting = takewhile(lambda chain: chain.size <= goal, chains(machine, apart))
-        options = [partition, *(chain for chain in fitting if rule.allows(chain))]
-        partition = min(options, key=lambda each: (each.size > goal, each.loss))
+        better = [chain for chain in fitting if chain.loss < to_beat and rule.allows(chain)]
+        partition = better[-1] if better else partition
     if max_states is not None and partition.size > goal:
         raise out_of_reach(goal, partition.size, refusal)
     record(recorder, reference, partition.merges)
