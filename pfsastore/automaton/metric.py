@@ -172,7 +172,8 @@ def _every_word(machine: Machine, alphabet: Alphabet, length: int) -> Iterator[F
     codes = np.array([place.get(symbol, -1) for symbol in alphabet])
     chances = machine.morph.T[codes] * (codes >= 0)[:, None]
     targets = np.maximum(machine.delta.T[codes], 0)
-    halves, rests = machine.stationary[None], np.ones((1, n))
+    halves: Array = machine.stationary[None]
+    rests = np.ones((1, n))
     for level in range(length):
         if level % 2:
             flows = (halves[:, None] * chances).ravel()

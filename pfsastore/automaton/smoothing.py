@@ -83,8 +83,8 @@ def smoothed_stack(stack: Stack, repeats: bool) -> tuple[Floats, Floats]:
 def _base(owners: Ints, codes: Array, n_symbols: int) -> Floats:
     """A row for each machine, from the machine and the symbol of each count above zero."""
     emitting = np.bincount(owners * n_symbols + codes, minlength=(owners[-1] + 1) * n_symbols)
-    base: Floats = emitting.reshape(-1, n_symbols) + 0.5
-    return base / base.sum(axis=1, keepdims=True)
+    base = emitting.reshape(-1, n_symbols) + 0.5
+    return np.asarray(base / base.sum(axis=1, keepdims=True))
 
 
 def left_out_bits(codes: Array, counts: Ints, totals: Ints, n_symbols: int) -> dict[float, float]:

@@ -107,7 +107,7 @@ def graph(versions: Sequence[Version], by_ref: bool) -> nx.DiGraph[Any]:
             source, relation = f"{version.name}:{version.parent}", "parent"
         else:
             origin = version.provenance.details.get("origin", {}) if by_ref else {}
-            source, relation = ref_of.get(origin.get("digest"), ""), "origin"
+            source, relation = ref_of.get(origin.get("digest", ""), ""), "origin"
         if source in nodes:
             lineage.add_edge(nodes[source], nodes[version.ref], op=version.op, relation=relation)
     return lineage

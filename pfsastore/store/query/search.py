@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Select, func, literal_column, select, true
+from sqlalchemy import Executable, func, literal_column, select, true
 
 from pfsastore import progress
 from pfsastore.errors import LimitError
@@ -124,7 +124,7 @@ class Search:
             wanted = number <= last if all_versions else number == head
         return [wanted] if archived else [listed, wanted]
 
-    def _rows(self, session: Session, query: Select[Any]) -> list[Any]:
+    def _rows(self, session: Session, query: Executable) -> list[Any]:
         parameters = {} if self._past is None else self._past.parameters(session)
         if self._terms is not None and self._terms.held:
             parameters |= _holders(session, self._terms)

@@ -203,6 +203,7 @@ def follow(
 ) -> list[int]:
     alphabet, at = _alphabet(session, place), {"run": place.run_id, "step": place.step}
     codes, end = _codes(place, alphabet, word), _end_code(alphabet)
+    state: int | None
     if start is not None:
         state = _alive(session, place, start)
     else:  # every transition on END leads to the start state, and a stream starts anywhere
