@@ -69,10 +69,11 @@ def test_reachable_states_and_words_agree_with_the_machine(store):
             assert store.reachable(f"m:{number}", state) == sorted(
                 nx.descendants(graph, state) | {state}
             )
+        possible = np.where(machine.morph > 0, machine.delta, -1)
         for word in [(), *itertools.product([0, 1], repeat=3)]:
             rows = np.arange(len(ids))
             for symbol in word:
-                rows = np.where(rows < 0, -1, machine.delta[rows, symbol])
+                rows = np.where(rows < 0, -1, possible[rows, symbol])
             assert store.follow(f"m:{number}", word) == sorted({ids[r] for r in rows if r >= 0})
             assert store.follow(f"m:{number}", word, ids[0]) == [ids[r] for r in rows[:1] if r >= 0]
     with pytest.raises(ps.PfsaError, match="no symbol 7"):
