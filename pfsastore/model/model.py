@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 class Model(Displayed):
     """A machine with all that it needs to take raw data.
 
+    `symbolizer` turns a signal into the symbols of `machine`, and `mode` says how they are read.
+    Learning fills in `bank`, `calibration` and `provenance`; a store `ref`, `digest` and
+    `from_head`.
+
     >>> coin = Model(Machine("HT", [[0, 0]], [[0.5, 0.5]]))
     >>> coin.log_loss("HHTH")
     1.0
@@ -80,19 +84,19 @@ class Model(Displayed):
         return Dynamics.of(self.machine, repeats=self.mode != "jumps")
 
     def log_loss(self, data: Any) -> float:
-        """Mean bits per symbol. The end of a trace counts as a symbol."""
+        """Mean bits per symbol of `data`. The end of a trace counts as a symbol."""
         from pfsastore.model import scoring
 
         return scoring.log_loss(self.tables, encode(self, data))
 
     def surprisal(self, data: Any) -> Floats:
-        """The bits of each symbol, and NaN for a missing one. Several sequences come end to end."""
+        """The bits of each symbol of `data`, or NaN if missing. Sequences come end to end."""
         from pfsastore.model import scoring
 
         return scoring.surprisal(self.tables, encode(self, data))
 
     def log_prob(self, sequences: Any) -> Floats:
-        """The log2 probability of each sequence; for traces, with its end."""
+        """The log2 probability of each of the `sequences`; for traces, with its end."""
         from pfsastore.model import scoring
 
         return scoring.log_prob(self.tables, encode(self, sequences, sequences=True))
@@ -103,7 +107,7 @@ class Model(Displayed):
         return Origin.after(self, history)
 
     def forecast(self, history: Any, horizon: int = 1) -> Floats:
-        """The exact probability of each symbol at each step ahead, as (horizon, n_symbols).
+        """The exact probability of each symbol at each of `horizon` steps after `history`, as rows.
 
         For traces the history is one that has not ended, and END means "has ended by then".
 
@@ -113,19 +117,19 @@ class Model(Displayed):
         return self._after(history).forecast(horizon)
 
     def forecast_values(self, history: Any, horizon: int = 1, level: float = 0.9) -> ValueForecast:
-        """The forecast in the signal's units, with an interval that holds `level` of it."""
+        """`horizon` values after `history`, in its units, with an interval that holds `level`."""
         return self._after(history).values(horizon, level)
 
     def sample_paths(self, history: Any, horizon: int, n: int = 100, seed: int | None = 0) -> Array:
-        """`n` random continuations of the history, as an (n, horizon) array of symbols."""
+        """`n` continuations of `history`, drawn by `seed`, as rows of `horizon` symbols."""
         return self._after(history).paths(horizon, n, seed)
 
     def next_change(self, history: Any, horizon: int | None = None) -> Stay:
-        """When the history's last symbol will give way, and to which."""
+        """When the last symbol of `history` will give way, up to `horizon`, and to which."""
         return self._after(history).next_change(horizon)
 
     def durations(self, symbol: Any, horizon: int | None = None) -> Stay:
-        """How long a stay in `symbol` lasts: `probabilities[i]` is that of i + 1 symbols."""
+        """How long a stay in `symbol` lasts, to `horizon`: `probabilities[i]` is that of i + 1."""
         from pfsastore.model.forecast import forecasting
 
         return forecasting.durations(self, symbol, horizon)
@@ -133,14 +137,14 @@ class Model(Displayed):
     def transition_curve(self, symbol: Any, horizon: int | None = None) -> Floats:
         """Row i is the probability of each next symbol once `symbol` has lasted i + 1 steps.
 
-        The rows end where no stay goes on or, without a horizon, where 99.9% have ended.
+        The rows end where no stay goes on or, without a `horizon`, where 99.9% have ended.
         """
         from pfsastore.model.forecast import forecasting
 
         return forecasting.transition_curve(self, symbol, horizon)
 
     def backtest(self, data: Any, horizon: int = 1) -> Backtest:
-        """How often the forecasts from each position were right, beside persistence."""
+        """How right the forecasts to `horizon` were from each place in `data`, beside naive ones."""
         from pfsastore.model.forecast.backtesting import backtest
 
         return backtest(self, data, horizon)

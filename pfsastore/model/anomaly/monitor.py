@@ -223,10 +223,13 @@ class Monitor:
     def _piece(self, data: Any) -> Dataset:
         word = isinstance(data, str) and any(len(str(s)) > 1 for s in self.model.machine.alphabet)
         single = word or not isinstance(data, Iterable) or getattr(data, "ndim", 1) == 0
-        channels = self._detector.n_channels
-        if channels > 1 and not isinstance(data, Dataset) and np.shape(data) == (channels,):
-            data = np.asarray(data, np.float64)[None]
-        dataset = dataset_for(self.model, [np.asarray(data).item()] if single else data)
+        data = [np.asarray(data).item()] if single else data
+        if self.n_channels > 1 and (row := as_signal(data)).values.shape == (self.n_channels,):
+            # One sample. A row of a frame names its channels by its index.
+            labels = list(data.keys()) if hasattr(data, "keys") else []
+            names = tuple(labels) if labels and all(isinstance(n, str) for n in labels) else None
+            data = Dataset(row.values[None], channels=names)
+        dataset = dataset_for(self.model, data)
         if len(dataset.offsets) > 2:
             raise DataError(
                 f"This piece is {len(dataset):,} sequences, and a monitor follows one stream.",
