@@ -144,7 +144,7 @@ class Model(Displayed):
         return forecasting.transition_curve(self, symbol, horizon)
 
     def backtest(self, data: Any, horizon: int = 1) -> Backtest:
-        """How right the forecasts to `horizon` were from each place in `data`, beside naive ones."""
+        """How right the forecasts to `horizon` were all along `data`, beside naive ones."""
         from pfsastore.model.forecast.backtesting import backtest
 
         return backtest(self, data, horizon)

@@ -249,6 +249,7 @@ def test_healthy_signals_stay_within_twice_the_stated_rate(signal, n):
 def test_a_broken_coupling_names_its_channel_and_member(lag):
     model, data = learnt(planted.coupled(4000, 0, 2, lag)), planted.coupled(2000, 1, 2, lag)
     data[1000:1400, 1] = planted.autoregressive(400, 7)
+    data[1200, 3] = 14  # a lesser fault elsewhere, of a kind that comes first
     found = model.anomalies(ps.Dataset(data, channels=tuple("vfxy")))[0]
     assert (found.channel, found.detail[:17]) == ("f", "f departs from v ")
     assert 1000 <= found.peak < 1400

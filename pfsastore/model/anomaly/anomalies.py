@@ -100,6 +100,7 @@ class Scan:
             samples.append(start + np.flatnonzero(kept))
             results.append(result[kept])
         self._samples, self._results = np.concatenate(samples), np.concatenate(results)
+        self._channels = np.array([s.channel for s in detector.thresholds.calibration.statistics])
         self._spans = detector.layout.statistics["span"]
 
     def _weigh_evidence(self, batch: Symbols | None) -> None:
@@ -224,9 +225,14 @@ class Scan:
         scores = results[:, SCORE : SCORE + N_KINDS]
         raised = (scores > detector.threshold) | (scores == scores.max())
         kinds = np.flatnonzero(raised.any(axis=0)).tolist()
-        row = int(scores[:, kinds[0]].argmax())
-        leader, seen = int(results[row, LEADER + kinds[0]]), results[row, SEEN + kinds[0]]
-        leaders = results[:, LEADER : LEADER + N_KINDS][raised][np.argsort(-scores[raised])]
+        leaders = results[:, LEADER : LEADER + N_KINDS].astype(np.int64)
+        # The channel that scores highest is described, by the first kind that it raised.
+        channels = self._channels[leaders]
+        own = raised & (channels == channels.flat[scores.argmax()])
+        kind = int(own.any(axis=0).argmax())
+        row = int(np.where(own[:, kind], scores[:, kind], -1).argmax())
+        leader, seen = int(leaders[row, kind]), results[row, SEEN + kind]
+        leaders = leaders[raised][np.argsort(-scores[raised])]
         members = (listed[int(i)].member for i in dict.fromkeys(leaders.tolist()))
         channel, sample = listed[leader].channel, int(self._samples[stretch.rows][row])
         repeated = None
