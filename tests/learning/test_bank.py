@@ -48,6 +48,14 @@ def test_the_bank_is_learnt_by_default_reused_and_updated():
         ps.learn("abab", bank=True)
 
 
+def test_a_member_is_the_tree_of_its_symbols():
+    data = planted.wave(3000, 0)
+    member = ps.learn(data, "fixed").model.bank["0/change/1"]
+    assert (
+        member.machine == ps.learn(data, "tree", max_depth=4, symbolizer=member.symbolizer).machine
+    )
+
+
 def test_learning_symbols_and_scoring_need_none_of_the_detector():
     script = (
         "import sys, pfsastore as ps\n"

@@ -245,17 +245,20 @@ class Summary:
         changes[sample.bounds[:-1]] = True
         starts = np.where(changes, np.arange(len(values)), 0)
         lengths = np.arange(1.0, len(values) + 1) - np.maximum.accumulate(starts)
-        for first in sample.edges[1:-1].tolist():  # a run may have begun before its block did
-            if first < len(values) and sample.rows[first] > sample.rows[first - 1] + 1:
-                run = int(np.append(changes[first + 1 : first + _BLOCK], True).argmax()) + 1
-                lengths[first : first + run] += _repeated_before(column, int(sample.rows[first]))
-        lengths[~np.isfinite(values)] = np.nan
-        if channel not in self.rests and np.isfinite(values).any():
-            longest = [
-                a + np.nan_to_num(lengths[a:b]).argmax() for a, b in pairwise(sample.edges) if b > a
-            ]
-            common = [value for value in values[longest].tolist() if np.isfinite(value)]
+        firsts = sample.edges[1:-1][sample.edges[1:-1] < len(values)]
+        rows = sample.rows[firsts]
+        # A run may have begun before its block did.
+        begun = (rows > sample.rows[firsts - 1] + 1) & (column[rows] == column[rows - 1])
+        for first, row in zip(firsts[begun].tolist(), rows[begun].tolist(), strict=True):
+            run = int(np.append(changes[first + 1 : first + _BLOCK], True).argmax()) + 1
+            lengths[first : first + run] += _repeated_before(column, row)
+        present = np.isfinite(values)
+        if channel not in self.rests and present.any():
+            parts, known = pairwise(sample.edges.tolist()), lengths * present
+            longest = [a + known[a:b].argmax() for a, b in parts if b > a]
+            common = values[longest][present[longest]].tolist()
             self.rests[channel] = max(common, key=common.count) + 0.0
+        lengths[~present] = np.nan
         resting = values == self.rests.get(channel, np.nan)
         self._keep(Statistic("rest", channel), lengths, sample.edges)
         self._keep(Statistic("repeats", channel), np.where(resting, 1.0, lengths), sample.edges)
