@@ -32,7 +32,7 @@ def closest_rows():
     yield max(step.n_states for step in run.steps), run.machine.n_states, seconds(time)
 
 
-def main(n_runs=25):
+def main(n_runs=10):
     header = ["method", "runs that passed", "in which a later merge had to go"]
     table("Reverting a random merge", header, reverts(n_runs))
     table("dmarkov with eta 0.01", ["split to", "merged to", "time"], closest_rows())

@@ -30,6 +30,7 @@ class Step(NamedTuple):
 
     def replacements(self) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
         """For each class, the ids of the states that the step ends and of those that it begins."""
+        pairs: list[tuple[tuple[int, ...], tuple[int, ...]]]
         pairs = [(() if state is None else (state,), fine) for state, fine in self.classes.items()]
         return pairs if self.op == "split" else [(fine, coarse) for coarse, fine in pairs]
 

@@ -58,7 +58,9 @@ def test_a_budget_is_no_worse_than_the_chain_that_fits(sine, method, most):
     assert run.machine.n_states <= most
     assert run.model.log_loss(sine) <= ps.learn(sine, "fixed").model.log_loss(sine) + 0.01
     estimated = run.steps[1].op == "split"  # then the counts are those that the model implies
-    assert -0.01 < run.machine.entropy_rate - run.model.log_loss(sine) < (0.03 if estimated else 0.01)
+    assert (
+        -0.01 < run.machine.entropy_rate - run.model.log_loss(sine) < (0.03 if estimated else 0.01)
+    )
     with ps.open(":memory:") as store:
         store.save("m", run)
         assert store.verify() == []

@@ -92,7 +92,8 @@ class Greedy:
         """Take the offers of one scan, best first. Returns whether to scan again."""
         partition = self._partition
         neighbours = self._neighbours(partition)
-        offers = partition.offers(*neighbours.spans(), *self._terms())
+        spans, pool = neighbours.spans()
+        offers = partition.offers(spans, pool, *self._terms())
         before, refusals = partition.size, 0
         leeway = 1.0 if neighbours.complete else 1 + _STALE
         while offers and refusals < _REFUSALS and not self._done():

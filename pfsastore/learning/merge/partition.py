@@ -126,7 +126,7 @@ class Partition:
         self, spans: Ints, pool: Ints, rate: float, most: int, must_pay: bool = False
     ) -> list[tuple[float, int, int]]:
         """The rate, row and best partner for each of these spans that has one, best first."""
-        found = []
+        found: list[tuple[float, int, int]] = []
         for start in range(0, len(spans), _AT_ONCE):
             some = spans[start : start + _AT_ONCE]
             rates, best = closure.best_partners(

@@ -10,9 +10,8 @@ from itertools import takewhile
 
 import numpy as np
 
-from pfsastore.arrays import Floats, Ints
+from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.machine import Machine
-from pfsastore.learning.contexts.context_tree import apportion
 from pfsastore.learning.merge.least_loss import LONGEST_CHAIN, chains, search
 from pfsastore.learning.merge.merger import Reference, Tolerance, record
 from pfsastore.learning.merge.partition import Pairs
@@ -89,19 +88,19 @@ def _unfolded(machine: Machine, most_words: int, next_id: int) -> Iterator[tuple
             yield _as_machine(machine, delta, flows, parents, next_id)
 
 
-def _shared(flows: Floats, above: Ints, arriving: Floats, whole: bool) -> Floats:
+def _shared(flows: Floats, above: Ints, arriving: Array, whole: bool) -> Floats:
     """Share each row's flows among its children, by the flow that arrives in each."""
     shared = flows[above]
     for children in np.split(np.arange(len(above)), np.flatnonzero(np.diff(above)) + 1):
         if len(children) > 1 and not whole:
             shared[children] *= (arriving[children] / arriving[children].sum())[:, None]
         elif len(children) > 1:
-            left = shared[children[0]].astype(np.int64)
+            left = shared[children[0]].copy()
             *lighter, heaviest = children[np.argsort(arriving[children], kind="stable")]
             for child in lighter:
-                amount = np.array([max(min(arriving[child], left.sum() - 1), 0)])
-                shared[child] = taken = apportion(amount, left[:, None])[:, 0]
-                left -= taken
+                share = min(arriving[child], left.sum() - 1) / left.sum()
+                shared[child] = np.diff(np.rint(np.cumsum(left) * share), prepend=0)
+                left -= shared[child]
             shared[heaviest] = left
     return shared
 

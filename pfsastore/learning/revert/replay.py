@@ -152,7 +152,8 @@ class Replay:
                 if others:
                     raise _cannot_see_past(entry, "split merged states in another way")
                 self._children[fine] = children
-                parent |= dict.fromkeys(children, parent.pop(fine, None) or self.states.pop(fine))
+                old = (parent if fine in parent else self.states).pop(fine)
+                parent |= dict.fromkeys(children, old)
                 self.members |= {child: [child] for child in children}
             self._splits[entry.number] = [list(fine) for fine in entry.step.classes.values()]
         after, holders = self._states_of(entries[-1].run[entries[-1].k]), self.holders()
@@ -239,9 +240,9 @@ def _join(partition: Partition, these: set[int], those: set[int]) -> tuple[int, 
         a, b = np.array(some).T.copy()
         losses = partition.try_pairs(a, b)[1]
         if losses.min() < np.inf:
-            best = some[int(losses.argmin())]
+            best = a.item(losses.argmin()), b.item(losses.argmin())
             partition.merge(*best)
-            return best[0], best[1]
+            return best
     return None
 
 
