@@ -16,6 +16,7 @@ from pfsastore.limits import MAX_PLAIN_INTEGERS
 
 _KINDS = "Pass a string, a flat list, an array, a Series, or a list of lists or arrays."
 _JUDGED = 1 << 18  # values by which a matrix is judged
+_NARROWEST = 5  # fewer columns are far more often a sensor's axes than the steps of a sequence
 _SIGMAS = 4  # standard errors that chance reaches once in 15,000 tries
 
 
@@ -37,27 +38,39 @@ def as_dataset(data: Any, traces: bool = False) -> Dataset:
 
 
 def with_rows_of_codes(data: Dataset, told: bool) -> Dataset:
-    """A bare matrix of a few whole numbers is a panel of codes, with a sequence in each row.
+    """A matrix is samples by channels, unless it is a panel of codes with a sequence in each row.
 
-    `told` says that the data is known to be symbols. Otherwise a matrix whose rows depend on their
-    neighbours, as samples of channels do, is in doubt.
+    `told` says that the data is known to be symbols.
     """
     values = data.values
     if values.ndim != 2 or values.dtype.kind not in "biu" or data.bounds is not None:
         return data
-    if not told:
-        first = values[: _JUDGED // values.shape[1] + 2]
-        if data.source or data.channels or len(np.unique(first)) > MAX_PLAIN_INTEGERS:
-            return data
-        strangers = np.random.default_rng(0).permutation(first)
-        excess = (first[1:] == first[:-1]).mean(axis=1) - (first[1:] == strangers[1:]).mean(axis=1)
-        if len(excess) and abs(excess.mean()) * len(excess) ** 0.5 > _SIGMAS * excess.std():
-            raise DataError(
-                f"{len(values):,} rows of {values.shape[1]:,} whole numbers could be sequences "
-                "of codes, or samples by channels.",
-                "Pass list(data) for sequences, or data.astype(float) for channels.",
-            )
+    if not told and (data.source or data.channels or not _is_panel(values)):
+        return data
     return Dataset(values.ravel(), np.arange(len(values) + 1) * values.shape[1], source=data.source)
+
+
+def _is_panel(values: Array) -> bool:
+    """Whether each row has room for every code, and is no more like the row above than chance.
+
+    Samples resemble those above them. So do the rows of a sorted panel, but their codes last along
+    the row at least as well, and then the error asks.
+    """
+    first, width = values[: _JUDGED // values.shape[1] + 2], values.shape[1]
+    if width < _NARROWEST or len(np.unique(first)) > min(width, MAX_PLAIN_INTEGERS):
+        return False
+    strangers = np.random.default_rng(0).permutation(first)
+    down = (first[1:] == first[:-1]).mean(axis=1)
+    excess = down - (first[1:] == strangers[1:]).mean(axis=1)
+    if not len(excess) or abs(excess.mean()) * len(excess) ** 0.5 <= _SIGMAS * excess.std():
+        return True
+    if (first[:, 1:] == first[:, :-1]).mean() >= down.mean():
+        raise DataError(
+            f"{len(values):,} rows of {width:,} whole numbers could be sequences of codes, or "
+            "samples by channels.",
+            "Pass list(data) for sequences, or data.astype(float) for channels.",
+        )
+    return False
 
 
 def joined(parts: Sequence[Dataset]) -> Dataset:

@@ -7,7 +7,7 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.data.coding import digest, to_symbols
-from pfsastore.data.intake import as_dataset, joined
+from pfsastore.data.intake import as_dataset, joined, with_rows_of_codes
 
 CODES = [0, 1, 1, 2, 0, 1, 2, 2, 0] * 20
 
@@ -139,8 +139,18 @@ def test_a_panel_of_codes_has_a_sequence_in_each_row():
     for run in (counted(panel), counted(panel, alphabet=[1, 2, 3])):
         assert (run.machine, run.model.symbolizer) == (expected.machine, None)
     assert expected.model.log_loss(panel) == expected.model.log_loss(panel.tolist())
+    spells = np.repeat(panel[:, :2], 20, axis=1)
     with pytest.raises(ps.PfsaError, match="sequences of codes, or samples by channels"):
-        counted(np.repeat(panel[:, :3], 10, axis=0))
+        counted(np.repeat(spells, 3, axis=0))
+
+
+def test_whole_readings_of_sensors_are_samples_by_channels():
+    rng = np.random.default_rng(0)
+    waves = np.rint(20 * np.sin(np.arange(900)[:, None] / [7, 11, 13, 17, 19])).astype(int)
+    switches = np.repeat(rng.integers(2, size=(90, 8)), 10, axis=0)
+    for readings in (waves, switches, rng.integers(3, size=(900, 3)), rng.poisson(9, (900, 6))):
+        assert with_rows_of_codes(as_dataset(readings), told=False).values.shape == readings.shape
+    assert ps.learn(waves, "fixed").model.symbolizer is not None
 
 
 def test_codes_that_pandas_made_floats_stay_symbols():
