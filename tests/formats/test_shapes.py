@@ -277,7 +277,7 @@ def test_small_and_large_text_are_read_alike(read, monkeypatch, text):
     options = {"decimal": "," if "," in text else None}
     small = read(text, "x", **options)
     monkeypatch.setattr(columns, "SMALL", 0)
-    monkeypatch.setattr("pfsastore.formats.read.readers.SMALL", 0)
+    monkeypatch.setattr("pfsastore.formats.read.lines.SMALL", 0)
     assert repr(list(read(text, "x", **options))) == repr(list(small))
 
 

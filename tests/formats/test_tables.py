@@ -429,3 +429,16 @@ def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
     book.active.merge_cells("C3:C4")
     book.save(path := tmp_path / "book.xlsx")
     assert list(ps.read(path, "state")) == ["idle", "idle", "run"]
+
+
+def test_commented_names_above_commented_units(read):
+    text = "#hh WDIR WSPD\n#hr degT m/s\n1 120 0.5\n2 130 1.5\n"
+    assert list(read(text, "buoy.txt", column="WSPD")) == [0.5, 1.5]
+
+
+def test_stray_bytes_matter_only_in_what_is_taken(read):
+    text = "case,activity,who\n1,open,Zoë\n1,close,Zoé\n".encode("cp1252")
+    assert list(read(text, case="case")[0]) == ["open", "close"]
+    for options in ({"case": "who"}, {"column": "who"}):
+        with pytest.raises(ps.PfsaError, match="another encoding"):
+            read(text, **options)

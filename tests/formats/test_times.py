@@ -137,3 +137,7 @@ def test_days_in_reverse_are_sorted_by_a_named_time(read):
 
 def test_a_series_says_that_its_times_were_not_understood(read):
     assert "not understood" in read("time,x\n9h00 le 3,0.5\n9h10 le 3,1.5\n", column="x").notes[1]
+
+
+def test_dates_without_a_year_order_events_unless_a_year_could_have_turned(read):
+    assert list(read(log("May  4 09:00:00", "May  3 10:00:00"), case="case")[0]) == ["b", "a"]

@@ -1,5 +1,7 @@
-"""NumPy and MATLAB files."""
+"""Files that hold arrays or lists: NumPy, MATLAB and JSON."""
 
+import io
+import json
 import re
 import warnings
 from collections.abc import Mapping
@@ -8,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from pfsastore.arrays import Array
+from pfsastore.arrays import Array, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read.files import File, damaged_if_failing
-from pfsastore.formats.read.request import EVERY, Request, choose, find, listed, shown
+from pfsastore.formats.read.request import EVERY, Request, choose, doubt, find, listed, shown
 from pfsastore.formats.read.spool import stacked
-from pfsastore.formats.read.wide_tables import read_matrix
+from pfsastore.formats.read.wide_tables import read_rows
 
 
 def read_npy(file: File, request: Request) -> Dataset:
@@ -75,9 +77,7 @@ def _flattened(variables: Mapping[str, Any], rows: bool, prefix: str = "") -> di
 def _from_named(arrays: dict[str, Array], request: Request, what: str) -> Dataset:
     names = list(arrays)
     if not names:
-        raise DataError(
-            f"There is no {what} with a series of values.", "Save a vector or a matrix."
-        )
+        raise DataError(f"There is no {what} with a series of values.", "Save a vector or matrix.")
     series = [i for i, name in enumerate(names) if arrays[name].size > 1]
     likely = [i for i in series if arrays[names[i]].dtype.kind in "biuf"] or series
     by_position = all(re.fullmatch(r"[\d.]+", str(name)) for name in request.column)
@@ -92,23 +92,27 @@ def _from_named(arrays: dict[str, Array], request: Request, what: str) -> Datase
         return _named(_from_array(arrays[chosen[0]], replace(request, column=())), chosen[0], what)
     parts = [arrays[name] for name in chosen]
     if any(p.shape != parts[0].shape[:1] or p.dtype.kind not in "biuf" for p in parts):
-        raise DataError(
-            f"The {what}s {listed(chosen)} are not vectors of numbers of one length.",
-            "Choose one of them.",
-        )
+        cause = f"The {what}s {listed(chosen)} are not vectors of numbers of one length."
+        raise DataError(cause, "Choose one of them.")
     return Dataset(stacked(parts), channels=tuple(chosen), notes=(f"Took {listed(chosen)}.",))
 
 
 def _named(data: Dataset, name: str, what: str) -> Dataset:
     channels = (name,) if data.values.ndim == 1 and not data.channels else data.channels
-    return replace(data, channels=channels, notes=(f"Took {what} {shown(name)}.", *data.notes))
+    return replace(data, channels=channels).noting(f"Took {what} {shown(name)}.")
 
 
 def _from_array(array: Array, request: Request) -> Dataset:
     if request.rows:
-        return read_matrix(np.atleast_2d(array), request)
+        if (matrix := np.atleast_2d(array)).ndim > 2:
+            raise DataError(
+                f"The array has {array.ndim} dimensions.", "Give a sequence in each row."
+            )
+        pieces = spans(len(matrix), (1 << 20) // max(matrix.shape[1], 1) + 1)
+        batches = ((np.arange(a, b) + 1, matrix[a:b].tolist()) for a, b in pieces)
+        return read_rows(batches, request, list(map(str, range(matrix.shape[1]))))
     if request.case is not None:
-        raise DataError("An array's ids belong to its rows.", "Give " + option("rows", True) + ".")
+        raise doubt("An array's ids belong to its rows.", option("rows", True))
     if array.ndim == 2 and len(array) == 1:
         array = array[0]
     if array.ndim == 2 and request.column and request.column != (EVERY,):
@@ -124,3 +128,38 @@ def _from_array(array: Array, request: Request) -> Dataset:
             "Save it transposed, or give " + option("rows", True) + " for sequences.",
         )
     return as_dataset(np.atleast_1d(array))
+
+
+def read_json(file: File, request: Request) -> Dataset:
+    """A list of values, of lists (which are traces) or of records; or one of those a line."""
+    text = "".join(file.blocks(whole_lines=False)).strip()
+    with damaged_if_failing("JSON"):
+        value, end = json.JSONDecoder().raw_decode(text)
+        is_record = isinstance(value, dict)
+        by_line = end < len(text) or (is_record and file.suffix in (".jsonl", ".ndjson"))
+        if by_line:
+            lines = () if is_record else text.split("\n")
+            value = [json.loads(line) for line in lines if line.strip()] or [value]
+    if not isinstance(value, list):
+        cause = "This JSON holds one object or value, not a list of values, lists or records."
+        raise DataError(cause, "Save the list alone. For an exported model, use import.")
+    if value and isinstance(value[0], dict):
+        return _read_records(text, by_line, request)
+    if request.names:
+        raise DataError("This JSON has no named fields.", "Leave out " + option("column") + ".")
+    data = as_dataset(value)
+    return replace(data, traces=data.bounds is not None and not data.is_signal and not request.rows)
+
+
+def _read_records(text: str, by_line: bool, request: Request) -> Dataset:
+    """A field of a nested record is the column `outer.inner`."""
+    import polars as pl
+
+    from pfsastore.formats.read.typed_tables import read_frame
+
+    with damaged_if_failing("JSON", (Exception, pl.exceptions.PanicException)):
+        read = pl.read_ndjson if by_line else pl.read_json
+        frame = read(io.BytesIO(text.encode()), infer_schema_length=None)
+        while pl.Struct in frame.dtypes:
+            frame = frame.unnest(pl.selectors.struct(), separator=".")
+    return read_frame(frame, request)

@@ -4,26 +4,24 @@ A batch is a Polars series, or a list where the data is too small to pay for imp
 Only the first few functions tell them apart; the rules after them see the distinct cells.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import UUID
 
 import numpy as np
 
-from pfsastore.arrays import Array, Ints, scratch, spans
+from pfsastore.arrays import Array, Ints
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_whole
 from pfsastore.errors import DataError, LimitError, option
-from pfsastore.formats.read import spelling
-from pfsastore.formats.read.files import UNDECODED, undecoded
-from pfsastore.formats.read.request import Request, folded, listed, shown
-from pfsastore.formats.read.spool import Spool, narrowed
+from pfsastore.formats.read import spelling, spool
+from pfsastore.formats.read.request import Request, doubt, folded, listed, shown
+from pfsastore.formats.read.spool import Spool, mapped, narrowed
 from pfsastore.limits import MAX_PLAIN_INTEGERS, MAX_SYMBOLS
 
 if TYPE_CHECKING:
@@ -36,6 +34,7 @@ _SAMPLE = 100  # cells by which a column is judged
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]00?)?")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _MEASUREMENT = re.compile(r"[-(]?[$€£¥<>]? ?-?\d[\d, ]*[.,]\d+ ?[^\d.]{0,6}")
+_OR_SYMBOLS = ", or give " + option("kind", "symbols") + "."
 
 
 def split_cells(text: str, separator: str) -> Cells:
@@ -48,47 +47,34 @@ def split_cells(text: str, separator: str) -> Cells:
 
 def factorized(cells: Cells) -> tuple[list[Any], Array]:
     """The distinct cells in order of appearance, and each cell's position among them."""
-    if not isinstance(cells, list):
-        import polars as pl
+    if isinstance(cells, list) or cells.dtype.to_python() is bytes:
+        place = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
+        return list(place), np.fromiter(map(place.__getitem__, cells), np.int64, len(cells))
+    import polars as pl
 
-        if cells.dtype != pl.Binary:
-            cells = cells.cast(pl.String)
-            cells = cells.fill_null("") if cells.has_nulls() else cells
-            distinct = cells.unique(maintain_order=True)
-            return distinct.to_list(), cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
-        cells = cells.to_list()
-    place = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
-    return list(place), np.fromiter(map(place.__getitem__, cells), np.int64, len(cells))
+    cells = cells.cast(pl.String)
+    cells = cells.fill_null("") if cells.has_nulls() else cells
+    distinct = cells.unique(maintain_order=True)
+    return distinct.to_list(), cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
 
 
-def _cast(cells: Cells, whole: bool, mark: str | None) -> tuple[Array, Ints]:
-    """The numbers that a library reads as they stand, and the positions of the other cells."""
-    kind = int if whole else float
+def _cast(cells: Cells, kind: type, mark: str | None) -> tuple[Array, Ints, Cells]:
+    """The numbers that a library reads as they stand; and the other cells, by position."""
     if isinstance(cells, list):
-        try:
-            if _are_plain(cells, whole, mark):
-                return np.fromiter(map(kind, cells), kind, len(cells)), np.empty(0, np.int64)
-        except (TypeError, ValueError, OverflowError):
-            pass
-        return np.zeros(len(cells), kind), np.arange(len(cells))
-    if cells.dtype.is_numeric():
-        numbers = cells.cast(kind, strict=False)
-    else:
-        cells = cells.str.replace_many([",", "."], [".", ","]) if mark == "," else cells
-        numbers = cells.cast(kind, strict=False)
-        if numbers.null_count() > cells.null_count():
-            numbers = cells.str.strip_chars().cast(kind, strict=False)
+        with suppress(TypeError, ValueError, OverflowError):
+            are_numbers = set(map(type, cells)) <= {int, kind}
+            if are_numbers or not re.search("[_.]" if mark == "," else "_", "".join(cells)):
+                return np.fromiter(map(kind, cells), kind, len(cells)), np.empty(0, np.int64), []
+        return np.zeros(len(cells), kind), np.arange(len(cells)), cells
+    is_swapped = mark == "," and cells.dtype.to_python() is str
+    plain = cells.str.replace_many([",", "."], [".", ","]) if is_swapped else cells
+    numbers = plain.cast(kind, strict=False)
+    if numbers.null_count() > cells.null_count() and cells.dtype.to_python() is str:
+        numbers = plain.str.strip_chars().cast(kind, strict=False)
     if not numbers.has_nulls():
-        return numbers.to_numpy(), np.empty(0, np.int64)
-    return numbers.fill_null(0).to_numpy(writable=True), np.flatnonzero(numbers.is_null())
-
-
-def _are_plain(cells: list[Any], whole: bool, mark: str | None) -> bool:
-    """Whether `int` or `float` means by these cells what their file does."""
-    if not cells or not isinstance(cells[0], str):
-        return set(map(type, cells)) <= ({int} if whole else {int, float})
-    text = "".join(cells)
-    return "_" not in text and not (mark == "," and "." in text)
+        return numbers.to_numpy(), np.empty(0, np.int64), []
+    odd = np.flatnonzero(numbers.is_null())
+    return numbers.fill_null(0).to_numpy(writable=True), odd, cells[odd]
 
 
 def _marked(cells: Cells) -> list[str]:
@@ -109,11 +95,29 @@ def sample_of(cells: Cells) -> list[str]:
 def text_of(cell: Any) -> str:
     """A cell of any type as trimmed text. Sixteen bytes that are no text are a UUID."""
     if isinstance(cell, bytes):
-        text = cell.decode(errors="replace")
-        cell = (
-            text if (text.isascii() and text.isprintable()) or len(cell) != 16 else UUID(bytes=cell)
-        )
+        is_uuid = len(cell) == 16 and not re.fullmatch(b"[ -~]*", cell)
+        cell = UUID(bytes=cell) if is_uuid else cell.decode(errors="backslashreplace")
     return "" if cell is None else str(cell).strip().strip("\0")
+
+
+def words_of(cells: Cells) -> tuple[list[str], Array]:
+    """Each distinct cell as tidy text, and each cell's position among them."""
+    distinct, places = factorized(cells)
+    words = list(map(text_of, distinct))
+    for place, word in enumerate(words):
+        if not (word.isascii() and word.isprintable()):
+            word = unicodedata.normalize("NFC", _COLOURS.sub("", word))
+            words[place] = word.replace("\u00a0", " ").strip()
+    return words, places
+
+
+def _mask(gaps: Spool, values: Array) -> Array | None:
+    """True at the positions in `gaps`; None if there are none."""
+    if not gaps.length:
+        return None
+    missing = mapped(np.zeros_like, bool, np.broadcast_to(False, len(values)))
+    missing[gaps.array()] = True
+    return missing
 
 
 class Numbers:
@@ -122,44 +126,35 @@ class Numbers:
     def __init__(self, title: str, request: Request, neighbours: Sequence[str] = ()) -> None:
         """`neighbours` are cells of the same file, which may show its decimal mark."""
         self.title, self.request, self.neighbours = title, request, neighbours
-        self.mark = request.decimal
-        self.whole = request.kind != "signal"
+        self.mark, self.kind = request.decimal, float if request.kind == "signal" else int
         self.missing_words = spelling.MISSING | {text.lower() for text in request.fill}
-        self.spool, self.absent = Spool(), Spool()
-        self.any_absent = False
+        self.values, self.gaps = Spool(), Spool()
 
     def add(self, cells: Cells, rows: Ints) -> None:
         """`rows` gives each cell's row, for messages."""
-        if not isinstance(cells, list) and cells.dtype.to_python() is bool:
-            cells = cells.cast(int)
         first = sample_of(cells[:20])
-        if isinstance(cells, list) or not cells.dtype.is_numeric():
+        if isinstance(cells, list) or cells.dtype.to_python() is str:
             mark = self.mark or spelling.evident_mark(first) or "."
-            self.whole &= not any(isinstance(spelling.number(c, mark), float) for c in first)
-            if not self.whole:
-                self.mark = self.mark or self._find_mark(cells, first)
-        else:
-            self.whole &= cells.dtype.is_integer() or cells.null_count() == len(cells)
-        values, odd = _cast(cells, self.whole, self.mark)
-        absent = np.zeros(len(values), bool)
+            if self.kind is float or any(type(spelling.number(c, mark)) is float for c in first):
+                self.kind, self.mark = float, self.mark or self._find_mark(cells, first)
+        elif cells.dtype.is_numeric() and not cells.dtype.is_integer() and cells.count():
+            self.kind = float
+        values, odd, others = _cast(cells, self.kind, self.mark)
         if len(odd):
-            others = [cells[i] for i in odd.tolist()] if isinstance(cells, list) else cells[odd]
             distinct, places = factorized(others)
             self.mark = self.mark or self._find_mark(distinct, first)
             numbers = self._numbers(distinct, places, rows[odd])
-            if self.whole and any(isinstance(number, float) for number in numbers):
-                self.whole, values = False, values.astype(np.float64)
+            if float in map(type, numbers):
+                self.kind, values = float, values.astype(np.float64)
             values[odd] = np.array([number or 0 for number in numbers], values.dtype)[places]
-            absent[odd] = np.array([number is None for number in numbers])[places]
-            self.any_absent |= bool(absent.any())
-        self.spool.add(narrowed(values) if self.whole else values)
-        self.absent.add(absent)
+            absent = np.array([number is None for number in numbers])[places]
+            self.gaps.add(self.values.length + odd[absent])
+        self.values.add(narrowed(values) if self.kind is int else values)
 
     def _numbers(self, distinct: list[Any], places: Array, rows: Ints) -> list[int | float | None]:
         numbers = []
         for place, cell in enumerate(distinct):
-            text = text_of(cell)
-            mark = self.mark if self.mark and isinstance(cell, str) else "."
+            text, mark = text_of(cell), self.mark if self.mark and isinstance(cell, str) else "."
             is_missing = text.lower() in self.missing_words
             numbers.append(None if is_missing else spelling.number(text, mark))
             if numbers[-1] is None and not is_missing:
@@ -182,23 +177,19 @@ class Numbers:
         some_whole = any(cell.isdecimal() for cell in first + sample_of(cells))
         uneven = some_whole and any(cell.endswith("0") for cell in marked)
         if "," in marked[0] or uneven or self.request.separator == ";":
-            raise DataError(
-                f"In the values{self.title}, such as {shown(marked[0])}, the "
-                f"{'comma' if ',' in marked[0] else 'point'} could be a decimal mark or separate "
-                "thousands.",
-                "Give " + option("decimal", ".") + " or " + option("decimal", ",") + ".",
-            )
+            name = "comma" if "," in marked[0] else "point"
+            cause = f"In the values{self.title}, such as {shown(marked[0])}, the {name} could be "
+            cause += "a decimal mark or separate thousands."
+            raise doubt(cause, option("decimal", "."), option("decimal", ","))
         return None
 
-    def finish(self, narrow: bool = True) -> Dataset:
-        """With `narrow`, a great many whole numbers take the smallest type that holds them."""
-        whole = None if narrow and self.absent.is_large else np.int64
-        values = self.spool.array(whole if self.whole else np.float64)
-        missing = self.absent.array(bool) if self.any_absent else None
-        self.absent.close()
-        if missing is None or self.whole:
-            return Dataset(values, missing=missing)
-        values[missing] = np.nan
+    def finish(self) -> Dataset:
+        """A great many whole numbers take the smallest type that holds them."""
+        is_narrow = self.kind is int and self.values.length > spool.HELD
+        values = self.values.array(None if is_narrow else self.kind)
+        if self.kind is int:
+            return Dataset(values, missing=_mask(self.gaps, values))
+        values[self.gaps.array()] = np.nan
         return Dataset(values)
 
 
@@ -209,38 +200,28 @@ class Words:
         """With `numerals`, the result is whole numbers if every word turns out to be one."""
         self.title, self.fill, self.numerals = title, {"", *fill}, numerals
         self.codes: dict[str, int] = {}
-        self.spool = Spool()
-        self.any_absent = False
+        self.values, self.gaps = Spool(), Spool()
 
     def add(self, cells: Cells, rows: Ints) -> None:
-        words, places = words_of(cells, rows)
-        known = self.codes
+        (words, places), known = words_of(cells), self.codes
         codes = [-1 if word in self.fill else known.setdefault(word, len(known)) for word in words]
         if len(known) > MAX_SYMBOLS:
-            raise LimitError(
-                f"There are more than {MAX_SYMBOLS:,} different texts{self.title}, the limit.",
-                "Choose another column, group rare values, or give "
-                + option("kind", "signal")
-                + ".",
-            )
-        self.any_absent |= -1 in codes
-        self.spool.add(narrowed(np.array(codes, np.int64))[places])
+            hint = "Choose another column, group rare values, or give " + option("kind", "signal")
+            cause = f"There are more than {MAX_SYMBOLS:,} different texts{self.title}, the limit."
+            raise LimitError(cause, hint + ".")
+        coded = narrowed(np.array(codes, np.int64))[places]
+        self.gaps.add(self.values.length + np.flatnonzero(coded < 0))
+        self.values.add(coded)
 
     def finish(self) -> Dataset:
         words = [*self.codes] or [""]
         # Objects are quicker to count, but cannot be memory-mapped.
-        fixed = self.spool.length > 1 << 24 or max(map(len, words)) == 1
+        fixed = self.values.length > 1 << 24 or max(map(len, words)) == 1
         table = np.array(words, str if fixed else object)
         if self.numerals and all(map(_WHOLE.fullmatch, words)):
             table = np.array([int(re.split("[.,]", word)[0]) for word in words])
-        if not self.any_absent:
-            return Dataset(self.spool.array(table=table), notes=self._notes())
-        codes = self.spool.array()
-        spool, missing = Spool(), scratch(len(codes), bool)
-        for start, stop in spans(len(codes)):
-            spool.add(codes[start:stop])
-            missing[start:stop] = codes[start:stop] < 0
-        return Dataset(spool.array(table=table), missing=missing, notes=self._notes())
+        values = self.values.array(table=table)
+        return Dataset(values, missing=_mask(self.gaps, values), notes=self._notes())
 
     def _notes(self) -> tuple[str, ...]:
         doubtful = (w for w in self.codes if len(w) > 1 and w.lower() in spelling.MISSING)
@@ -253,51 +234,36 @@ class Words:
         return (*notes, *(f"Took {listed(words)} as different symbols." for words in alike[:3]))
 
 
-def words_of(cells: Cells, rows: Ints) -> tuple[list[str], Array]:
-    """Each distinct cell as tidy text, and each cell's position among them."""
-    distinct, places = factorized(cells)
-    words = list(map(text_of, distinct))
-    for place, word in enumerate(words):
-        if not (word.isascii() and word.isprintable()):
-            if UNDECODED in word:
-                row = rows[np.argmax(places == place)]
-                raise undecoded(f"The text {shown(word)} in row {row:,}")
-            word = unicodedata.normalize("NFC", _COLOURS.sub("", word))
-            words[place] = word.replace("\u00a0", " ").strip()
-    return words, places
-
-
-Column = Numbers | Words
-_OR_SYMBOLS = ", or give " + option("kind", "symbols") + "."
-
-
 def column_for(
     cells: Cells, title: str, request: Request, neighbours: Sequence[str] = (), events: bool = False
-) -> Column:
+) -> Numbers | Words:
     """The reader that suits these first cells. `events` may mix numbers with words."""
-    if request.kind == "signal":
-        return Numbers(title, request, neighbours)
     if request.kind == "symbols":
         return Words(title, request.fill, numerals=True)
+    is_text = not request.kind and (_are_events if events else _are_words)(cells, title, request)
+    return Words(title, request.fill) if is_text else Numbers(title, request, neighbours)
+
+
+def _are_events(cells: Cells, title: str, request: Request) -> bool:
+    """One word among a few different numbers makes them all words."""
+    sample = {cell for cell in sample_of(cells) if cell not in request.fill}
+    if len(sample) <= MAX_PLAIN_INTEGERS and spelling.usual_kind(sample) != "text":
+        sample = set(map(text_of, factorized(cells)[0][:MAX_SYMBOLS])).difference(request.fill)
+    return any(spelling.kind_of(cell) in ("text", "time") or _is_code(cell) for cell in sample)
+
+
+def _are_words(cells: Cells, title: str, request: Request) -> bool:
     sample = [cell for cell in sample_of(cells) if cell not in request.fill]
     kind = spelling.usual_kind(sample)
-    if events and kind != "text" and len(set(sample)) <= MAX_PLAIN_INTEGERS:
-        words = map(text_of, factorized(cells)[0][:MAX_SYMBOLS])
-        sample = [word for word in words if word not in request.fill]
-    if events:
-        is_text = any(spelling.kind_of(c) in ("text", "time") or _is_code(c) for c in sample)
-    else:
-        few = len(set(sample)) <= MAX_PLAIN_INTEGERS and all(map(str.isdecimal, sample))
-        codes = any(_is_code(cell) and (few or len(cell) >= 20) for cell in sample)
-        marks = kind == "missing" and len(set(sample) - {""}) > 1  # as in Morse code
-        is_text = codes or marks or kind in ("text", "time")
-        dressed = [cell for cell in sample if is_text and _MEASUREMENT.fullmatch(cell)]
-        if 2 * len(dressed) > len(sample):  # values such as `21.5 °C` would each become a symbol
-            raise DataError(
-                f"The values{title} are numbers with other characters, as in {shown(dressed[-1])}.",
-                "Save them as plain numbers" + _OR_SYMBOLS,
-            )
-    return Words(title, request.fill) if is_text else Numbers(title, request, neighbours)
+    few = len(set(sample)) <= MAX_PLAIN_INTEGERS and all(map(str.isdecimal, sample))
+    codes = any(_is_code(cell) and (few or len(cell) >= 20) for cell in sample)
+    marks = kind == "missing" and len(set(sample) - {""}) > 1  # as in Morse code
+    is_text = codes or marks or kind in ("text", "time")
+    dressed = [cell for cell in sample if is_text and _MEASUREMENT.fullmatch(cell)]
+    if 2 * len(dressed) > len(sample):  # values such as `21.5 °C` would each become a symbol
+        cause = f"The values{title} are numbers with other characters, as in {shown(dressed[-1])}."
+        raise DataError(cause, "Save them as plain numbers" + _OR_SYMBOLS)
+    return is_text
 
 
 def _is_code(cell: str) -> bool:
@@ -305,10 +271,23 @@ def _is_code(cell: str) -> bool:
     return len(cell) > 1 and cell.isdecimal() and (cell[0] == "0" or len(cell) >= 20)
 
 
-def as_floats(column: Dataset) -> Array:
-    if column.missing is None:
-        return column.values
-    return np.where(column.missing, np.nan, column.values)
+def gathered(batches: Iterable[tuple[Cells, Ints, Ints]], request: Request, title: str) -> Dataset:
+    """Sequences, from batches of their cells, their lengths and their rows."""
+    column, ends = None, [np.zeros(1, np.int64)]
+    for cells, lengths, rows in batches:
+        ends.append(lengths)
+        if len(cells):
+            column = column or column_for(cells, title, request, events=True)
+            column.add(cells, np.repeat(rows, lengths))
+    data = column.finish() if column else Dataset(np.empty(0, np.int64))
+    return replace(data, bounds=np.cumsum(np.concatenate(ends)))
+
+
+def as_floats(data: Dataset) -> Array:
+    """Numbers with NaN for each missing one."""
+    if data.missing is None:
+        return data.values
+    return mapped(lambda x, gone: np.where(gone, np.nan, x), float, data.values, data.missing)
 
 
 def as_codes(data: Dataset, request: Request) -> Dataset:

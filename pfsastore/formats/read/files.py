@@ -1,8 +1,6 @@
 """Getting at a file's bytes and text."""
 
-import codecs
 import gzip
-import io
 import os
 import re
 import shutil
@@ -14,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 import webencodings
 
@@ -23,52 +21,52 @@ from pfsastore.errors import DataError, LimitError, PfsaError, option
 
 STANDARD_INPUT = "-"
 UNDECODED = "\ufffd"
+REENCODE = "Save it as UTF-8, or give " + option("encoding") + ", such as 'cp1252' or 'utf-16'."
 SPACED_COMMENT = re.compile(r"^(?:#+ |##|```).*", re.MULTILINE)
 """The comments of a file whose data could start with #, such as the case `#12`."""
-BLOCK = 1 << 22  # bytes handled at a time: enough to hide the cost of a call to Polars
+BLOCK = 1 << 22  # characters handled at a time: enough to hide the cost of a call to Polars
 MAX_LINE = 1 << 28  # a line is held in memory several times over
-_HEAD = 1 << 16  # bytes by which the first lines grow
-_HEAD_LINES = 1000  # apart from comments; more than any instrument's preamble
+_HEAD = 1 << 20  # characters in the first lines: enough for some rows of the widest table
+_HEAD_LINES = 1000  # apart from comments; more than any instrument's preamble, or any cell
 
 
-@dataclass(frozen=True)
+@dataclass
 class File:
     """A file on disk, under the name by which the user knows it."""
 
     path: Path
     name: str
     encoding: str = "utf-8"
+    has_stray_bytes: bool = False
+    """Whether any were met. Loggers leave them in titles and units, where they do no harm."""
 
     @cached_property
     def suffix(self) -> str:
         return Path(self.name.lower().removesuffix(".gz")).suffix
 
-    def _text(self, size: int) -> Iterator[tuple[str, bool]]:
-        """Pieces of text, and whether each is the last. A byte-order mark names the encoding,
-        unless the user did. A stray byte in a title does no harm; one in data is refused there."""
-        decoder: Any = webencodings.IncrementalDecoder(webencodings.UTF8, "replace")
-        if self.encoding != "utf-8":
-            decoder = codecs.getincrementaldecoder(self.encoding)("replace")
-        decoder, last = io.IncrementalNewlineDecoder(decoder, translate=True), False
+    @cached_property
+    def start(self) -> bytes:
         with self.path.open("rb") as stream:
-            while not last:
-                piece = stream.read(size)
-                last = len(piece) < size
-                yield decoder.decode(piece, last).removeprefix("\ufeff"), last
+            return stream.read(16)
+
+    def _text(self) -> TextIO:
+        """The text, in the encoding that the user or else a byte-order mark names."""
+        marked = webencodings.decode(self.start, "utf-8")[1].name
+        encoding = marked if self.encoding == "utf-8" else self.encoding
+        return self.path.open(encoding=encoding, errors="replace")
 
     @cached_property
     def head(self) -> list[str]:
-        """The first lines, from which the layout is judged. Only a first line may be cut short."""
-        text, lines = "", 0
-        for piece, _ in self._text(_HEAD):
-            text, lines = text + piece, lines + piece.count("\n") - piece.count("\n#")
-            if lines > _HEAD_LINES or len(text) > 16 * _HEAD:
-                text = text.rpartition("\n")[0] if lines > 1 else text
-                break
-        if text.count("\0") > len(text) // 8 or text.count(UNDECODED) > 2 + len(text) // 4:
-            raise undecoded("This is not text, or its text")
-        most = _HEAD_LINES + text.count("\n#")
-        return text.split("\n", most)[:most]
+        """The first lines, from which the layout is judged. The last may be cut short."""
+        lines, size, uncommented = [], 0, 0
+        with self._text() as stream:
+            while size < _HEAD and uncommented < _HEAD_LINES and (line := stream.readline(_HEAD)):
+                lines.append(line)
+                size, uncommented = size + len(line), uncommented + (line[0] != "#")
+        text = "".join(lines).removeprefix("\ufeff")
+        if text.count("\0") > size // 8 or text.count(UNDECODED) > 2 + size // 4:
+            raise DataError("This is not text, or its text is in another encoding.", REENCODE)
+        return text.split("\n")
 
     @cached_property
     def lines(self) -> list[str]:
@@ -81,40 +79,29 @@ class File:
     def blocks(
         self, whole_lines: bool = True, quoted: bool = False, least: int = 0
     ) -> Iterator[str]:
-        """The text in pieces, of at `least` so many bytes. With `quoted`, none ends in quotes."""
-        held = ""
-        with progress.task("Reading", self.path.stat().st_size) as advance:
-            for piece, last in self._text(max(BLOCK, least)):
-                held += piece
-                end = len(held) if last or not whole_lines else _last_break(held, quoted)
-                block, held = held[:end], held[end:]
-                if len(held) > MAX_LINE:
-                    raise LimitError(
-                        f"A line is longer than the limit of {MAX_LINE:,} characters.",
-                        "Put one value on each line, or save the values as .npy.",
-                    )
-                if block:
-                    yield block
-                advance(len(piece))
+        """The text in pieces, of at `least` that size. With `quoted`, none ends in quotes."""
+        with self._text() as stream, progress.task("Reading", self.path.stat().st_size) as advance:
+            while block := stream.read(max(BLOCK, least)):
+                if whole_lines:
+                    is_open = quoted and '"' in block and block.count('"') % 2 == 1
+                    block += _rest_of_record(stream, quoted, is_open)
+                self.has_stray_bytes |= UNDECODED in block
+                yield block.removeprefix("\ufeff")
+                advance(len(block))
 
 
-def _last_break(text: str, quoted: bool) -> int:
-    """The end of the last line, or of a line near it that leaves no quote open."""
-    last = end = text.rfind("\n") + 1
-    is_open = quoted and '"' in text and text.count('"', 0, end) % 2 == 1
-    for _ in range(_HEAD_LINES):
-        if not is_open:
-            return end or last
-        start = text.rfind("\n", 0, end - 1) + 1
-        is_open, end = text.count('"', start, end) % 2 == 0, start
-    return last
-
-
-def undecoded(subject: str) -> DataError:
-    return DataError(
-        f"{subject} is in another encoding.",
-        "Save it as UTF-8, or give " + option("encoding") + ", such as 'cp1252' or 'utf-16'.",
-    )
+def _rest_of_record(stream: TextIO, quoted: bool, is_open: bool) -> str:
+    """The rest of the line, and further lines while a quote is open."""
+    lines: list[str] = []
+    while not lines or (is_open and len(lines) < _HEAD_LINES):
+        lines.append(stream.readline(MAX_LINE))
+        is_open ^= quoted and lines[-1].count('"') % 2 == 1
+        if len(lines[-1]) == MAX_LINE:
+            raise LimitError(
+                f"A line is longer than the limit of {MAX_LINE:,} characters.",
+                "Put one value on each line, or save the values as .npy.",
+            )
+    return "".join(lines)
 
 
 def no_data() -> DataError:

@@ -7,25 +7,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from pfsastore.arrays import Array, Ints, scratch, spans
+from pfsastore.arrays import Array, Ints
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, option
-from pfsastore.formats.read.columns import Cells, Column, as_codes, column_for, split_cells
-from pfsastore.formats.read.files import SPACED_COMMENT, UNDECODED, File, no_data, undecoded
-from pfsastore.formats.read.plain import either, word_separator
-from pfsastore.formats.read.request import Request, listed, shown
-from pfsastore.formats.read.spool import Spool
-from pfsastore.formats.read.table_layout import NO_SEPARATOR, Layout, split
+from pfsastore.formats.read import wide_tables
+from pfsastore.formats.read.columns import SMALL, Cells, as_codes, column_for, gathered
+from pfsastore.formats.read.files import SPACED_COMMENT, File, no_data
+from pfsastore.formats.read.plain import word_separator
+from pfsastore.formats.read.request import Request, doubt, listed, shown
+from pfsastore.formats.read.spelling import kind_of
+from pfsastore.formats.read.spool import Spool, mapped
+from pfsastore.formats.read.table_layout import NO_SEPARATOR, find_layout, find_separator, split
+from pfsastore.formats.read.wide_tables import split_lines
 from pfsastore.text import counted
 
-Lines = tuple[Ints, list[str]]
-"""The numbers of some lines, and their text."""
 
-
-def numbered_lines(
+def _numbered(
     file: File, start: int = 0, comment: re.Pattern[str] = SPACED_COMMENT
-) -> Iterator[Lines]:
-    """Batches of the lines from `start` on that are neither blank nor comments."""
+) -> Iterator[tuple[Ints, list[str]]]:
+    """Batches of the lines from `start` on that are neither blank nor comments, with their rows."""
     row = 1
     for block in file.blocks():
         text = comment.sub("", block) if "#" in block or "`" in block else block
@@ -37,115 +37,109 @@ def numbered_lines(
             yield rows[skipped:], list(filter(None, lines))[skipped:]
 
 
-def split_lines(lines: list[str], separator: str) -> tuple[Cells, Ints]:
-    """The words of all these lines, and how many each line has."""
-    text = "\n".join(lines)
-    if not separator:
-        return list("".join(lines)), np.array(list(map(len, lines)), np.int64)
-    if '"' in text and len(separator) == 1:
-        lines, separator = list(map(NO_SEPARATOR.join, split(lines, separator))), NO_SEPARATOR
-    elif separator == " ":
-        if any(blank in text for blank in ("  ", "\t", "\u00a0", "\n ")) or text[:1] == " ":
-            lines = [" ".join(line.split()) for line in lines]
-    elif len(separator) == 1:
-        lines = [line.rstrip(separator + " ") for line in lines]
-    lengths = [line.count(separator) + 1 if line else 0 for line in lines]
-    return split_cells(separator.join(filter(None, lines)), separator), np.array(lengths, np.int64)
+def _after_first_line(file: File) -> int:
+    return next((i for i, line in enumerate(file.head, 1) if line.strip() == file.lines[0]), 0)
 
 
-class Sequences:
-    """Gathers sequences of any lengths, a batch at a time."""
+def read_columns(file: File, request: Request) -> Dataset:
+    """A table, or a value on each line. A small file of bare values does without Polars."""
+    if request.format == "values":
+        request = replace(request, separator=NO_SEPARATOR)
+    if request.rows:
+        separator = find_separator(file.lines, request, spaces=True) or " "
+        batches = ((rows, split(lines, separator)) for rows, lines in _numbered(file))
+        return wide_tables.read_rows(batches, replace(request, separator=separator))
+    plain = request.format != "csv"
+    layout = find_layout(file.head, request, plain)
+    is_bare = layout.separator == NO_SEPARATOR and not (layout.has_header or layout.passed_over)
+    if (
+        is_bare
+        and plain
+        and file.path.stat().st_size < SMALL
+        and not (request.shapes or layout.rate)
+    ):
+        (rows, lines), *more = _numbered(file, layout.start, layout.comment)
+        if not more and kind_of(lines[-1].strip()) == layout.kinds[0] and '"' not in "".join(lines):
+            column = column_for(lines, "", request)
+            column.add(lines, rows)
+            return as_codes(column.finish(), request).noting("Took each line as one value.")
+    from pfsastore.formats.read.tables import read_text_table
 
-    def __init__(self, request: Request, title: str = "") -> None:
-        self.request, self.title = request, title
-        self.column: Column | None = None
-        self.lengths = [np.zeros(1, np.int64)]
-
-    def add(self, cells: Cells, lengths: Ints, rows: Ints) -> None:
-        self.lengths.append(lengths)
-        if len(cells):
-            self.column = self.column or column_for(cells, self.title, self.request, events=True)
-            self.column.add(cells, np.repeat(rows, lengths))
-
-    def finish(self) -> Dataset:
-        data = self.column.finish() if self.column else Dataset(np.empty(0, np.int64))
-        return replace(data, bounds=np.cumsum(np.concatenate(self.lengths)))
+    return read_text_table(file, layout, request)
 
 
-def read_lines(file: File, request: Request, traces: bool | None = None) -> Dataset:
-    """Unless `traces` says, one line is a series, and several lines of symbols are traces."""
+def read_lines(file: File, request: Request) -> Dataset:
+    """Unless the format says, one line is a series, and several lines of symbols are traces."""
     separator = word_separator(file.lines, request)
-    traces = True if traces is None and request.split is not None else traces
-    if not separator:
-        return _characters_by_line(file, request, traces)
-    sequences, header = Sequences(request), int(bool(request.header))
-    for rows, lines in numbered_lines(file):
-        sequences.add(*split_lines(lines[header:], separator), rows[header:])
-        header = 0
-    data, between = sequences.finish(), "spaces" if separator == " " else shown(separator)
+    is_open = request.format == "lines" and request.split is None
+    if separator:
+        numbered = _numbered(file, _after_first_line(file) if request.header else 0)
+        data = gathered(((*split_lines(x, separator), rows) for rows, x in numbered), request, "")
+        how = f"split at {'spaces' if separator == ' ' else shown(separator)}"
+    else:
+        data, how = _characters(_stripped_lines(file)), "with a symbol in each character"
     if not len(data):
         raise no_data()
-    if len(data) == 1 and not traces:
-        return replace(data, bounds=None, notes=(f"Split the line at {between}.", *data.notes))
-    traces = not data.is_signal if traces is None else traces
-    note = f"Took each line as a {'trace' if traces else 'sequence'}, split at {between}."
+    traces = request.format != "sequences"
+    if is_open:
+        traces = not data.is_signal if separator else not request.like
+        if not separator and _is_wrapped(np.diff(data.offsets).tolist()):
+            return Dataset(data.values, notes=("Took each character as a symbol, across lines.",))
+    if len(data) == 1 and (is_open or not traces):
+        return replace(data, bounds=None).noting(f"Took the line as one series, {how}.")
+    note = f"Took each line as a {'trace' if traces else 'sequence'}, {how}."
     if any(map(SPACED_COMMENT.match, file.head)):
         note += " Skipped the comments."
-    return replace(data, traces=traces, notes=(note, *data.notes))
+    return replace(data, traces=traces).noting(note)
 
 
-def read_values(batch: Lines, layout: Layout, request: Request) -> Dataset:
-    """A value on each line, and nothing else."""
-    request = replace(request, kind=request.kind or ("signal" if layout.rate else None))
-    rows, lines = batch
-    column = column_for(lines, "", request)
-    column.add(lines, rows)
-    data = as_codes(column.finish(), request)
-    return replace(data, rate=layout.rate, notes=("Took each line as one value.", *data.notes))
+def _is_wrapped(widths: list[int]) -> bool:
+    """Lines of one width and a shorter last one are one series."""
+    *full, last = widths
+    if len(set(full)) != 1 or last > full[0]:
+        return False
+    if last == full[0] or len(full) == 1:
+        cause = f"Lines of {full[0]:,} characters could be one series, wrapped, or a sequence each."
+        one = option("format", "characters") + " for one series"
+        raise doubt(cause, one, option("format", "sequences"))
+    return True
 
 
-def read_counted(file: File, request: Request, labelled: bool) -> Dataset:
+def read_counted(file: File, request: Request) -> Dataset:
     """A first line gives the number of traces and of symbols. Each other line has a length and
     then its symbols; in Abbadingo, a label comes first. FlexFringe adds attributes after colons."""
-    stated = re.fullmatch(r"(\d{1,18})\s+\d+(:.*)?", file.lines[0])
-    if not stated:
-        raise DataError(
-            "The first line does not give the number of traces and of symbols.",
-            "For one trace a line and nothing else, give " + option("format", "traces") + ".",
-        )
-    sequences, labels = Sequences(request), list[str]()
-    start = next(i for i, line in enumerate(file.head, 1) if line.strip() == stated[0])
-    for rows, lines in numbered_lines(file, start):
+    otherwise = option("format", "traces") + " for one trace a line and nothing else"
+    if not (stated := re.fullmatch(r"(\d{1,18})\s+\d+(:.*)?", file.lines[0])):
+        raise doubt("The first line does not give the number of traces and of symbols.", otherwise)
+    labelled, labels = request.format == "abbadingo", list[str]()
+
+    def checked(rows: Ints, lines: list[str]) -> tuple[Cells, Ints, Ints]:
         lines = [re.sub(r"[:/]\S*", "", line) for line in lines] if stated[2] else lines
         parts = [[*line.split(None, 1 + labelled), "", ""] for line in lines]
         words, lengths = split_lines([part[1 + labelled] for part in parts], " ")
         for row, part, length in zip(rows, parts, lengths.tolist(), strict=True):
             if part[labelled].lstrip("0") != str(length).lstrip("0") or not part[labelled]:
-                raise DataError(
-                    f"Line {row:,} has {counted(length, 'symbol')}, not the length that it states.",
-                    "Correct it, or give " + option("format", "traces") + " if lines state none.",
-                )
-        labels += (part[0] for part in parts if labelled)
-        sequences.add(words, lengths, rows)
-    data = sequences.finish()
+                cause = f"Line {row:,} has {counted(length, 'symbol')}, not the length it states."
+                raise DataError(cause, "Correct it, or give " + otherwise + ".")
+        labels.extend(part[0] for part in parts if labelled)
+        return words, lengths, rows
+
+    batches = (checked(*batch) for batch in _numbered(file, _after_first_line(file)))
+    data = gathered(batches, request, "")
     if len(data) != (promised := int(stated[1])):
-        raise DataError(
-            f"The first line promises {counted(promised, 'trace')}, but {len(data):,} follow.",
-            "Check that the file is whole, or correct that line.",
-        )
+        cause = f"The first line promises {counted(promised, 'trace')}, but {len(data):,} follow."
+        raise DataError(cause, "Check that the file is whole, or correct that line.")
     notes = [f"Took it as {'Abbadingo' if labelled else 'PAutomaC'} traces."]
     if stated[2]:
         notes.append("Left out the attributes.")
     if len(set(labels)) > 1:
         notes.append(f"Took the traces of all labels together: {listed(sorted(set(labels)))}.")
-    return replace(data, traces=True, labels=tuple(labels) or None, notes=(*notes, *data.notes))
+    return replace(data, traces=True, labels=tuple(labels) or None).noting(*notes)
 
 
 def _code_points(text: str) -> Array:
     if text.isascii():
         return np.frombuffer(text.encode(), np.uint8)
-    if UNDECODED in text:
-        raise undecoded("The text")
     return np.frombuffer(unicodedata.normalize("NFC", text).encode("utf-32-le"), "<u4")
 
 
@@ -160,41 +154,17 @@ def _characters(batches: Iterable[list[str]]) -> Dataset:
 
 
 def _stripped_lines(file: File) -> Iterator[list[str]]:
-    return (list(map(str.strip, lines)) for _, lines in numbered_lines(file))
+    return (list(map(str.strip, lines)) for _, lines in _numbered(file))
 
 
 def read_characters(file: File, request: Request) -> Dataset:
     """One series, whatever the line breaks."""
-    if sum(bool(line.strip()) for line in file.head) > 1:
-        data, across = _characters(_stripped_lines(file)), ", across lines"
-    else:  # a block may end in the middle of the line, and at a space
-        blocks = file.blocks(whole_lines=False)
-        pieces = (
-            text.replace("\n", "") if len(text) > 1 << 20 else text.strip() for text in blocks
-        )
-        data, across = _characters([piece] for piece in pieces), ""
+    if len(file.head) > 1 or len(file.head[0]) < SMALL:
+        data = _characters(_stripped_lines(file))
+    else:  # the line may be too long to hold
+        data = _characters([text.replace("\n", "")] for text in file.blocks(whole_lines=False))
+    across = ", across lines" if len(file.lines) > 1 else ""
     return Dataset(data.values, notes=(f"Took each character as a symbol{across}.",))
-
-
-def _characters_by_line(file: File, request: Request, traces: bool | None) -> Dataset:
-    """Unless `traces` says, lines of one width and a shorter last one are a wrapped series."""
-    data = _characters(_stripped_lines(file))
-    *widths, last = np.diff(data.offsets).tolist() or [0]
-    if not widths and not traces:
-        return Dataset(data.values, notes=("Took each character as a symbol.",))
-    if traces is None and len(set(widths)) == 1 and last <= widths[0]:
-        if last == widths[0] or len(widths) == 1:
-            raise DataError(
-                f"Lines of {widths[0]:,} characters could be one series that is wrapped, or "
-                "a sequence each.",
-                either("characters", "for one series", "sequences"),
-            )
-        return Dataset(data.values, notes=("Took each character as a symbol, across lines.",))
-    traces = not request.like if traces is None else traces
-    note = (
-        f"Took each character as a symbol, and each line as a {'trace' if traces else 'sequence'}."
-    )
-    return replace(data, traces=traces, notes=(note,))
 
 
 def read_fasta(file: File, request: Request) -> Dataset:
@@ -206,29 +176,18 @@ def read_fasta(file: File, request: Request) -> Dataset:
                 title, _, record = record.partition("\n")
                 starts.append(spool.length)
                 names.append(next(iter(title.split()), ""))
-            if ";" in record or "#" in record:
-                record = "".join(x for x in record.split("\n") if not x.startswith((";", "#")))
+            record = re.sub("(?m)^[;#].*", "", record) if ";" in record or "#" in record else record
             spool.add(_code_points("".join(record.split()).upper()))
     if starts[:1] != [0]:
-        raise DataError(
-            "This is not FASTA, which starts with a line that begins with '>'.",
-            "For the letters alone, give " + option("format", "characters") + ".",
-        )
-    data = Dataset(spool.array("<u4").view("<U1"))
+        cause = "This is not FASTA, which starts with a line that begins with '>'."
+        raise doubt(cause, option("format", "characters") + " for the letters alone")
+    points = spool.array("<u4")
+    data = Dataset(points.view("<U1"))
     if len(names) > 1:
         data = replace(data, bounds=np.array([*starts, spool.length]), case_ids=tuple(names))
-    return _without_unknown_bases(data)
-
-
-def _without_unknown_bases(data: Dataset) -> Dataset:
-    """N is a missing value among nucleotides, and asparagine in a protein."""
-    points = data.values.view("<u4")
-    probe = np.bincount(np.minimum(points[:: len(points) // 4096 + 1], 127), minlength=128)
-    if probe[list(b"ACGTUN-")].sum() < 0.9 * probe.sum():
-        return data
-    missing = scratch(len(points), bool)
-    for start, stop in spans(len(points)):
-        missing[start:stop] = points[start:stop] == ord("N")
-    if not (unknown := np.count_nonzero(missing)):
-        return data
-    return replace(data, missing=missing, notes=(f"Took {counted(int(unknown), 'N')} as unknown.",))
+    # N is a missing value among nucleotides, and asparagine in a protein.
+    if len(points) and np.isin(points[:: len(points) // 4096 + 1], list(b"ACGTUN-")).mean() >= 0.9:
+        missing = mapped(lambda piece: piece == ord("N"), bool, points)
+        if missing.any():
+            return replace(data, missing=missing).noting("Took each N as unknown.")
+    return data

@@ -1,7 +1,7 @@
 """Long tables, as historians write them: a tag, a time and a value in each row."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from pfsastore.arrays import Array, Ints
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read.columns import as_floats
-from pfsastore.formats.read.request import Name, find, listed, shown
+from pfsastore.formats.read.request import Name, doubt, find, listed, shown
 from pfsastore.formats.read.roles import Columns
 
 _TAG_NAME = re.compile(r"(tag|sensor|channel|variable|parameter|metric|signal|series) ?(name|id)?")
@@ -19,11 +19,11 @@ _JUDGED = 1 << 20  # rows in which a mixture of series would show
 
 
 def with_tags(
-    batches: Iterable[pl.DataFrame], names: Sequence[str], by: Name
+    batches: Iterator[pl.DataFrame], names: Sequence[str], by: Name
 ) -> tuple[int, Iterator[pl.DataFrame]]:
     """The column of tags, and the rows that are wanted: `Tag=flow,level` keeps those tags."""
     if by in names or "=" not in str(by):
-        return find(by, names), iter(batches)
+        return find(by, names), batches
     name, _, tags = str(by).partition("=")
     place, wanted = find(name.strip(), names), {tags, *map(str.strip, tags.split(","))}
 
@@ -35,9 +35,8 @@ def with_tags(
             if len(batch := batch.filter(cells.is_in(wanted))):
                 yield batch
         if tags not in seen and (absent := wanted - seen - {tags} or (wanted == {tags} and wanted)):
-            raise DataError(
-                f"There is no tag {shown(min(absent))}.", f"The tags are {listed(sorted(seen))}."
-            )
+            cause = f"There is no tag {shown(min(absent))}."
+            raise DataError(cause, f"The tags are {listed(sorted(seen))}.")
 
     return place, kept()
 
@@ -52,10 +51,9 @@ def pivoted(data: Dataset, tags: list[str], places: Ints, name: str) -> Dataset:
     samples, times = _samples(data.times, places, len(tags))
     length = int(samples.max()) + 1
     if 2 * (fewest := np.bincount(places)).min() <= length:  # most samples would be gaps
+        few = f"{shown(tags[fewest.argmin()])} has {fewest.min():,} of {length:,}"
         raise DataError(
-            f"The tags are not sampled at the same times: {shown(tags[fewest.argmin()])} has "
-            f"{fewest.min():,} of {length:,}.",
-            "Resample them" + one,
+            f"The tags are not sampled at the same times: {few}.", "Resample them" + one
         )
     cells = samples * len(tags) + places
     if (counts := np.bincount(cells)).max() > 1:
@@ -81,10 +79,8 @@ def _samples(times: Array | None, places: Ints, n_tags: int) -> tuple[Ints, Arra
         if (scans.max(axis=0)[:-1] < scans.min(axis=0)[1:]).all():
             return samples, scans.min(axis=0)
     if times is None or np.isnan(times).any():
-        raise DataError(
-            "The tags have different numbers of rows, and not all rows have a time.",
-            "Name the times with " + option("time") + ", or fill them in.",
-        )
+        cause = "The tags have different numbers of rows, and not all rows have a time."
+        raise DataError(cause, "Name the times with " + option("time") + ", or fill them in.")
     distinct, samples = np.unique(times, return_inverse=True)
     return samples, distinct
 
@@ -97,21 +93,14 @@ def refuse_mixed(columns: Columns, free: list[int], times: Array | None) -> None
         cells, is_named = columns.cells[i], _TAG_NAME.fullmatch(columns.folded[i])
         if columns.kinds[i] != "text" and not (is_named and columns.all_match(i, r"\d+")):
             continue
-        is_mixed = (
-            is_named and columns.kinds[i] == "text" and 1 < cells.n_unique() <= len(cells) / 2
-        )
-        if not is_mixed and times is not None and not (times[1:] > times[:-1]).all():
+        recur = 1 < cells.n_unique() <= len(cells) / 2
+        is_mixed = recur and is_named and columns.kinds[i] == "text"
+        if recur and not is_mixed and times is not None and not (times[1:] > times[:-1]).all():
             first = pl.DataFrame([cells.head(len(times)), pl.Series("t", times[: len(cells)])])
-            recur = 3 * len(np.unique(times)) <= 2 * len(times) and 2 * cells.n_unique() <= len(
-                cells
+            is_mixed = 3 * len(np.unique(times)) <= 2 * len(times) and first.n_unique() == len(
+                first
             )
-            is_mixed = recur and first.n_unique() == len(first)
         if is_mixed:
-            raise DataError(
-                f"The rows could be several series, one for each {shown(columns.names[i])}.",
-                "Give "
-                + option("by", columns.names[i])
-                + " for a channel each, or "
-                + option("by", False)
-                + " for one series.",
-            )
+            cause = f"The rows could be several series, one for each {shown(columns.names[i])}."
+            each = option("by", columns.names[i]) + " for a channel each"
+            raise doubt(cause, each, option("by", False) + " for one series")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from itertools import chain
 
 from pfsastore.errors import DataError, option
-from pfsastore.formats.read.request import Request, shown
+from pfsastore.formats.read.request import Request, doubt, shown
 from pfsastore.formats.read.spelling import kind_of, number, path_mark, usual_kind
 from pfsastore.formats.read.table_layout import Row, find_separator, split
 
@@ -34,7 +34,7 @@ def word_separator(lines: list[str], request: Request) -> str:
 
 def holds_sequences(lines: list[str], request: Request) -> bool:
     """Whether a file that is named as a table has a sequence in each row instead."""
-    if request.names or request.column:
+    if request.names or request.column or request.rows:
         return False
     if request.split is not None:
         return request.split in lines[0] and guess_format(lines, request) == "lines"
@@ -54,25 +54,20 @@ def guess_format(lines: list[str], request: Request) -> str:
         return _format_by_shape(lines, request) if is_string else "table"
     if request.split is not None:
         separator = find_separator(lines, request, spaces=False)
-        is_table = (
-            separator and separator not in request.split and all(separator in x for x in lines)
-        )
-        return "table" if is_table else "lines"
+        is_even = separator and all(separator in line for line in lines)
+        return "table" if is_even and str(separator) not in request.split else "lines"
     refuse_paths(set(lines[:_JUDGED]), request)
-    is_value = 2 * sum(line in request.like for line in lines) > len(lines)
-    found = (
-        "traces" if request.traces else "values" if is_value else _format_by_shape(lines, request)
-    )
+    if not request.traces and 2 * sum(line in request.like for line in lines) > len(lines):
+        return "values"
+    found = "traces" if request.traces else _format_by_shape(lines, request)
     if found in ("lines", "traces"):
         rows = split(lines[:_JUDGED], word_separator(lines, request) or " ")
         if (beside := id_or_label(rows, 0)) and rows[0][0] not in request.like:
-            raise DataError(
-                f"Each line starts with what could be its {beside}, such as {shown(rows[0][0])}.",
-                "Give "
-                + option("rows", True)
-                + " to set it aside, or else "
-                + option("format", "traces")
-                + ".",
+            cause = (
+                f"Each line starts with what could be its {beside}, such as {shown(rows[0][0])}."
+            )
+            raise doubt(
+                cause, option("rows", True) + " to set it aside", option("format", "traces")
             )
     return found
 
@@ -82,14 +77,10 @@ def refuse_paths(texts: Collection[str], request: Request, marks: str = "") -> N
     is_settled = request.kind == "symbols" or request.format == "values"
     is_settled = is_settled or not request.like.isdisjoint([mark, *texts])
     if mark and mark != request.separator and not is_settled:
-        raise DataError(
-            f"A text such as {shown(min(t for t in texts if mark in t))} could be a whole trace.",
-            "Give "
-            + option("split", mark)
-            + " if it is, or else "
-            + option("kind", "symbols")
-            + ".",
+        cause = (
+            f"A text such as {shown(min(t for t in texts if mark in t))} could be a whole trace."
         )
+        raise doubt(cause, option("split", mark) + " if it is", option("kind", "symbols"))
 
 
 def id_or_label(rows: Sequence[Row], place: int) -> str | None:
@@ -99,9 +90,7 @@ def id_or_label(rows: Sequence[Row], place: int) -> str | None:
     """
     rows = [row for row in rows if row]
     own = [row[place] for row in rows]
-    rest = list(
-        chain.from_iterable((row[1:] if place == 0 else row[:-1])[:_JUDGED] for row in rows)
-    )
+    rest = [cell for row in rows for cell in (row[1:] if place == 0 else row[:-1])[:_JUDGED]]
     if len(set(own)) < 2 or not rest:
         return None
     are_unique = len(set(own)) == len(own)
@@ -168,7 +157,7 @@ def _format_of_single_words(lines: list[str]) -> str:
     are_codes = any(re.search(r"[A-Za-z].*\d|[_.:/-]", line) for line in distinct)
     if are_codes or len(longest) == 1 or len(distinct) < len(letters):
         return "table"
-    raise _doubt(longest, "characters")
+    raise _symbol_or_trace(longest, "characters")
 
 
 def _format_of_rows(lines: list[str], separator: str) -> str:
@@ -190,16 +179,11 @@ def _format_of_rows(lines: list[str], separator: str) -> str:
     are_names = not kinds["number"] and min(map(len, words), default=0) > 1
     are_names = are_names and separator == " " and max(map(len, rows)) <= 4
     if are_names and words.total() < 1.5 * len(words) < len(rows):
-        raise _doubt(max(lines, key=len), "words")
+        raise _symbol_or_trace(max(lines, key=len), "words")
     return "lines"
 
 
-def _doubt(line: str, parts: str) -> DataError:
-    return DataError(
-        f"A line such as {shown(line)} could be one symbol, or a trace of {parts}.",
-        either("values", "for one symbol a line", "traces"),
-    )
-
-
-def either(format: str, purpose: str, other: str) -> str:
-    return "Give " + option("format", format) + f" {purpose}, or " + option("format", other) + "."
+def _symbol_or_trace(line: str, parts: str) -> DataError:
+    cause = f"A line such as {shown(line)} could be one symbol, or a trace of {parts}."
+    values, traces = option("format", "values"), option("format", "traces")
+    return doubt(cause, values + " for one symbol a line", traces)

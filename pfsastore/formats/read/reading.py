@@ -9,16 +9,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pfsastore.arrays import scratch, spans
+from pfsastore.arrays import spans
 from pfsastore.data.alphabet import END
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_whole, joined
 from pfsastore.errors import DataError, OptionError, PfsaError, option
-from pfsastore.formats.read import plain, recordings
-from pfsastore.formats.read.files import STANDARD_INPUT, File, no_data, opened, undecoded
-from pfsastore.formats.read.readers import FORMATS, format_of, read_as
+from pfsastore.formats.read import columns, files, readers, recordings
 from pfsastore.formats.read.request import Name, Request, require_choice, several
-from pfsastore.formats.read.spelling import kind_of
+from pfsastore.formats.read.spelling import kind_of, number
+from pfsastore.formats.read.spool import mapped
 from pfsastore.text import counted
 from pfsastore.threads import with_threads_of
 
@@ -69,7 +68,7 @@ def read(
     options = dict(locals())
     del options["path"]
     options |= {"like": frozenset(), "format": "csv" if format == "tsv" else format}
-    require_choice("format", options["format"], list(FORMATS))
+    require_choice("format", options["format"], list(readers.FORMATS))
     request = Request.checked(**options)
     if like is not None:
         request = _for_model(request, like)
@@ -107,47 +106,44 @@ def _read_one(source: Any, request: Request, as_floats: bool) -> Dataset:
 
         return _finished(read_frame(source, request), replace(request, like=frozenset()), as_floats)
     call = partial(_read_file, source, request, as_floats)
-    return call() if source == STANDARD_INPUT else with_threads_of("polars", call)
+    return call() if source == files.STANDARD_INPUT else with_threads_of("polars", call)
 
 
 def _read_file(path: str | os.PathLike[str], request: Request, as_floats: bool) -> Dataset:
-    name = "standard input" if path == STANDARD_INPUT else os.fspath(path)
+    name = "standard input" if path == files.STANDARD_INPUT else os.fspath(path)
     try:
         if request.format in (None, "wfdb"):
             path = recordings.wfdb_header(Path(path).expanduser()) or path
-        with opened(path, request.encoding) as file:
-            format = request.format or format_of(file, request)
-            data = read_as(format, file, request)
-            if request.like and not _depends_on_symbols(file, format, request):
+        with files.opened(path, request.encoding) as file:
+            format = readers.format_of(file, request)
+            data = readers.read_as(format, file, request)
+            if request.like and not readers.depends_on_symbols(file, format, request):
                 request = replace(request, like=frozenset())
+        if file.has_stray_bytes:
+            _require_decoded(data)
         return replace(_finished(data, request, as_floats), source=file.name)
     except PfsaError as error:
+        if files.UNDECODED in str(error):
+            hint = files.REENCODE + " " + error.message + " " + error.hint
+            raise DataError(f"{name}: The text is in another encoding.", hint) from None
         raise type(error)(f"{name}: " + error.message, error.hint) from None
     except UnicodeError:
-        raise undecoded(f"{name}: The text") from None
+        raise DataError(f"{name}: The text is in another encoding.", files.REENCODE) from None
     except OSError as error:
         cause = error.strerror or str(error)
         raise DataError(f"{name} cannot be read: {cause}.", "Check the path of the file.") from None
 
 
-def _depends_on_symbols(file: File, format: str, request: Request) -> bool:
-    """Whether reading the file again needs the model's symbols, which may be thousands."""
-    if format not in ("lines", "traces", "sequences", "characters", "values", "table"):
-        return False
-    lines, bare = file.lines, replace(request, like=frozenset())
-    try:
-        found = bare.format or format_of(file, bare)
-    except PfsaError:
-        return True
-    separator = plain.word_separator(lines, request)
-    if {found, format} <= {"values", "table"}:
-        return found != format and bool(plain.word_separator(lines, bare))
-    return found != format or not separator or separator != plain.word_separator(lines, bare)
+def _require_decoded(data: Dataset) -> None:
+    symbols = set(data.values) if data.values.dtype.kind in "OU" else ()
+    for text in map(str, [*symbols, *(data.case_ids or ()), *(data.labels or ())]):
+        if files.UNDECODED in text:
+            raise UnicodeError
 
 
 def _finished(data: Dataset, request: Request, as_floats: bool) -> Dataset:
     if not len(data.values) and not data.traces:
-        raise no_data()
+        raise files.no_data()
     if not request.column and request.by is None and data.channels == request.channels:
         request = replace(request, column=request.channels)
     data = _as_kind(_with_gaps(data, request), request.kind, as_floats)
@@ -167,17 +163,15 @@ def _with_gaps(data: Dataset, request: Request) -> Dataset:
     """The data with each fill value made a missing one."""
     if not request.fill:
         return data
-    old = data.values
-    fill = list(request.fill) if old.dtype.kind in "OU" else request.fill_numbers
+    old, fill = data.values, list[Any](request.fill)
+    if old.dtype.kind not in "OU":
+        fill = [x for x in (number(text.replace(",", "."), ".") for text in fill) if x is not None]
     wanted = np.array(fill, old.dtype if old.dtype.kind in "fO" else None)
     if data.is_signal:
-        values = scratch(old.size, old.dtype if old.dtype.kind == "f" else float).reshape(old.shape)
-        for start, stop in spans(len(old)):
-            values[start:stop] = np.where(np.isin(old[start:stop], wanted), np.nan, old[start:stop])
+        dtype = old.dtype if old.dtype.kind == "f" else float
+        values = mapped(lambda piece: np.where(np.isin(piece, wanted), np.nan, piece), dtype, old)
         return replace(data, values=values)
-    missing = scratch(len(old), bool)
-    for start, stop in spans(len(old)):
-        missing[start:stop] = np.isin(old[start:stop], wanted)
+    missing = mapped(lambda piece: np.isin(piece, wanted), bool, old)
     if data.missing is not None:
         missing |= data.missing
     return replace(data, missing=missing if missing.any() else None)
@@ -188,11 +182,9 @@ def _as_kind(data: Dataset, kind: str | None, as_floats: bool) -> Dataset:
     if as_floats and not data.is_signal:
         if data.values.dtype.kind in "OU":
             raise DataError("The values are text, and no signal.", leave_out)
-        values = scratch(len(data.values), np.float64)
-        values[:] = data.values
-        if data.missing is not None:
-            values[data.missing] = np.nan
-        return replace(data, values=values, missing=None)
+        return replace(
+            data, values=mapped(np.asarray, float, columns.as_floats(data)), missing=None
+        )
     result = as_whole(data) if kind == "symbols" and data.is_signal else data
     if result is None:
         raise DataError("The values are not one series of whole numbers.", leave_out)
@@ -204,9 +196,8 @@ def _joined_files(parts: list[Dataset]) -> Dataset:
     are_text = [part.values.dtype.kind in "OU" for part in parts]
     if any(are_text) and any(part.is_signal for part in parts):
         words, numbers = parts[are_text.index(True)], next(p for p in parts if p.is_signal)
-        raise DataError(
-            f"{words.source} holds text, and {numbers.source} a signal.", "Give files of one kind."
-        )
+        cause = f"{words.source} holds text, and {numbers.source} a signal."
+        raise DataError(cause, "Give files of one kind.")
     if any(are_text) and not all(are_text):
         parts = [replace(part, values=part.values.astype(str).astype(object)) for part in parts]
     if len({part.rate for part in parts} - {None}) > 1:

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from pfsastore.arrays import Array, scratch, spans
+from pfsastore.arrays import Array
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, MissingExtraError
 from pfsastore.formats.read.files import File, damaged_if_failing
 from pfsastore.formats.read.request import Request, choose, listed
-from pfsastore.formats.read.spool import stacked
+from pfsastore.formats.read.spool import mapped, stacked
 
 
 def _signal(columns: list[Array], names: Sequence[str], rates: Sequence[float]) -> Dataset:
@@ -24,7 +24,7 @@ def _signal(columns: list[Array], names: Sequence[str], rates: Sequence[float]) 
         each = ", ".join(f"{name!r} {rate:g} Hz" for name, rate in zip(names, rates, strict=True))
         raise DataError(f"The channels differ in rate: {each}.", "Choose channels of one rate.")
     rate = rates[0]
-    note = f"Took channel{'s' * (len(names) > 1)} {listed(names)}, at {rate:g} Hz."
+    note = f"Took {'channels' if len(names) > 1 else 'channel'} {listed(names)}, at {rate:g} Hz."
     return Dataset(stacked(columns), channels=tuple(names), rate=float(rate), notes=(note,))
 
 
@@ -47,10 +47,7 @@ def read_wav(file: File, request: Request) -> Dataset:
 def _scaled(samples: Array) -> Array:
     full = 1.0 if samples.dtype.kind == "f" else 2.0 ** (8 * samples.itemsize - 1)
     middle = full if samples.dtype.kind == "u" else 0.0
-    scaled = scratch(len(samples), np.float64)
-    for start, stop in spans(len(samples)):
-        scaled[start:stop] = (samples[start:stop] - middle) / full
-    return scaled
+    return mapped(lambda piece: (piece - middle) / full, float, samples)
 
 
 def wfdb_header(path: Path) -> Path | None:
@@ -89,10 +86,8 @@ def read_annotations(file: File, request: Request) -> Dataset:
         times = marks.sample / marks.fs
     comments = [text.strip("\0 ") for text in marks.aux_note]
     # A comment (") says nothing but its text, as with sleep stages.
-    labels = [
-        text if mark == '"' and text else mark
-        for mark, text in zip(marks.symbol, comments, strict=True)
-    ]
+    pairs = zip(marks.symbol, comments, strict=True)
+    labels = [text if mark == '"' and text else mark for mark, text in pairs]
     note = "Took the label of each WFDB annotation as a symbol."
     return Dataset(np.array(labels, str), times=times, notes=(note,))
 
@@ -135,21 +130,15 @@ def read_edf(file: File, request: Request) -> Dataset:
 
     with damaged_if_failing("EDF"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        with file.path.open("rb") as stream:
-            read = edfio.read_bdf if stream.read(1) == b"\xff" else edfio.read_edf
+        read = edfio.read_bdf if file.start.startswith(b"\xff") else edfio.read_edf
         edf = read(file.path, header_encoding="latin-1")
-        continuous = (
-            not edf.signals or not edf.reserved.startswith(("EDF+D", "BDF+D")) or edf.is_continuous
-        )
-    if not edf.signals:
-        raise DataError(
-            "This EDF file has no signal, only annotations.",
-            "Read the recording that they describe.",
-        )
-    if not continuous:
-        raise DataError(
-            "This EDF+D recording has interruptions.", "Save each unbroken part as its own file."
-        )
+        if not edf.signals:
+            raise DataError(
+                "This EDF file has no signal, only annotations.", "Read their recording."
+            )
+        if edf.reserved.startswith(("EDF+D", "BDF+D")) and not edf.is_continuous:
+            cause = "This EDF+D recording has interruptions."
+            raise DataError(cause, "Save each unbroken part as its own file.")
     signals = [edf.signals[i] for i in choose(request, edf.labels, "channel")]
     with damaged_if_failing("EDF"), warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)  # edfio only warns of a missing calibration

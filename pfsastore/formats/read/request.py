@@ -1,4 +1,4 @@
-"""What the user asked of a file, and how a name finds its column."""
+"""What the user asked of a file, how a name finds its column, and how to ask back."""
 
 import codecs
 import re
@@ -10,14 +10,13 @@ from numbers import Integral
 from typing import Any, Literal, Self
 
 from pfsastore.errors import DataError, OptionError, option
-from pfsastore.formats.read.files import UNDECODED, undecoded
-from pfsastore.formats.read.spelling import number
 
 Name = str | int
 EVERY = "*"
 SHAPES = ("column", "case", "time", "by", "rows", "split", "weight", "labels")
 """The options that say which part of a file is the data. A format refuses those it cannot heed."""
 _CONFLICTS = [("by", "case"), ("rows", "split"), *product(("by", "time"), ("rows", "split"))]
+_TAB = ("\\t", "tab")  # as it is typed in a shell
 _LISTED = 40  # names in a message, which then still fits a screen
 
 
@@ -55,12 +54,9 @@ class Request:
             if given[name] is not False or name not in ("time", "by"):
                 given[name] = _names(name, given[name], many=name in ("column", "time"))
         given["fill"] = tuple(map(str, several(given["fill"])))
-        if given["separator"] in ("\\t", "tab"):
-            given["separator"] = "\t"
-        if given["separator"] is not None and not re.fullmatch(
-            r"[\t !#-~]", str(given["separator"])
-        ):
-            raise _wrong("separator", given["separator"], "Give one character, such as ';'.")
+        mark = given["separator"] = "\t" if given["separator"] in _TAB else given["separator"]
+        if mark is not None and not re.fullmatch(r"[\t !#-~]", str(mark)):
+            raise _wrong("separator", mark, "Give one character, such as ';'.")
         if not isinstance(given["split"], str | None):
             raise _wrong("split", given["split"], "Give the text between events, such as '>'.")
         require_choice("kind", given["kind"], ("symbols", "signal"))
@@ -69,26 +65,17 @@ class Request:
             "".encode(given["encoding"])
         except (LookupError, TypeError):
             raise _wrong("encoding", given["encoding"], "Give one such as 'cp1252'.") from None
-        request = cls(**given | {"encoding": codecs.lookup(given["encoding"]).name})
-        request._refuse_conflicts()
-        return request
-
-    def _refuse_conflicts(self) -> None:
-        shapes = self.shapes
+        given["encoding"] = codecs.lookup(given["encoding"]).name
+        request = cls(**given)
+        shapes = set(request.shapes)
         for one, other in _CONFLICTS:
-            if one in shapes and other in shapes:
-                raise OptionError(
-                    option(one) + " does not go with " + option(other) + ".", "Give one."
-                )
-        if {"weight", "labels"} & set(shapes) and not {"rows", "split"} & set(shapes):
-            raise OptionError(
-                "A weight or a label belongs to a whole sequence.",
-                "Give "
-                + option("split")
-                + " if a cell holds one, or "
-                + option("rows", True)
-                + ".",
-            )
+            if {one, other} <= shapes:
+                cause = option(one) + " does not go with " + option(other) + "."
+                raise OptionError(cause, "Give one.")
+        if {"weight", "labels"} & shapes and not {"rows", "split"} & shapes:
+            hint = "Give " + option("split") + " if a cell holds one, or " + option("rows", True)
+            raise OptionError("A weight or a label belongs to a whole sequence.", hint + ".")
+        return request
 
     @property
     def shapes(self) -> list[str]:
@@ -111,11 +98,6 @@ class Request:
         """Every column that was asked for."""
         asked = [*self.column, self.case, *(self.time or ()), self.by, self.weight, self.labels]
         return [name for name in asked if name is not None and name is not False and name != EVERY]
-
-    @property
-    def fill_numbers(self) -> list[float]:
-        numbers = (number(text.replace(",", "."), ".") for text in self.fill)
-        return [value for value in numbers if value is not None]
 
 
 def several(value: Any) -> list[Any]:
@@ -158,23 +140,27 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(shown, names[:_LISTED])) + more
 
 
+def doubt(cause: str, first: str, *others: str) -> DataError:
+    """The error for a file that has several readings. Each choice is an option that settles it,
+    perhaps followed by its purpose."""
+    hint = "Give " + first
+    for choice in others:
+        hint = hint + (", or " if " " in first else " or ") + choice
+    return DataError(cause, hint + ".")
+
+
 def find(wanted: Name, names: Sequence[str], what: str = "column") -> int:
     """The position of a name: as written, else in any letter case, else as a position from 0."""
     if isinstance(wanted, str):
         found = [i for i, name in enumerate(names) if name == wanted]
         found = found or [i for i, name in enumerate(names) if folded(name) == folded(wanted)]
         if len(found) > 1:
-            raise DataError(
-                f"There are {len(found)} {what}s named {shown(wanted)}.",
-                f"Give the position of one: {' or '.join(map(str, found))}.",
-            )
+            cause = f"There are {len(found)} {what}s named {shown(wanted)}."
+            raise doubt(cause, f"the position of one: {' or '.join(map(str, found))}")
         if found:
             return found[0]
     if str(wanted).isdecimal() and int(wanted) < len(names):
         return int(wanted)
-    for name in names:
-        if UNDECODED in name:
-            raise undecoded(f"There is no {what} {shown(wanted)}, but the name {shown(name)}")
     raise DataError(f"There is no {what} {shown(wanted)}.", f"The choices are {listed(names)}.")
 
 
@@ -208,8 +194,6 @@ def choose(
         raise DataError(f"No {what} holds data.", f"The {what}s are {listed(names)}.")
     if len(likely) > 1 and not request.column:
         choices = f" from {listed([names[i] for i in likely])}; '{EVERY}' takes them all."
-        raise DataError(
-            f"There are {len(likely):,} {what}s that could be the data.",
-            "Choose with " + option("column") + choices + otherwise,
-        )
+        cause = f"There are {len(likely):,} {what}s that could be the data."
+        raise DataError(cause, "Choose with " + option("column") + choices + otherwise)
     return list(likely)

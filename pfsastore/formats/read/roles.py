@@ -26,7 +26,7 @@ class Columns:
     """What the first rows show of each column."""
 
     def __init__(self, names: tuple[str, ...], first: pl.DataFrame) -> None:
-        self.names, self.folded = names, list(map(folded, names))
+        self.names, self.folded, self.first = names, list(map(folded, names)), first
         self.cells = [first[str(i)] for i in range(len(names))]
         self.samples = [self._sample(cells) for cells in self.cells]
         self.kinds = [self._kind(i) for i in range(len(names))]
@@ -77,12 +77,10 @@ class Columns:
         elif self._is_day(found[0]):  # a number beside it may say more
             found += counts
         if events and len(found) > 1 and not spread:
-            raise DataError(
-                f"There are {len(found)} columns that could order the events.",
-                "Choose with "
-                + option("time")
-                + f" from {listed([self.names[i] for i in found])}.",
+            hint = (
+                "Choose with " + option("time") + f" from {listed([self.names[i] for i in found])}."
             )
+            raise DataError(f"There are {len(found)} columns that could order the events.", hint)
         return spread or found[:1]
 
     def _spread(
@@ -97,10 +95,8 @@ class Columns:
         elif not dates and "day" in parts and self.all_match(parts["day"], r"\d{6}|\d{8}"):
             day = [parts["day"]]
         clocks = [i for i in clocks if not _DURATION_NAME.search(self.names[i])]
-        clocks = [
-            i for i in clocks if not named or i in named or _TIME_NAME.fullmatch(self.folded[i])
-        ]
-        clock = clocks[:1]
+        titled = [i for i in clocks if i in named or _TIME_NAME.fullmatch(self.folded[i])]
+        clock = (titled if named else clocks)[:1]
         if not clock and "time" in parts and self.all_match(parts["time"], _BARE_CLOCK):
             clock = [parts["time"]]
         elif not clock and "hour" in small:

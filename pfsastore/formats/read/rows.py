@@ -48,17 +48,11 @@ def laid_out(layout: Layout, batches: Callable[[Table], Iterable[pl.DataFrame]])
     table = Table(layout.names, iter(()), separator=layout.separator, rate=layout.rate)
     if layout.passed_over:
         table.notes.append(f"Skipped {counted(layout.passed_over, 'line')} above the data.")
-    table.batches = _without_footer(
-        _with_data(batches(table), layout, table.notes), layout, table.notes
-    )
+    table.batches = _data_batches(batches(table), layout, table.notes)
     return table
 
 
-def text_table(file: File, layout: Layout) -> Table:
-    return laid_out(layout, lambda table: _text_batches(file, layout, table))
-
-
-def _text_batches(file: File, layout: Layout, table: Table) -> Iterator[pl.DataFrame]:
+def text_batches(file: File, layout: Layout, table: Table) -> Iterator[pl.DataFrame]:
     to_skip, row = layout.start, layout.start + 1
     # A batch costs the same for each column, so a block must hold many rows of a wide table too.
     for block in file.blocks(quoted=True, least=len(layout.names) // 512 * BLOCK):
@@ -76,17 +70,29 @@ def _text_batches(file: File, layout: Layout, table: Table) -> Iterator[pl.DataF
         row += len(batch)
 
 
-def _with_data(
+def _data_batches(
     batches: Iterable[pl.DataFrame], layout: Layout, notes: list[str]
 ) -> Iterator[pl.DataFrame]:
-    rows = last = 0
+    """The rows of data. A batch is held back until it is known not to end in the footer."""
+    held, rows = None, 0
     for batch in batches:
         batch = _data_rows(batch, layout) if _may_have_no_data(batch["0"], layout) else batch
-        if len(batch):
-            rows, last = rows + len(batch), batch[ROW][-1] - layout.start
-            yield batch
-    if last > rows:
-        notes.append(f"Skipped {counted(last - rows, 'line')} without data between the rows.")
+        if held is not None and len(batch) > 2 * _FOOTER:
+            yield _within_header(held, layout)
+        elif held is not None:
+            rows, batch = rows - len(held), pl.concat([held, batch])
+        held, rows = batch if len(batch) else None, rows + len(batch)
+    if held is None:
+        return
+    if skipped := held[ROW][-1] - layout.start - rows:
+        notes.append(f"Skipped {counted(skipped, 'line')} without data between the rows.")
+    end = len(held)
+    while end > max(1, len(held) - _FOOTER) and _is_footer(held, end - 1, layout):
+        end -= 1
+    if end < len(held):
+        text = next(cell for cell in held.row(end)[1:] if cell and cell.strip())
+        notes.append(f"Skipped a footer of {counted(len(held) - end, 'row')}: {shown(text)}.")
+    yield _within_header(held[:end], layout)
 
 
 def _ends_in_data(block: str, layout: Layout) -> bool:
@@ -143,10 +149,8 @@ def _records(block: str, separator: str, width: int, row: int) -> Iterator[list[
             row += 1
             yield [cell or None for cell in cells[:width]] + [None] * (width - len(cells))
     except csv.Error:
-        raise DataError(
-            f"Row {row:,} opens a quote that does not close at the end of a cell.",
-            "Close the quote, and write a quote inside it twice.",
-        ) from None
+        cause = f"Row {row:,} opens a quote that does not close at the end of a cell."
+        raise DataError(cause, "Close the quote, and write a quote inside it twice.") from None
 
 
 def _data_rows(batch: pl.DataFrame, layout: Layout) -> pl.DataFrame:
@@ -158,44 +162,20 @@ def _data_rows(batch: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     else:  # "" is how a missing value is told from an empty line
         blank = [cell.str.contains(r"^\s+$").fill_null(True) for cell in cells]
     batch = batch.filter(~pl.all_horizontal(blank))
-    is_telling = layout.has_header and (
-        width > 1 or (layout.kinds[0] != "text" and layout.names[0][1:])
-    )
-    if is_telling:
+    is_telling = width > 1 or (layout.kinds[0] != "text" and layout.names[0][1:])
+    if layout.has_header and is_telling:
         names = enumerate([*layout.names, ""])
         same = (cells[i].fill_null("").str.strip_chars() == name for i, name in names)
         batch = batch.filter(~pl.all_horizontal(same))
         for number, *row in batch.filter(cells[0] == layout.names[0]).head(1).rows():
-            if any(
-                kind_of(cell or "") == "text" != kind
-                for cell, kind in zip(row, layout.kinds, strict=False)
-            ):
-                raise DataError(
-                    f"A second table starts in row {number:,}, with other columns.",
-                    "Save each table as its own file.",
-                )
+            pairs = zip(row, layout.kinds, strict=False)
+            if any(kind_of(cell or "") == "text" != kind for cell, kind in pairs):
+                raise second_table(number)
     return batch
 
 
-def _without_footer(
-    batches: Iterator[pl.DataFrame], layout: Layout, notes: list[str]
-) -> Iterator[pl.DataFrame]:
-    held = next(batches, None)
-    if held is None:
-        return
-    for batch in batches:
-        if len(batch) <= 2 * _FOOTER:
-            held = pl.concat([held, batch])
-        else:
-            yield _within_header(held, layout)
-            held = batch
-    end = len(held)
-    while end > max(1, len(held) - _FOOTER) and _is_footer(held, end - 1, layout):
-        end -= 1
-    if end < len(held):
-        text = next(cell for cell in held.row(end)[1:] if cell and cell.strip())
-        notes.append(f"Skipped a footer of {counted(len(held) - end, 'row')}: {shown(text)}.")
-    yield _within_header(held[:end], layout)
+def second_table(row: int) -> DataError:
+    return DataError(f"A second table starts in row {row:,}.", "Save each table as its own file.")
 
 
 def _is_footer(batch: pl.DataFrame, index: int, layout: Layout) -> bool:

@@ -1,13 +1,13 @@
-"""Collect an array of unknown length in bounded memory."""
+"""Build arrays of any length in bounded memory."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pfsastore.arrays import Array, scratch
+from pfsastore.arrays import Array, scratch, spans
 
 HELD = 1 << 26  # bytes kept in memory before the pieces go to a temporary file
 
@@ -16,35 +16,24 @@ class Spool:
     """Pieces of one array, in order. They may differ in type."""
 
     def __init__(self) -> None:
-        self.length = self._bytes = 0
+        self.length = self.size = 0
+        self.types: list[np.dtype] = []
         self._held: list[Array] = []
         self._file: IO[bytes] | None = None
-        self._written: list[tuple[np.dtype, int]] = []
-
-    @property
-    def is_large(self) -> bool:
-        return self._file is not None
-
-    @property
-    def dtype(self) -> np.dtype:
-        """The type that holds every piece."""
-        types = {dtype for dtype, _ in self._written} | {piece.dtype for piece in self._held}
-        return np.result_type(*types or [np.int8])
 
     def add(self, piece: Array) -> None:
-        self.length += len(piece)
-        self._held.append(piece)
-        self._bytes += piece.nbytes
-        if self._bytes > HELD:
+        self.length, self.size = self.length + len(piece), self.size + piece.nbytes
+        self.types.append(piece.dtype)
+        if self.size <= HELD:
+            self._held.append(piece)
+        else:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            for held in self._held:
-                self._file.write(np.ascontiguousarray(held).view(np.uint8).data)
-                self._written.append((held.dtype, held.nbytes))
-            self._held, self._bytes = [], 0
+            np.save(self._file, piece)
 
     def array(self, dtype: DTypeLike | None = None, table: Array | None = None) -> Array:
         """All the pieces, memory-mapped if large. With `table`, they are positions in it."""
-        dtype = table.dtype if table is not None else self.dtype if dtype is None else dtype
+        if dtype is None:
+            dtype = np.result_type(*set(self.types) or [np.int8]) if table is None else table.dtype
         whole = np.empty(self.length, object) if dtype == "O" else scratch(self.length, dtype)
         start = 0
         for piece in self._pieces():
@@ -52,16 +41,20 @@ class Spool:
             start += len(piece)
         return whole
 
-    def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
-
     def _pieces(self) -> Iterator[Array]:
+        yield from self._held
         if self._file is not None:
             with self._file as file:
                 file.seek(0)
-                yield from (np.frombuffer(file.read(size), dtype) for dtype, size in self._written)
-        yield from self._held
+                yield from (np.load(file) for _ in self.types[len(self._held) :])
+
+
+def mapped(function: Callable[..., Array], dtype: DTypeLike, first: Array, *more: Array) -> Array:
+    """`function` of these arrays, worked out a piece at a time."""
+    whole = scratch(first.size, dtype).reshape(first.shape)
+    for start, stop in spans(len(first)):
+        whole[start:stop] = function(*(array[start:stop] for array in (first, *more)))
+    return whole
 
 
 def narrowed(integers: Array) -> Array:

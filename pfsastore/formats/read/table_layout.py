@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
-from pfsastore.errors import DataError, LimitError, option
+from pfsastore.errors import LimitError, option
 from pfsastore.formats.read.files import SPACED_COMMENT, no_data
-from pfsastore.formats.read.request import Request, folded
+from pfsastore.formats.read.request import Request, doubt, folded
 from pfsastore.formats.read.spelling import decimal_marks, kind_of, usual_kind
 
 Row = list[str]
@@ -97,10 +97,8 @@ def _is_one_column_with_commas(lines: Sequence[str]) -> bool:
     if "," not in cells[0] and kind_of(cells[0]) == "text":
         return True
     if decimal_marks(cells[0]) and not all("," in cell for cell in cells):
-        raise DataError(
-            "The commas could be decimal marks or separators.",
-            "Give " + option("decimal", ",") + " or " + option("separator", ",") + ".",
-        )
+        cause = "The commas could be decimal marks or separators."
+        raise doubt(cause, option("decimal", ","), option("separator", ","))
     return False
 
 
@@ -138,31 +136,24 @@ def layout_of(
     header, start = _header_and_start(filled, kinds, request, plain)
     names = [] if header is None else filled[header]
     if not names and request.header is not False and (width > 1 or request.names):
-        names = _commented(lines[:start], separator, width)
+        names = _commented(lines[:start], separator, width, request)
     if not names:
         width = max(len(row) for i, row in filled.items() if i >= start)
     elif separator == " " and len(names) == width - 1 and lines[start].startswith('"'):
         names = ["", *names]  # R gives no name to its row names
     rate = _RATE.search("\n".join(lines[:start]))
-    return Layout(
-        separator,
-        tuple(names or map(str, range(width))),
-        bool(names),
-        start,
-        tuple(kinds),
-        comment,
-        passed_over=sum(i < start and i != header for i in filled),
-        rate=(float(rate[1] or rate[2]) or None) if rate else None,
-    )
+    hertz = (float(rate[1] or rate[2]) or None) if rate else None
+    passed_over, cells = sum(i < start and i != header for i in filled), names or range(width)
+    titles = tuple(map(str, cells))
+    return Layout(separator, titles, bool(names), start, tuple(kinds), comment, passed_over, hertz)
 
 
-def _commented(lines: Sequence[str], separator: str, width: int) -> Row:
-    """The names in a last comment, as NumPy writes its header."""
-    if lines and lines[-1].startswith("#"):
-        names = split([lines[-1].lstrip("# ")], separator)[0]
-        if len(names) == width and usual_kind(names) == "text":
-            return names
-    return []
+def _commented(lines: Sequence[str], separator: str, width: int, request: Request) -> Row:
+    """The names in a last comment, as NumPy writes them, or in the one above a row of units."""
+    comments = takewhile(lambda line: line.startswith("#"), lines[:-3:-1])
+    rows = dict(enumerate(split((line.lstrip("# ") for line in comments), separator)))
+    rows = {i: row for i, row in rows.items() if len(row) == width and usual_kind(row) == "text"}
+    return rows.get(named_header(rows, request) or 0, [])
 
 
 def _header_and_start(
@@ -174,7 +165,7 @@ def _header_and_start(
     first = _first_data(list(rows.values()), typed, len(kinds)) if typed else 0
     if request.header is False:
         return None, lines[first]
-    header = _named_header(rows, request, lines[first] if typed else lines[-1])
+    header = named_header({i: rows[i] for i in lines[: first + 1]} if typed else rows, request)
     is_told = request.header or _counts_columns(rows[lines[0]], rows[lines[-1]])
     if header is None and not typed:
         header = _text_header(rows, len(kinds), plain, bool(request.header))
@@ -221,13 +212,14 @@ def _is_flawed_data(row: Row, typed: dict[int, str], width: int) -> bool:
     ) and (width == 1 or any(_fits(row, typed)[:1]))
 
 
-def _named_header(rows: dict[int, Row], request: Request, last: int) -> int | None:
-    """The last line down to `last` that has the names asked for; among text, the first."""
-    wanted = {folded(name) for name in request.names if str(name) == name and not name.isdecimal()}
-    found = [
-        i for i, row in rows.items() if wanted and i <= last and wanted <= set(map(folded, row))
-    ]
-    return max(found, key=lambda i: len(set(rows[i])), default=None)
+def named_header(rows: dict[int, Row], request: Request) -> int | None:
+    """The fullest row that has the names asked for, or the ends of a range of them."""
+    asked = (part for name in request.names for part in str(name).split(".."))
+    wanted = {folded(part) for part in asked if part and not part.isdecimal()}
+    whole = {folded(str(name)) for name in request.names}
+    cells = {i: set(map(folded, row)) for i, row in rows.items() if wanted}
+    found = [i for i in cells if wanted <= cells[i] or whole <= cells[i]]
+    return max(found, key=lambda i: len(cells[i]), default=None)
 
 
 def _counts_columns(row: Row, last: Row) -> bool:
@@ -240,17 +232,10 @@ def _counts_columns(row: Row, last: Row) -> bool:
 def _header_above(rows: dict[int, Row], width: int) -> int | None:
     """The nearest line above the data that is wide enough and holds names, not units or values."""
     wide = [i for i, row in rows.items() if 2 * len(row) > width]
-    names = [i for i in wide if usual_kind(rows[i]) == "text" and _all_words(rows[i])] or wide
-    near = [i for i in names[-3:] if not _looks_like_units(rows[i])]
-    return near[-1] if near else max(names[-3:], key=lambda i: len(set(rows[i])), default=None)
-
-
-def _all_words(row: Row) -> bool:
-    return all(kind_of(cell) in ("text", "missing") for cell in row)
-
-
-def _looks_like_units(row: Row) -> bool:
-    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row) > len(row)
+    kinds = {i: set(map(kind_of, rows[i])) - {"missing"} for i in wide}
+    names = ([i for i in wide if kinds[i] == {"text"}] or wide)[-3:]
+    near = [i for i in names if 2 * len(list(filter(_UNIT.fullmatch, rows[i]))) <= len(rows[i])]
+    return near[-1] if near else max(names, key=lambda i: len(set(rows[i])), default=None)
 
 
 def _is_units(row: Row, typed: dict[int, str]) -> bool:

@@ -8,13 +8,15 @@ import polars as pl
 
 from pfsastore.arrays import Array, Floats, Ints, scratch, spans
 from pfsastore.data.dataset import Dataset
-from pfsastore.errors import DataError, option
+from pfsastore.errors import option
+from pfsastore.formats.read.request import doubt
 from pfsastore.text import counted
 
 _IRREGULAR = 0.1  # the share of odd steps past which a series has no regular step
+_SECOND = np.timedelta64(10**6, "us")
 _CACHED = 1 << 15  # steps that fit the processor's cache
-_ZONES = ("Europe/London", "Europe/Berlin", "Europe/Athens", "America/New_York")
-_ZONES += ("Australia/Sydney", "Pacific/Auckland")  # each stands for all that change when it does
+_ZONES = ["Europe/London", "Europe/Berlin", "Europe/Athens", "America/New_York"]
+_ZONES += ["Australia/Sydney", "Pacific/Auckland"]  # each stands for all that change when it does
 
 
 class Clock(NamedTuple):
@@ -25,18 +27,18 @@ class Clock(NamedTuple):
     """Whether they start again each day or year, so that sorting would mix the days or years."""
     is_local: bool = False
     """Whether they are dates without a zone."""
-    nanoseconds: Array | None = None
     notes: tuple[str, ...] = ()
 
 
 def _steps(times: Array) -> Floats:
     """The time from each row to the next: seconds for dates, and NaN beside a missing time."""
-    if times.dtype.kind != "M":
-        with np.errstate(invalid="ignore"):
-            return np.asarray(np.diff(times), float)
-    steps, absent = np.asarray(np.diff(times.view(np.int64)) / 1e6, float), np.isnat(times)
-    steps[absent[1:] | absent[:-1]] = np.nan
-    return steps
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(times)
+    return np.asarray(steps / _SECOND if times.dtype.kind == "M" else steps, float)
+
+
+def usual_step(steps: Array) -> float:
+    return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.inf
 
 
 def _taken(data: Dataset, rows: Ints | slice) -> Dataset:
@@ -53,9 +55,10 @@ def by_case(data: Dataset, cases: Ints, ids: list[str], clock: Clock) -> Dataset
     """Traces, in the order in which their cases first appear. Ties keep the file's order."""
     n = len(cases)
     order = np.sort(cases * n + np.arange(n)) % n  # a stable argsort, several times faster
-    if data.times is not None:
-        order, notes = _in_time(order, cases, data.times, clock)
-        data = _noted(data, *notes)
+    if (times := data.times) is not None:
+        order, notes = _in_time(order, cases, times, clock)
+        times = times.astype("M8[us]", copy=False) if times.dtype.kind == "M" else times
+        data = _noted(replace(data, times=times), *notes)
     bounds = np.concatenate([[0], np.cumsum(np.bincount(cases, minlength=len(ids)))])
     return replace(_taken(data, order), bounds=bounds, case_ids=tuple(ids), traces=True)
 
@@ -63,22 +66,11 @@ def by_case(data: Dataset, cases: Ints, ids: list[str], clock: Clock) -> Dataset
 def _in_time(order: Ints, cases: Ints, times: Array, clock: Clock) -> tuple[Ints, list[str]]:
     """`order` groups the events by case; the result orders each case by time too."""
     same_case, notes = np.diff(cases[order]) == 0, []
-    fine = np.zeros(len(times), np.int16) if clock.nanoseconds is None else clock.nanoseconds
-
-    def steps(order: Ints) -> Floats:
-        return np.where(same_case, _steps(times[order]) + np.diff(fine[order]) / 1e9, np.inf)
-
-    back = np.flatnonzero(steps(order) < 0)
+    back = np.flatnonzero(same_case & (_steps(times[order]) < 0))
     if len(back) and clock.is_partial and not clock.is_named:
-        raise DataError(
-            "The times have no date or no year, and run back within a case: either they start "
-            "again, or the events are out of order.",
-            "Name the columns to sort by with "
-            + option("time")
-            + ", or give "
-            + option("time", False)
-            + ".",
-        )
+        cause = "The times have no date or no year, and run back within a case: either they start "
+        cause += "again, or the events are out of order."
+        raise doubt(cause, option("time") + " to sort by them", option("time", False))
     if len(back) and clock.is_local:
         repeated = _in_repeated_hour(times[order[back + 1]], times[order[back]])
         repeated &= ~np.isin(cases[order[back]], cases[order[back[~repeated]]])
@@ -87,11 +79,11 @@ def _in_time(order: Ints, cases: Ints, times: Array, clock: Clock) -> tuple[Ints
         back = back[~repeated]
     if len(back):
         is_late = np.isin(cases, cases[order[back]])
-        order = np.lexsort((fine * is_late, np.where(is_late, times, times[0]), cases))
+        order = np.lexsort((np.where(is_late, times, times[0]), cases))
         notes.append(
             f"Put events in order of time: the clock ran back {counted(len(back), 'time')}."
         )
-    if ties := int((steps(order) == 0).sum()):
+    if ties := int((same_case & (_steps(times[order]) == 0)).sum()):
         notes.append(f"Kept the file's order for {counted(ties, 'event')} tied in time.")
     return order, notes
 
@@ -114,16 +106,17 @@ def as_series(data: Dataset, clock: Clock) -> Dataset:
     times = data.times
     if times is None or len(times) < 2:
         return data
-    probe = _steps(times[: 1 << 16])
-    step = float(np.median(probe[probe > 0])) if (probe > 0).any() else np.inf
+    step = usual_step(_steps(times[: 2 * _CACHED]))
     ties = back = forward = usual = 0
+    holes, allowed = [], max(2, _IRREGULAR * len(times))
     for start, stop in spans(len(times) - 1, _CACHED):
         steps = _steps(times[start : stop + 1])
         ties += int(np.count_nonzero(steps == 0))
         back += int(np.count_nonzero(steps < 0))
         forward += int(np.count_nonzero(steps > 0))
         usual += int(np.count_nonzero((steps > 0.5 * step) & (steps < 1.5 * step)))
-    allowed = max(2, _IRREGULAR * len(times))
+        if forward - usual <= allowed:
+            holes.append(start + 1 + np.flatnonzero(steps >= 1.5 * step))
     if back > ties and not forward:
         turned = _taken(data, slice(None, None, -1))
         return as_series(_noted(turned, "Reversed the rows, which had the newest first."), clock)
@@ -138,7 +131,7 @@ def as_series(data: Dataset, clock: Clock) -> Dataset:
         return data
     if times.dtype.kind == "M" and step < 86_400 * 28:
         data = replace(data, rate=1 / step)
-    return data if usual == forward else _with_holes(data, times, step, clock.is_named)
+    return _with_holes(data, times, np.concatenate(holes), step, clock.is_named)
 
 
 def _in_blocks(times: Array) -> bool:
@@ -148,13 +141,7 @@ def _in_blocks(times: Array) -> bool:
     return bool((lasts[:-1] < firsts[1:]).all())
 
 
-def _with_holes(data: Dataset, times: Array, step: float, named: bool) -> Dataset:
-    holes = np.concatenate(
-        [
-            start + 1 + np.flatnonzero(_steps(times[start : stop + 1]) >= 1.5 * step)
-            for start, stop in spans(len(times) - 1)
-        ]
-    )
+def _with_holes(data: Dataset, times: Array, holes: Ints, step: float, named: bool) -> Dataset:
     if not len(holes):
         return data
     is_date, before = times.dtype.kind == "M", times[holes - 1]
@@ -168,12 +155,8 @@ def _with_holes(data: Dataset, times: Array, step: float, named: bool) -> Datase
         missing = np.broadcast_to(False, len(times)) if missing is None else missing
         missing = _inserted(missing, holes, np.ones(len(holes), bool))
     fillers = data.values[holes] * np.nan if data.is_signal else data.values[holes]
-    data = replace(
-        data,
-        values=_inserted(data.values, holes, fillers),
-        missing=missing,
-        times=_inserted(times, holes, due),
-    )
+    values, times = _inserted(data.values, holes, fillers), _inserted(times, holes, due)
+    data = replace(data, values=values, missing=missing, times=times)
     return _noted(data, f"{found}; each is a gap of one missing value.")
 
 

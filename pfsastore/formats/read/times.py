@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -10,11 +10,11 @@ import polars as pl
 from pfsastore.arrays import Array, Ints, spans
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read import spelling
-from pfsastore.formats.read.columns import factorized
-from pfsastore.formats.read.request import Request, folded, shown
+from pfsastore.formats.read.columns import Numbers, as_floats, factorized
+from pfsastore.formats.read.request import Request, doubt, folded, shown
 from pfsastore.formats.read.spelling import NO_YEAR
 from pfsastore.formats.read.spool import Spool, narrowed
-from pfsastore.formats.read.timeline import Clock
+from pfsastore.formats.read.timeline import Clock, usual_step
 
 MIDNIGHT = r"[ T]00:00:00(\.0+)?$"  # how a date alone is often saved
 PARTS = {"year": "year|yr|yy|yyyy", "month": "month|mon?", "day": "day|dd|date", "time": "time"}
@@ -23,7 +23,8 @@ PARTS |= {"hour": "hour|hr|hh", "minute": "minute|min", "second": "second|sec|ss
 REWRITE = "Write it as 2024-01-31 18:00:00, or give " + option("time", False) + " to use none."
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d)?(\.\d{3}|\.\d{6})?(Z|[-+]\d\d:\d\d)?")
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H%M%S%.f")
-_NAT = np.iinfo(np.int64).min
+_EPOCH = datetime(1970, 1, 1)
+_HALF_YEAR = np.timedelta64(183, "D")  # dates without a year that lie closer do not start again
 _JUDGED = 1 << 16  # times by which two readings are compared
 
 
@@ -58,21 +59,20 @@ class Times:
     with a zone become UTC, and a time of day alone becomes seconds.
     """
 
-    def __init__(self, title: str, request: Request) -> None:
+    def __init__(self, title: str, request: Request, is_count: bool = False) -> None:
+        """With `is_count`, the times are numbers and stay so."""
         self.title, self.request = title, request
+        self.counts = Numbers(title, Request(decimal=request.decimal)) if is_count else None
         told = {True: ["dmy"], False: ["mdy", "ymd"], None: spelling.ORDERS}[request.day_first]
-        self.days = {order: [0] for order in (["ymd"] if request.year_first else told)}
-        """Each date in microseconds, by each order that is left. The first adds nothing."""
-        self.dates = {"": 0}
-        self.places, self.clocks, self.nanoseconds = Spool(), Spool(), Spool()
-        self.zones: set[str] = set()
-        self.is_clock = False
+        self.days = {order: [_EPOCH] for order in (["ymd"] if request.year_first else told)}
+        """Each date, by each order that is left. The first adds nothing."""
+        self.dates, self.zones = {"": 0}, set[str]()
+        self.places, self.clocks, self.is_clock = Spool(), Spool(), False
 
     def add(self, cells: pl.Series, rows: Ints) -> None:
-        if not cells.dtype.is_temporal():
-            cells = cells.cast(pl.String)
-            iso = _iso(cells)
-            cells = cells if iso is None else iso
+        if self.counts:
+            return self.counts.add(cells, rows)
+        cells = cells if cells.dtype.is_temporal() else _iso(cells.cast(pl.String))
         places = np.zeros(len(cells), np.int8)
         if cells.dtype == pl.String:
             places, cells = self._dates_and_clocks(cells, rows)
@@ -81,20 +81,20 @@ class Times:
             self.zones.add("UTC" if getattr(cells.dtype, "time_zone", None) else "")
             cells = cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells
         stamps = cells.to_numpy()
-        micro = stamps.astype(f"{stamps.dtype.kind}8[us]", copy=False)
-        if self.request.case is not None:  # only the order of events needs them
-            rest = stamps.view(np.int64) % (1000 if stamps.dtype.name.endswith("[ns]") else 1)
-            self.nanoseconds.add(rest.astype(np.int16))
-        self.places.add(places)
-        self.clocks.add(micro.view(np.int64))
+        stamps = stamps.view(stamps.dtype.str.replace("M8", "m8"))
+        micro = stamps.astype("m8[us]", copy=False)
+        # Nanoseconds span only 584 years, so they are kept only where they may order events.
+        self.clocks.add(
+            stamps if self.request.case is not None and (stamps > micro).any() else micro
+        )
+        return self.places.add(places)
 
     def _dates_and_clocks(self, written: pl.Series, rows: Ints) -> tuple[Array, pl.Series]:
         cells = written.str.strip_chars().fill_null("")
         has_colon = cells.str.contains(":", literal=True).any()
         if not has_colon:
-            cells = cells.str.replace(r"^(\d{12})$", "${1}00").str.replace(
-                r"^(\d{8})(\d{6})", "$1 $2"
-            )
+            cells = cells.str.replace(r"^(\d{12})$", "${1}00")
+            cells = cells.str.replace(r"^(\d{8})(\d{6})", "$1 $2")
         pattern = spelling.CLOCK if has_colon else spelling.BARE_CLOCK
         texts = cells.str.extract(pattern, 0).str.strip_chars_start("T_: \t\u00a0")
         texts = texts.str.replace(",", ".", literal=True).fill_null("0:00")
@@ -111,11 +111,8 @@ class Times:
         codes = [0 if gone else self._code(date) for date, gone in zip(dates, absent, strict=True)]
         coded = narrowed(np.array(codes, np.int64))[places]
         if len(wrong := np.flatnonzero((coded < 0) | clocks.is_null().to_numpy())):
-            raise DataError(
-                f"Row {rows[wrong[0]]:,} has {shown(written[int(wrong[0])])} among the times"
-                f"{self.title}.",
-                REWRITE,
-            )
+            row, text = rows[wrong[0]], shown(written[int(wrong[0])])
+            raise DataError(f"Row {row:,} has {text} among the times{self.title}.", REWRITE)
         return coded, clocks.cast(pl.Duration("ns")).scatter(np.flatnonzero(absent[places]), None)
 
     def _code(self, date: str) -> int:
@@ -127,83 +124,72 @@ class Times:
             self.zones.add(zone)
             is_mixed = len(self.zones) > 1 and not self.zones <= {"", "UTC"}
             is_mixed |= len(self.dates) > 1 and self.is_clock != was_clock
-            if (
-                is_mixed
-                or moments.keys().isdisjoint(self.days)
-                or not re.search(r"\d{4}|\d\D+\d", date)
-            ):
+            is_partial = not re.search(r"\d{4}|\d\D+\d", date)
+            if is_mixed or is_partial or moments.keys().isdisjoint(self.days):
                 return -1
             self.days = {order: days for order, days in self.days.items() if order in moments}
             for order, days in self.days.items():
-                days.append((moments[order] - datetime(1970, 1, 1)) // timedelta(microseconds=1))
+                days.append(moments[order])
             self.dates[date] = len(self.dates)
         return self.dates[date]
 
     def finish(self) -> tuple[Array, Clock]:
-        stamps, places = self.clocks.array(np.int64), self.places.array()
-        days = np.array(self.days[self._order(stamps[:_JUDGED], places[:_JUDGED])])
-        for start, stop in spans(len(stamps) if len(days) > 1 else 0):
-            stamps[start:stop] += days[places[start:stop]]
-        nanoseconds = self.nanoseconds.array() if self.nanoseconds.length else None
-        no_year = set(days[1:].view("M8[us]").astype("M8[Y]").astype(str)) == {str(NO_YEAR)}
-        is_partial, is_local = self.is_clock or no_year, self.zones == {""} and not self.is_clock
-        notes = (f"The dates have no year, so took {NO_YEAR}.",) if no_year else ()
-        clock = Clock(bool(self.request.time), is_partial, is_local, nanoseconds, notes)
-        if self.is_clock:
-            return stamps.view("m8[us]") / np.timedelta64(1, "s"), clock
-        return stamps.view("M8[us]"), clock
-
-    def _order(self, clocks: Ints, places: Array) -> str:
-        """The customary order for such dates, unless there is none or another fits better."""
-        first = next(iter(self.days))
-        if self.request.day_first is not None or all(
-            d == self.days[first] for d in self.days.values()
-        ):
-            return first
-        date = next(
-            d for d, *by in zip(self.dates, *self.days.values(), strict=True) if len(set(by)) > 1
-        )
-        times = {
-            o: (np.array(days)[places] + clocks)[clocks != _NAT] for o, days in self.days.items()
+        if self.counts:
+            return as_floats(self.counts.finish()), Clock(bool(self.request.time))
+        stamps, places = self.clocks.array(), self.places.array()
+        orders = {
+            order: np.array(days, "M8[us]").view("m8[us]") for order, days in self.days.items()
         }
-        is_compact = bool(re.match(r"\d{6}\b", date)) and "ymd" in times
-        usual = "ymd" if is_compact else first
-        for order in times.keys() - {usual}:
+        order = self._order(orders, stamps[:_JUDGED], places[:_JUDGED])
+        for start, stop in spans(len(stamps) if len(self.dates) > 1 else 0):
+            stamps[start:stop] += orders[order][places[start:stop]]
+        if self.is_clock:
+            return stamps / np.timedelta64(1, "s"), Clock(bool(self.request.time), is_partial=True)
+        clock = Clock(bool(self.request.time), is_local=self.zones == {""})
+        if {day.year for day in self.days[order][1:]} == {NO_YEAR}:
+            note = f"The dates have no year, so took {NO_YEAR}."
+            clock = clock._replace(is_partial=np.ptp(orders[order][1:]) > _HALF_YEAR, notes=(note,))
+        return stamps.view(stamps.dtype.str.replace("m8", "M8")), clock
+
+    def _order(self, days: dict[str, Array], clocks: Array, places: Array) -> str:
+        """The customary order for such dates, unless there is none or another fits better."""
+        usual = next(iter(days))
+        differs = np.any([dates != days[usual] for dates in days.values()], axis=0)
+        if self.request.day_first is not None or not differs.any():
+            return usual
+        date = list(self.dates)[differs.argmax()]
+        usual = "ymd" if re.match(r"\d{6}\b", date) and "ymd" in days else usual
+        breaks = {order: _breaks(dates[places] + clocks) for order, dates in days.items()}
+        for order in days.keys() - {usual}:
             if "ymd" in (order, usual):  # a year that is taken for a day spreads a log over years
-                is_rival = 2 * np.ptp(self.days[order][1:]) < np.ptp(self.days[usual][1:])
+                is_rival = 2 * np.ptp(days[order][1:]) < np.ptp(days[usual][1:])
             else:  # only with points is the day customarily first
-                is_rival = "." not in date or _breaks(times[order]) < _breaks(times[usual])
-                is_rival = is_rival and self.days[order] != self.days[usual]
-            if is_rival:
-                year = (", or " + option("year_first", True)) if "ymd" in times else ""
-                raise DataError(
+                is_rival = "." not in date or breaks[order] < breaks[usual]
+            if is_rival and (days[order] != days[usual]).any():
+                year = [option("year_first", True)] if "ymd" in days else []
+                cause = (
                     f"The dates{self.title}, such as {shown(date.split(spelling.MIDNIGHT)[0])}, "
-                    f"could have the day or the month{' or the year' if year else ''} first.",
-                    "Give "
-                    + option("day_first", True)
-                    + " or "
-                    + option("day_first", False)
-                    + year
-                    + ".",
                 )
+                cause += f"could have the day or the month{' or the year' if year else ''} first."
+                raise doubt(cause, option("day_first", True), option("day_first", False), *year)
         return usual
 
 
-def _iso(cells: pl.Series) -> pl.Series | None:
-    """The usual case, several times faster: every cell is written as the first, by ISO 8601."""
+def _iso(cells: pl.Series) -> pl.Series:
+    """The times, if every cell is written as the first, by ISO 8601; otherwise the cells.
+    This is the usual case, and several times faster."""
     if not (first := _ISO.fullmatch(cells[0] or "")):
-        return None
+        return cells
     joint, seconds, fraction, zone = first.groups("")
     form = f"%Y-%m-%d{joint}%H:%M{':%S' if seconds else ''}"
     form += f"%.{len(fraction) - 1}f" if fraction else ""
     form += "%:z" if zone[1:] else zone
     stamps = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
     stamps = stamps.dt.replace_time_zone("UTC") if zone == "Z" else stamps
-    return stamps if stamps.null_count() == cells.null_count() else None
+    return stamps if stamps.null_count() == cells.null_count() else cells
 
 
-def _breaks(times: Ints) -> int:
+def _breaks(times: Array) -> int:
     """How many steps run back, or leave a hole."""
-    steps = np.diff(times)
-    usual = np.median(steps[steps > 0]) if (steps > 0).any() else np.inf
-    return int(np.count_nonzero((steps < 0) | (steps >= 1.5 * usual)))
+    steps = np.diff(times[~np.isnat(times)]).astype(float)
+    return int(np.count_nonzero((steps < 0) | (steps >= 1.5 * usual_step(steps))))

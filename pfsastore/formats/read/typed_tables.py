@@ -15,20 +15,25 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read.columns import Cells, text_of
 from pfsastore.formats.read.files import File, damaged_if_failing
-from pfsastore.formats.read.request import Request, find, folded, listed
+from pfsastore.formats.read.request import Request, find, listed
 from pfsastore.formats.read.rows import ROW, Table, laid_out
-from pfsastore.formats.read.table_layout import NO_SEPARATOR, layout_of, without_empty_end
+from pfsastore.formats.read.table_layout import (
+    NO_SEPARATOR,
+    layout_of,
+    named_header,
+    without_empty_end,
+)
 from pfsastore.formats.read.tables import read_table
-from pfsastore.formats.read.wide_tables import read_rows, with_cells
+from pfsastore.formats.read.wide_tables import read_rows
 
 _FIRST = 1000  # rows that are read in every column, to see what each holds
-_BATCH = 1 << 21
+_BATCH = 1 << 21  # rows at a time: 16 MB for each column of numbers
+
+Part = Callable[[int, int, Sequence[int]], Sequence[pl.Series]]
+"""Gives some columns of a table, from one row to another."""
 
 
-def _sliced(
-    names: Sequence[str], length: int, cells: Callable[[int, int, Sequence[int]], list[pl.Series]]
-) -> Table:
-    """The table of which `cells` gives some rows and columns."""
+def _sliced(names: Sequence[str], length: int, part: Part) -> Table:
 
     def batches() -> Iterator[pl.DataFrame]:
         first = min(length, _FIRST)
@@ -36,10 +41,8 @@ def _sliced(
         with progress.task("Reading", length) as advance:
             for start, stop in pieces if length and names else ():
                 wanted = range(len(names)) if table.wanted is None else table.wanted
-                columns = dict(
-                    zip(map(str, wanted), map(_stored, cells(start, stop, wanted)), strict=True)
-                )
-                yield pl.DataFrame({ROW: np.arange(start, stop) + 1} | columns)
+                cells = zip(map(str, wanted), map(_stored, part(start, stop, wanted)), strict=True)
+                yield pl.DataFrame({ROW: np.arange(start, stop) + 1} | dict(cells))
                 advance(stop - start)
 
     table = Table(tuple(names), batches(), is_text=False)
@@ -64,17 +67,12 @@ def read_parquet(file: File, request: Request) -> Dataset:
 
 def read_frame(frame: Any, request: Request) -> Dataset:
     frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
-    if isinstance(frame, pl.DataFrame):
-        columns = frame.get_columns()
-        table = _sliced(
-            frame.columns, len(frame), lambda a, b, wanted: [columns[i][a:b] for i in wanted]
-        )
-        return read_table(table, request)
-    if any(frame.index.names) or frame.index.dtype.kind in "mM":
+    is_polars = isinstance(frame, pl.DataFrame)
+    if not is_polars and (any(frame.index.names) or frame.index.dtype.kind in "mM"):
         frame = frame.reset_index(allow_duplicates=True)
 
-    def cells(start: int, stop: int, wanted: Sequence[int]) -> list[pl.Series]:
-        return [_from_pandas(frame.iloc[start:stop, i]) for i in wanted]
+    def cells(a: int, b: int, wanted: Sequence[int]) -> list[pl.Series]:
+        return [frame[a:b, i] if is_polars else _from_pandas(frame.iloc[a:b, i]) for i in wanted]
 
     return read_table(_sliced(list(map(str, frame.columns)), len(frame), cells), request)
 
@@ -85,9 +83,8 @@ def _from_pandas(cells: Any) -> pl.Series:
         return _from_pandas(cells.dt.tz_convert(None)).dt.replace_time_zone("UTC")
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
         is_coarse = cells.dtype.name.endswith("[s]")  # Polars has no unit of seconds
-        return pl.Series(
-            (cells.dt.as_unit("ms") if is_coarse else cells).to_numpy(), nan_to_null=True
-        )
+        cells = cells.dt.as_unit("ms") if is_coarse else cells
+        return pl.Series(cells.to_numpy(), nan_to_null=True)
     values = cells.astype(object).to_numpy(na_value=None).tolist()
     with suppress(TypeError, ValueError, OverflowError):
         if (series := pl.Series(values)).dtype != pl.Object:
@@ -100,7 +97,7 @@ def read_workbook(file: File, request: Request) -> Dataset:
     The values then come from the cells themselves."""
     rows = _sheet(file, request)
     if request.rows:
-        return read_rows([with_cells(np.arange(len(rows)) + 1, rows)], request)
+        return read_rows([(np.arange(len(rows)) + 1, rows)], request)
     first = [without_empty_end(list(map(text_of, row))) for row in rows[:400]]
     layout = layout_of(first, [" ".join(row) for row in first], NO_SEPARATOR, request)
     columns = list(zip_longest(*rows[layout.start :], [None] * (len(layout.names) + 1)))
@@ -129,10 +126,8 @@ def _sheet(file: File, request: Request) -> list[list[Any]]:
     if len(names) > 1 and request.names:
         names = [name for name in names if _has_names(sheets[name], request)] or names
     if len(names) > 1:
-        raise DataError(
-            f"There are {len(names)} sheets.",
-            "Choose with " + option("sheet") + f" from {listed(names)}.",
-        )
+        hint = "Choose with " + option("sheet") + f" from {listed(names)}."
+        raise DataError(f"There are {len(names)} sheets.", hint)
     sheet = sheets[names[0]]
     top, left = sheet.start or (0, 0)
     cells = sheet.to_python(preserve_errors=True, empty_as_none=True)
@@ -146,8 +141,8 @@ def _sheet(file: File, request: Request) -> list[list[Any]]:
 
 
 def _has_names(sheet: Any, request: Request) -> bool:
-    wanted = {folded(str(name)) for name in request.names}
-    return any(wanted <= {folded(str(cell)) for cell in row} for row in sheet.to_python(nrows=200))
+    rows = (list(map(str, row)) for row in sheet.to_python(nrows=200))
+    return named_header(dict(enumerate(rows)), request) is not None
 
 
 def _sheet_cell(cell: Any) -> Any:

@@ -10,14 +10,13 @@ import polars as pl
 from pfsastore import progress
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, option
-from pfsastore.formats.read.columns import Numbers, Words
 from pfsastore.formats.read.files import BLOCK, File, damaged_if_failing
 from pfsastore.formats.read.request import Request, find, folded, listed
-from pfsastore.formats.read.tables import compound
-from pfsastore.formats.read.timeline import by_case
 from pfsastore.formats.read.times import Times
+from pfsastore.formats.read.typed_tables import read_frame
 
 _NAME, _TIME, _LIFECYCLE = "concept:name", "time:timestamp", "lifecycle:transition"
+_TRACES, _TYPES = "<trace>", {"int": int, "float": float}
 _TRACE, _EVENT, _ATTRIBUTE = 2, 3, 4  # the depth of each, where the log has 1
 
 
@@ -67,68 +66,55 @@ class _Log:
     def end(self, tag: str) -> None:
         self.depth -= 1
 
+    def column(self, key: str) -> pl.Series:
+        kind, _ = list(self.keys.values())[find(key, list(self.keys), "attribute")]
+        with damaged_if_failing("XES"):
+            return pl.Series(self.values[folded(key)], dtype=pl.String).cast(_TYPES.get(kind, str))
+
 
 def _refuse_doctype(*declared: Any) -> NoReturn:
-    raise DataError(
-        "This XML has a DOCTYPE, whose entities are neither expanded nor fetched.",
-        "XES needs none: remove it.",
-    )
+    cause = "This XML has a DOCTYPE, whose entities are neither expanded nor fetched."
+    raise DataError(cause, "XES needs none: remove it.")
 
 
 def _parse(file: File, log: _Log) -> None:
-    parser = expat.ParserCreate(None if file.encoding == "utf-8" else "utf-8")
+    parser = expat.ParserCreate(None if file.encoding == "utf-8" else file.encoding)
     parser.StartElementHandler, parser.EndElementHandler = log.start, log.end
     parser.StartDoctypeDeclHandler = _refuse_doctype
     with damaged_if_failing("XES", (expat.ExpatError, ValueError, LookupError)):
-        if file.encoding != "utf-8":
-            for text in file.blocks(whole_lines=False):
-                parser.Parse(text)
-        else:  # XML names its own encoding
-            size = file.path.stat().st_size
-            with file.path.open("rb") as stream, progress.task("Reading", size) as advance:
-                while piece := stream.read(BLOCK):
-                    parser.Parse(piece)
-                    advance(len(piece))
+        size = file.path.stat().st_size
+        with file.path.open("rb") as stream, progress.task("Reading", size) as advance:
+            while piece := stream.read(BLOCK):
+                parser.Parse(piece)
+                advance(len(piece))
         parser.Parse(b"", True)
 
 
 def read_xes(file: File, request: Request) -> Dataset:
     """Events keep the file's order, as the standard says, unless a time is named."""
-    keys = list(map(str, request.column)) or [_NAME]
-    time = str(request.time[0]) if request.time else _TIME
+    keys, time = list(map(str, request.column)) or [_NAME], list(map(str, request.time or ()))
     id_key = folded(_NAME if request.case is None else str(request.case)).removeprefix("case:")
-    log = _Log([*keys, time, _LIFECYCLE], id_key)
+    log = _Log([*keys, *time, _TIME, _LIFECYCLE], id_key)
     _parse(file, log)
     if not log.n_events:
         raise DataError("The log has no trace with events.", "Check that it was saved whole.")
-    seen, rows = list(log.keys), np.arange(log.n_events) + 1
-    keys = [seen[find(key, seen, "attribute")] for key in keys]
     if request.case is not None:
         find(id_key, list(log.trace_keys), "trace attribute")
-    cells = [pl.Series(str(i), log.keys[key][1], pl.String) for i, key in enumerate(keys)]
-    is_number = len(keys) == 1 and log.keys[keys[0]][0] in ("int", "float")
-    column = Numbers("", replace(request, decimal=".")) if is_number else Words("", request.fill)
-    column.add(compound(pl.DataFrame(cells)) if len(keys) > 1 else cells[0], rows)
-    data, notes = column.finish(), [f"Took {listed(keys)} of each XES event."]
-    stages = sorted(set(filter(None, log.values[_LIFECYCLE])))
-    if len(stages) > 1 and not request.column:
-        advice = "; to tell them apart, give " + option("column") + f" as {_NAME} and {_LIFECYCLE}."
-        notes.append(f"Events have the stages {listed(stages)}" + advice)
-    ids = [str(place + 1) if name is None else name for place, name in enumerate(log.ids)]
     bounds = np.array([*log.starts, log.n_events])
-    data = replace(data, notes=(*notes, *data.notes), channels=("+".join(keys),))
-    if request.time or (request.time is not False and any(log.values[_TIME])):
-        times = Times(f" of {time}", replace(request, case=id_key if request.time else None))
-        times.add(
-            pl.Series(log.keys[seen[find(time, seen, "attribute")]][1], dtype=pl.String), rows
+    frame = {_TRACES: pl.Series(np.repeat(np.arange(len(log.ids)), np.diff(bounds)))}
+    frame |= {key: log.column(key) for key in [*keys, *time]}
+    kind = "symbols" if len(keys) > 1 else request.kind
+    request = replace(request, column=tuple(keys), case=_TRACES, kind=kind)
+    data = read_frame(pl.DataFrame(frame), replace(request, time=tuple(time) or False))
+    if request.time == () and any(log.values[_TIME]):
+        times = Times(f" of {_TIME}", replace(request, case=None))
+        times.add(log.column(_TIME), np.arange(log.n_events) + 1)
+        data = replace(data, times=times.finish()[0])
+    stages = sorted(set(filter(None, log.values[_LIFECYCLE])))
+    if len(stages) > 1 and keys == [_NAME]:
+        advice = "; to tell them apart, give " + option("column") + f" as {_NAME} and {_LIFECYCLE}."
+        data = replace(
+            data, notes=(*data.notes, f"Events have the stages {listed(stages)}" + advice)
         )
-        stamps, clock = times.finish()
-        data = replace(data, times=stamps)
-        if request.time and np.isnan(stamps).any():
-            raise DataError(
-                f"Event {np.isnan(stamps).argmax() + 1:,} has no {time}.",
-                "Leave out " + option("time") + ".",
-            )
-        if request.time:
-            return by_case(data, np.repeat(np.arange(len(ids)), np.diff(bounds)), ids, clock)
-    return replace(data, bounds=bounds, case_ids=tuple(ids), traces=True)
+    ids = (str(place + 1) if name is None else name for place, name in enumerate(log.ids))
+    return replace(data, bounds=bounds, case_ids=tuple(ids))  # a trace may have no events
