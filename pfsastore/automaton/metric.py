@@ -23,7 +23,6 @@ from pfsastore.errors import DataError
 LENGTH = 8  # longer words add at most 2^-8 to d
 _WORD_BUDGET = 1_000_000  # listing so many takes some tens of milliseconds
 _MOST_PRODUCTS = 100_000_000  # and a matrix product does this many in that time
-_FEW_SYMBOLS = 100  # with more, the longest words seldom fit, and are not worth trying first
 
 
 class Distance(float):
@@ -82,10 +81,10 @@ class WordTree(NamedTuple):
     @classmethod
     def of_machine(cls, machine: Machine, length: int = LENGTH) -> WordTree:
         """The words that a machine emits, up to `length` or as long as a budget allows."""
-        hopeful = len(machine.alphabet) <= _FEW_SYMBOLS
-        words = cls._listed(machine, length) if hopeful else None
-        if words is None:  # going up from the shortest overruns the budget only once
-            for shorter in range(1, length if hopeful else length + 1):
+        length = _longest_that_may_fit(machine, length)
+        words = cls._listed(machine, length)
+        if words is None:  # going up from the shortest overruns the budget only once more
+            for shorter in range(1, length):
                 if (longer := cls._listed(machine, shorter)) is None:
                     break
                 words = longer
@@ -129,6 +128,25 @@ class WordTree(NamedTuple):
         return _excess(*tables, self.symbols, self.lengths, self.probabilities, self.length, most)
 
 
+def _longest_that_may_fit(machine: Machine, length: int) -> int:
+    """A length, up to `length`, beyond which the words are sure to overrun the budget.
+
+    The paths from one state spell different words. So at least as many words begin with a symbol as
+    there are paths from any one state that it leads to; in a first-order chain, exactly as many.
+    """
+    rows, codes = np.nonzero(machine.morph)
+    targets, is_used = machine.delta[rows, codes], machine.stationary[rows] > 0
+    paths, n_words = np.ones(len(rows)), 0.0
+    for fitting in range(length):
+        by_symbol = np.zeros(len(machine.alphabet))
+        np.maximum.at(by_symbol, codes[is_used], paths[is_used])
+        n_words += by_symbol.sum()
+        if n_words > _WORD_BUDGET:
+            return fitting
+        paths = np.bincount(rows, paths)[targets].astype(np.float64)
+    return length
+
+
 def _past_the_end(rows: Array, counts: Floats, end: int) -> tuple[Array, Floats]:
     """Continue each word that stops at the end of a trace with every way that a trace starts.
 
@@ -150,14 +168,16 @@ def _past_the_end(rows: Array, counts: Floats, end: int) -> tuple[Array, Floats]
 
 
 def between(a: Machine, b: Machine, length: int = LENGTH) -> Distance:
-    """d between two machines, from the side whose words reach further within the budget."""
+    """d between two machines. Unless every word over the alphabet fits the budget, it walks those
+    of the side that reaches further."""
     n_words = sum(len(a.alphabet) ** n for n in range(1, length + 1))
     if n_words <= _WORD_BUDGET and n_words * max(a.n_states, b.n_states) <= _MOST_PRODUCTS:
         ours, theirs = (_every_word(machine, a.alphabet, length) for machine in (a, b))
         excess = (np.maximum(p - q, 0).sum() for p, q in zip(ours, theirs, strict=True))
         return Distance(float(sum(part / 2**n for n, part in enumerate(excess, 1))), length)
     words = WordTree.of_machine(a, length)
-    if words.length < length and WordTree._listed(b, words.length + 1) is not None:
+    may_reach_further = words.length < _longest_that_may_fit(b, length)
+    if may_reach_further and WordTree._listed(b, words.length + 1) is not None:
         return WordTree.of_machine(b, length).distance(a)
     return words.distance(b)
 

@@ -36,7 +36,8 @@ def distance(a: Any, b: Any, length: int = 8) -> Distance:
 
     `a` and `b` are machines, models or runs; one may be data instead. The result is a float with
     the `length` that was reached, which is less where there are too many words, and the
-    `error_bound` that longer words leave.
+    `error_bound` that longer words leave. Two symbolizers must be the same, but a model that has
+    one can be compared with a known source of its symbols, which has none.
     """
     from pfsastore.automaton.metric import WordTree, between
 
@@ -46,9 +47,10 @@ def distance(a: Any, b: Any, length: int = 8) -> Distance:
     if not _is_model(b):
         symbols = symbols_for(model, dataset_for(model, b))
         return WordTree.of_data(symbols, length).distance(model.machine)
-    if not comparable(a, b):
+    other = as_model(b)
+    if None not in (model.symbolizer, other.symbolizer) and model.symbolizer != other.symbolizer:
         raise OptionError(
-            "The models' modes or symbolizers differ, so their symbols do not mean the same.",
+            "The models' symbolizers differ, so their symbols do not mean the same.",
             "Learn one with " + option("like") + " the other, or pass their bare machines.",
         )
-    return between(model.machine, as_model(b).machine, length)
+    return between(model.machine, other.machine, length)

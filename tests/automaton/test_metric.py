@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -37,6 +39,21 @@ def test_models_with_other_symbolizers_are_not_compared():
     a, b = (ps.Model(sources.even(), ps.Edges([edge])) for edge in (0.1, 0.2))
     with pytest.raises(ps.PfsaError, match="symbolizers differ"):
         ps.distance(a, b)
+
+
+def test_a_model_of_a_signal_is_compared_with_a_known_source():
+    source, coin = sources.even(), sources.chain(np.full((1, 2), 0.5))
+    for known in source, ps.Model(source), ps.Model(source, mode="jumps"):
+        assert ps.distance(ps.Model(coin, ps.Edges([0.1])), known) == ps.distance(coin, source)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_words_are_as_long_as_the_budget_allows(seed, monkeypatch):
+    monkeypatch.setattr("pfsastore.automaton.metric._WORD_BUDGET", 100)
+    machine = sources.random_machine(np.random.default_rng(seed), 1 + seed, 3, absent=0.4)
+    words = (w for n in range(1, 7) for w in itertools.product(range(3), repeat=n))
+    lengths = [len(word) for word in words if naive.word_probability(machine, word) > 0]
+    assert WordTree.of_machine(machine, 6).length == (lengths[100] - 1 if lengths[100:] else 6)
 
 
 @pytest.mark.parametrize("seed", range(5))
