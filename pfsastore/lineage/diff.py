@@ -2,53 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pfsastore.arrays import Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import Symbol, in_order
 from pfsastore.display import Displayed
-from pfsastore.lineage.matching import aligned, match
+from pfsastore.lineage.changes import ROUNDING, StateChange, TransitionChange, changes_between
 from pfsastore.lineage.step import Step
 from pfsastore.model.comparison import comparable
 from pfsastore.model.model import Model, as_model
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.text import counted, isolated, probability, visible
 
-_ROUNDING = 1e-12  # probabilities that differ by less are equal but for the order of their sums
 _SHOWN = 10  # the items of each list that a diff prints
-
-Origins = dict[int, frozenset[int]]
-"""For each state id of b, the ids of the states of a that it came from."""
-
-
-class StateChange(NamedTuple):
-    """States of a, and the states of b that they became."""
-
-    kind: str
-    """`split`, `merged`, `regrouped` (both at once), `matched` (one to one), `added`, `removed`."""
-    before: tuple[int, ...]
-    after: tuple[int, ...]
-
-
-class TransitionChange(NamedTuple):
-    """One symbol's transition from a state of a, and from a state of b that it became."""
-
-    kind: str
-    """`added`, `removed`, `redirected` (the targets do not correspond) or `reweighted`."""
-    symbol: Symbol
-    source_before: int
-    source_after: int
-    target_before: int | None
-    target_after: int | None
-    probability_before: float
-    probability_after: float
-
 
 class MemberChange(NamedTuple):
     """A member of the bank. Each pair holds a's value and then b's, or None where it is absent."""
@@ -201,7 +170,7 @@ def _arrow(before: str, after: str) -> str:
 
 def _moved(before: float, after: float) -> str:
     """Two probabilities, with the digits that it takes to tell them apart."""
-    if probability(before) == probability(after) and abs(before - after) > _ROUNDING:
+    if probability(before) == probability(after) and abs(before - after) > ROUNDING:
         return f"{probability(before)} ({after - before:+.2g})"
     return _arrow(probability(before), probability(after))
 
@@ -231,16 +200,13 @@ def diff(a: Any, b: Any, path: Iterable[tuple[Step, bool]] | None = None) -> Dif
     """
     first, second = as_model(a), as_model(b)
     old, new = first.machine, second.machine
-    symbols = {s: code for code, s in enumerate(in_order({*old.alphabet, *new.alphabet}))}
     steps = None if path is None else list(path)
-    origins = _matched(old, new, symbols) if steps is None else _followed(old, new, steps)
-    changes = list(_state_changes(old, origins))
+    changes, transitions = changes_between(old, new, steps)
     kept = {c.before[0] for c in changes if c.kind == "matched" and c.before == c.after}
     bare = isinstance(a, Machine) or isinstance(b, Machine)  # it says nothing of its symbols
     symbolizers = None if bare else _changed_symbolizers(first, second)
     ops = Counter(step.op if forward else f"{step.op} undone" for step, forward in steps or ())
     states = tuple(c for c in changes if c.kind != "matched" or c.before != c.after)
-    transitions = _transition_changes(old, new, symbols, origins, changes)
     return Diff(
         refs=(first.ref, second.ref),
         related=steps is not None,
@@ -299,7 +265,7 @@ def _limit_changes(a: Model, b: Model) -> tuple[LimitChange, ...]:
         {(x.source, x.statistic, x.window): (x.low, x.high) for x in limits_of(m)} for m in (a, b)
     )
     changes = [LimitChange(*key, old.get(key), new.get(key)) for key in old | new]
-    return tuple(sorted((c for c in changes if _move(c) > _ROUNDING), key=_move, reverse=True))
+    return tuple(sorted((c for c in changes if _move(c) > ROUNDING), key=_move, reverse=True))
 
 
 def _move(change: LimitChange) -> float:
@@ -341,98 +307,3 @@ def described(symbolizer: Symbolizer | None) -> str:
         if array.size and name not in symbolizer.params
     ]
     return f"{symbolizer!r} with {', '.join(found)}" if found else repr(symbolizer)
-
-
-def _matched(a: Machine, b: Machine, symbols: dict[Symbol, int]) -> Origins:
-    if a == b:
-        return {new: frozenset([old]) for old, new in zip(a.state_ids, b.state_ids, strict=True)}
-    found = defaultdict(list)
-    for row_a, row_b in match(a, b, symbols).tolist():
-        found[b.state_ids[row_b]].append(a.state_ids[row_a])
-    return {state: frozenset(found[state]) for state in b.state_ids}
-
-
-def _followed(a: Machine, b: Machine, path: list[tuple[Step, bool]]) -> Origins:
-    """Follow each state along the steps.
-
-    A living state points to a node: a row of a, or a later node that joins earlier ones. Keeping
-    sets at each step instead would cost n squared for a class that grows one state at a time.
-    """
-    node_of = {state: row for row, state in enumerate(a.state_ids)}
-    joined: list[list[int]] = [[] for _ in node_of]
-    for step, forward in path:
-        made: dict[int, int] = {}
-        for sides in step.replacements():
-            ended, begun = sides if forward else sides[::-1]
-            made |= dict.fromkeys(begun, len(joined))
-            joined.append([node_of.pop(state) for state in ended])
-        node_of |= made
-    reached = {node: _leaves(node, joined, a.state_ids) for node in set(node_of.values())}
-    return {state: reached[node_of[state]] for state in b.state_ids}
-
-
-def _leaves(node: int, joined: list[list[int]], ids: tuple[int, ...]) -> frozenset[int]:
-    seen, waiting = {node}, [node]
-    while waiting:
-        fresh = set(joined[waiting.pop()]) - seen
-        seen |= fresh
-        waiting += fresh
-    return frozenset(ids[row] for row in seen if row < len(ids))
-
-
-def _state_changes(a: Machine, origins: Origins) -> Iterator[StateChange]:
-    """One change for each set of origins. A state that went several ways is in several."""
-    became = defaultdict(list)
-    for state, sources in origins.items():
-        became[sources].append(state)
-    ways = Counter(state for sources in became for state in sources)
-    for sources, after in sorted(became.items(), key=lambda item: (min(item[0] or [-1]), item[1])):
-        divided = len(after) > 1 or any(ways[state] > 1 for state in sources)
-        if len(sources) > 1:
-            kind = "regrouped" if divided else "merged"
-        else:
-            kind = "split" if divided else "matched"
-        yield StateChange(kind if sources else "added", tuple(sorted(sources)), tuple(after))
-    if gone := tuple(state for state in a.state_ids if state not in ways):
-        yield StateChange("removed", gone, ())
-
-
-def _row_pairs(a: Machine, b: Machine, changes: list[StateChange]) -> tuple[Ints, Ints]:
-    """The rows to compare. Where many became many, each meets the other side's most used."""
-    share_a = dict(zip(a.state_ids, a.stationary.tolist(), strict=True))
-    share_b = dict(zip(b.state_ids, b.stationary.tolist(), strict=True))
-    pairs = set()
-    for _, before, after in changes:
-        if before and after:
-            old, new = max(before, key=share_a.__getitem__), max(after, key=share_b.__getitem__)
-            pairs |= {(state, new) for state in before} | {(old, state) for state in after}
-    ids = np.array(sorted(pairs), np.int64).reshape(-1, 2)
-    return np.searchsorted(a.state_ids, ids[:, 0]), np.searchsorted(b.state_ids, ids[:, 1])
-
-
-def _transition_changes(
-    a: Machine, b: Machine, symbols: dict[Symbol, int], origins: Origins, changes: list[StateChange]
-) -> tuple[TransitionChange, ...]:
-    (delta_a, morph_a), (delta_b, morph_b) = aligned(a, symbols), aligned(b, symbols)
-    rows_a, rows_b = _row_pairs(a, b, changes)
-    pair, code = np.nonzero((delta_a >= 0)[rows_a] | (delta_b >= 0)[rows_b])
-    old, new = (rows_a[pair], code), (rows_b[pair], code)
-    use = np.minimum(a.stationary[old[0]], b.stationary[new[0]])
-    order = np.argsort(-np.round(use * abs(morph_a[old] - morph_b[new]), 12), kind="stable")
-    ids_a, ids_b = (np.array([*machine.state_ids, None]) for machine in (a, b))  # -1 gives None
-    columns = (
-        np.array(list(symbols), object)[code],
-        *(ids_a[old[0]], ids_b[new[0]]),
-        *(ids_a[delta_a[old]], ids_b[delta_b[new]]),
-        *(morph_a[old], morph_b[new]),
-    )
-    rows = zip(*(column[order].tolist() for column in columns), strict=True)
-    return tuple(TransitionChange(kind, *row) for row in rows if (kind := _kind(origins, *row[3:])))
-
-
-def _kind(origins: Origins, old: int | None, new: int | None, p_old: float, p_new: float) -> str:
-    if old is None or new is None:
-        return "added" if old is None else "removed"
-    if old not in origins[new]:
-        return "redirected"
-    return "reweighted" if abs(p_old - p_new) > _ROUNDING else ""
