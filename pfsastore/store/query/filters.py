@@ -40,6 +40,7 @@ _MOST_BRANCHES = 6  # each may read every version, so beyond a few, one pass ove
 
 Condition = ColumnElement[bool]
 
+_KEY = tuple_(versions.c.model_id, versions.c.number)
 _OF_ANY_VERSION = {"alias", "version", "op", "digest"}
 _OF_THE_DATA = {"source", "data_digest"}
 _INFINITE = {"inf": math.inf, "-inf": -math.inf}  # a tag with such a value has no `amount`
@@ -67,8 +68,7 @@ class Part(NamedTuple):
 
 def _among(keys: Sequence[Select[Any]]) -> Condition:
     """Whether any query finds a version. A union uses each one's index, where OR reads all rows."""
-    found = union_all(*keys).subquery()
-    return tuple_(versions.c.model_id, versions.c.number).in_(select(found))
+    return _KEY.in_(keys[0] if len(keys) == 1 else select(union_all(*keys).subquery()))
 
 
 class Filter(Source):
