@@ -170,10 +170,11 @@ class Machine(Displayed):
         names: tuple[Any, ...] = self.state_ids
         if isinstance(state, str):
             names = self.labels if state in self.labels else self.stored_labels
-        if names.count(state) == 1:
+        found = names.count(state) if isinstance(state, Hashable) else 0
+        if found == 1:
             return names.index(state)
         listed = _some(self.state_ids)
-        problem = "several states labelled" if state in names else "no state"
+        problem = "several states labelled" if found else "no state"
         raise MachineError(f"The machine has {problem} {state!r}.", f"Its state ids are {listed}.")
 
     @cached_property
@@ -272,6 +273,8 @@ class Machine(Displayed):
     def to_networkx(self) -> nx.MultiDiGraph[int]:
         """A graph on the state ids that networkx can write, with an edge for each transition that
         can occur, keyed by its symbol. END is the text `<end>`, and `start` marks where it leads.
+
+        Graph files give an attribute one type, so where symbols are of several, `symbol` is text.
         """
         import networkx as nx
 
@@ -279,6 +282,8 @@ class Machine(Displayed):
         ids, end = self.state_ids, "<end>"
         while end in self.alphabet:
             end = f"<{end}>"
+        keys = [end if symbol is END else symbol for symbol in self.alphabet]
+        symbols = keys if len(set(map(type, keys))) == 1 else list(map(str, keys))
         if self.start is not None:
             graph.graph["start"] = ids[self.start]
         for row, share in enumerate(self.stationary.tolist()):
@@ -286,10 +291,9 @@ class Machine(Displayed):
             graph.add_node(ids[row], label=self.labels[row], stationary=share, start=start)
         for source, code, target, probability, count in self.transitions():
             if probability > 0:
-                symbol = end if self.alphabet[code] is END else self.alphabet[code]
-                facts: dict[str, Any] = {"symbol": symbol, "probability": probability}
+                facts: dict[str, Any] = {"symbol": symbols[code], "probability": probability}
                 facts |= {} if count is None else {"count": count}
-                graph.add_edge(ids[source], ids[target], key=symbol, **facts)
+                graph.add_edge(ids[source], ids[target], key=keys[code], **facts)
         return graph
 
     def _content(self) -> tuple[Any, ...]:

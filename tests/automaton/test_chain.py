@@ -153,3 +153,11 @@ def test_networkx_writes_the_graph_with_its_start(write):
     assert graph.number_of_edges() == np.count_nonzero(machine.morph)
     assert [state for state, start in graph.nodes("start") if start] == [graph.graph["start"]]
     assert graph.graph["start"] == machine.state_ids[machine.start]
+
+
+@pytest.mark.parametrize("write", [nx.write_graphml, nx.write_gexf, nx.write_gml])
+@pytest.mark.parametrize("trace", [[1, 2], [True, False], [1, "a"]])
+def test_networkx_writes_symbols_of_several_types(write, trace):
+    graph = ps.learn([trace] * 5, traces=True).machine.to_networkx()
+    write(graph, io.BytesIO())
+    assert {key for *_, key in graph.edges} == {*trace, "<end>"}
