@@ -54,7 +54,8 @@ def couplings(table: Array) -> list[Coupling]:
         return []
     levels = _standardised(table[-_PAIR_SAMPLE:])
     with np.errstate(all="ignore"):
-        changes = _standardised(np.diff(table[-_PAIR_SAMPLE:].astype(np.float64), axis=0))
+        steps = np.diff(table[-_PAIR_SAMPLE:].astype(np.float64), axis=0)
+        changes = _standardised(steps, one_in=1000)  # a switch may change once in some hundreds
     n, width = changes.shape
     narrow = changes.astype(np.float32)
     strengths = np.abs([narrow[d:].T @ narrow[: n - d] / n for d in range(_LONGEST_DELAY + 1)])
@@ -74,14 +75,14 @@ def couplings(table: Array) -> list[Coupling]:
     return found
 
 
-def _standardised(table: Array) -> Floats:
-    """Each column with mean 0 and variance 1, its outer hundredths clipped and its gaps at 0."""
+def _standardised(table: Array, one_in: int = 100) -> Floats:
+    """Each column with mean 0 and variance 1, its gaps at 0, and `one_in` clipped at each end."""
     columns = np.array(table.T, np.float64)
     for column in columns:
         present = np.isfinite(column)
         sample = np.sort(column[present][:: len(column) // 4096 + 1])
         if len(sample):
-            low, high = sample[[len(sample) // 100, -1 - len(sample) // 100]]
+            low, high = sample[[len(sample) // one_in, -1 - len(sample) // one_in]]
             column[:] = column.clip(low, high) / max(-low, high, 1e-300)
             column -= column[present].mean()
         column[~present] = 0

@@ -33,6 +33,12 @@ def test_only_channels_that_depend_are_coupled():
     assert couplings(np.random.default_rng(0).normal(size=(3000, 30)).cumsum(axis=0)) == []
 
 
+def test_channels_that_switch_together_are_coupled():
+    pump, noise = np.sign(np.sin(np.arange(6000) / 50)), planted.autoregressive(12_000, 0, 0)
+    table = np.column_stack([pump, np.roll(pump, 3)]) + 0.1 * noise.reshape(-1, 2)
+    assert couplings(table) == [(1, 0, 3, 0)]
+
+
 def test_the_bank_is_learnt_by_default_reused_and_updated():
     data = planted.wave(1000, 0)
     run = ps.learn(data, "tree")
