@@ -31,15 +31,13 @@ def _depth(delta: Ints, most: int) -> int:
     n, n_symbols = delta.shape
     if n == 1:
         return 0
-    members, marks, mix = np.empty(4 * n, np.int64), np.zeros(n, np.int64), np.empty(n, np.int64)
+    mix = np.arange(1, n + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # SplitMix64
+    mix = (mix ^ (mix >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mix = (mix ^ (mix >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    numbers = (mix ^ (mix >> np.uint64(31))).astype(np.int64)
+    members, marks = np.arange(4 * n), np.zeros(n, np.int64)  # the first set has every state
     stack = np.zeros((64, 5), np.int64)  # a set's key, start, stop, next symbol and depth so far
-    for state in range(n):
-        value = np.uint64(state + 1) * np.uint64(0x9E3779B97F4A7C15)
-        value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        mix[state], members[state] = np.int64(value ^ (value >> np.uint64(31))), state
-        stack[0, 0] += mix[state]
-    stack[0, 2], stack[0, 4] = n, 1
+    stack[0, 0], stack[0, 2], stack[0, 4] = numbers.sum(), n, 1
     known = {stack[0, 0]: UNBOUNDED}
     top, stamp, work = 0, 0, 0
     while True:
@@ -59,7 +57,7 @@ def _depth(delta: Ints, most: int) -> int:
             target = delta[members[i], symbol]
             if target >= 0 and marks[target] != stamp:
                 marks[target], members[size] = stamp, target
-                key, size = key + mix[target], size + 1
+                key, size = key + numbers[target], size + 1
         if size - stop < 2:
             continue
         below = known[key] if key in known else 0  # noqa: SIM401 (Numba types get() as optional)

@@ -11,7 +11,7 @@ from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import Symbols
 from pfsastore.learning.learn import refuse_empty
 from pfsastore.lineage.recorder import Recorder
-from pfsastore.lineage.run import Base, Run, call, descent
+from pfsastore.lineage.run import Base, Run, call, descent, outcome
 from pfsastore.model.encoding import as_seen_by, dataset_for, own_symbols
 from pfsastore.model.model import Model
 from pfsastore.model.provenance import Piece, Provenance
@@ -63,12 +63,13 @@ def finish(
     before, origin = model.provenance, descent(model)
     given = [] if evidence is None else evidence.pieces
     own = call(operation, {**options, **(arguments or {})}, given, model.machine)
+    measured = outcome(recorder.machine, recorder.steps[-1])
     provenance = replace(
         before,
         operation=operation,
         options={**before.options, **options},
         package_version=VERSION,
-        details={**recorder.details, **origin, "calls": [*origin["calls"], own]},
+        details={**recorder.details, **origin, "calls": [*origin["calls"], own], **measured},
     ).with_pieces(*_pieces_after(before, operation, given))
     if evidence is not None and operation in ("update", "split"):
         provenance = replace(

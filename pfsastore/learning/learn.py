@@ -17,7 +17,7 @@ from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError, OptionError, option
 from pfsastore.learning.bank import learn_bank
 from pfsastore.learning.methods import catalog
-from pfsastore.lineage.run import Run, call, descent
+from pfsastore.lineage.run import Run, call, descent, outcome
 from pfsastore.model.anomaly.calibration import calibrate
 from pfsastore.model.encoding import describe_signal, in_channel_order, own_symbols, respelled
 from pfsastore.model.forecast.levels import measure_levels
@@ -91,6 +91,7 @@ def learn(
         arguments["alphabet"] = [s for s in symbols.alphabet if s is not END]
     origin = {} if pattern is None else descent(pattern)
     calls = [call("learn", arguments, training.pieces, None)]
+    result = outcome(recorder.machine, recorder.steps[-1])
     provenance = Provenance(
         operation="learn",
         method=method,
@@ -99,7 +100,7 @@ def learn(
         data_digest=training.digest,
         data_length=len(training.dataset.values),
         source=training.dataset.source,
-        details={**recorder.details, **origin, "calls": calls},
+        details={**recorder.details, **origin, "calls": calls, **result},
     ).with_pieces(piece._asdict() for piece in training.pieces)
     model = Model(recorder.machine, symbolizer, mode=mode, bank=members, provenance=provenance)
     return recorder.run(calibrated(model, training.dataset, symbols))

@@ -27,11 +27,15 @@ _CONTINUATIONS: dict[str, Any] = {f.__name__: f for f in (update, reduce, merge,
 _TOLERANCE = 1e-9  # another processor may round a sum of floats differently; counts must be equal
 
 
-def calls_of(run: Run) -> list[Call]:
-    """The calls since the run's origin. Format 1 kept only the last, in other fields."""
+def begins_afresh(calls: Sequence[Call]) -> bool:
+    return bool(calls) and calls[0]["operation"] == "learn"
+
+
+def calls_of_format_1(run: Run) -> list[Call]:
+    """Format 1 kept only a run's last call, and that in other fields."""
     made, last = run.provenance, run.steps[-1]
-    if "calls" in made.details or made.operation == "given":
-        return list(made.details.get("calls", ()))
+    if made.operation == "given":
+        return []
     arguments: dict[str, Any] = {}
     if made.operation == "learn":
         arguments = {**made.options, "method": made.method, "seed": made.seed, "bank": False}

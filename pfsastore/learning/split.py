@@ -34,7 +34,9 @@ def split(model: Any, state: int | str, data: Any) -> Run:
     symbols = evidence.symbols.recoded(model.machine.alphabet)
     recorder = begin(model)
     words = count_words(symbols, len(context) + 2)
-    differs = evidence.digest != model.provenance.data_digest or not _fits(model.machine, words)
+    made = model.provenance  # one of format 1 may name data that it was only measured against
+    own = {made.data_digest} - {piece.digest for piece in made.measured}
+    differs = evidence.digest not in own or not _fits(model.machine, words)
     if differs:
         _recount(recorder, symbols, state)
     _split(recorder, words, state, None)

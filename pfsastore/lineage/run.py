@@ -54,6 +54,13 @@ def call(
     }
 
 
+def outcome(machine: Machine, last: Step) -> dict[str, Any]:
+    """For the details of a run: its result's d, which a model saved without its steps keeps."""
+    facts = {name: value for name, value in last.facts.items() if name == "word_length"}
+    measured = {"distance": last.distance, "against": last.against, "facts": facts}
+    return {"result": {"machine": fingerprint(machine), "measured": measured}}
+
+
 def fingerprint(machine: Machine) -> str:
     """A short digest that tells the machines of one history apart."""
     tables = machine.delta, machine.morph if machine.counts is None else machine.counts
@@ -91,6 +98,9 @@ class Run(Displayed):
             model = replace(model, provenance=replace(model.provenance, details=details))
         machine = model.machine
         start = Step("init", "given", {}, machine.n_states, machine.entropy_rate, {})
+        result = model.provenance.details.get("result")
+        if result and result["machine"] == fingerprint(machine):
+            start = start._replace(**result["measured"])
         return cls(model, [start], Ledger.of(machine), "nothing to do", Base.of(model))
 
     @cached_property

@@ -96,11 +96,25 @@ class Call(Shape):
     start: str | None
 
 
+class Measured(Shape):
+    model_config = ConfigDict(extra="forbid")
+
+    distance: float | None
+    against: str | None
+    facts: Free
+
+
+class Result(Shape):
+    machine: str
+    measured: Measured
+
+
 class Details(Shape):
     """The keys of a provenance's details that the store acts on. Any others are free."""
 
     origin: Base | None = None
     calls: list[Call] = []
+    result: Result | None = None
     pieces: list[Piece] = []
     earlier_pieces: Whole = 0
 

@@ -46,6 +46,7 @@ class Provenance:
 
     - `origin`: the `ref` and `digest` of the stored version that it came from or was learnt like;
     - `calls`: the operations since then, with their arguments, for `reproduce`;
+    - `result`: the d that was measured on the run's last machine;
     - `pieces`: the data, as dicts of `Piece`. A store leaves out the first `earlier_pieces` of
       them, which are the origin's, so that each is stored once.
     """

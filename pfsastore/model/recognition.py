@@ -68,14 +68,36 @@ def find(dataset: Dataset, pieces: Iterable[Piece]) -> list[tuple[Piece, Dataset
     A piece can be all of the dataset or one of its files. It can also be some of the sequences,
     if those before them are pieces too, as in `[first, second]`.
     """
-    by_length: dict[int, dict[str, Piece]] = {}
-    for piece in pieces:
-        by_length.setdefault(piece.length, {})[piece.digest] = piece
+    by_length = _by_length(pieces)
     if whole := _identified(dataset, by_length):
         return [(whole, dataset)]
     by_file = [found for part in dataset.by_file() for found in _leading(part, by_length)]
     across_files = list(_leading(dataset, by_length)) if dataset.parts else []
     return max(by_file, across_files, key=lambda found: sum(piece.length for piece, _ in found))
+
+
+def at_either_end(dataset: Dataset, pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """The pieces with which a dataset begins or ends, or that are any one of its sequences."""
+    by_length, offsets, size = _by_length(pieces), dataset.offsets, len(dataset.values)
+    sequences = np.arange(len(offsets) - 1)
+    for length in (length for length in by_length if length <= size):
+        chosen = [
+            *(sequences[:k] for k in np.flatnonzero(offsets == length)),
+            *(sequences[k:] for k in np.flatnonzero(offsets == size - length)),
+            *np.flatnonzero(np.diff(offsets) == length)[:, None],
+        ]
+        parts = list(map(dataset.take, chosen))
+        for span in slice(length), slice(size - length, size):
+            missing = None if dataset.missing is None else dataset.missing[span]
+            parts.append(Dataset(dataset.values[span], missing=missing))
+        yield from filter(None, (_identified(part, by_length) for part in parts))
+
+
+def _by_length(pieces: Iterable[Piece]) -> dict[int, dict[str, Piece]]:
+    by_length: dict[int, dict[str, Piece]] = {}
+    for piece in pieces:
+        by_length.setdefault(piece.length, {})[piece.digest] = piece
+    return by_length
 
 
 def _identified(dataset: Dataset, by_length: Mapping[int, Mapping[str, Piece]]) -> Piece | None:

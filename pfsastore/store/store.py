@@ -104,8 +104,10 @@ class Store(Reader):
         data = list(data) if isinstance(data, Iterator) else data
 
         def head(session: Session) -> Model:
-            model = loading.load(session, refs.resolve(session, Ref.of(name)))
-            extendable = "pieces" in model.provenance.details  # without reading the earlier ones
+            place = refs.resolve(session, Ref.of(name))
+            model = loading.load(session, place)
+            # The pieces that a run lists can be added to without reading the earlier ones.
+            extendable = place.step > 0 and "pieces" in model.provenance.details
             return model if extendable else pieces.completed(session, model)
 
         # Count before taking the lock, and again under it only if another writer came between.
@@ -167,15 +169,14 @@ class Store(Reader):
         """Move an `alias` to `ref` only if that predicts held-out `data` better than its holder.
 
         The whole interval of the gain, at this `confidence`, must be above zero. If the alias moves
-        meanwhile, the test is made again against its new holder.
+        meanwhile, the test is made again against its new holder. `data` may be a file's path.
         """
         from pfsastore.model.gain import checked_confidence
         from pfsastore.store.audit import promotion
 
         alias, confidence = fields.name("The alias", alias), checked_confidence(confidence)
-        data = list(data) if isinstance(data, Iterator) else data
         challenger = self.load(ref)
-        name = Ref.of(challenger).name
+        name, data = Ref.of(challenger).name, promotion.held_out(data, challenger)
         while True:
             holder = self.load(f"{name}@{alias}")
             evidence = promotion.evidence_for(challenger, holder, data, confidence)

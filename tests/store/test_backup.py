@@ -61,6 +61,17 @@ def test_a_backup_that_is_refused_changes_nothing(store, url, tmp_path, coin):
     assert everything(target) == before
 
 
+def test_a_first_backup_that_is_refused_leaves_nothing_that_passes_for_one(
+    store, url, target, coin
+):
+    store.save("m", coin)
+    sql(url, "UPDATE pfsa_runs SET author = 'other'")
+    with pytest.raises(ps.PfsaError, match="m:1"):
+        store.backup(target)
+    with ps.open(target) as copy, pytest.raises(ps.PfsaError, match="no store"):
+        copy.verify()
+
+
 def test_a_backup_onto_itself_adds_nothing(store, coin):
     store.save("m", coin)
     assert [one.events for one in store.backup(store)] == [0]

@@ -35,6 +35,12 @@ def test_only_a_better_model_takes_the_alias_and_the_event_says_why(store, url):
     assert store.verify() == []
 
 
+def test_held_out_data_can_be_a_path(store, tmp_path):
+    store.alias(saved(store, 1), "prod")
+    np.save(path := tmp_path / "held_out.npy", HELD_OUT)
+    assert store.promote(saved(store, 3), "prod", str(path)).symbols == len(HELD_OUT)
+
+
 def test_what_cannot_be_a_fair_test_is_refused(store):
     saved(store, 1)
     store.alias(store.update("m", MORE), "prod")
@@ -43,6 +49,9 @@ def test_what_cannot_be_a_fair_test_is_refused(store):
     for ref, alias, data, words in [
         (good, "prod", TRAIN, "trained on"),
         (good, "prod", MORE, "trained on"),
+        (good, "prod", np.append(TRAIN, HELD_OUT), "trained on"),
+        (good, "prod", np.append(HELD_OUT, MORE), "trained on"),
+        (good, "prod", [HELD_OUT, MORE, HELD_OUT[:99]], "trained on"),
         (good, "prod", [MORE, HELD_OUT], "trained on"),
         (good, "prod", HELD_OUT[:50], "too short"),
         (good, "prdo", HELD_OUT, "no alias"),

@@ -113,9 +113,7 @@ def test_columns_are_found_in_any_order_and_without_their_options(store, tmp_pat
 
 
 def test_files_that_format_1_knew_by_one_digest(store, files):
-    run = chain(ps.read(files[:2], column="step"))
-    run.model = replace(run.model, provenance=replace(run.provenance, details={}))
-    store.save("m", run)
+    store.save("m", as_format_1(chain(ps.read(files[:2], column="step"))))
     store.update("m", ps.read(files[2], column="step"))
     assert refs(store.trained_on(files[1])) == ["m"]
     assert store.trained_on(files[3]) == []
@@ -207,6 +205,96 @@ def test_format_1_runs_are_read_into_the_same_list(tmp_path):
         assert refs(store.trained_on(even_runs(0))) == ["auto", "causal", "dmarkov", "fixed"]
         assert store.reproduce("fixed", even_runs(0)).ok
         assert len(store.reproduce("traces", tickets(0)).missing) == 2
+
+
+def as_format_1(run, **fields):
+    """The run with no list of its data or calls."""
+    run = ps.Run.of(run)
+    details = {"origin": run.base._asdict()} if run.base else {}
+    run.model = replace(run.model, provenance=replace(run.provenance, details=details, **fields))
+    return run
+
+
+@pytest.fixture
+def format_1():
+    pieces._recent.clear()
+    with ps.open(":memory:") as store:
+        store.save("m", as_format_1(chain(batch(0))))
+        yield store
+
+
+def test_a_copy_of_format_1_adds_nothing_to_its_origin(format_1):
+    store = format_1
+    store.save("split", as_format_1(ps.split(store.load("m"), "a", batch(0))))
+    store.save("m", as_format_1(ps.update(store.load("m"), batch(1))))
+    store.save("bare", as_format_1(ps.update(store.load("m"), batch(1))).model)
+    for name, origin in ("copy", "m"), ("second", "copy"), ("split copy", "split"):
+        store.save(name, as_format_1(store.load(origin)))
+        assert store.load(name).provenance.data == store.load(origin).provenance.data
+    assert [len(store.version(name).provenance.data) for name in ("second", "bare")] == [2, 3]
+    assert all(store.reproduce(name, batch(0), batch(1)) for name in store.names())
+
+
+def test_data_of_format_1_is_found_once_its_origin_has_been_copied(format_1):
+    format_1.save("fork", as_format_1(ps.update(format_1.load("m"), batch(1))))
+    pieces._recent.clear()
+    with ps.open(":memory:") as other:
+        format_1.copy("fork", other)
+        assert not other.check_data("fork", batch(0))
+        format_1.copy("m", other)
+        assert other.check_data("fork", batch(0))
+
+
+def test_data_that_format_1_only_measured_against_is_not_taken_for_counted(format_1):
+    store, more = format_1, batch(1, 900)
+    store.save("m", as_format_1(ps.learn(batch(0), "fixed", depth=2)))
+    run = ps.merge(store.load("m"), "ab", "cb", data=more)
+    digest = run.provenance.measured[0].digest
+    store.save("m", as_format_1(run, data_digest=digest, data_length=900))
+    assert "recount" in [step.op for step in ps.split(store.load("m"), "cc", more).steps]
+    store.save("m", ps.reduce(store.load("m"), max_states=1))
+    assert store.search(f"data_digest = '{digest}'") == []
+
+
+def test_the_version_before_an_update_lacks_its_data_though_they_were_saved_together(store):
+    run = ps.update(chain(batch(0)), batch(1))
+    bad = store.save("m", run, key="day 1").provenance.data[1].digest
+    assert [len(version.provenance.data) for version in store.log("m")] == [1, 2]
+    store.rollback("m:1")
+    with pytest.raises(ConflictError, match="no longer holds"):
+        store.save("m", run, key="day 1")
+    assert store.trained_on(batch(1)) == []
+    store.update("m", batch(2))
+    assert [store.check_data("m", batch(k)) for k in range(3)] == [True, False, True]
+    assert store.search(f"data_digest = '{bad}'") == []
+    assert store.reproduce("m", *map(batch, range(3))).ok
+
+
+def test_files_of_one_name_are_told_apart(store, files):
+    other = files[0].parent / "other" / files[0].name
+    other.parent.mkdir()
+    files[1].rename(other)
+    store.save("m", chain(ps.read(files[0], column="step")))
+    assert not store.check_data("m", [files[0], other])
+    store.update("m", ps.read(other, column="step"))
+    assert store.check_data("m", [files[0], other])
+
+
+def test_a_file_with_no_options_on_record_is_found_by_those_of_another(store, files):
+    store.save("m", as_format_1(chain(ps.read(files[0], column="step"))))
+    store.update("m", ps.read(files[1], column="step"))
+    assert store.reproduce("m", *files[:2]).ok
+
+
+def test_a_model_that_is_saved_without_its_run_keeps_its_distance(store, tmp_path):
+    run = ps.learn(batch(0), "dmarkov", max_depth=2, min_gain=0)
+    ps.export(run.model, tmp_path / "m.json")
+    for model in run.model, ps.import_file(tmp_path / "m.json"):
+        saved = store.save("m", model)
+        assert (saved.distance, saved.against) == (run.steps[-1].distance, "data")
+    assert store.save("copy", store.load("m")).distance == saved.distance > 0
+    assert store.save("m", run.model_at(1)).distance is None
+    assert store.verify() == []
 
 
 @pytest.mark.parametrize("way", ["update", "load and save", "in memory"])

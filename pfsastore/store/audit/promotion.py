@@ -1,21 +1,31 @@
 """Whether a challenger has earned an alias: the checks before the test, and its evidence."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pfsastore.errors import DataError, OptionError, option
+from pfsastore.formats.read.reading import read
 from pfsastore.learning.continuation import Evidence
 from pfsastore.model import recognition
 from pfsastore.model.comparison import comparable
 from pfsastore.model.gain import BATCHES, FEWEST_SYMBOLS, gain
 from pfsastore.model.model import Model
+from pfsastore.store.audit.training_data import paths_in
 
 _ROUNDING = 1e-12  # bits; the same model with its states in another order may seem to gain this
+
+
+def held_out(data: Any, challenger: Model) -> Any:
+    """The data in a form that can be read more than once. Paths are read as for the challenger."""
+    data = list(data) if isinstance(data, Iterator) else data
+    paths = paths_in(data)
+    return read(paths, like=challenger) if paths else data
 
 
 def evidence_for(challenger: Model, holder: Model, data: Any, confidence: float) -> dict[str, Any]:
     """The outcome of the test, as the JSON values that a promotion's event keeps."""
     _refuse_other_symbols(challenger, holder)
-    held_out = Evidence.of(challenger, data)
+    pieces = Evidence.of(challenger, data).pieces
     for model in challenger, holder:
         _refuse_training_data(model, data)
     found = gain(challenger, holder, data, confidence)
@@ -29,7 +39,7 @@ def evidence_for(challenger: Model, holder: Model, data: Any, confidence: float)
         "interval": list(found.interval),
         "confidence": confidence,
         "symbols": found.symbols,
-        "data": [piece._replace(counted=False)._asdict() for piece in held_out.pieces],
+        "data": [piece._replace(counted=False)._asdict() for piece in pieces],
     }
 
 
@@ -54,13 +64,15 @@ def _refuse_other_symbols(challenger: Model, holder: Model) -> None:
 
 
 def _refuse_training_data(model: Model, data: Any) -> None:
+    pieces = model.provenance.data
     for dataset in recognition.readings(data):
-        found = [piece for piece, _ in recognition.find(dataset, model.provenance.data)]
         # A few new values, such as one common trace, can equal a small update by chance.
         beyond_chance = min(FEWEST_SYMBOLS, max(len(dataset.values), 1))
-        if sum(piece.length for piece in found) >= beyond_chance or any(
-            piece.source for piece in found
-        ):
+        found = [piece for piece, _ in recognition.find(dataset, pieces)]
+        found += recognition.at_either_end(
+            dataset, [p for p in pieces if p.length >= beyond_chance]
+        )
+        if sum(p.length for p in found) >= beyond_chance or any(p.source for p in found):
             raise DataError(
                 f"{model.ref} was trained on this data: {found[0]}.",
                 "Give data that neither model has seen.",

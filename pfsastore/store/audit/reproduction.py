@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
-
-from sqlalchemy import text
+from typing import Any, NamedTuple
 
 from pfsastore import progress
 from pfsastore.data.dataset import Dataset
@@ -27,7 +25,13 @@ from pfsastore.store.runs import loading, pieces, undoing
 from pfsastore.store.values import Reproduction
 from pfsastore.version import VERSION
 
-_LINE = text(f"WITH RECURSIVE {refs.LINE} SELECT number FROM line ORDER BY number DESC")
+
+class Leg(NamedTuple):
+    """A run behind a version, with the place at which the line leaves it."""
+
+    place: Place
+    made: Provenance
+    calls: list[redo.Call]
 
 
 class DifferenceError(Exception):
@@ -39,27 +43,27 @@ def reproduce(database: Database, model: Model, data: Sequence[Any]) -> Reproduc
     with database.reading() as session:
         target = refs.resolve(session, Ref.of(model))
         line = list(_line_back(session, target))[::-1]
-        needed = [digest for place, made in line for digest in _needs(session, place, made)]
-    known = {piece.digest: piece for _, made in line for piece in _pieces(made)}
+    needed = [digest for leg in line for call in leg.calls for digest in call["data"]]
+    known = {piece["digest"]: Piece(**piece) for leg in line for piece in leg.made.listed}
     wanted = [known.get(digest, Piece(digest, 0)) for digest in dict.fromkeys(needed)]
     found = _found(Given(*data), wanted, model)
     missing = tuple(piece for piece in wanted if piece.digest not in found)
-    writers = tuple(sorted({made.package_version for _, made in line} - {VERSION}))
+    writers = tuple(sorted({leg.made.package_version for leg in line} - {VERSION}))
     result = Reproduction(target.ref, False, missing=missing, other_versions=writers)
     if missing:
         return result
-    if len(line) == 1 and line[0][1].operation == "given":
+    if len(line) == 1 and line[0].made.operation == "given":
         return replace(result, differs=target.ref, problem="it was given, not learnt")
     with progress.task("Reproducing", len(line)) as advance:
-        for k, (place, _) in enumerate(line):
+        for k, (place, _, calls) in enumerate(line):
             with database.reading() as session:
                 run = loading.load_run(session, place)
                 run.model, start = pieces.completed(session, run.model), None
                 if k:
-                    start = pieces.completed(session, loading.load(session, line[k - 1][0]))
+                    start = pieces.completed(session, loading.load(session, line[k - 1].place))
             own = int(run.base is not None)  # a continuation's step 0 is no version of its own
             try:
-                _check(run, place.step, start, found, partial(_reverted, database, found))
+                _check(run, place.step, calls, start, found, partial(_reverted, database, found))
             except DifferenceError as difference:
                 step, problem = difference.args
                 differs = f"{place.name}:{place.number - place.step + max(step, own)}"
@@ -69,22 +73,15 @@ def reproduce(database: Database, model: Model, data: Sequence[Any]) -> Reproduc
     return replace(result, ok=True)
 
 
-def _line_back(session: Session, target: Place) -> Iterator[tuple[Place, Provenance]]:
-    """The version at which the line leaves each run, back through other names to a `learn`."""
-    place: Place | None = target
-    seen = set()
-    while place is not None and place not in seen:
-        seen.add(place)
-        for (number,) in session.rows(_LINE, model=place.model_id, number=place.number):
-            place = refs.resolve(session, Ref.of(f"{place.name}:{number}"))
-            yield place, (made := pieces.stored(session, place))
-        calls = made.details.get("calls", [{"operation": made.operation}])
-        learnt = calls and calls[0]["operation"] == "learn"
-        place = None if learnt else pieces.origin_of(session, made)
-
-
-def _pieces(made: Provenance) -> list[Piece]:
-    return [Piece(**piece) for piece in made.listed]
+def _line_back(session: Session, target: Place) -> Iterator[Leg]:
+    """The runs behind a version, back through other names to a `learn`."""
+    for ref, made in pieces.runs_back(session, target):
+        place, calls = refs.resolve(session, ref), made.details.get("calls")
+        if calls is None:
+            calls = redo.calls_of_format_1(loading.load_run(session, place))
+        yield Leg(place, made, calls)
+        if redo.begins_afresh(calls):
+            return
 
 
 def _found(given: Given, wanted: list[Piece], model: Model) -> dict[str, Dataset]:
@@ -120,13 +117,6 @@ def _is_data(item: Any) -> bool:
     return isinstance(item, os.PathLike) or (isinstance(item, Sized) and len(item) > 1)
 
 
-def _needs(session: Session, place: Place, made: Provenance) -> list[str]:
-    """The digests of the data that a run was given."""
-    recorded = made.details.get("calls")
-    calls = redo.calls_of(loading.load_run(session, place)) if recorded is None else recorded
-    return [digest for call in calls for digest in call["data"]]
-
-
 def _reverted(database: Database, found: dict[str, Dataset], head: Model, version: int) -> Run:
     """A revert needs the history behind its model, and the data of that."""
     with database.reading() as session:
@@ -135,11 +125,15 @@ def _reverted(database: Database, found: dict[str, Dataset], head: Model, versio
 
 
 def _check(
-    run: Run, last: int, start: Model | None, found: dict[str, Dataset], revert: Callable[..., Run]
+    run: Run,
+    last: int,
+    calls: list[redo.Call],
+    start: Model | None,
+    found: dict[str, Dataset],
+    revert: Callable[..., Run],
 ) -> None:
     """Compare a stored run, up to its step `last`, with what its calls make of `start`."""
-    calls = redo.calls_of(run)
-    if start is None and not (calls and calls[0]["operation"] == "learn"):
+    if start is None and not redo.begins_afresh(calls):
         start = _given_start(run, calls)
     redone = None if start is None else Run.of(start)
     for call in calls:

@@ -35,9 +35,8 @@ class Given:
         self._read: dict[str, Dataset | PfsaError] = {}
         self._unread: dict[str, PfsaError] = {}
         for item in items:
-            several = item if isinstance(item, list | tuple) else [item]
-            if _are_paths(several):
-                self.paths += map(Path, several)
+            if paths := paths_in(item):
+                self.paths += paths
             else:
                 self._datasets += recognition.readings(item)
                 self._texts += [item] if isinstance(item, str) else []
@@ -53,8 +52,12 @@ class Given:
         recorded = {repr(piece.read_options): piece.read_options for piece in pieces}.values()
         found = [self._as([p], way) for way in recorded if way is not None for p in self.paths]
         if unrecorded := {piece.source for piece in pieces if piece.read_options is None}:
+            known = _sources(
+                d for d in found if isinstance(d, Dataset) and recognition.find(d, pieces)
+            )
             for path in self.paths:
-                found += self._somehow([path], pieces, model if path.name in unrecorded else None)
+                is_due = path.name in unrecorded - known
+                found += self._somehow([path], pieces, model if is_due else None)
             by_name = {path.name: path for path in self.paths}
             for names in filter(None, map(_read_together, unrecorded)):
                 if by_name.keys() >= set(names):
@@ -73,7 +76,7 @@ class Given:
         if not found and isinstance(error := tried[0], PfsaError):
             self._unread[paths[0].name] = error
             if model is not None:
-                self.refuse_if_unread(())
+                self.refuse_if_unread(self._unread.keys() - {paths[0].name})
         return found
 
     def refuse_if_unread(self, known: Iterable[str | None]) -> None:
@@ -103,11 +106,14 @@ class Given:
                 raise DataError(f"There is no file {text}.", "Give symbols as list(text).")
 
 
-def _are_paths(items: Sequence[Any]) -> bool:
+def paths_in(data: Any) -> list[Path]:
+    """The paths that `data` is, one or several. Text is a path only if some such file exists."""
+    items = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(item, str | os.PathLike) for item in items):
-        return False
+        return []
     # `Path.is_file` would raise for text that is too long to be a name.
-    return any(isinstance(x, os.PathLike) or os.path.isfile(x) for x in set(items))  # noqa: PTH113
+    exists = any(isinstance(x, os.PathLike) or os.path.isfile(x) for x in set(items))  # noqa: PTH113
+    return list(map(Path, items)) if exists else []
 
 
 def _columns(table: Dataset) -> list[Dataset]:
@@ -130,6 +136,8 @@ def is_counted(version: Version, data: Any, load: Load) -> bool:
     pieces, given = version.provenance.data, Given(data)
     if not pieces:
         raise StoreError(f"{version.ref} records no data.", "It was given, not learnt.")
+    if len({path.name for path in given.paths}) < len(given.paths):  # below, a name is a file
+        return all(is_counted(version, path, load) for path in given.paths)
     given.refuse_if_misspelt(pieces)
     counted, datasets = [], given.datasets(pieces, partial(load, version))
     given.refuse_if_unread(_sources(datasets))

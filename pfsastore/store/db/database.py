@@ -101,15 +101,19 @@ class Database:
 
     @contextmanager
     def writing(self, create: bool = False) -> Iterator[Session]:
-        """A change that is made whole or not at all."""
+        """A change that is made whole or not at all, with the store itself if that is new."""
         self._require_writable()
         try:
             self._require_store()
         except NoStoreError:
             if not create:
                 raise
-            self.upgrade(only_if_new=True)
-        with self._transaction("write", diagnose=True) as session:
+            is_new = True
+        else:
+            is_new = False
+        with self.migrating() if is_new else self._transaction("write", diagnose=True) as session:
+            if is_new and _revision_if_any(session) is None:
+                _run_migrations(session)
             self._require_current(_revision(session))
             yield session
 
@@ -145,11 +149,11 @@ class Database:
                 ) from None
             raise
 
-    def upgrade(self, only_if_new: bool = False) -> tuple[str | None, str]:
+    def upgrade(self) -> tuple[str | None, str]:
         """Migrate in one transaction. Returns the revisions before and after."""
         with self.migrating() as session:
-            before = _revision(session) if _has_schema(session) else None
-            if before is None or (before < schema.REVISION and not only_if_new):
+            before = _revision_if_any(session)
+            if before is None or before < schema.REVISION:
                 _run_migrations(session)
             else:
                 self._require_current(before)
@@ -267,6 +271,10 @@ def _has_schema(session: Session) -> bool:
 def _revision(session: Session) -> str | None:
     row = session.first(_REVISION)
     return None if row is None else str(row.version_num)
+
+
+def _revision_if_any(session: Session) -> str | None:
+    return _revision(session) if _has_schema(session) else None
 
 
 def migrations_folder() -> Path:

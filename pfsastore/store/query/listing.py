@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import bindparam, func, select, text
@@ -14,7 +13,7 @@ from pfsastore.store.db import fields
 from pfsastore.store.db.schema import events, models, runs, transitions, versions
 from pfsastore.store.db.session import Session, columns
 from pfsastore.store.runs import pieces
-from pfsastore.store.runs.records import as_provenance
+from pfsastore.store.runs.records import as_provenance, provenance_cells
 from pfsastore.store.values import SavedRun, Version, Versions
 
 Key = Sequence[int]
@@ -58,17 +57,6 @@ _STATEMENTS = {
         ("postgresql", "jsonb_object_agg", "jsonb_agg", _POSTGRESQL_TABLES),
     )
 }
-_PROVENANCE = attrgetter(
-    "operation",
-    "method",
-    "options",
-    "seed",
-    "package_version",
-    "data_digest",
-    "data_length",
-    "source",
-    "details",
-)
 _RECOUNTED = {
     backend: text(f"""
         SELECT id, last_number - first_number + 1 AS steps FROM pfsa_runs r WHERE id IN ({ids})
@@ -101,12 +89,14 @@ def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
     rows = session.rows(_STATEMENTS[session.backend], keys=fields.encode(pairs))
     shares = _data_shares(session, {row.run_id for row in rows if row.number < row.last_number})
     made = {
-        run: pieces.on_demand(session, f"{row.name}:{row.number}", as_provenance(_PROVENANCE(row)))
-        for run, row in {row.run_id: row for row in rows}.items()
+        key: pieces.on_demand(
+            session, f"{row.name}:{row.number}", as_provenance(provenance_cells(row))
+        )
+        for key, row in {(row.run_id, row.step > 0): row for row in rows}.items()
     }
     found = {
         (row.model_id, row.number): _version(
-            row, made[row.run_id], shares.get((row.run_id, row.step), 1.0)
+            row, made[row.run_id, row.step > 0], shares.get((row.run_id, row.step), 1.0)
         )
         for row in rows
     }

@@ -109,11 +109,13 @@ class Editor:
             changes["archived"] = bool(self.entry.archived)
             self.session.run(_UPDATE, model=self.model, **changes)
 
-    def saved(self, record: records.Record) -> None:
+    def saved(self, record: records.Record) -> refs.Place:
+        """Write a sealed run, whose result becomes the head."""
         last = record.versions[-1]
         self.log("save", last.number, {"first": record.header.first_number, "digest": last.digest})
         self.entry = self.entry._replace(head=last.number, last_number=last.number)
-        records.write(self.session, self.model, record)
+        run = records.write(self.session, self.model, record)
+        return refs.Place(self.entry.name, self.model, last.number, run, last.step, last.digest)
 
     def rollback(self, number: int) -> None:
         if number != self.entry.head:

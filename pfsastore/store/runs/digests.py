@@ -3,6 +3,8 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Column
@@ -25,8 +27,8 @@ def event_digest(previous: str, name: str, event: Sequence[Any]) -> str:
 def grouped(rows: Iterable[Row], by: Column[Any]) -> defaultdict[int, list[Row]]:
     """The rows of a table for each value of one of its columns."""
     groups, place = defaultdict(list), [column.name for column in content(by.table)].index(by.name)
-    for row in rows:
-        groups[row[place]].append(row)
+    for value, alike in groupby(rows, itemgetter(place)):
+        groups[value] += alike
     return groups
 
 

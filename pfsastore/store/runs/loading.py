@@ -167,7 +167,7 @@ def as_model(
         "mode": header.mode,
         "symbolizer": None if header.symbolizer is None else json.loads(header.symbolizer),
         "calibration": json.loads(header.calibration),
-        "provenance": vars(records.as_provenance(tuple(header)[records.PROVENANCE])),
+        "provenance": vars(records.as_provenance(records.provenance_cells(header))),
     }
     return model_from_plain(
         plain, machine, ref=ref, digest=digest, bank=StoredBank(bank) if bank else {}

@@ -6,16 +6,15 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import text
 
 from pfsastore.model.provenance import Piece, Provenance
-from pfsastore.store.db.session import Reading, Session
+from pfsastore.store.db.session import Reading, Row, Session
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
-from pfsastore.store.runs.records import as_provenance
+from pfsastore.store.runs.records import PROVENANCE, as_provenance, provenance_cells
 from pfsastore.store.values import Version
 
 if TYPE_CHECKING:
@@ -23,14 +22,12 @@ if TYPE_CHECKING:
 
 Stored = TypeVar("Stored", "Model", Version)
 
-_COLUMNS = (
-    "operation, method, options, seed, package_version, data_digest, data_length, source, details"
-)
-_fields = attrgetter(*_COLUMNS.split(", "))
+_COLUMNS = ", ".join(PROVENANCE)
 _RUN = text(f"SELECT {_COLUMNS} FROM pfsa_runs WHERE id = :run")
 _LINE = text(f"""
     WITH RECURSIVE {refs.LINE}
-    SELECT {_COLUMNS} FROM line JOIN pfsa_runs r ON r.id = line.run_id ORDER BY line.number DESC
+    SELECT line.number, line.step, {_COLUMNS} FROM line JOIN pfsa_runs r ON r.id = line.run_id
+    ORDER BY line.number DESC
 """)
 _EVERY_RUN = text(f"""
     SELECT r.model_id, r.first_number, r.id, v.run_id, {_COLUMNS}
@@ -44,10 +41,11 @@ _recent: deque[tuple[str, list[dict[str, Any]]]] = deque(maxlen=64)
 
 def completed(session: Session, found: Stored) -> Stored:
     """A version, or its model, with every piece listed in its provenance."""
-    if not _builds_on_origin(found.provenance):
+    if _is_whole(found.provenance):
         return found
     pieces = listed(session, refs.resolve(session, Ref.of(found.ref)))
-    return replace(found, provenance=Provenance(*_fields(found.provenance)).with_pieces(pieces))
+    made = Provenance(*provenance_cells(found.provenance))
+    return replace(found, provenance=made.with_pieces(pieces))
 
 
 class OnDemand(Provenance):
@@ -64,13 +62,13 @@ class OnDemand(Provenance):
             return [Piece(**piece) for piece in listed(session, place)]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Provenance, _fields(self)
+        return Provenance, provenance_cells(self)
 
 
 def on_demand(session: Session, ref: str, made: Provenance) -> Provenance:
-    if not _builds_on_origin(made):
+    if _is_whole(made):
         return made
-    made = OnDemand(*_fields(made))
+    made = OnDemand(*provenance_cells(made))
     made.reading, made.ref = session.reading, ref
     return made
 
@@ -85,22 +83,30 @@ def listed(session: Session, place: Place) -> list[dict[str, Any]]:
     known = dict(_recent.copy())
     if place.digest in known:
         return known[place.digest]
-    contributors, pieces = [], []
-    for made in _runs_back(session, place):
+    contributors, pieces, whole = [], [], True
+    for _, made in runs_back(session, place):
         contributors.append(made)
         if not _builds_on_origin(made):
             break
         if (origin := made.details["origin"]["digest"]) in known:
             pieces = list(known[origin])
             break
+    else:  # a root of format 1 whose origin is not here, though it may yet be copied here
+        whole = False
     for made in reversed(contributors):
         own = made.listed
         if pieces and _names_uncounted_data(made):
             digests = {piece["digest"] for piece in pieces}
             own = [piece | {"counted": False} for piece in own if piece["digest"] not in digests]
         pieces += own
-    _recent.append((place.digest, pieces))
+    if whole:
+        _recent.append((place.digest, pieces))
     return pieces
+
+
+def _is_whole(made: Provenance) -> bool:
+    """Whether a run's own row lists the data of each of its versions."""
+    return made.operation != "update" and not _builds_on_origin(made)
 
 
 def _builds_on_origin(made: Provenance) -> bool:
@@ -114,16 +120,52 @@ def _names_uncounted_data(made: Provenance) -> bool:
     return "pieces" not in made.details and made.operation in ("reduce", "merge")
 
 
-def _runs_back(session: Session, start: Place) -> Iterator[Provenance]:
-    """The runs from a version back to its root, and on through that root's origin."""
+def runs_back(session: Session, start: Place) -> Iterator[tuple[Ref, Provenance]]:
+    """The runs from a version back to its root, and on through that root's origin, each with the
+    version at which the line leaves it."""
     place: Place | None = start
     seen = set()  # origins can go round in a circle only in a store that was edited by hand
     while place is not None and place not in seen:
         seen.add(place)
-        yield (made := stored(session, place))
-        for row in session.bulk(_LINE, model=place.model_id, number=place.number)[1:]:
-            yield (made := as_provenance(row))
+        for number, step, *row in _line(session, place):
+            ref, made = Ref(place.name, number, None, ""), as_provenance(row)
+            yield ref, made if step else _of_root(session, refs.resolve(session, ref), made)
         place = origin_of(session, made)
+
+
+def _line(session: Session, place: Place) -> Iterator[Row]:
+    """The version's own run is often enough, so it is read before the rest."""
+    yield place.number, place.step, *session.bulk(_RUN, run=place.run_id)[0]
+    yield from session.bulk(_LINE, model=place.model_id, number=place.number)[1:]
+
+
+def _of_root(session: Session, root: Place, made: Provenance) -> Provenance:
+    """The provenance of a run, as it holds for the version with which the run begins."""
+    second = refs.find(session, root.name, root.model_id, root.number + 1)
+    if second is not None and second.run_id == root.run_id:
+        return _before_update(made) if made.operation == "update" else made
+    if "pieces" in made.details or (origin := origin_of(session, made)) is None:
+        return made
+    # Format 1 gave a copy the operation and data of its origin, as if that had been done twice.
+    from pfsastore.store.runs import loading
+
+    if (
+        loading.load(session, root, bank=False).machine
+        != loading.load(session, origin, bank=False).machine
+    ):
+        return made
+    details = {"origin": made.details["origin"], "calls": [], "pieces": [], "earlier_pieces": 0}
+    return replace(made, details=details)
+
+
+def _before_update(made: Provenance) -> Provenance:
+    """An update that is saved as a root begins with a version that has not counted its data."""
+    calls, own = made.details.get("calls"), made.listed
+    kept = len(own) - (len(calls[-1]["data"]) if calls else 1)
+    details = {**made.details, "pieces": own[:kept] + [p | {"counted": False} for p in own[kept:]]}
+    if _builds_on_origin(made):
+        details.setdefault("earlier_pieces", 0)
+    return replace(made, details=details)
 
 
 def origin_of(session: Session, made: Provenance) -> Place | None:
@@ -158,7 +200,7 @@ class Inheritance:
         runs = defaultdict(list)
         for run, made in self._adding.items():
             own = [piece[field.removeprefix("data_")] for piece in made.listed if piece["counted"]]
-            for value in {*own, getattr(made, field)} - {None}:
+            for value in {*own, getattr(made, field) if own else None} - {None}:
                 runs[value].append(run)
         return runs
 

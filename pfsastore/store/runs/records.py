@@ -4,6 +4,7 @@ Rows have their table's columns without the surrogate keys, and are in the order
 """
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, delete, insert, select
@@ -48,7 +49,9 @@ class Header(NamedTuple):
         return range(self.first_number, self.last_number + 1)
 
 
-PROVENANCE = slice(Header._fields.index("operation"), Header._fields.index("stop_reason"))
+PROVENANCE = tuple(vars(Provenance()))
+"""The columns of a run that hold its provenance."""
+provenance_cells = attrgetter(*PROVENANCE)
 
 
 def as_provenance(row: Sequence[Any]) -> Provenance:
@@ -130,14 +133,16 @@ def read(session: Session, model: int, run: int) -> Record:
     return Record(header, list(map(VersionRow._make, rows)), **parts)
 
 
-def write(session: Session, model: int, record: Record) -> None:
-    run = session.first(_INSERT, model_id=model, **record.header._asdict()).id
+def write(session: Session, model: int, record: Record) -> int:
+    """Returns the run's id."""
+    run: int = session.first(_INSERT, model_id=model, **record.header._asdict()).id
     session.insert(versions, ((model, row.number, run, *row[1:]) for row in record.versions))
     for part, table in RUN_PARTS.items():
         if rows := getattr(record, part):
             session.insert(table, map((run,).__add__, rows))
     if record.banks:
         members.write(session, model, run, record.members)
+    return run
 
 
 def delete_all(session: Session, model: int) -> None:

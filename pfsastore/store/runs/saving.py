@@ -46,10 +46,8 @@ def save(
         record = record._replace(header=record.header._replace(details=details))
         first = entry.last_number + 1
         record = packing.sealed(record, entry.name, first, base, editor.author, editor.time)
-        editor.saved(record)
-        number = record.header.last_number
-        result = refs.find(editor.session, entry.name, editor.model, number)
-        assert result is not None
+        result = editor.saved(record)
+        number = result.number
         measures.write(editor.session, result, run.machine)
     if tags:
         editor.tag(number, tags)
@@ -110,6 +108,8 @@ def _without_stored_pieces(editor: Editor, made: Provenance, base: Place | None)
     """The provenance to store: what it shares with the version before is not stored again."""
     if "pieces" not in made.details:
         return made
+    if base and base.step == 0 and pieces.stored(editor.session, base).operation == "update":
+        return made  # such a root lacks data that its run lists, so a search must not inherit that
     if base is not None and (earlier := made.details.get("earlier_pieces")):
         shared = len(pieces.stored(editor.session, base).listed)
         return made.with_pieces(made.listed[shared:], earlier + shared)
