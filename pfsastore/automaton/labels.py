@@ -45,6 +45,11 @@ def readable_labels(machine: Machine) -> tuple[str, ...]:
     return tuple(labels)
 
 
+def is_telling(label: str) -> bool:
+    """Whether a stored label is shown as it is, whatever the rest of its machine."""
+    return _telling_part(label) == label
+
+
 def _telling_part(label: str) -> str:
     """A whole label, or the members that a cut left whole. A path from the start, `^` or `q`, tells
     little: it is the shortest way to its state, and seldom the usual one."""

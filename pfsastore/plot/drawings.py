@@ -112,7 +112,10 @@ def step_groups(step: Step) -> tuple[Groups, Groups]:
 
 def _exchange(machine: Machine, rows: list[int]) -> Array:
     """For each state, its shares of what leaves and enters each of these, added up."""
-    leaving, entering = machine.morph[rows] > 0, np.isin(machine.delta, rows) & (machine.morph > 0)
+    taken = machine.morph > 0
+    if machine.traces:  # an end is drawn as a box of its own, and so joins no two states
+        taken[:, -1] = False
+    leaving, entering = taken[rows], np.isin(machine.delta, rows) & taken
     n, targets = machine.n_states, machine.delta[entering]
     flows = machine.flows[entering] + 1e-12  # a transient state has neighbours too
     shares = flows / np.bincount(targets, flows)[targets]

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, ParamSpec
 
@@ -10,6 +10,7 @@ import matplotlib
 from matplotlib import figure as mpl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.font_manager import fontManager
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from pfsastore.errors import OptionError
@@ -36,6 +37,12 @@ _STYLE: dict[Any, Any] = {
     "xtick.color": MUTED,
     "ytick.color": MUTED,
 }
+# For Chinese, Japanese, Korean and emoji, which Matplotlib's own fonts lack: Linux, macOS, Windows.
+_OTHER_SCRIPTS = (
+    *("Noto Sans CJK JP", "Noto Emoji", "Symbola"),
+    *("Hiragino Sans", "Arial Unicode MS"),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Segoe UI Emoji"),
+)
 
 P = ParamSpec("P")
 
@@ -49,12 +56,24 @@ class Figure(mpl.Figure):
         return buffer.getvalue()
 
 
+def with_other_scripts(*families: str) -> list[str]:
+    """These fonts, and then those that the computer has for the characters that they lack."""
+    return [*families, *_installed()]
+
+
+@cache
+def _installed() -> list[str]:
+    names = set(fontManager.get_font_names())
+    return [name for name in _OTHER_SCRIPTS if name in names]
+
+
 def styled(plot: Callable[P, Figure]) -> Callable[P, Figure]:
     """Build a plot in the house style, and leave the user's settings as they were."""
 
     @wraps(plot)
     def build(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        with matplotlib.rc_context(_STYLE):
+        fonts = with_other_scripts(*matplotlib.rcParams["font.family"])
+        with matplotlib.rc_context(_STYLE | {"font.family": fonts}):
             figure = plot(*args, **kwargs)
             figure.draw_without_rendering()  # ticks are made, and styled, when first drawn
         return figure

@@ -15,7 +15,7 @@ from pfsastore.lineage.run import Run
 from pfsastore.plot import drawings
 from pfsastore.plot.contexts import tree_drawing
 from pfsastore.plot.curves import as_run
-from pfsastore.plot.figures import Figure, styled
+from pfsastore.plot.figures import Figure, styled, with_other_scripts
 from pfsastore.plot.layout import FONT, LEADING, Arrow, Box, Drawing
 from pfsastore.plot.style import FILL, INK, LINE, MUTED, colour, tint
 from pfsastore.text import counted, isolated, visible
@@ -170,7 +170,7 @@ def _write(
             at,
             _left_to_right(line),
             size=FONT,
-            family=_FONTS,
+            family=with_other_scripts(*_FONTS),
             color=shade,
             ha="center",
             **style,

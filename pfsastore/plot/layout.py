@@ -183,7 +183,9 @@ def _source(boxes: Sequence[Box], arrows: Sequence[Arrow], across: bool) -> str:
         'node [shape=box, fixedsize=true, label=""]; edge [arrowsize=0.7]',
     ]
     if len(arrows) > _MANY_ARROWS:
-        lines.append("nslimit=0.2; nslimit1=1; mclimit=0.2; splines=line")
+        # Most of the time goes on passes that uncross arrows, so a larger picture gets fewer.
+        passes = 0.2 * _MANY_ARROWS / len(arrows)
+        lines.append(f"nslimit=0.2; nslimit1=1; mclimit={passes:.2f}; splines=line")
     for index, box in enumerate(boxes):
         lines.append(f"{index} [width={box.size[0] / 72:.2f}, height={box.size[1] / 72:.2f}]")
     for index, arrow in enumerate(arrows):

@@ -17,7 +17,7 @@ from pfsastore.store.query.search import Search
 from pfsastore.store.registry import events, refs
 from pfsastore.store.registry.refs import Place, Ref
 from pfsastore.store.runs import pieces
-from pfsastore.store.values import Event, Match, Problem, SavedRun, Trace, Version
+from pfsastore.store.values import Audit, Event, Match, Problem, SavedRun, Trace, Version
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -323,6 +323,12 @@ class Reader:
         from pfsastore.store.audit import verification
 
         return verification.verify(self._database, name and Ref.of(name).name, expect)
+
+    def salvage(self, name: str) -> Audit:
+        """The result of `verify` for `name`, with all of its history that can still be read."""
+        from pfsastore.store.audit import salvage
+
+        return salvage.audit(self._database, Ref.of(name).name)
 
     def dump(self, name: str) -> dict[str, Any]:
         """The whole history of `name` as JSON values, for `absorb`."""

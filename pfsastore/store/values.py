@@ -108,6 +108,21 @@ class Version(Value):
         )
 
 
+def well_formed(version: Version) -> bool:
+    """Whether the fields of a version have their types. SQLite lets any column hold anything."""
+    made = version.provenance
+    return (
+        all(isinstance(n, int) for n in (version.number, version.step, version.n_states))
+        and isinstance(version.parent, int | None)
+        and all(
+            isinstance(x, float) and math.isfinite(x)
+            for x in (version.entropy_rate, version.distance or 0.0)
+        )
+        and all(isinstance(text, str) for text in (version.op, version.reason, version.note or ""))
+        and all(isinstance(part, dict) for part in (version.facts, made.options, made.details))
+    )
+
+
 class Versions(list[Version], Displayed):
     """A list that a notebook shows as a table."""
 
@@ -265,3 +280,15 @@ class Problem(Value):
         if len(self.versions) > 1:
             line += f" ({len(self.versions):,} versions are bad, the last {self.versions[-1]})"
         return line
+
+
+@dataclass(frozen=True)
+class Audit(Value):
+    """A name's verdict, with the versions and events that can still be read, oldest first."""
+
+    name: str
+    problems: list[Problem]
+    bad: dict[int, str]
+    """The number of each version that is damaged or missing, with the problem of its run."""
+    versions: list[Version]
+    events: list[Event]

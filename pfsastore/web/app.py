@@ -157,12 +157,9 @@ def _failed(error: HTTPException) -> tuple[Response | str, int]:
 
 
 def _guarded(response: Response) -> Response:
-    script = (
-        "report.js" if (request.endpoint, response.status_code) == ("report", 200) else "browser.js"
-    )
     response.headers.update(
         {
-            "Content-Security-Policy": f"{policy(script)}; frame-ancestors 'none'",
+            "Content-Security-Policy": f"{policy()}; frame-ancestors 'none'",
             "X-Content-Type-Options": "nosniff",
             "Referrer-Policy": "no-referrer",
             "Cache-Control": "no-store",

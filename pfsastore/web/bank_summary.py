@@ -1,6 +1,7 @@
 """A model's bank as a table of members and a picture of the channels that depend on each other."""
 
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 from pfsastore.lineage.diff import described
@@ -9,6 +10,7 @@ from pfsastore.plot.layout import Arrow, Box, Drawing, fitted
 from pfsastore.plot.style import SYMBOL_WIDTH
 from pfsastore.symbolize.filtered import Filtered
 from pfsastore.text import counted, shortened
+from pfsastore.web.summaries import channel_name
 
 
 class Member(NamedTuple):
@@ -51,11 +53,7 @@ def _later(delay: int) -> str:
 
 
 def bank_of(model: Model) -> Bank:
-    channels = model.calibration.get("signal", {}).get("channels")
-
-    def named(channel: int) -> str:
-        return channels[channel] if channels else f"channel {channel}"
-
+    named = partial(channel_name, model)
     members = []
     dependencies: dict[Dependency, None] = {}
     for name, member in model.bank.items():

@@ -11,7 +11,7 @@ from pfsastore.plot.drawings import machine_drawing
 from pfsastore.text import counted
 from pfsastore.web.charts import charts
 from pfsastore.web.rendering import render
-from pfsastore.web.summaries import model_facts
+from pfsastore.web.summaries import model_facts, symbol_meanings
 
 _ROWS = 12  # what a cell shows without scrolling
 
@@ -30,7 +30,8 @@ def html(versions: Any) -> str:
 def _model(thing: Machine | Model) -> str:
     model = as_model(thing)
     title = model.ref or type(thing).__name__
-    return _cell(title, named=model_facts(model), picture=machine_drawing(model.machine))
+    picture = machine_drawing(model.machine)
+    return _cell(title, named=model_facts(model), picture=picture, meanings=symbol_meanings(model))
 
 
 @html.register

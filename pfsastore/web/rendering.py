@@ -18,6 +18,8 @@ from pfsastore.text import counted, isolated, printable, probability, visible
 from pfsastore.version import VERSION
 from pfsastore.web import svg
 
+_SCRIPTS = "page.js", "stepper.js", "map.js"
+
 
 def render(template: str, /, **values: Any) -> str:
     return environment().get_template(template).render(values)
@@ -34,16 +36,13 @@ def asset(name: str) -> str:
     return files("pfsastore.web").joinpath("assets", name).read_text("utf-8")
 
 
-def script(name: str) -> str:
-    return asset("shared.js") + asset(name)
-
-
 @cache
-def policy(name: str) -> str:
-    """The content security policy of a page: it runs this one script, and loads nothing."""
-    digest = base64.b64encode(hashlib.sha256(script(name).encode()).digest()).decode()
+def policy() -> str:
+    """The content security policy: a page runs the package's own scripts, and loads nothing."""
+    digests = (hashlib.sha256(asset(name).encode()).digest() for name in _SCRIPTS)
+    scripts = " ".join(f"'sha256-{base64.b64encode(digest).decode()}'" for digest in digests)
     return (
-        f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; "
+        f"default-src 'none'; script-src {scripts}; style-src 'unsafe-inline'; "
         "img-src data:; form-action 'self'; base-uri 'none'"
     )
 
@@ -59,7 +58,7 @@ def environment() -> Environment:
         auto_reload=False,
     )
     env.globals.update(style=style, package_version=VERSION)
-    env.globals.update(asset=asset, script=script, policy=policy, shapes=svg.shapes)
+    env.globals.update(asset=asset, policy=policy, shapes=svg.shapes)
     env.filters.update(
         probability=probability,
         isolated=isolated,

@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-from pfsastore.store import salvage
 from pfsastore.store.registry.refs import Ref
 from pfsastore.store.store import Store
 from pfsastore.store.values import FilterError
 from pfsastore.web.branches import if_readable
 from pfsastore.web.requests import PAGE, Paging, Query, View, quoted, text
+from pfsastore.web.stepper import stepper
 from pfsastore.web.version_tree import audited_tree, version_tree
 
 _OPERATOR = re.compile(r"[=<>(]|\s(like|in|is)\b", re.IGNORECASE)
@@ -90,6 +90,10 @@ def verify(store: Store, query: Query) -> View:
     """The verdict on one name, or without a name on the whole store."""
     if "name" not in query:
         return View({"name": None, "problems": store.verify()})
-    audit = salvage.audit(store, Ref.of(text(query, "name")).name)
-    data = {"name": audit.name, "problems": audit.problems, "bad": audit.bad}
-    return View(data, lambda: {"tree": audited_tree(audit)})
+    audit = store.salvage(text(query, "name"))
+
+    def pictures() -> dict[str, Any]:
+        opening = max(audit.versions, key=lambda one: (one.is_head, one.number), default=None)
+        return {"tree": audited_tree(audit), "stepper": stepper(store, audit, opening)}
+
+    return View({"name": audit.name, "problems": audit.problems, "bad": audit.bad}, pictures)

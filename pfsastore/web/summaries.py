@@ -1,19 +1,22 @@
 """Machines and steps as the plain values that pages show and that the browser serves as JSON."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.data.alphabet import Symbol
-from pfsastore.lineage.diff import described
 from pfsastore.lineage.step import Classes, Step
 from pfsastore.model.model import Model
 from pfsastore.plot.close_ups import Snapshot, close_up
 from pfsastore.plot.drawings import machine_drawing, step_groups
 from pfsastore.plot.layout import Drawing
 from pfsastore.store.values import Version
+from pfsastore.symbolize.mixture import GmmWindows
+
+COSTLIEST = 5  # merges of a run; the first few are those that someone might revert
 
 
 class Transition(NamedTuple):
@@ -66,8 +69,47 @@ def model_facts(model: Model) -> dict[str, Any]:
         "Complexity": f"{machine.complexity:z.4f} bits",
         "Alphabet": machine.alphabet,
         "Mode": model.mode,
-        "Symbolizer": model.symbolizer and described(model.symbolizer),
+        "Symbolizer": model.symbolizer and repr(model.symbolizer),
     }
+
+
+class Meanings(NamedTuple):
+    """What the symbols of a signal stand for: a row of text for each."""
+
+    caption: str
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def symbol_meanings(model: Model) -> Meanings | None:
+    symbolizer = model.symbolizer
+    if isinstance(symbolizer, GmmWindows):
+        return _class_meanings(model, symbolizer)
+    if symbolizer is None or "edges" not in symbolizer.arrays:
+        return None
+    edges = [f"{edge:z.6g}" for edge in symbolizer.arrays["edges"]]
+    rows = [[low, high] for low, high in pairwise(["-∞", *edges, "∞"])]
+    return Meanings(f"The cells that {type(symbolizer).__name__} cuts.", ["From", "Below"], rows)
+
+
+def _class_meanings(model: Model, mixture: GmmWindows) -> Meanings:
+    shapes = mixture.shapes.reshape(mixture.n_symbols, mixture.length, -1)
+    places = sorted({0, mixture.length // 2, mixture.length - 1})
+    rows = [
+        [" → ".join(f"{value:z.4g}" for value in channel) for channel in shape[places].T]
+        for shape in shapes
+    ]
+    caption = "The mean of each channel."
+    if mixture.length > 1:
+        caption = f"The mean window of {mixture.length} samples, from its first to its last."
+    if mixture.params["normalize"]:
+        caption += " Each window is brought to mean 0 and deviation 1."
+    return Meanings(caption, [channel_name(model, k) for k in range(shapes.shape[2])], rows)
+
+
+def channel_name(model: Model, channel: int) -> str:
+    names = model.calibration.get("signal", {}).get("channels")
+    return str(names[channel]) if names else f"channel {channel}"
 
 
 class Change(NamedTuple):

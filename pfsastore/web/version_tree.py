@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from pfsastore.store.salvage import Audit
-from pfsastore.store.values import Event, SavedRun, Version
+from pfsastore.store.values import Audit, Event, SavedRun, Version
 
 ROW, LANE = 30, 16  # pixels; the style sheet gives a row the same height
 _RUNS = 300  # saves in the tree of a whole history, which is then about ten screens long

@@ -5,9 +5,8 @@ from typing import Any
 
 from pfsastore.plot.close_ups import Snapshot
 from pfsastore.plot.drawings import STEP_STATES, machine_drawing, map_levels
-from pfsastore.store.salvage import well_formed
 from pfsastore.store.store import Store
-from pfsastore.store.values import Trace, UnknownRefError, Version
+from pfsastore.store.values import Trace, UnknownRefError, Version, well_formed
 from pfsastore.web import summaries
 from pfsastore.web.bank_summary import bank_of
 from pfsastore.web.branches import Branches, if_readable
@@ -15,7 +14,6 @@ from pfsastore.web.charts import charts
 from pfsastore.web.requests import PAGE, Paging, Query, View, number, quoted, text
 
 _CURVE = 600  # versions in a chart: two to each of its pixels
-_COSTLIEST = 5
 _LEGIBLE = 1700, 1150  # points; a map opens with the fullest level that a screen shows at this size
 
 
@@ -39,6 +37,7 @@ def version(store: Store, query: Query) -> View:
             ),
             "picture": None if shown_whole else machine_drawing(machine),
             "named": summaries.model_facts(loaded),
+            "meanings": summaries.symbol_meanings(loaded),
             "charts": charts(line, numbers),
             "numbers": numbers,
         }
@@ -61,7 +60,7 @@ def version(store: Store, query: Query) -> View:
 
 def _listed(read: Callable[[], list[Version]]) -> list[Version]:
     """A sound version's page is shown whatever state the versions that it mentions are in."""
-    return well_formed(if_readable(read) or ())
+    return [version for version in if_readable(read) or () if well_formed(version)]
 
 
 def _branches(store: Store, name: str) -> Branches:
@@ -79,7 +78,7 @@ def _line_through(store: Store, this: Version, branches: Branches) -> list[Versi
 def _costliest(store: Store, this: Version) -> list[Version]:
     """The merges of this version's run that added most to the entropy rate."""
     own = f"name = {quoted(this.name)} and created = '{this.created.isoformat()}' and op = 'merge'"
-    return store.search(own, archived=True, order_by="cost desc", limit=_COSTLIEST)
+    return store.search(own, archived=True, order_by="cost desc", limit=summaries.COSTLIEST)
 
 
 def machine(store: Store, query: Query) -> View:
@@ -88,12 +87,14 @@ def machine(store: Store, query: Query) -> View:
     model, paging = store.load(this), Paging.of(query)
     if member is not None and member not in model.bank:
         raise UnknownRefError(f"{this.ref} has no member {member!r}.", "Its page lists its bank.")
-    shown = (model if member is None else model.bank[member]).machine
+    chosen = model if member is None else model.bank[member]
+    shown = chosen.machine
 
     def pictures() -> dict[str, Any]:
         levels = map_levels(shown)
         legible = [k for k, level in enumerate(levels) if level.overflow(_LEGIBLE) == 1]
-        return {"levels": levels, "opening": max(legible, default=0)}
+        meanings = summaries.symbol_meanings(chosen)
+        return {"levels": levels, "opening": max(legible, default=0), "meanings": meanings}
 
     states = summaries.likeliest_states(shown, paging.start, paging.start + PAGE)
     data = {"version": this, "member": member, "states": states}

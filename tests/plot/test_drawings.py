@@ -145,3 +145,9 @@ def test_a_map_hides_the_rarest_first_and_ends_with_everything():
 
 def test_letters_go_on_past_z():
     assert [style.letter(index) for index in (0, 25, 26, 702)] == ["A", "Z", "AA", "AAA"]
+
+
+def test_the_start_is_no_neighbour_of_the_state_that_ends_a_trace():
+    machine = ps.learn([list("abcdef")] * 5, "fixed", depth=1, traces=True).machine
+    drawing = machine_drawing(machine, {machine.state_ids[machine.row("f")]: 0}, max_states=4)
+    assert sorted(box.lines[0] for box in drawing.boxes) == ["e", "end", "f"]

@@ -152,3 +152,13 @@ def test_a_figure_shows_in_a_notebook():
 def test_bad_requests_name_their_cause(run, draw, words):
     with pytest.raises(ps.PfsaError, match=words):
         draw(run)
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+@pytest.mark.parametrize("kind", ["png", "pdf"])
+def test_japanese_is_drawn_in_a_font_of_the_computer(kind):
+    if "Noto Sans CJK JP" not in matplotlib.font_manager.get_font_names():
+        pytest.skip("No Japanese font is installed")
+    machine = ps.Machine(["受付", "会計"], [[0, 0]], [[0.5, 0.5]])
+    for plot in ps.plot.automaton, ps.plot.transitions:
+        plot(machine).savefig(io.BytesIO(), format=kind)

@@ -72,8 +72,8 @@ def opened(page, folder, html, fragment=""):
 
 
 def panels(html):
-    embedded = re.search(r'id="panels" type="application/json">(.*?)</script>', html)[1]
-    bundles = json.loads(embedded)["bundles"]
+    embedded = re.search(r'id="panels" type="application/json">(.*?)</script>', html)
+    bundles = json.loads(embedded[1])["bundles"] if embedded else []
     return [
         panel for text in bundles for panel in json.loads(gzip.decompress(base64.b64decode(text)))
     ]

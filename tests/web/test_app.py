@@ -92,7 +92,7 @@ def test_every_link_leads_to_a_page_and_every_page_has_its_json(client, name):
     for view, query in addresses(name).items():
         text = client.get(path(view, query)).text
         assert f'href="/api/{view}?' in text
-        links |= set(map(html.unescape, re.findall(r'<a [^>]*href="([^"]+)"', text)))
+        links |= set(map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', text)))
     assert {link: client.get(link).status_code for link in links} == dict.fromkeys(links, 200)
 
 

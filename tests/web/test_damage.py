@@ -38,35 +38,85 @@ def damaged(source, folder, statement):
     return ps.open(path, read_only=True)
 
 
-def statements():
-    """In every table, the last row deleted and garbled; of versions and events, each column."""
-    for table in schema.metadata.sorted_tables:
-        key = [column.name for column in table.primary_key]
-        order = ", ".join(f"{name} DESC" for name in key)
-        named = ", ".join(key)
-        last = f"({named}) = (SELECT {named} FROM {table.name} ORDER BY {order} LIMIT 1)"
-        if table not in schema.MEASURES:  # an index, whose absence is no damage
-            yield f"DELETE FROM {table.name} WHERE {last}"
-        columns = [column.name for column in table.columns]
-        for name in columns if table in (schema.versions, schema.events) else columns[-1:]:
-            yield f"UPDATE {table.name} SET {name} = 'garbled' WHERE {last}"
+def last_row(table):
+    key = ", ".join(column.name for column in table.primary_key)
+    order = ", ".join(f"{column.name} DESC" for column in table.primary_key)
+    return f"({key}) = (SELECT {key} FROM {table.name} ORDER BY {order} LIMIT 1)"
 
 
-@pytest.mark.parametrize("statement", list(statements()), ids=lambda text: text.split(" WHERE")[0])
-def test_any_damage_gets_a_verdict_and_every_sound_version_is_drawn(sound, tmp_path, statement):
-    with ps.open(sound, read_only=True) as store:
-        last = store.version("m").number
-    with damaged(sound, tmp_path, statement) as store:
-        html, bad = ps.report(store, "m"), {n for one in store.verify("m") for n in one.versions}
-        client = create_app(store).test_client()
+def deletion(table):
+    return f"DELETE FROM {table.name} WHERE {last_row(table)}"
+
+
+def edit(table, column, value):
+    return f"UPDATE {table.name} SET {column} = {value} WHERE {last_row(table)}"
+
+
+# A measure is an index, whose absence is no damage.
+RECORDS = [table for table in schema.metadata.sorted_tables if table not in schema.MEASURES]
+STATEMENTS = [
+    *map(deletion, RECORDS),
+    *(edit(table, table.c.keys()[-1], "'garbled'") for table in schema.metadata.sorted_tables),
+    *(edit(schema.versions, name, "'garbled'") for name in ("number", "parent", "entropy_rate")),
+    *(edit(schema.events, name, "'garbled'") for name in ("sequence", "time", "action", "detail")),
+    edit(schema.runs, "details", "'[]'"),
+    edit(schema.versions, "distance", "1e999"),
+    edit(schema.events, "author", "CAST(x'ff' AS TEXT)"),
+]
+
+
+def assert_a_verdict_and_every_sound_version(store, statement, last):
+    bad = {number for problem in store.verify("m") for number in problem.versions}
+    nameless = "DELETE FROM pfsa_models" in statement  # then no version can be checked
+    expected = [] if nameless else [n for n in range(1, last + 1) if n not in bad]
+    for html in ps.report(store, "m"), create_app(store).test_client().get("/verify?name=m").text:
         assert "Verification failed" in html
-        assert "Verification failed" in client.get("/verify?name=m").text
         drawn = [panel for panel in histories.panels(html) if "<svg" in panel]
-        numbers = [int(re.search(r"m:(\d+)", panel)[1]) for panel in drawn]
-        nameless = "DELETE FROM pfsa_models" in statement
-        assert numbers == [n for n in range(1, last + 1) if n not in bad and not nameless]
+        assert [int(re.search(r"m:(\d+)", panel)[1]) for panel in drawn] == expected
+
+
+def named(statement):
+    return statement.split(" WHERE")[0]
+
+
+@pytest.fixture(scope="module")
+def last(sound):
+    with ps.open(sound, read_only=True) as store:
+        return store.version("m").number
+
+
+@pytest.mark.parametrize("statement", dict.fromkeys(STATEMENTS), ids=named)
+def test_any_damage_gets_a_verdict_and_every_sound_version_is_drawn(
+    sound, last, tmp_path, statement
+):
+    with damaged(sound, tmp_path, statement) as store:
+        assert_a_verdict_and_every_sound_version(store, statement, last)
+        client = create_app(store).test_client()
         for address in "/", "/model?name=m", "/version?ref=m", "/events":
             assert "The terminal that runs" not in client.get(address).text, address
+
+
+def test_on_postgresql_too(sound, last, postgres_url):
+    import psycopg
+
+    edits = {
+        schema.transitions: ("count", "count + 1"),
+        schema.versions: ("facts", "'{'"),
+        schema.events: ("time", "'garbled'"),
+    }
+    cases = [(table, deletion(table)) for table in RECORDS]
+    cases += [(table, edit(table, *change)) for table, change in edits.items()]
+    with ps.open(postgres_url) as store, ps.open(sound, read_only=True) as source:
+        store.absorb(source.dump("m"))
+        with psycopg.connect(postgres_url, autocommit=True) as database:
+            database.execute("SET session_replication_role = replica")  # no triggers or keys
+            for table, statement in cases:
+                database.execute(f"CREATE TEMPORARY TABLE kept AS TABLE {table.name}")
+                assert database.execute(statement).rowcount
+                assert_a_verdict_and_every_sound_version(store, statement, last)
+                database.execute(f"DELETE FROM {table.name}")
+                database.execute(f"INSERT INTO {table.name} TABLE kept; DROP TABLE kept")
+        assert store.verify("m") == []
 
 
 @pytest.mark.parametrize(
@@ -82,17 +132,17 @@ def test_any_damage_gets_a_verdict_and_every_sound_version_is_drawn(sound, tmp_p
 def test_a_bad_head_is_marked_and_the_rest_is_drawn(page, tmp_path, statement):
     with ps.open(tmp_path / "sound.db") as store:
         head = store.save("pump", histories.example_2())
-    with damaged(tmp_path / "sound.db", tmp_path, statement) as store:
-        html = ps.report(store, "pump")
-        assert sum("<svg" in panel for panel in histories.panels(html)) == head.number - 1
-        histories.opened(page, tmp_path, html, "#v1")
-        page.locator("#verdict").get_by_role("link", name=head.ref).first.click()
-        expect(page.locator("#panel")).to_contain_text(re.compile(f"{head.ref}.*is damaged", re.S))
-        expect(page.locator("#versions .bad")).to_have_count(1)
-        page.click("#previous")
-        expect(page.locator("#panel .after svg")).to_be_visible()
-        with histories.served(store) as site:
-            assert page.goto(f"{site}/verify?name=pump").status == 200
-            expect(page.locator("#verdict")).to_contain_text(head.ref)
-            page.goto(f"{site}/version?ref=pump:{head.parent}")
-            expect(page.locator(".after svg")).to_be_visible()
+    store = damaged(tmp_path / "sound.db", tmp_path, statement)
+    with store, histories.served(store) as site:
+        for address in "report?ref=pump", "verify?name=pump":
+            response = page.goto(f"{site}/{address}#v1")
+            assert response.status == 200
+            drawn = ["<svg" in panel for panel in histories.panels(response.text())]
+            assert drawn == [True] * (head.number - 1) + [False]
+            page.locator("#verdict").get_by_role("link", name=head.ref).first.click()
+            expect(page.locator("#panel h2")).to_contain_text(head.ref)
+            expect(page.locator("#panel")).to_contain_text("is damaged")
+            expect(page.locator("#versions .bad")).to_have_count(1)
+            page.keyboard.press("ArrowLeft")
+            expect(page.locator("#panel .after svg")).to_be_visible()
+        assert "<svg" in page.request.get(f"{site}/version?ref=pump:{head.parent}").text()

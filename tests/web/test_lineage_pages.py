@@ -1,5 +1,7 @@
 """The pages of graph searches, lineage, promotions, reverts, banks and whole machines."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -113,3 +115,11 @@ def test_the_whole_machine_pans_zooms_and_hides_rare_transitions(page, own):
     assert state.bounding_box()["width"] == pytest.approx(1.5 * before["width"], rel=0.02)
     page.get_by_role("button", name="Fit").click()
     assert state.bounding_box() == pytest.approx(before, abs=1)
+
+
+def test_a_lineage_has_the_labels_of_the_versions_that_it_names(tmp_path):
+    with histories.format_1(tmp_path) as store:
+        for name in store.names():
+            labels = cache(lambda n: store.load(f"{name}:{n}").machine.label)  # noqa: B023
+            for link in store.trace(name, store.load(name).machine.state_ids[-1]).ancestors:
+                assert link.after_label == labels(link.number)(link.after), name

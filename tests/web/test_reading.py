@@ -66,3 +66,19 @@ def test_a_note_keeps_its_lines(page, own):
     store.save("m", ps.Machine("a", [[0]], [[1]]), note="one\ntwo\x1b")
     page.goto(f"{site}/version?ref=m")
     assert page.locator(".note").inner_text() == "one\ntwo\\x1b"
+
+
+def test_the_symbols_of_a_signal_are_explained(page, own, tmp_path):
+    store, site = own
+    rng = np.random.default_rng(0)
+    running = rng.random(600) < 0.3
+    signal = np.where(running[:, None], [60, 12], [10, 20]) + rng.normal(0, 0.001, (600, 2))
+    np.savetxt(tmp_path / "a.csv", signal, delimiter=",", header="flow,level", comments="")
+    mixture = ps.GmmWindows(2, 1, normalize=False)
+    for name, data, symbolizer, cells in (
+        ("plant", ps.read(tmp_path / "a.csv", column="*"), mixture, "flow level 0 10 20 1 60 12"),
+        ("flow", signal[:, 0], ps.Edges([35.5]), "From Below 0 -∞ 35.5 1 35.5 ∞"),
+    ):
+        store.save(name, ps.learn(data, "fixed", depth=1, symbolizer=symbolizer))
+        page.goto(f"{site}/version?ref={name}")
+        expect(page.locator(".symbols :is(th, td)")).to_have_text(["Symbol", *cells.split()])

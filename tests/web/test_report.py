@@ -64,7 +64,7 @@ def test_markup_stays_text(page, store, tmp_path):
     html = ps.report(store, histories.NAME)
     opened(page, tmp_path, html)
     assert "<img" not in html + "".join(panels(html))
-    assert html.count("</script>") == 2
+    assert html.count("</script>") == html.count("<script") == 3
     assert page.title().startswith(f"Audit of {histories.NAME}:")
     expect(page.locator("main > .sides")).to_contain_text(histories.MARKUP)
     for symbol in histories.SYMBOLS:

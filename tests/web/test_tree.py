@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.store.salvage import audit
 from pfsastore.web.version_tree import audited_tree
 from tests import sources
 
@@ -21,7 +20,7 @@ def test_the_tree_has_every_version_once_and_no_line_crosses_a_span(tmp_path, se
                 store.alias(ref, "prod")
             else:
                 last = store.save("m", run if action == 2 else ps.update(store.load(ref), data))
-        tree = audited_tree(audit(store, "m"))
+        tree = audited_tree(store.salvage("m"))
         versions = store.versions("m")
     parents = {
         n: span.parent if n == span.first else n - 1

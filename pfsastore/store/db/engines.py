@@ -168,7 +168,7 @@ def explained(error: BaseException, address: Address) -> StoreError:
     """A driver's error in the user's terms."""
     cause = getattr(error, "orig", None) or error
     if isinstance(cause, sqlite3.Error):
-        is_no_text = isinstance(cause, sqlite3.OperationalError) and "decode to UTF-8" in str(cause)
+        is_no_text = any(words in str(cause) for words in ("decode to UTF-8", "cannot hold BLOB"))
         meaning = _DAMAGED if is_no_text else _MEANINGS.get(_sqlite_code(cause))
     else:
         code = getattr(cause, "sqlstate", None) or "08"

@@ -150,7 +150,7 @@ class Birth(NamedTuple):
 
 
 def trace(session: Session, place: Place, state: int | str) -> Trace:
-    from pfsastore.automaton.labels import CUT
+    from pfsastore.automaton.labels import is_telling
 
     birth = _birth(session, place, state)
     kin = [_kin(session, query, birth) for query in (_ANCESTORS, _DESCENDANTS)]
@@ -165,10 +165,12 @@ def trace(session: Session, place: Place, state: int | str) -> Trace:
         return dict(zip(machine.state_ids, machine.labels, strict=True))
 
     def readable(link: Link, parent: int) -> Link:
-        """A stored label that was cut off may say nothing, but its machine derives one."""
-        if link.number in near and CUT in link.before_label:
+        """Where a stored label says little, its machine derives a better one."""
+        if link.number not in near:
+            return link
+        if not is_telling(link.before_label):
             link = replace(link, before_label=labels_in(parent)[link.before])
-        if link.number in near and link.after is not None and CUT in (link.after_label or ""):
+        if link.after is not None and not is_telling(link.after_label or ""):
             link = replace(link, after_label=labels_in(link.number)[link.after])
         return link
 

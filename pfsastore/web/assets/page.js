@@ -1,18 +1,16 @@
 "use strict";
 
-// Calls `open` with the number of the version under a click on a chart.
-function onChartClick(open) {
-  const charts = document.querySelector(".charts[data-numbers]");
-  if (!charts) return;
-  const numbers = charts.dataset.numbers.split(" ");
-  for (const svg of charts.querySelectorAll("svg")) {
-    svg.addEventListener("click", (event) => {
-      const point = new DOMPoint(event.clientX, event.clientY);
-      const { x } = point.matrixTransform(svg.getScreenCTM().inverse());
-      const share = (x - svg.dataset.left) / (svg.dataset.right - svg.dataset.left);
-      open(numbers[Math.round(Math.min(Math.max(share, 0), 1) * (numbers.length - 1))]);
-    });
-  }
+// A click on a chart opens the version under it.
+for (const svg of document.querySelectorAll(".charts[data-numbers] svg")) {
+  svg.addEventListener("click", (event) => {
+    const charts = svg.closest(".charts").dataset;
+    const numbers = charts.numbers.split(" ");
+    const point = new DOMPoint(event.clientX, event.clientY);
+    const { x } = point.matrixTransform(svg.getScreenCTM().inverse());
+    const share = (x - svg.dataset.left) / (svg.dataset.right - svg.dataset.left);
+    const place = Math.round(Math.min(Math.max(share, 0), 1) * (numbers.length - 1));
+    location.href = charts.prefix + numbers[place];
+  });
 }
 
 // For a narrow screen: centres each picture on its first state of interest, and gives each cell its
@@ -43,3 +41,20 @@ function onKeys(actions) {
     actions[event.key](event);
   });
 }
+
+const follow = (selector) => document.querySelector(selector)?.click();
+
+onKeys({
+  ArrowLeft: () => follow("a[rel=prev]"),
+  ArrowRight: () => follow("a[rel=next]"),
+  "/": () => {
+    const filter = document.getElementById("filter");
+    if (filter) filter.select();
+    else follow("a.brand");
+  },
+});
+
+// After Back, a form must hold what this page was asked, not what was typed on leaving it.
+addEventListener("pageshow", () => {
+  for (const form of document.forms) form.reset();
+});

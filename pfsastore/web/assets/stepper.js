@@ -1,3 +1,4 @@
+"use strict";
 
 const byId = (id) => document.getElementById(id);
 const { size, bundles } = JSON.parse(byId("panels").textContent);
@@ -89,8 +90,4 @@ byId("slider").addEventListener("input", (event) => show(entries[event.target.va
 byId("slider").addEventListener("change", remember);
 addEventListener("hashchange", followAddress);
 onKeys({ ArrowLeft: (key) => step(-1, key.repeat), ArrowRight: (key) => step(1, key.repeat) });
-onChartClick((number) => {
-  show(`#v${number}`);
-  remember();
-});
 followAddress();

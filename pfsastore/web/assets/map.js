@@ -1,19 +1,4 @@
-
-const follow = (selector) => document.querySelector(selector)?.click();
-
-onKeys({
-  ArrowLeft: () => follow("a[rel=prev]"),
-  ArrowRight: () => follow("a[rel=next]"),
-  "/": () => (document.getElementById("filter") ?? { select: () => follow(".brand") }).select(),
-});
-onChartClick((number) => {
-  location.href = document.querySelector(".charts").dataset.prefix + number;
-});
-
-// After Back, a form must hold what this page was asked, not what was typed on leaving it.
-addEventListener("pageshow", () => {
-  for (const form of document.forms) form.reset();
-});
+"use strict";
 
 // Lets a picture be dragged and zoomed, by moving its viewBox.
 function explorable(svg) {
@@ -90,20 +75,18 @@ function explorable(svg) {
 }
 
 // The whole machine comes at several levels of detail, of which the slider shows one.
-function showMap(slider) {
-  const levels = [...document.querySelectorAll(".map")];
-  const views = levels.map((level) => explorable(level.querySelector("svg")));
-  function choose() {
-    levels.forEach((level, place) => (level.hidden = place !== slider.valueAsNumber));
-    views[slider.value].open();
-  }
-  slider.addEventListener("input", choose);
-  document.getElementById("fit").addEventListener("click", () => views[slider.value].fit());
-  for (const button of document.querySelectorAll("[data-zoom]")) {
-    button.addEventListener("click", () => views[slider.value].zoom(Number(button.dataset.zoom)));
-  }
-  choose();
+const slider = document.getElementById("detail");
+const levels = [...document.querySelectorAll(".map")];
+const views = levels.map((level) => explorable(level.querySelector("svg")));
+
+function choose() {
+  levels.forEach((level, place) => (level.hidden = place !== slider.valueAsNumber));
+  views[slider.value].open();
 }
 
-const detail = document.getElementById("detail");
-if (detail) showMap(detail);
+slider.addEventListener("input", choose);
+document.getElementById("fit").addEventListener("click", () => views[slider.value].fit());
+for (const button of document.querySelectorAll("[data-zoom]")) {
+  button.addEventListener("click", () => views[slider.value].zoom(Number(button.dataset.zoom)));
+}
+choose();
