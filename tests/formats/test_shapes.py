@@ -173,6 +173,14 @@ def test_other_columns_and_rows_are_no_part_of_a_sequence(read):
         read("id,age,y1,y2\na,40,1,2\nb,40,2,1\nc,31,1,1\n", rows=True, case="id")
 
 
+def test_a_title_of_several_cells_and_numbered_people_are_no_symbols(read):
+    assert lists(read("Survey,2020\n" + WIDE, rows=True)) == YEARS
+    assert lists(read("id,jan,feb\n1,1,2\n2,2,2\n", rows=True)) == [[1, 2], [2, 2]]
+    panel = read("".join(f"{i},1,2,{i % 3}\n" for i in range(9)), rows=True)
+    assert lists(panel) == [[1, 2, i % 3] for i in range(9)]
+    assert lists(read("path\na > b\nb > a\n", "x.txt", split=">")) == [["a", "b"], ["b", "a"]]
+
+
 def test_rows_without_a_header(read, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "BLOCK", 40)
     sessions = read("s1,a,b,c\ns2,a,d\ns3,d,a,b,a\n" + "s4" + ",a" * 30, rows=True, traces=True)

@@ -54,6 +54,9 @@ def test_what_strftime_writes_orders_the_events(read, form):
         (("2024-05-14 09:00:00.000000900", "2024-05-14 09:00:00.000000100"), "ba"),
         (("2024-10-27 01:50", "2024-10-27 02:40", "2024-10-27 02:10", "2024-10-27 03:10"), "abcd"),
         (("5/14/2024 12:30 p.m.", "5/14/2024 1:10\u202fPM", "5/14/2024 12:40 a.m."), "cab"),
+        (("30-12-2010:11.02", "30-12-2010:10.06"), "ba"),
+        (("2024-05-14 11:00 Europe/Berlin", "2024-05-14 09:00 Europe/Berlin"), "ba"),
+        (("9999-12-31 00:00:00", "2024-05-14 09:00:00.000000100"), "ba"),
         (("2024-11-03 01:40", "2024-11-03 01:10"), "ab"),
         (("2024-10-20 02:40", "2024-10-20 02:10"), "ba"),
         (("2024-10-27 02:40Z", "2024-10-27 02:10Z"), "ba"),
@@ -72,6 +75,7 @@ def test_the_order_of_events(read, times, order):
         (("22:10", "06:00"), "no date or no year"),
         (("Dec 31 22:10:00", "Jan  1 06:00:00"), "no date or no year"),
         (("2024-05-14 11:00 IST", "2024-05-14 09:00 SGT"), "Row 3"),
+        (("2024-05-14 11:00 Europe/Berlin", "2024-05-14 09:00 Asia/Tokyo"), "Row 3"),
         (("2024-05-14 11:00", "2024-05-14 25:00"), "Row 3"),
         (("14 mai 2024 11h00", "14 mai 2024 9h00"), "not understood as a time.*time=False"),
     ],
@@ -141,3 +145,8 @@ def test_a_series_says_that_its_times_were_not_understood(read):
 
 def test_dates_without_a_year_order_events_unless_a_year_could_have_turned(read):
     assert list(read(log("May  4 09:00:00", "May  3 10:00:00"), case="case")[0]) == ["b", "a"]
+
+
+def test_elapsed_times_do_not_start_again():
+    frame = pd.DataFrame({"case": 1, "activity": ["b", "a"], "time": pd.to_timedelta([50, 1], "h")})
+    assert list(ps.read(frame, case="case")[0]) == ["a", "b"]

@@ -162,7 +162,8 @@ def read_characters(file: File, request: Request) -> Dataset:
     if len(file.head) > 1 or len(file.head[0]) < SMALL:
         data = _characters(_stripped_lines(file))
     else:  # the line may be too long to hold
-        data = _characters([text.replace("\n", "")] for text in file.blocks(whole_lines=False))
+        blocks = (text.split("\n") for text in file.blocks(whole_lines=False))
+        data = _characters([*map(str.rstrip, ended), rest] for *ended, rest in blocks)
     across = ", across lines" if len(file.lines) > 1 else ""
     return Dataset(data.values, notes=(f"Took each character as a symbol{across}.",))
 

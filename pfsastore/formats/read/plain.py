@@ -8,7 +8,7 @@ from itertools import chain
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read.request import Request, doubt, shown
 from pfsastore.formats.read.spelling import kind_of, number, path_mark, usual_kind
-from pfsastore.formats.read.table_layout import Row, find_separator, split
+from pfsastore.formats.read.table_layout import USUAL_NAMES, Row, find_separator, split
 
 _LONG = 20  # characters past which a line without spaces is no name or number
 _JUDGED = 200  # lines, or words of a line, that are looked at
@@ -54,8 +54,10 @@ def guess_format(lines: list[str], request: Request) -> str:
         return _format_by_shape(lines, request) if is_string else "table"
     if request.split is not None:
         separator = find_separator(lines, request, spaces=False)
-        is_even = separator and all(separator in line for line in lines)
-        return "table" if is_even and str(separator) not in request.split else "lines"
+        is_even = (
+            separator and separator not in request.split and all(separator in x for x in lines)
+        )
+        return "table" if is_even or lines[0].lower() in USUAL_NAMES else "lines"
     refuse_paths(set(lines[:_JUDGED]), request)
     if not request.traces and 2 * sum(line in request.like for line in lines) > len(lines):
         return "values"
@@ -86,7 +88,8 @@ def refuse_paths(texts: Collection[str], request: Request, marks: str = "") -> N
 def id_or_label(rows: Sequence[Row], place: int) -> str | None:
     """`id` or `label`, if that is what the cells at this place in each row look like.
 
-    An id is a word that comes once in the whole table; a label stands beside decimal numbers.
+    Ids differ from row to row, and are not the symbols or far outnumber them. A label stands
+    beside decimal numbers.
     """
     rows = [row for row in rows if row]
     own = [row[place] for row in rows]
@@ -97,7 +100,8 @@ def id_or_label(rows: Sequence[Row], place: int) -> str | None:
     if _are_fractions(rest[:: len(rest) // _JUDGED + 1]) and not any(map(_is_fraction, own)):
         return "id" if are_unique and place == 0 else "label"
     recur = len(own) > 2 and 2 * len(set(rest)) <= len(rest)
-    return "id" if are_unique and recur and set(own).isdisjoint(rest) else None
+    stand_out = set(own).isdisjoint(rest) or len(own) > 2 * len(set(rest))
+    return "id" if are_unique and recur and stand_out else None
 
 
 def _is_fraction(cell: str) -> bool:

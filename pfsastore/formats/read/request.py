@@ -143,9 +143,9 @@ def listed(names: Sequence[str]) -> str:
 def doubt(cause: str, first: str, *others: str) -> DataError:
     """The error for a file that has several readings. Each choice is an option that settles it,
     perhaps followed by its purpose."""
-    hint = "Give " + first
+    hint, joint = "Give " + first, ", or " if " " in "".join([first, *others]) else " or "
     for choice in others:
-        hint = hint + (", or " if " " in first else " or ") + choice
+        hint += joint + choice
     return DataError(cause, hint + ".")
 
 

@@ -26,7 +26,7 @@ _SHAPE = str.maketrans("023456789", "1" * 9)
 
 HALF_DAY = r"\s?([AaPp])\.?\s?[Mm]\b\.?"
 CLOCK = rf"(?:^|[T\s_:])[0-9][0-9]?:[0-9][0-9](?::[0-9][0-9](?:[.,][0-9]+)?)?(?:{HALF_DAY})?"
-BARE_CLOCK = rf"[T\s_](?:\d\d?(?:\.\d\d){{1,2}}|\d{{6}})(?:[.,][0-9]+)?(?:{HALF_DAY})?"
+BARE_CLOCK = rf"[T\s_:](?:\d\d?(?:\.\d\d){{1,2}}|\d{{6}})(?:[.,][0-9]+)?(?:{HALF_DAY})?"
 """A time of day without colons, as in 18.00.00. Only a date before it tells it from a number."""
 MIDNIGHT = " 00:00 "
 COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
@@ -78,6 +78,8 @@ class Reading(NamedTuple):
 def _parsed(text: str, year_first: bool) -> tuple[datetime, str]:
     from dateutil import parser
 
+    place = re.search(r" [A-Z]\w+/[A-Z]\w+$", text)  # as Europe/Berlin, whose times stay local
+    text = text[: place.start()] if place else text
     zones = [""]
 
     def offset(name: str | None, seconds: int | None) -> int | None:
@@ -92,7 +94,8 @@ def _parsed(text: str, year_first: bool) -> tuple[datetime, str]:
     moment = parser.parse(
         text, default=default, tzinfos=offset, dayfirst=day_first, yearfirst=year_first
     )
-    return moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta()), zones[-1]
+    zone = zones[-1] or (place[0] if place else "")
+    return moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta()), zone
 
 
 def reading(text: str) -> Reading:
@@ -138,13 +141,13 @@ def _kind_of_shape(shape: str) -> str:
         return "number"
     if len(shape) > 80 or "1" not in shape:  # no time is that long, and a line may be far longer
         return "text"
-    date = re.sub(CLOCK if ":" in shape else BARE_CLOCK, MIDNIGHT, shape, count=1)
+    date = re.sub(CLOCK if re.search(CLOCK, shape) else BARE_CLOCK, MIDNIGHT, shape, count=1)
     # dateutil passes over separators, and would take the minutes of 01:30.5 for hours.
     is_cut = re.search(f"[;|\t]|{MIDNIGHT}([.:]1|.*,)", date)
     if is_cut or not (date.startswith(MIDNIGHT) or _DATE_HINT.search(date)):
         return "text"
     moments, zone = reading(date)
-    return "time" if moments and re.fullmatch("|UTC|..?.?T", zone) else "text"
+    return "time" if moments and re.fullmatch("|UTC|..?.?T|.*/.*", zone) else "text"
 
 
 def usual_kind(cells: Iterable[str]) -> str:

@@ -23,7 +23,7 @@ _UNIT = re.compile(
     r"(?i:units?|deg.*|[hmy]{2,4}[-:/].*|sec|min|max|avg|smp|tot|ts|rn|utc|rpm|ppm|psi|db|volts)"
 )
 _FLAWED_NUMBER = re.compile(r"(\w+ )?\W*\d+[.,]\d+\W*( \w+)?|[\W\d]*\d[\W\d]*")
-_USUAL_NAMES = ("symbol", "state", "value", "event", "activity", "label", "status")
+USUAL_NAMES = ("symbol", "state", "value", "event", "activity", "label", "status", "path", "trace")
 _RATE = re.compile(
     r"(?i)sampl\w*[ _](?:rate|freq\w*)\W*?(?:hz\W*(\d+(?:\.\d+)?)|(\d+(?:\.\d+)?)\W*hz)"
 )
@@ -106,7 +106,7 @@ def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> 
     """`plain` is for a text file that is not known to be a table, and may well have no header."""
     uncommented = (i for i, line in enumerate(lines) if not line.startswith("#"))
     lines = lines[: next(islice(uncommented, _LINES, None), None)]
-    separator = find_separator(lines, request, plain) or NO_SEPARATOR
+    separator = find_separator(lines, request, plain and request.split is None) or NO_SEPARATOR
     rows = split(SPACED_COMMENT.sub("", "\n".join(lines)).split("\n"), separator)
     return layout_of(rows, lines, separator, request, plain)
 
@@ -261,5 +261,5 @@ def _text_header(rows: dict[int, Row], width: int, plain: bool, told: bool) -> i
         others = [row for row in others if row != first]
     again = any(a == b for row in others for a, b in zip(first, row, strict=False))
     are_letters = all(len(row[0]) == 1 for row in rows.values())
-    is_symbol = width == 1 and (plain or are_letters) and folded(first[0]) not in _USUAL_NAMES
+    is_symbol = width == 1 and (plain or are_letters) and folded(first[0]) not in USUAL_NAMES
     return None if (again or is_symbol) and not told else full[0]

@@ -75,7 +75,8 @@ def read_table(table: Table, request: Request) -> Dataset:
     if request.rows:
         return wide_tables.read_rows(rows, request, table.names)
     if request.split is not None:
-        return _paths(columns, rows, request).noting(*table.notes)
+        data = _paths(columns, rows, request)
+        return replace(data, notes=(*data.notes, *table.notes))
     group = group if request.case is None else [find(request.case, table.names)]
     return _series_or_events(table, columns, batches, group, request)
 

@@ -24,6 +24,7 @@ REWRITE = "Write it as 2024-01-31 18:00:00, or give " + option("time", False) + 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d)?(\.\d{3}|\.\d{6})?(Z|[-+]\d\d:\d\d)?")
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H%M%S%.f")
 _EPOCH = datetime(1970, 1, 1)
+_NANOSECOND_YEARS = range(1678, 2262)  # those that 64 bits of nanoseconds reach
 _HALF_YEAR = np.timedelta64(183, "D")  # dates without a year that lie closer do not start again
 _JUDGED = 1 << 16  # times by which two readings are compared
 
@@ -67,7 +68,8 @@ class Times:
         self.days = {order: [_EPOCH] for order in (["ymd"] if request.year_first else told)}
         """Each date, by each order that is left. The first adds nothing."""
         self.dates, self.zones = {"": 0}, set[str]()
-        self.places, self.clocks, self.is_clock = Spool(), Spool(), False
+        self.places, self.clocks = Spool(), Spool()
+        self.is_clock = self.is_elapsed = False
 
     def add(self, cells: pl.Series, rows: Ints) -> None:
         if self.counts:
@@ -77,13 +79,13 @@ class Times:
         if cells.dtype == pl.String:
             places, cells = self._dates_and_clocks(cells, rows)
         else:
-            self.is_clock = cells.dtype in (pl.Time, pl.Duration)
+            self.is_clock, self.is_elapsed = cells.dtype == pl.Time, cells.dtype == pl.Duration
             self.zones.add("UTC" if getattr(cells.dtype, "time_zone", None) else "")
             cells = cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells
         stamps = cells.to_numpy()
         stamps = stamps.view(stamps.dtype.str.replace("M8", "m8"))
         micro = stamps.astype("m8[us]", copy=False)
-        # Nanoseconds span only 584 years, so they are kept only where they may order events.
+        # Nanoseconds are kept only where they may order events.
         self.clocks.add(
             stamps if self.request.case is not None and (stamps > micro).any() else micro
         )
@@ -91,7 +93,8 @@ class Times:
 
     def _dates_and_clocks(self, written: pl.Series, rows: Ints) -> tuple[Array, pl.Series]:
         cells = written.str.strip_chars().fill_null("")
-        has_colon = cells.str.contains(":", literal=True).any()
+        first = cells.filter(cells.str.contains(":", literal=True)).head(1)
+        has_colon = first.str.contains(spelling.CLOCK).any()
         if not has_colon:
             cells = cells.str.replace(r"^(\d{12})$", "${1}00")
             cells = cells.str.replace(r"^(\d{8})(\d{6})", "$1 $2")
@@ -136,16 +139,19 @@ class Times:
     def finish(self) -> tuple[Array, Clock]:
         if self.counts:
             return as_floats(self.counts.finish()), Clock(bool(self.request.time))
-        stamps, places = self.clocks.array(), self.places.array()
+        is_far = any(
+            day.year not in _NANOSECOND_YEARS for days in self.days.values() for day in days
+        )
+        stamps, places = self.clocks.array("m8[us]" if is_far else None), self.places.array()
         orders = {
             order: np.array(days, "M8[us]").view("m8[us]") for order, days in self.days.items()
         }
         order = self._order(orders, stamps[:_JUDGED], places[:_JUDGED])
         for start, stop in spans(len(stamps) if len(self.dates) > 1 else 0):
             stamps[start:stop] += orders[order][places[start:stop]]
-        if self.is_clock:
-            return stamps / np.timedelta64(1, "s"), Clock(bool(self.request.time), is_partial=True)
-        clock = Clock(bool(self.request.time), is_local=self.zones == {""})
+        if self.is_clock or self.is_elapsed:
+            return stamps / np.timedelta64(1, "s"), Clock(bool(self.request.time), self.is_clock)
+        clock = Clock(bool(self.request.time), is_local="UTC" not in self.zones)
         if {day.year for day in self.days[order][1:]} == {NO_YEAR}:
             note = f"The dates have no year, so took {NO_YEAR}."
             clock = clock._replace(is_partial=np.ptp(orders[order][1:]) > _HALF_YEAR, notes=(note,))

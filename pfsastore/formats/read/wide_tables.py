@@ -15,7 +15,7 @@ from pfsastore.formats.read import columns
 from pfsastore.formats.read.columns import Cells, Numbers, text_of
 from pfsastore.formats.read.files import no_data
 from pfsastore.formats.read.plain import id_or_label, word_separator
-from pfsastore.formats.read.request import Request, doubt, find, positions, shown
+from pfsastore.formats.read.request import Request, doubt, find, folded, positions, shown
 from pfsastore.formats.read.spelling import kind_of, number
 from pfsastore.formats.read.table_layout import NO_SEPARATOR, Row, named_header, split
 
@@ -24,6 +24,7 @@ Batches = Iterable[tuple[Ints, Rows]]
 """The numbers of some rows, and their cells."""
 
 _JUDGED = 200  # rows that show the header, the ids and the labels
+_ROLE_NAME = re.compile(r"(?P<id>(.* )?id|case)|(?P<label>label|class)")
 _MOST_EVENTS = 2**53  # counts are added as floats, which are exact up to here
 
 
@@ -85,7 +86,7 @@ def read_rows(batches: Batches, request: Request, names: Sequence[str] = ()) -> 
     names = [*names, *map(str, range(len(names), width))]
     roles, chosen = beside(request, names), positions(request.column, names)
     if not request.column:
-        notes += _set_aside(first, roles, width)
+        notes += _set_aside(first, names[:width], roles)
         if len(steps) > 1 and (others := set(range(len(names))).difference(steps, roles.values())):
             cause = f"Column {shown(names[min(others)])} may be no part of the sequences."
             span = option("column", f"{names[steps[0]]}..{names[steps[-1]]}")
@@ -127,26 +128,30 @@ def _header(rows: list[Row], request: Request) -> int | None:
         return None
     if (named := named_header(dict(enumerate(rows)), request)) is not None:
         return named
-    place = next((i for i, row in enumerate(rows) if len(row) > 1), 0)  # past any title
+    widths = list(map(len, rows))
+    title = max(widths) - 1 if 2 * widths.count(max(widths)) > len(rows) else 1
+    place = next((i for i, width in enumerate(widths) if width > title), 0)
     names, later = rows[place][1:], {c for row in rows[place:] if row != rows[place] for c in row}
     if names and all(map(str.isdecimal, names)):  # years, or positions
         is_header = set(np.diff(list(map(int, names)))) == {1} and not later.issuperset(names)
     else:
         are_words = all(kind_of(name) in ("text", "time") for name in names)
         is_header = are_words and len(set(names)) == len(names) and later.isdisjoint(names)
-    is_full = bool(later) and len(names) + 1 >= max(map(len, rows))
+    is_full = bool(later) and widths[place] == max(widths)
     return place if request.header or (is_header and is_full) else None
 
 
-def _set_aside(rows: list[Row], roles: dict[str, int], width: int) -> Iterator[str]:
+def _set_aside(rows: list[Row], names: list[str], roles: dict[str, int]) -> Iterator[str]:
     """Take a first or last column that looks like ids or labels as that, and say so."""
-    for place, end, which in ((0, 0, "first"), (width - 1, -1, "last")):
-        is_even = place == 0 or all(len(row) == width for row in rows)
-        role = id_or_label(rows, end) if is_even and place not in roles.values() else None
-        if role is not None and role not in roles:
+    for place, end, which in ((0, 0, "first"), (len(names) - 1, -1, "last")):
+        is_even = place == 0 or all(len(row) == len(names) for row in rows)
+        named = _ROLE_NAME.fullmatch(folded(names[place]))
+        role = named.lastgroup if named else id_or_label(rows, end)
+        if role is not None and is_even and role not in roles and place not in roles.values():
             roles[role] = place
             advice = "; " + option("column", "*") + " takes every cell as data."
-            yield f"Took the {which} cell, such as {shown(rows[0][end])}, as the {role}" + advice
+            example = shown(next(filter(None, rows))[end])
+            yield f"Took the {which} cell, such as {example}, as the {role}" + advice
 
 
 def _sequences(
