@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pfsastore import limits, progress
 from pfsastore.errors import OptionError
-from pfsastore.lineage.coverage import data_shares
+from pfsastore.lineage.coverage import step_totals
 from pfsastore.lineage.run import Run
 from pfsastore.model import scoring
 from pfsastore.model.encoding import encode
@@ -40,8 +40,8 @@ def _whole(run: Run, points: list[Point]) -> list[Point]:
     if all(point.op != "recount" for point in points) or run.provenance.operation != "learn":
         return points  # only a recount in learning makes up for counts that earlier steps lack
     rows = run.ledger.transitions
-    shares = data_shares(rows.first.tolist(), rows.last.tolist(), rows.counts.tolist())
-    return [point for point in points if shares[point.step] == 1]
+    totals = step_totals(rows.first.tolist(), rows.last.tolist(), rows.counts.tolist())
+    return [point for point in points if totals[point.step] >= totals[-1]]
 
 
 def smallest(run: Run, tolerance: float = 0.01, data: Any = None) -> int:

@@ -145,3 +145,25 @@ def test_every_learnt_head_has_its_distance(store, data):
         store.save(method, ps.learn(data[:2_000], method))
     store.update("tree", np.ones(50, int))
     assert store.search("distance is null") == []
+
+
+def test_what_continues_from_a_partial_version_is_partial_and_nothing_else(tmp_path, store):
+    path = tmp_path / "old.db"
+    path.write_bytes(gzip.decompress((KINDS / "0001.store.sqlite.gz").read_bytes()))
+    with ps.open(path) as old:
+        old.upgrade()
+        store.absorb(old.dump("causal"))
+    source = [version for version in store.log("causal") if version.partial][-1]
+    model, more = store.load(source), even_runs(1)
+    lacking = store.load_run(source).machine.counts.sum() - model.machine.counts.sum()
+    updated = store.save("causal", ps.update(model, more), branch=True)
+    reduced = store.save("small", ps.reduce(store.load(updated), max_states=1))
+    again = store.save("again", ps.update(store.load("small"), more))
+    for version in updated, reduced, again:
+        held = store.load(version).machine.counts.sum()
+        share = pytest.approx(held / (held + lacking))
+        assert version.data_share == store.version(version).data_share == share
+    store.save("like", ps.learn(more, like=model))
+    store.save("whole", ps.update(store.load("like"), more))
+    assert not any(v.partial for name in ("like", "whole") for v in store.versions(name))
+    assert [v.name for v in store.search() if v.partial] == ["again", "causal", "small"]
