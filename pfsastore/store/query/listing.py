@@ -1,17 +1,16 @@
 """Versions and runs as values, with no machine built."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, func, select, text
+from sqlalchemy import select, text
 
-from pfsastore.lineage.coverage import data_shares
 from pfsastore.model.provenance import Provenance
 from pfsastore.store.db import fields
-from pfsastore.store.db.schema import events, models, runs, transitions, versions
-from pfsastore.store.db.session import Session, columns
+from pfsastore.store.db.schema import events, models, runs, versions
+from pfsastore.store.db.session import Session
+from pfsastore.store.query import partial
 from pfsastore.store.runs import pieces
 from pfsastore.store.runs.records import as_provenance, provenance_cells
 from pfsastore.store.values import SavedRun, Version, Versions
@@ -25,7 +24,7 @@ _DESCRIBE = """
            r.n_symbols, v.entropy_rate, v.distance, v.against, v.digest,
            (SELECT v.entropy_rate - p.entropy_rate FROM pfsa_versions p
             WHERE p.model_id = v.model_id AND p.number = v.parent) AS cost,
-           v.run_id, r.last_number,
+           v.run_id, r.last_number, r.base_number,
            (SELECT CAST({object}(t.tag, t.value) AS TEXT) FROM pfsa_tags t
             WHERE t.model_id = v.model_id AND t.number = v.number) AS tags,
            (SELECT CAST({array}(a.alias) AS TEXT) FROM pfsa_aliases a
@@ -57,23 +56,6 @@ _STATEMENTS = {
         ("postgresql", "jsonb_object_agg", "jsonb_agg", _POSTGRESQL_TABLES),
     )
 }
-_RECOUNTED = {
-    backend: text(f"""
-        SELECT id, last_number - first_number + 1 AS steps FROM pfsa_runs r WHERE id IN ({ids})
-        AND EXISTS (SELECT 1 FROM pfsa_versions v WHERE v.op = 'recount'
-                    AND v.model_id = r.model_id AND v.number BETWEEN first_number AND last_number)
-    """)
-    for backend, ids in {
-        "sqlite": "SELECT value FROM json_each(:runs)",
-        "postgresql": "SELECT CAST(jsonb_array_elements(CAST(:runs AS JSONB)) AS INTEGER)",
-    }.items()
-}
-_COUNTS = (
-    select(transitions.c.first_step, transitions.c.last_step, func.sum(transitions.c["count"]))
-    .where(transitions.c.run_id == bindparam("run"), transitions.c["count"].is_not(None))
-    .where(transitions.c.last_step <= bindparam("most"))
-    .group_by(transitions.c.first_step, transitions.c.last_step)
-)
 _SAVED = {
     "first": "first_number",
     "last": "last_number",
@@ -87,7 +69,7 @@ def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
     """The versions with these keys, in the same order."""
     pairs = [tuple(key) for key in keys]
     rows = session.rows(_STATEMENTS[session.backend], keys=fields.encode(pairs))
-    shares = _data_shares(session, {row.run_id for row in rows if row.number < row.last_number})
+    shares = partial.data_shares(session, [(r.name, r.number) for r in rows if _may_be_partial(r)])
     made = {
         key: pieces.on_demand(
             session, f"{row.name}:{row.number}", as_provenance(provenance_cells(row))
@@ -96,23 +78,16 @@ def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
     }
     found = {
         (row.model_id, row.number): _version(
-            row, made[row.run_id, row.step > 0], shares.get((row.run_id, row.step), 1.0)
+            row, made[row.run_id, row.step > 0], shares.get((row.name, row.number), 1.0)
         )
         for row in rows
     }
     return Versions(found[pair] for pair in pairs if pair in found)
 
 
-def _data_shares(session: Session, run_ids: set[int]) -> dict[tuple[int, int], float]:
-    """By run and step, the share of the data. Only a recount adds any, so others are left out."""
-    shares: dict[tuple[int, int], float] = {}
-    if not run_ids:
-        return shares
-    for run in session.rows(_RECOUNTED[session.backend], runs=fields.encode([*run_ids])):
-        with suppress(TypeError, ValueError):  # damage is for `verify` to report
-            held = data_shares(*columns(session.bulk(_COUNTS, run=run.id, most=run.steps), 3))
-            shares |= {(run.id, step): share for step, share in enumerate(held)}
-    return shares
+def _may_be_partial(row: Any) -> bool:
+    """A run holds all its data in the end, unless it began from a stored version."""
+    return bool(row.number < row.last_number or row.base_number or '"origin"' in row.details)
 
 
 def one(session: Session, model: int, number: int) -> Version:

@@ -19,18 +19,26 @@ from pfsastore.store.registry.refs import Ref
 
 Key = tuple[str, int]
 """A version's name and number."""
+Origins = dict[Key, list[tuple[Any, Ref]]]
+"""The runs that name each version as their origin, with the ref and digest that they give."""
 
-_RUNS = """
-    SELECT m.name, r.id, r.first_number, r.last_number, r.base_number, r.operation, r.details,
-           EXISTS (SELECT 1 FROM pfsa_versions v WHERE v.op = 'recount' AND v.model_id = m.id
-                   AND v.number BETWEEN r.first_number AND r.last_number) AS recounts,
-           EXISTS (SELECT 1 FROM pfsa_runs b WHERE b.model_id = m.id
-                   AND b.base_number BETWEEN r.first_number AND r.last_number - 1) AS branched
-    FROM pfsa_models m JOIN pfsa_runs r ON r.model_id = m.id
-"""
-_BRANCHES = text(f"{_RUNS} WHERE m.name = :name AND r.base_number = :number")
+_RUN = "m.name, r.id, r.first_number, r.last_number, r.operation, r.details"
+_FROM = "FROM pfsa_models m JOIN pfsa_runs r ON r.model_id = m.id"
+_BRANCHES = text(f"SELECT {_RUN} {_FROM} WHERE m.name = :name AND r.base_number = :number")
+_RECOUNTS = """r.operation = 'learn' AND EXISTS (
+    SELECT 1 FROM pfsa_versions v WHERE v.op = 'recount'
+    AND v.model_id = m.id AND v.number BETWEEN r.first_number AND r.last_number
+)"""
+_BRANCHED = """EXISTS (
+    SELECT 1 FROM pfsa_runs b
+    WHERE b.model_id = m.id AND b.base_number BETWEEN r.first_number AND r.last_number - 1
+)"""
 _ROOTS = {
-    backend: text(f"{_RUNS} WHERE m.name IN ({names}) AND r.base_number IS NULL")
+    backend: text(f"""
+        SELECT {_RUN}, {_RECOUNTS} AS recounts, {_BRANCHED} AS branched {_FROM}
+        WHERE m.name IN ({names}) AND r.base_number IS NULL
+        AND (r.details LIKE '%"origin"%' OR {_RECOUNTS})
+    """)
     for backend, names in {
         "sqlite": "SELECT value FROM json_each(:names)",
         "postgresql": "SELECT jsonb_array_elements_text(CAST(:names AS JSONB))",
@@ -44,8 +52,14 @@ _COUNTS = text("""
 
 
 def data_shares(session: Session, versions: Iterable[Key]) -> dict[Key, float]:
-    """The share of its data that each partial version holds, for these versions at least."""
-    learnt, begun_from = _roots(session, versions)
+    """The share of its data that each partial version holds, among these at least."""
+    try:
+        return _inherited(session, *_roots(session, versions))
+    except fields.DAMAGE:  # which is for `verify` to report
+        return {}
+
+
+def _inherited(session: Session, learnt: list[Any], begun_from: Origins) -> dict[Key, float]:
     waiting = []  # each run with its steps' total counts, and how many each of them lacks
     for run in learnt:
         totals = _totals(session, run)
@@ -68,11 +82,9 @@ def data_shares(session: Session, versions: Iterable[Key]) -> dict[Key, float]:
     return shares
 
 
-def _roots(
-    session: Session, versions: Iterable[Key]
-) -> tuple[list[Any], dict[Key, list[tuple[Any, Ref]]]]:
+def _roots(session: Session, versions: Iterable[Key]) -> tuple[list[Any], Origins]:
     """Of the names that these versions may descend from: the runs that learnt on a part of the
-    counts and may bear on them, and by their origins the roots that have one."""
+    counts and may bear on them, and the origins of the roots."""
     wanted: dict[str, set[int]] = defaultdict(set)
     for name, number in versions:
         wanted[name].add(number)
@@ -88,7 +100,7 @@ def _roots(
     learnt = [
         run
         for run in roots
-        if run.operation == "learn" and run.recounts
+        if run.recounts
         if run.branched or any(run.first_number <= n < run.last_number for n in wanted[run.name])
     ]
     return learnt, begun_from
