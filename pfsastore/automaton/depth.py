@@ -7,22 +7,24 @@ from pfsastore.compiled import kernel
 from pfsastore.errors import LimitError
 
 _MAX_MEMBERS = 1 << 26  # of all sets met, which bounds the search to seconds
+_USUAL_SETS = 16  # in most machines a state lies in no more sets, so they need no compiler
 UNBOUNDED, TOO_LARGE = -1, -2
 
 
 def depth(delta: Ints, most: int | None = None) -> int | None:
     """The depth, or None if it is unbounded or passes `most`."""
-    found = _depth(readonly(delta), -1 if most is None else most)
-    if found == TOO_LARGE:
-        raise LimitError(
-            "This machine leaves too many sets of states possible to find its depth.",
-            "Reduce it first.",
-        )
-    return None if found == UNBOUNDED else found
+    for most_members in _USUAL_SETS * len(delta), _MAX_MEMBERS:
+        found = _depth(readonly(delta), -1 if most is None else most, most_members)
+        if found != TOO_LARGE:
+            return None if found == UNBOUNDED else found
+    raise LimitError(
+        "This machine leaves too many sets of states possible to find its depth.",
+        "Reduce it first.",
+    )
 
 
-@kernel(steps=lambda delta, most: 16 * delta.size)  # a state lies in a few sets at each depth
-def _depth(delta: Ints, most: int) -> int:
+@kernel(steps=lambda delta, most, most_members: most_members * delta.shape[1])
+def _depth(delta: Ints, most: int, most_members: int) -> int:
     """The longest path through the sets of two or more states that words leave possible.
 
     A depth-first search meets each set once, known by a sum of random numbers for its members. A
@@ -67,7 +69,7 @@ def _depth(delta: Ints, most: int) -> int:
             stack[top, 4] = max(stack[top, 4], below + 1)
             continue
         work += size - stop
-        if work > _MAX_MEMBERS:
+        if work > most_members:
             return TOO_LARGE
         top += 1
         if top == len(stack):

@@ -76,11 +76,12 @@ class Version(Value):
     created: datetime
     provenance: Provenance = field(compare=False)
     data_share: float = 1.0
-    """Its total count as a share of that of its run's result. See `partial`."""
+    """The share of its data's counts that it holds. See `partial`."""
 
     @property
     def partial(self) -> bool:
-        """Whether it holds only part of its run's data, as some versions of format 1 do."""
+        """Whether it holds only part of its run's data, as some versions of format 1 do, and
+        those that continue from them."""
         return self.data_share < 1
 
     @property
