@@ -15,7 +15,7 @@ from pfsastore.lineage.run import Base, Run, call, descent, outcome
 from pfsastore.model.encoding import as_seen_by, dataset_for, own_symbols
 from pfsastore.model.model import Model
 from pfsastore.model.provenance import Piece, Provenance
-from pfsastore.model.recognition import pieces_of
+from pfsastore.model.recognition import find, pieces_of
 from pfsastore.version import VERSION
 
 
@@ -62,6 +62,8 @@ def finish(
         recorder.measure(evidence.symbols)
     before, origin = model.provenance, descent(model)
     given = [] if evidence is None else evidence.pieces
+    if evidence is not None and operation != "update":
+        given = _recognised(evidence, before)
     own = call(operation, {**options, **(arguments or {})}, given, model.machine)
     measured = outcome(recorder.machine, recorder.steps[-1])
     provenance = replace(
@@ -80,6 +82,14 @@ def finish(
         )
     result = replace(model, machine=recorder.machine, provenance=provenance, ref=None, digest=None)
     return recorder.run(result, Base.of(model))
+
+
+def _recognised(evidence: Evidence, before: Provenance) -> list[Piece]:
+    """Data that the model has seen keeps its pieces, though they are now given together."""
+    found = [piece for piece, _ in find(evidence.dataset, (Piece(**p) for p in before.listed))]
+    if not found or sum(piece.length for piece in found) < len(evidence.dataset.values):
+        return evidence.pieces
+    return [piece._replace(counted=True) for piece in found]
 
 
 def _pieces_after(

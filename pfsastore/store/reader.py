@@ -51,7 +51,8 @@ class Reader:
 
         with self._at(ref, at) as (session, place):
             run = loading.load_run(session, place)
-            run.model = pieces.completed(session, run.model)
+            from_head = at is None and ref == place.name and run.model.ref == place.ref
+            run.model = replace(pieces.completed(session, run.model), from_head=from_head)
             return run
 
     def version(self, ref: Any, at: When = None) -> Version:

@@ -32,6 +32,15 @@ def test_every_operation_is_redone_from_data_in_any_order(store):
     assert all(store.reproduce(version, [A, B], C) for version in store.log("m"))
 
 
+def test_pieces_that_are_given_again_together_stay_the_same_pieces(store):
+    store.save("m", ps.learn(A, "fixed", depth=2))
+    pieces = store.update("m", B).provenance.data
+    store.save("m", ps.split(store.load("m"), "01", [A, B]))
+    head = store.save("m", ps.reduce(store.load("m"), max_states=2, data=[B, A]))
+    assert head.provenance.pieces == pieces
+    assert store.reproduce("m", A, B).ok
+
+
 def test_missing_data_is_named(store):
     history(store)
     done = store.reproduce("m", A, B[::-1])

@@ -122,12 +122,13 @@ def test_files_that_format_1_knew_by_one_digest(store, files):
 
 def test_a_save_does_not_drop_what_the_head_gained(store, url):
     first = store.save("m", chain(batch(0)))
-    stale = store.load("m")
+    stale, stale_run = store.load("m"), store.load_run("m")
     store.save("m", ps.reduce(store.load("m"), max_states=2))
     store.save("m", ps.update(stale, batch(1)))  # the head had gained no data
     before = everything(url)
     for run in (
         ps.update(stale, batch(1)),
+        ps.update(stale_run, batch(1)),
         ps.reduce(stale, max_states=1),
         ps.reduce(ps.update(stale, batch(2)), max_states=1),
     ):
