@@ -8,17 +8,19 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from pfsastore import limits
-from pfsastore.arrays import Array, Floats
+from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
-from pfsastore.errors import DataError, PfsaError
+from pfsastore.errors import DataError, OptionError, PfsaError
+from pfsastore.learning.discriminant import WordRidge, sharpness
 from pfsastore.learning.learn import learn
 from pfsastore.learning.methods import catalog
 from pfsastore.model.anomaly.cases import CaseJudge
@@ -27,8 +29,13 @@ from pfsastore.model.anomaly.monitor import scores
 from pfsastore.model.classify import log_likelihoods
 from pfsastore.model.encoding import encode
 from pfsastore.model.model import Model
+from pfsastore.model.provenance import Provenance
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.kinds import default_symbolizer
+
+_NESTED = "symbolizer__"
+_NEAR_TIE = 0.01  # of the rows; a few hundred cannot rank two rules that are closer
+_FOLDS = 3  # each learns every class again, and two would leave it only half of the rows
 
 
 class UnfittedError(PfsaError, NotFittedError):  # type: ignore[misc]
@@ -36,8 +43,19 @@ class UnfittedError(PfsaError, NotFittedError):  # type: ignore[misc]
 
 
 def _sequences(X: Any) -> Dataset:
+    """The refusals keep the words by which scikit-learn's tools know them."""
+    if issparse(X):
+        raise DataError(
+            "X is sparse, and a sequence has a value at each time.", "Give X.toarray()."
+        )
     if hasattr(X, "__array__") and not isinstance(X, Dataset):
         X = np.asarray(X)
+        if X.dtype.kind == "c":
+            raise DataError("Complex data not supported.", "Give its parts as two channels.")
+        if X.ndim > 1 and not X.shape[1]:
+            raise DataError(
+                f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+            )
         if X.ndim == 2 and X.shape[1] == 1 and X.dtype.kind in "OU":  # one column of a table
             X = X[:, 0]
         if X.ndim > 1 and X.dtype.kind in "biuf" and len(X):
@@ -47,7 +65,7 @@ def _sequences(X: Any) -> Dataset:
     if dataset.bounds is None or not len(dataset):
         raise DataError(
             "X is not a collection of sequences.",
-            "Give one for each row: a list of strings, lists or arrays, or a 2-D array.",
+            "Reshape your data to one for each row: a list of strings or arrays, or a 2-D array.",
         )
     return dataset
 
@@ -62,6 +80,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         symbolizer: Symbolizer | None = None,
         alphabet: Any = None,
         traces: bool | None = None,
+        bank: bool | None = None,
         depth: int | None = None,
         max_depth: int | None = None,
         max_states: int | None = None,
@@ -72,15 +91,46 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.symbolizer = symbolizer
         self.alphabet = alphabet
         self.traces = traces
+        self.bank = bank
         self.depth = depth
         self.max_depth = max_depth
         self.max_states = max_states
         self.eta = eta
         self.seed = seed
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, also those of the symbolizer, such as `symbolizer__k`."""
+        params: dict[str, Any] = super().get_params(deep)
+        if deep and isinstance(self.symbolizer, Symbolizer):
+            params |= {_NESTED + name: value for name, value in self.symbolizer.params.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """A symbolizer never changes, so a parameter of one puts an unfitted copy in its place."""
+        own = {n.removeprefix(_NESTED): params.pop(n) for n in list(params) if _NESTED in n}
+        super().set_params(**params)
+        if own:
+            old = self.symbolizer
+            if not isinstance(old, Symbolizer) or own.keys() - old.params.keys():
+                raise OptionError(
+                    f"The symbolizer is {old!r}, which does not take {', '.join(own)}.",
+                    "Give the estimator one that does, such as symbolizer=ps.Quantile().",
+                )
+            self.symbolizer = type(old)(**old.params | own)
+        return self
+
     def _learn(self, dataset: Dataset, **changed: Any) -> Model:
         own = {name: getattr(self, name) for name in _Estimator._get_param_names()}
         return learn(dataset, **own | changed).model
+
+    def _training_rows(self, X: Any) -> Dataset:
+        """`n_features_in_` is the length of the rows, if they have one. Later rows may differ."""
+        dataset = _sequences(X)
+        lengths = np.unique(np.diff(dataset.offsets))
+        vars(self).pop("n_features_in_", None)
+        if len(lengths) == 1:
+            self.n_features_in_ = int(lengths[0])
+        return dataset
 
     def _fitted(self, name: str) -> Any:
         if not hasattr(self, name):
@@ -94,60 +144,97 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class PfsaClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """A model for each class, on one symbolizer fitted to all, and Bayes' rule among them.
+    """A model for each class, on one symbolizer fitted to all, and a rule to choose among them.
 
-    `models_` maps each of `classes_` to its model. The priors are the classes' shares of the rows.
+    `models_` maps each of `classes_` to its model, and `rule_` names the rule. Without a bank it is
+    `bayes`, with the classes' shares of the rows as priors. With one it is `likelihood`, that of
+    `ps.classify`, or `words`, a ridge classifier on the members' words, whichever errs less under
+    cross-validation; which also calibrates the probabilities.
 
     >>> PfsaClassifier().fit(["ababab" * 9, "aabbaabb" * 9], ["x", "y"]).predict(["bbaabb"])[0]
     np.str_('y')
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        dataset, labels = _sequences(X), column_or_1d(y, warn=True)
+        dataset, labels = self._training_rows(X), column_or_1d(y, warn=True)
+        assert_all_finite(labels, input_name="y")
         if type_of_target(labels) not in ("binary", "multiclass"):
-            raise DataError("The labels are no classes.", "Give text or whole numbers.")
+            raise DataError(
+                "Unknown label type: the labels are no classes.", "Give text or whole numbers."
+            )
         if len(labels) != len(dataset):
             raise DataError(
                 f"There are {len(labels):,} labels for {len(dataset):,} sequences.",
                 "Give one label for each row of X.",
             )
         classes, which, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        shared = self._shared(dataset)
-        self.models_ = {
-            label: self._learn(dataset.take(np.flatnonzero(which == i)), **shared)
-            for i, label in enumerate(classes.tolist())
-        }
+        pooled, rows = (
+            self._pooled(dataset),
+            [np.flatnonzero(which == i) for i in range(len(counts))],
+        )
+        models = [self._learn_like(pooled, dataset.take(own)) for own in rows]
+        self.models_ = dict(zip(classes.tolist(), models, strict=True))
         self.classes_, self.class_prior_ = classes, counts / counts.sum()
+        self.rule_ = "bayes"
+        if pooled.bank and len(classes) > 1:
+            self._choose_rule(pooled, dataset, rows, which)
         return self
 
-    def _shared(self, dataset: Dataset) -> dict[str, Any]:
-        """The symbolizer or the alphabet that `learn` gives all the rows together."""
-        symbolizer = self.symbolizer
+    def _pooled(self, dataset: Dataset) -> Model:
+        """A model of all the rows together, for its symbolizers or its alphabet."""
+        symbolizer, bank = self.symbolizer, self.bank
         if dataset.is_signal and symbolizer is None and self.alphabet is None:
             kind = catalog.method(self.method).symbolizer
             symbolizer = default_symbolizer(dataset, kind, self.seed)
-        pooled = learn(
-            dataset,
-            "fixed",
-            depth=0,
-            symbolizer=symbolizer,
-            alphabet=self.alphabet,
-            traces=self.traces,
-        ).model
-        if pooled.symbolizer is None:
-            return {"alphabet": pooled.machine.alphabet}
-        return {"symbolizer": pooled.symbolizer}
+            bank = not (dataset.traces or self.traces) if bank is None else bank
+        given = {"symbolizer": symbolizer, "alphabet": self.alphabet, "traces": self.traces}
+        model = learn(dataset, "fixed", depth=0, bank=bank, **given).model
+        return replace(model, provenance=Provenance())  # so that it passes on no method
 
-    def _joint(self, X: Any) -> Floats:
-        logs = log_likelihoods(list(self._fitted("models_").values()), _sequences(X))[0]
-        return np.asarray(logs * np.log(2) + np.log(self.class_prior_))
+    def _learn_like(self, pooled: Model, dataset: Dataset) -> Model:
+        return self._learn(dataset, like=pooled, symbolizer=None, bank=bool(pooled.bank))
+
+    def _choose_rule(self, pooled: Model, dataset: Dataset, rows: list[Ints], labels: Ints) -> None:
+        """Likelihood wins a near tie: it fits no weights to these rows, and bears change better."""
+        words = WordRidge(pooled.bank, dataset, labels)
+        scores, models = np.empty((len(labels), len(rows))), list(self.models_.values())
+        for fold in range(_FOLDS):
+            held = np.concatenate([own[fold::_FOLDS] for own in rows])
+            kept = [np.setdiff1d(own, held) for own in rows]
+            others = [  # a class with one row cannot leave it out
+                self._learn_like(pooled, dataset.take(rest)) if 0 < len(rest) < len(own) else model
+                for rest, own, model in zip(kept, rows, models, strict=True)
+            ]
+            if len(held):
+                scores[held] = _evidence(others, dataset.take(held))
+        scores, labels = scores[words.checked], labels[words.checked]
+        right = [(one.argmax(axis=1) == labels).mean() for one in (scores, words.left_out)]
+        self.rule_ = "words" if right[1] > right[0] + _NEAR_TIE else "likelihood"
+        self._words = words if self.rule_ == "words" else None
+        self._sharpness = sharpness(scores if self._words is None else words.left_out, labels)
+
+    def _log_odds(self, X: Any) -> Floats:
+        models, dataset = list(self._fitted("models_").values()), _sequences(X)
+        if self.rule_ == "bayes":
+            logs = log_likelihoods(models, dataset)[0]
+            return np.asarray(logs * np.log(2) + np.log(self.class_prior_))
+        if self._words is None:
+            return self._sharpness * _evidence(models, dataset)
+        models[0].symbolizer.symbols(dataset.take(np.arange(1)))  # refuses other channels
+        return self._sharpness * self._words.scores(dataset)
 
     def predict(self, X: Any) -> Array:
-        best = self._joint(X).argmax(axis=1)
+        best = self._log_odds(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
     def predict_proba(self, X: Any) -> Floats:
-        return np.asarray(softmax(self._joint(X), axis=1))
+        return np.asarray(softmax(self._log_odds(X), axis=1))
+
+
+def _evidence(models: list[Model], dataset: Dataset) -> Floats:
+    """Log-likelihoods over the root of each row's symbols, with which their chance spread grows."""
+    logs, lengths = log_likelihoods(models, dataset)
+    return np.asarray(logs / np.sqrt(np.maximum(lengths, 1))[:, None])
 
 
 class PfsaOutlierDetector(OutlierMixin, _Estimator):  # type: ignore[misc]
@@ -166,6 +253,7 @@ class PfsaOutlierDetector(OutlierMixin, _Estimator):  # type: ignore[misc]
         symbolizer: Symbolizer | None = None,
         alphabet: Any = None,
         traces: bool | None = None,
+        bank: bool | None = None,
         depth: int | None = None,
         max_depth: int | None = None,
         max_states: int | None = None,
@@ -177,6 +265,7 @@ class PfsaOutlierDetector(OutlierMixin, _Estimator):  # type: ignore[misc]
             symbolizer=symbolizer,
             alphabet=alphabet,
             traces=traces,
+            bank=bank,
             depth=depth,
             max_depth=max_depth,
             max_states=max_states,
@@ -186,7 +275,7 @@ class PfsaOutlierDetector(OutlierMixin, _Estimator):  # type: ignore[misc]
         self.contamination = contamination
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        dataset, given = _sequences(X), self.contamination
+        dataset, given = self._training_rows(X), self.contamination
         share = None if given == "auto" else limits.real("contamination", given, 0, 0.5)
         self.model_, self.offset_ = self._learn(dataset), -1.0
         if share is not None:
@@ -216,7 +305,7 @@ class PfsaFeatures(TransformerMixin, _Estimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self.model_ = self._learn(_sequences(X))
+        self.model_ = self._learn(self._training_rows(X), bank=False)
         return self
 
     def transform(self, X: Any) -> Floats:

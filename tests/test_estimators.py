@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import pfsastore as ps
 from tests import labelled, planted, sources
@@ -44,8 +45,8 @@ def test_probabilities_follow_bayes_rule():
     "form", [pd.DataFrame, np.ndarray.tolist, list, lambda x: pd.Series(list(x)), np.atleast_3d]
 )
 def test_every_form_of_x_gives_the_same_models(form):
-    classifier = ps.PfsaClassifier("fixed").fit(form(X), pd.Series(Y))
-    assert classifier.models_ == ps.PfsaClassifier("fixed").fit(X, Y).models_
+    classifier = ps.PfsaClassifier("fixed", bank=False).fit(form(X), pd.Series(Y))
+    assert classifier.models_ == clone(classifier).fit(X, Y).models_
     assert classifier.score(form(X), Y) == 1
 
 
@@ -103,3 +104,65 @@ def test_bad_input_is_named(rows, labels, message):
 def test_bearing_faults_are_told_apart_at_another_load(public_data, classifier):
     classifier.fit(*labelled.bearings(public_data, 0))
     assert classifier.score(*labelled.bearings(public_data, 1)) >= 0.99
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ps.PfsaClassifier("tree", symbolizer=ps.Quantile(4)),
+        ps.PfsaOutlierDetector("tree", bank=False, contamination=0.1),
+        ps.PfsaFeatures("tree"),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_scikit_learns_checks(estimator):
+    want_rows_of_one_length = (
+        "n_features_in_after_fitting classifiers_train outliers_train transformer_general"
+    )
+    failing = {f"check_{name}": "rows may differ" for name in want_rows_of_one_length.split()}
+    results = check_estimator(estimator, expected_failed_checks=failing, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 35
+
+
+def test_a_grid_search_sets_the_symbolizers_parameters():
+    rng = np.random.default_rng(0)  # the classes differ only in how their outer quarters lie
+    rows = np.array(
+        [rng.choice([-2.0, -1, 1, 2], 200, p=[p, 0.5 - p] * 2) for p in (0.1, 0.4) * 20]
+    )
+    given = ps.Quantile(3)
+    search = GridSearchCV(ps.PfsaClassifier("fixed", symbolizer=given), {"symbolizer__k": [1, 4]})
+    assert search.set_params(cv=2).fit(rows, Y).best_params_ == {"symbolizer__k": 4}
+    assert (search.best_score_, given.params) == (1, {"k": 3})
+    with pytest.raises(ps.PfsaError, match="does not take k"):
+        ps.PfsaClassifier().set_params(symbolizer__k=2)
+
+
+def test_rows_of_several_channels_and_unequal_lengths_with_gaps():
+    rng = np.random.default_rng(0)
+    rows = [rng.normal(size=(40 + 3 * i, 2)) for i in range(60)]
+    for row in rows[1::2]:
+        row[:, 1] = np.convolve(row[:, 1], np.ones(4) / 2, "same")
+        row[7] = np.nan
+    classifier = ps.PfsaClassifier().fit(rows[20:], Y)
+    assert classifier.score(rows[:20], Y[:20]) >= 0.95
+    assert np.isfinite(classifier.predict_proba([rows[0][:1], rows[0][:0]])).all()
+
+
+def test_classes_that_do_not_differ_get_no_confidence():
+    noise = np.random.default_rng(0).normal(size=(140, 200))
+    assert ps.PfsaClassifier().fit(noise[:40], Y).predict_proba(noise[40:]).max() < 0.9
+
+
+def test_one_long_row_a_class_is_enough():
+    long = [planted.autoregressive(3000, 99, pole) for pole in (0.2, 0.9)]
+    assert ps.PfsaClassifier().fit(long, Y[:2]).score(X, Y) == 1
+
+
+def test_short_shapes_are_told_apart_by_their_words(public_data):
+    train, test = (
+        ps.read(public_data / f"classification/Lightning7_{part}.txt.gz", rows=True)
+        for part in ("TRAIN", "TEST")
+    )
+    classifier = ps.PfsaClassifier().fit(train, train.labels)
+    assert classifier.rule_ == "words"
+    assert classifier.score(test, test.labels) > 0.7  # the nearest neighbour has 0.575

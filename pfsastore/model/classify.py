@@ -7,18 +7,20 @@ import numpy as np
 
 from pfsastore.arrays import Floats, Ints
 from pfsastore.data.alphabet import are_characters
-from pfsastore.data.symbols import GAP
+from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError, OptionError, option
 from pfsastore.model import scoring
+from pfsastore.model.bank import filter_of
 from pfsastore.model.comparison import comparable
 from pfsastore.model.encoding import as_seen_by, dataset_for, own_symbols
 from pfsastore.model.model import Model, as_model
 
 
 def classify(models: Mapping[Any, Any], data: Any, *, each: bool = False) -> Any:
-    """The key of the model that gives the data the highest probability; in a tie, the first.
+    """The key, among `models`, of the one under which `data` is likeliest; in a tie, the first.
 
-    Several sequences are judged together. With `each`, the result lists a key for each of them.
+    Models of a signal judge it with their banks too. Several sequences are judged together. With
+    `each`, the result lists a key for each of them.
 
     >>> from pfsastore import learn
     >>> classify({"quick": learn("ab" * 50), "slow": learn("aabb" * 25)}, "abbaabb")
@@ -78,10 +80,25 @@ def reader_among(models: Sequence[Model]) -> Model:
 
 
 def log_likelihoods(models: Sequence[Model], data: Any) -> tuple[Floats, Ints]:
-    """The log2 probability of each sequence under each model, and each sequence's symbols."""
+    """The log2 probability of each sequence under each model, and each sequence's symbols.
+
+    Both are summed over the main machine and the members that all the models' banks share. The main
+    machine judges the signal's level, so members on levels are left out: they would count one
+    offset of a sensor again at every scale.
+    """
     dataset = dataset_for(first := reader_among(models), data, sequences=True)
     symbols = own_symbols(dataset, first.symbolizer, first.machine.traces)
-    seen = [as_seen_by(model, dataset, symbols) for model in models]
+    logs, lengths = _scored(models, [as_seen_by(model, dataset, symbols) for model in models])
+    for name in sorted(first.bank):
+        reads, members = filter_of(first.bank[name]), [model.bank.get(name) for model in models]
+        alike = [m for m in members if m is not None and m.symbolizer == reads]
+        if len(alike) == len(models) and not reads.is_level:
+            more, n = _scored(alike, [reads.symbols(dataset)] * len(alike))
+            logs, lengths = logs + more, lengths + n
+    return logs, lengths
+
+
+def _scored(models: Sequence[Model], seen: Sequence[Symbols]) -> tuple[Floats, Ints]:
     logs = [
         scoring.log_prob(model.tables, own.recoded(model.machine.alphabet))
         for model, own in zip(models, seen, strict=True)

@@ -77,6 +77,11 @@ class Filtered(Symbolizer):
         """Whether it reads the change from one period, of `lag` samples, before."""
         return self.order > 0 and self.lag != self.scale
 
+    @property
+    def is_level(self) -> bool:
+        """Whether it reads a channel's own means, not a difference."""
+        return self.order == 0 and self.driver is None
+
     def series(self, signal: Any) -> Floats:
         """The value that each symbol is cut from, or NaN. Several sequences come end to end."""
         dataset = as_signal(signal)

@@ -54,3 +54,24 @@ def test_the_order_of_the_models_does_not_decide_how_strings_are_read(words):
     models = {name: ps.learn(traces, traces=True) for name, traces in models.items()}
     assert ps.classify(models, words) == "words"
     assert ps.classify(dict(reversed(models.items())), words) == "words"
+
+
+def test_the_bank_sees_what_four_cells_of_the_value_cannot():
+    def signal(seed, fast):  # a faint tremor on a slow wave
+        t, rng = np.arange(6000), np.random.default_rng(seed)
+        return np.sin(t / 100) + 0.002 * (rng.normal(size=6000) + fast * (-1.0) ** t)
+
+    first = ps.learn(signal(0, 0))
+    models = {0: first, 1: ps.learn(signal(1, 1), like=first)}
+    for fast in models:
+        pieces = list(signal(2, fast).reshape(-1, 300))
+        assert ps.classify(models, pieces, each=True) == [fast] * 20
+
+
+def test_a_level_alone_tells_classes_apart():
+    noise = np.random.default_rng(0).normal(size=(3, 4000))
+    first = ps.learn(noise[0])
+    models = {0: first, 1: ps.learn(noise[1] + 0.6, like=first)}
+    for shifted in models:
+        pieces = list(noise[2].reshape(-1, 200) + 0.6 * shifted)
+        assert ps.classify(models, pieces, each=True) == [shifted] * 20

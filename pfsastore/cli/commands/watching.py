@@ -162,19 +162,19 @@ def classify(
 ) -> None:
     """Say which of several models is likeliest to have made each file.
 
-    The table gives each model's loss in bits a symbol; the lowest wins. The models must share one
-    symbolizer, so learn the later ones with --like the first.
+    The table gives each model's loss in bits a symbol, with its bank's if it has one; the lowest
+    wins. The models must share one symbolizer, so learn the later ones with --like the first.
 
     Example:
       pfsastore classify monday.csv tuesday.csv -m healthy -m worn
     """
     from pfsastore.model.anomaly.explaining import case_of
-    from pfsastore.model.classify import comparable_models, log_losses
+    from pfsastore.model.classify import comparable_models, log_losses, reader_among
 
     models = {ref: store.load(ref) for ref in model}
     if len(models) < 2:
         raise OptionError("There is only one model to choose from.", "Give --model for each.")
-    first, refs = comparable_models(models)[0], list(models)
+    first, refs = reader_among(comparable_models(models)), list(models)
     found: list[dict[str, Any]] = []
     for file in files:
         data = inputs.read([file], reading, first)

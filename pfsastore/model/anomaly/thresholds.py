@@ -136,7 +136,7 @@ class _Traits(NamedTuple):
         named = {statistic.member for statistic in calibration.statistics} - {""}
         filters = {name: filter_of(model.bank[name]) for name in named}
         periods = {reads.channel: reads.lag for reads in filters.values() if reads.seasonal}
-        levels = {n for n, reads in filters.items() if not reads.order and reads.driver is None}
+        levels = {n for n, reads in filters.items() if reads.is_level}
         rows = (
             (
                 *(s.channel, s.window, s.span, periods.get(s.channel, 1)),

@@ -1,0 +1,98 @@
+"""Tell classes of signals apart by the words that a bank's members read in them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+from sklearn.linear_model import Ridge, RidgeCV
+
+from pfsastore import progress
+from pfsastore.arrays import Floats, Ints
+from pfsastore.data.dataset import Dataset
+from pfsastore.model.bank import Columns, filter_of, step_of, table_of
+from pfsastore.model.model import Model
+from pfsastore.symbolize.filtered import Filtered
+
+_WORD = 3  # symbols; of eight cells that makes 512 words, more than a short signal can fill
+_PENALTIES = np.logspace(-3, 1, 9)  # times the total variance: from interpolating to class means
+_CROSS_VALIDATED = 1500  # rows; leaving each out takes a time that grows with their cube
+
+
+def word_shares(bank: Mapping[str, Model], dataset: Dataset) -> Any:
+    """A sparse row for each sequence: the root of each word's share, for each member.
+
+    Distances between such rows are Hellinger's. Levels are read at the finest scale alone, for the
+    reason that `model.classify.log_likelihoods` gives.
+    """
+    columns, blocks = Columns(table_of(dataset), np.arange(len(dataset.values))), []
+    with progress.task("Counting words", len(bank)) as advance:
+        for reads in (filter_of(bank[name]) for name in sorted(bank)):
+            if reads.scale == 1 or not reads.is_level:
+                blocks += _root_shares(reads, columns, dataset.offsets)
+            advance(1)
+    return sparse.hstack(blocks, "csr")
+
+
+def _root_shares(reads: Filtered, columns: Columns, offsets: Ints) -> Iterator[Any]:
+    """A block of columns for each length of word.
+
+    A coarser member has fewer independent symbols, so its shares weigh less: by the root of its
+    scale, as their standard errors grow.
+    """
+    step = step_of(reads.scale)
+    ends, bounds = reads.ends(offsets, step)
+    codes, n = reads.cut(reads.at(columns, ends)).astype(np.int64), len(bounds) - 1
+    rows = np.repeat(np.arange(n), np.diff(bounds))
+    places, words = np.arange(len(codes)), np.zeros(len(codes), np.int64)
+    for length in range(1, _WORD + 1):
+        whole = places >= bounds[rows]
+        whole[whole] = codes[places[whole]] >= 0
+        places, rows, words = places[whole], rows[whole], words[whole]
+        words, width = words * reads.n_symbols + codes[places], reads.n_symbols**length
+        counts = np.bincount(rows * width + words, minlength=n * width).reshape(n, width)
+        totals = np.maximum(counts.sum(axis=1, keepdims=True), 1) * np.sqrt(reads.scale)
+        yield sparse.csr_array(np.sqrt(counts / totals))
+        places = places - reads.scale // step
+
+
+class WordRidge:
+    """Ridge regression of each class against the rest, on word shares.
+
+    `left_out` has the scores of the training rows `checked`, each from a fit without it.
+    """
+
+    def __init__(self, bank: Mapping[str, Model], dataset: Dataset, labels: Ints) -> None:
+        self._bank, shares = bank, word_shares(bank, dataset)
+        targets = np.where(labels[:, None] == np.arange(labels.max() + 1), 1.0, -1.0)
+        variance = (shares.data**2).sum() / len(labels) - (shares.mean(axis=0) ** 2).sum()
+        self.checked = np.sort(np.random.default_rng(0).permutation(len(labels))[:_CROSS_VALIDATED])
+        penalties = _PENALTIES * max(variance, 1e-9)
+        # With a `scoring`, the results that are kept are predictions, not squared errors.
+        ridge = RidgeCV(penalties, scoring="neg_mean_squared_error", store_cv_results=True)
+        ridge.fit(shares[self.checked], targets[self.checked])
+        self.left_out = ridge.cv_results_[..., np.abs(penalties - ridge.alpha_).argmin()]
+        self.penalty = ridge.alpha_
+        if len(self.checked) < len(labels):
+            ridge = Ridge(self.penalty).fit(shares, targets)
+        self._weights, self._intercepts = ridge.coef_.T, ridge.intercept_
+
+    def scores(self, dataset: Dataset) -> Floats:
+        return np.asarray(word_shares(self._bank, dataset) @ self._weights + self._intercepts)
+
+
+def sharpness(scores: Floats, labels: Ints) -> float:
+    """The factor that makes held-out scores the likeliest log probabilities (temperature scaling).
+
+    As in Platt's method, each label is taken to be wrong once in n + 2 times, so that n rows
+    without a mistake do not give certainty.
+    """
+    (n, k), spread = scores.shape, float(np.ptp(scores, axis=1).mean()) or 1.0
+    targets = np.where(labels[:, None] == np.arange(k), n + 1, 1 / max(k - 1, 1)) / (n + 2)
+
+    def loss(power: float) -> float:
+        return -float((targets * log_softmax(scores / spread * np.exp(power), axis=1)).sum())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-5, 10)).x) / spread)
