@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.automaton.machine import Machine
 from pfsastore.data.dataset import Dataset
 from pfsastore.model.model import Model
 from pfsastore.symbolize.base import as_signal
@@ -73,3 +74,21 @@ class Columns(dict[int, Floats]):
         values[np.isinf(values)] = np.nan
         self[channel] = values.clip(-HUGE, HUGE, out=values)
         return self[channel]
+
+
+def completed(machine: Machine) -> Ints:
+    """A member's transitions. One that it lacks leads where its symbol most often does from the
+    states whose past ends most like this one's."""
+    n, n_symbols = machine.delta.shape
+    words = np.array(
+        [[-1] * (DEPTH - len(w := (c or ())[-DEPTH:])) + list(w) for c in machine.contexts]
+    )
+    flows, symbols = machine.flows, np.arange(n_symbols)
+    delta, alike = np.zeros_like(machine.delta, np.int64), np.zeros(n, np.int64)
+    for back in range(1, DEPTH + 1):
+        order = np.lexsort((flows.T, np.tile(alike, (n_symbols, 1))))
+        heaviest = order[:, np.bincount(alike).cumsum()[alike] - 1].T
+        targets = machine.delta[heaviest, symbols]
+        delta = np.where(targets >= 0, targets, delta)
+        alike = np.unique(alike * (n_symbols + 1) + words[:, -back], return_inverse=True)[1]
+    return np.where(machine.delta >= 0, machine.delta, delta)

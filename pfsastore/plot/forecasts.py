@@ -1,5 +1,6 @@
 """Forecasts, and how often they were right."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,13 @@ from matplotlib.colors import LinearSegmentedColormap
 from pfsastore import limits
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.filtering import Walker
+from pfsastore.data.dataset import Dataset
+from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError, OptionError
 from pfsastore.model.encoding import dataset_for, symbols_for
-from pfsastore.model.forecast.levels import Levels
+from pfsastore.model.forecast.forecasting import Origin
+from pfsastore.model.forecast.results import ValueForecast
+from pfsastore.model.forecast.values import has_values
 from pfsastore.model.model import Model, as_model
 from pfsastore.plot.axes import channel, symbol_axis, symbol_height
 from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
@@ -48,7 +53,12 @@ def forecast(
             f"start is {start:,}, but the data has {counted(n, 'sample')}.", "Give less."
         )
     now = int(np.searchsorted(samples, start))
-    chances = _chances(model, codes, now, horizon, repeats)
+    steps = limits.whole("horizon", horizon, 1) * limits.whole("repeats", repeats, 1)
+    most = min(MAX_STEPS, _MAX_CELLS // len(model.machine.alphabet))
+    limits.whole("horizon times repeats", steps, 1, most)
+    places = range(now, min(now + steps, len(codes) + 1), horizon)
+    origins = list(_origins(model, dataset, codes, samples, places))
+    chances = np.concatenate([origin.forecast(horizon) for origin in origins])
     seen = np.arange(max(now - max(horizon // 2, 10), 0), min(now + len(chances), len(codes)))
 
     alphabet = model.machine.alphabet
@@ -66,8 +76,8 @@ def forecast(
         values, name = channel(dataset)
         axes[0].plot(seen - now + 1, values[samples[seen]], color=INK, linewidth=1)
         axes[0].set_ylabel(name)
-        if "levels" in model.calibration and model.mode != "traces":
-            _draw_values(axes[0], Levels.of(model), chances)
+        if has_values(model) and (now or "levels" in model.calibration):
+            _draw_values(axes[0], [origin.values(horizon, 0.9) for origin in origins])
     for panel in axes:
         style: Any = {"transform": panel.get_xaxis_transform(), "linestyles": ":", "color": MUTED}
         label = "observation" if panel is axes[-1] else ""
@@ -76,16 +86,15 @@ def forecast(
     return figure
 
 
-def _chances(model: Model, codes: Array, now: int, horizon: int, repeats: int) -> Floats:
-    steps = limits.whole("horizon", horizon, 1) * limits.whole("repeats", repeats, 1)
-    most = min(MAX_STEPS, _MAX_CELLS // len(model.machine.alphabet))
-    limits.whole("horizon times repeats", steps, 1, most)
-    walker, fed, parts = Walker(model.tables), 0, []
-    for origin in range(now, min(now + steps, len(codes) + 1), horizon):
-        walker.feed(codes[fed:origin])
-        parts.append(model.dynamics.forwards(walker.belief, horizon))
-        fed = origin
-    return np.concatenate(parts)
+def _origins(
+    model: Model, dataset: Dataset, codes: Array, samples: Ints, places: range
+) -> Iterator[Origin]:
+    """The origin before each of these codes. `samples` has the sample of each code."""
+    walker, fed = Walker(model.tables), 0
+    for place in places:
+        walker.feed(codes[fed:place])
+        fed, seen = place, samples[place - 1] + 1 if place else 0
+        yield Origin(model, walker.belief.copy(), GAP, Dataset(dataset.values[:seen]))
 
 
 def _draw_chances(figure: Figure, axes: Axes, chances: Floats, steps: Ints, codes: Array) -> None:
@@ -101,34 +110,54 @@ def _draw_chances(figure: Figure, axes: Axes, chances: Floats, steps: Ints, code
     whole_ticks(axes.xaxis)
 
 
-def _draw_values(axes: Axes, levels: Levels, chances: Floats) -> None:
-    ahead = np.arange(1, len(chances) + 1)
-    low, high = levels.quantile(chances, 0.05), levels.quantile(chances, 0.95)
+def _draw_values(axes: Axes, forecasts: list[ValueForecast]) -> None:
+    """Those of the first channel."""
+    mean, low, high = (
+        np.concatenate([np.atleast_2d(getattr(one, name).T)[0] for one in forecasts])
+        for name in ("mean", "low", "high")
+    )
+    ahead = np.arange(1, len(mean) + 1)
     axes.fill_between(ahead, low, high, color=LINE, alpha=0.3, lw=0, label="90% interval")
-    axes.plot(ahead, chances @ levels.means, "--", color=BLUE, label="mean")
+    axes.plot(ahead, mean, "--", color=BLUE, label="mean")
 
 
 @styled
 def accuracy(model: Any, data: Any, horizon: int = 50) -> Figure:
     """How often the likeliest symbol was right, beside saying that the last symbol repeats.
 
+    Where the model forecasts values, a third panel has the first channel's errors.
+
     - `model`: A model, a run or a machine.
     - `data`: Data that the model can read.
     - `horizon`: The most steps ahead.
     """
     result = as_model(model).backtest(data, horizon)
-    figure, axes = panels("Accuracy by horizon", 1, 2, (9, 3.8), sharey=True)
+    columns = 2 if result.error is None else 3
+    figure, axes = panels("Accuracy by horizon", 1, columns, (4.5 * columns, 3.8))
     series = {
         "Steps ahead (symbols)": (result.accuracy, result.persistence),
         "Steps between observations (symbols)": (result.observed_every, result.persistence_every),
     }
     steps, marker = np.arange(1, horizon + 1), "o" if horizon < 25 else ""
-    for panel, (name, (own, naive)) in zip(axes, series.items(), strict=True):
+    for panel, (name, (own, naive)) in zip(axes, series.items(), strict=False):
         panel.plot(steps, 100 * own, marker=marker, color=BLUE, label="model")
         panel.plot(steps, 100 * naive, "--", marker=marker, color=MUTED, lw=1, label="persistence")
         panel.set(xlabel=name, ylim=(0, 102))
         whole_ticks(panel.xaxis)
     axes[0].set(title="At that step", ylabel="Right (%)")
     axes[1].set_title("Over all steps between observations")
-    legend(figure, axes[0])
+    lines = (
+        ("model", result.error, "-", BLUE),
+        ("persistence", result.naive_error, "--", MUTED),
+        ("the last period", result.seasonal_error, ":", RED),
+    )
+    for label, errors, style, colour in lines:
+        if errors is not None:
+            first = np.atleast_2d(errors.T)[0]
+            axes[2].plot(steps, first, style, marker=marker, color=colour, label=label)
+    if result.error is not None:
+        axes[2].set(title="Values", xlabel="Steps ahead", ylabel="Mean absolute error")
+        axes[2].set_ylim(bottom=0)
+        whole_ticks(axes[2].xaxis)
+    legend(figure, axes[-1])
     return figure

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -139,20 +140,23 @@ def forecast(
 ) -> None:
     """Forecast what follows the data, or check a model's forecasts against it.
 
-    Each step ahead gets the exact probability of each symbol. Where symbols are cells of a signal,
-    it also gets a value with an interval. A backtest shows persistence, which says that the last
-    symbol repeats, beside the model.
+    Each step ahead gets the exact probability of each symbol. For a signal it also gets a value
+    with an interval. A backtest shows persistence, which says that the last symbol repeats, beside
+    the model, and the error of the values beside those of the naive and seasonal naive forecasts.
 
     Example:
       pfsastore forecast pump today.csv --horizon 20
       pfsastore forecast pump today.csv --horizon 100 --backtest
     """
+    from pfsastore.model.encoding import in_channel_order
+
     if backtest and paths is not None:
         raise OptionError("--backtest and --paths do not go together.", "Give one of them.")
     model = store.load(ref)
     data = reading.read(files, model)
     for note in data.notes:
         output.tell(note)
+    data = in_channel_order(model, data)
     if backtest:
         _backtest(model, data, horizon, as_json)
     elif paths is None:
@@ -167,11 +171,12 @@ def forecast(
 
 def _forecast(model: Model, data: Dataset, horizon: int, level: float, as_json: bool) -> None:
     from pfsastore.model.forecast.forecasting import Origin
+    from pfsastore.model.forecast.values import has_values
 
     alphabet, origin = model.machine.alphabet, Origin.after(model, data)
     chances = origin.forecast(horizon)
     likeliest = [alphabet[code] for code in chances.argmax(axis=1)]
-    values = origin.values(horizon, level) if "levels" in model.calibration else None
+    values = origin.values(horizon, level) if has_values(model) else None
     change: dict[str, Any] | None = None
     if origin.last >= 0 and model.mode != "jumps":
         stay = origin.next_change(None)
@@ -186,7 +191,7 @@ def _forecast(model: Model, data: Dataset, horizon: int, level: float, as_json: 
     else:
         columns["probability"] = chances.max(axis=1)
     if values is not None:
-        columns |= {"mean": values.mean, "low": values.low, "high": values.high}
+        columns |= _for_each_channel(values, ("mean", "low", "high"), data)
     output.table(list(columns), zip(*columns.values(), strict=True))
     if change is not None and change["median"] is not None:
         output.say(
@@ -195,13 +200,23 @@ def _forecast(model: Model, data: Dataset, horizon: int, level: float, as_json: 
         )
 
 
+def _for_each_channel(result: Any, names: Sequence[str], data: Dataset) -> dict[str, Any]:
+    """A table's columns for these fields of a result, with a set for each of several channels."""
+    fields = {name: field for name in names if (field := getattr(result, name)) is not None}
+    if data.values.ndim == 1:
+        return fields
+    channels = enumerate(data.channels or range(data.values.shape[1]))
+    return {f"{c} {name}": field[:, i] for i, c in channels for name, field in fields.items()}
+
+
 def _backtest(model: Model, data: Dataset, horizon: int, as_json: bool) -> None:
     result = model.backtest(data, horizon)
     names = "accuracy", "persistence", "mean_accuracy", "mean_persistence", "observed_every"
-    columns = {name: getattr(result, name) for name in (*names, "persistence_every", "counts")}
+    columns = {name: getattr(result, name) for name in names}
     if as_json:
-        output.print_json({"ref": model.ref, **columns})
+        output.print_json({"ref": model.ref, **columns, **vars(result)})
         return
+    columns |= _for_each_channel(result, ("error", "naive_error", "seasonal_error"), data)
     round_steps = {digit * 10**power for power in range(6) for digit in (1, 2, 5)}
     steps = [
         step
@@ -209,6 +224,6 @@ def _backtest(model: Model, data: Dataset, horizon: int, as_json: bool) -> None:
         if horizon <= _ALL_STEPS or step in round_steps or step == horizon
     ]
     output.table(
-        ["step", *(name.replace("_", " ") for name in names)],
-        ([step, *(columns[name][step - 1] for name in names)] for step in steps),
+        ["step", *(name.replace("_", " ") for name in columns)],
+        ([step, *(column[step - 1] for column in columns.values())] for step in steps),
     )

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
-from pfsastore.automaton.machine import Machine
 from pfsastore.model.anomaly.alarms import KINDS
 from pfsastore.model.anomaly.statistics import (
     MACHINE,
@@ -14,7 +13,7 @@ from pfsastore.model.anomaly.statistics import (
     by_series,
 )
 from pfsastore.model.anomaly.thresholds import Thresholds
-from pfsastore.model.bank import DEPTH, PHASES, filter_of
+from pfsastore.model.bank import PHASES, completed, filter_of
 from pfsastore.model.model import Model
 from pfsastore.symbolize.filtered import HUGE, Filtered
 
@@ -196,23 +195,5 @@ def _describe(
         if member is not None and statistic.series == "surprisal":
             row["type"], row["n_edges"] = MEMBER_BITS, len(reads.edges)
             row["edges"] = pools.add(reads.edges)
-            following = _completed(member.machine) * reads.n_symbols
+            following = completed(member.machine) * reads.n_symbols
             row["state"] = pools.add(bits_table(member), following)
-
-
-def _completed(machine: Machine) -> Ints:
-    """A member's transitions. One that it lacks leads where its symbol most often does from the
-    states whose past ends most like this one's."""
-    n, n_symbols = machine.delta.shape
-    words = np.array(
-        [[-1] * (DEPTH - len(w := (c or ())[-DEPTH:])) + list(w) for c in machine.contexts]
-    )
-    flows, symbols = machine.flows, np.arange(n_symbols)
-    delta, alike = np.zeros_like(machine.delta, np.int64), np.zeros(n, np.int64)
-    for back in range(1, DEPTH + 1):
-        order = np.lexsort((flows.T, np.tile(alike, (n_symbols, 1))))
-        heaviest = order[:, np.bincount(alike).cumsum()[alike] - 1].T
-        targets = machine.delta[heaviest, symbols]
-        delta = np.where(targets >= 0, targets, delta)
-        alike = np.unique(alike * (n_symbols + 1) + words[:, -back], return_inverse=True)[1]
-    return np.where(machine.delta >= 0, machine.delta, delta)

@@ -20,7 +20,8 @@ from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError
 from pfsastore.model.encoding import dataset_for, symbols_for
-from pfsastore.model.forecast.results import Backtest
+from pfsastore.model.forecast.results import Backtest, by_channel
+from pfsastore.model.forecast.values import backtest_errors, has_values
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model
@@ -117,7 +118,7 @@ class Future:
 
 def backtest(model: Model, data: Any, horizon: int) -> Backtest:
     horizon = limits.whole("horizon", horizon, 1, MAX_HORIZON)
-    own = symbols_for(model, dataset_for(model, data))
+    own = symbols_for(model, dataset := dataset_for(model, data))
     known = model.machine.alphabet
     codes = own.recoded(known).codes
     # Symbols that the model lacks get codes of their own, so that persistence tells them apart.
@@ -145,7 +146,13 @@ def backtest(model: Model, data: Any, horizon: int) -> Backtest:
     observed, repeated = np.divide(
         every[1:], every[0], out=np.full((2, horizon), np.nan), where=every[0] > 0
     )
-    return Backtest(accuracy, persistence, each[0], observed, repeated)
+    errors = (
+        backtest_errors(model, dataset, horizon)
+        if has_values(model) and model.mode == "stream"
+        else ()
+    )
+    in_units = (None if np.isnan(table).all() else by_channel(table) for table in errors)
+    return Backtest(accuracy, persistence, each[0], observed, repeated, *in_units)
 
 
 def _require_a_stretch(codes: Array, horizon: int) -> None:

@@ -11,12 +11,13 @@ from pfsastore.arrays import Array, Floats, spans
 from pfsastore.automaton.filtering import Walker
 from pfsastore.automaton.sampling import arrivals, generator, symbol_array
 from pfsastore.data.alphabet import END
+from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError, LimitError, OptionError
 from pfsastore.model.encoding import dataset_for, symbols_for
-from pfsastore.model.forecast.levels import Levels
-from pfsastore.model.forecast.results import Stay, ValueForecast
+from pfsastore.model.forecast.results import Stay, ValueForecast, by_channel
+from pfsastore.model.forecast.values import by_bank, from_bank, from_cells
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model
@@ -34,7 +35,7 @@ class Origin(NamedTuple):
     belief: Floats
     last: int
     """The code of the last symbol; negative if there is none that the model knows."""
-    n_samples: int
+    history: Dataset
 
     @classmethod
     def after(cls, model: Model, history: Any) -> Origin:
@@ -48,7 +49,7 @@ class Origin(NamedTuple):
             raise DataError(f"The history is {len(dataset):,} sequences.", "Give one of them.")
         walker = Walker(model.tables)
         if not len(dataset.values):
-            return cls(model, walker.belief, GAP, 0)
+            return cls(model, walker.belief, GAP, dataset)
         symbols = symbols_for(model, dataset).recoded(model.machine.alphabet)
         codes = symbols.codes[: len(symbols) - symbols.traces]
         if not len(codes):
@@ -64,22 +65,27 @@ class Origin(NamedTuple):
             )
         for start, stop in spans(len(codes), 1 << 16):
             walker.feed(codes[start:stop])
-        return cls(model, walker.belief, int(codes[-1]), len(dataset.values))
+        return cls(model, walker.belief, int(codes[-1]), dataset)
 
     def forecast(self, horizon: int) -> Floats:
         horizon = _checked(horizon, len(self.model.machine.alphabet))
         return self.model.dynamics.forwards(self.belief, horizon)
 
     def values(self, horizon: int, level: float) -> ValueForecast:
-        levels, level = Levels.of(self.model), limits.real("level", level, 0, 1)
-        chances, symbolizer = self.forecast(horizon), self.model.symbolizer
-        shares = 0.5, (1 - level) / 2, (1 + level) / 2
-        median, low, high = (levels.quantile(chances, share) for share in shares)
-        samples = None
-        if symbolizer is not None and self.model.mode == "stream":
-            done = len(range(symbolizer.offset, self.n_samples, symbolizer.stride))
+        model, level = self.model, limits.real("level", level, 0, 1)
+        chances = self.forecast(horizon)
+        if by_bank(model):
+            _checked(horizon, self.history.values[:1].size)
+            channels = from_bank(model, self.history, chances, level)
+        else:
+            channels = [from_cells(model, chances, level)]
+        *columns, names = zip(*channels, strict=True)
+        mean, median, low, high = (by_channel(np.transpose(column)) for column in columns)
+        samples, symbolizer = None, model.symbolizer
+        if symbolizer is not None and model.mode == "stream":
+            done = len(range(symbolizer.offset, len(self.history.values), symbolizer.stride))
             samples = symbolizer.offset + (done + np.arange(horizon)) * symbolizer.stride
-        return ValueForecast(chances @ levels.means, median, low, high, level, samples)
+        return ValueForecast(mean, median, low, high, level, samples, names)
 
     def paths(self, horizon: int, n: int, seed: int | None) -> Array:
         n, machine = limits.whole("n", n, 1, MAX_PATHS), self.model.machine

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pfsastore.model.model import Model
 
 _SHARES = np.array([0, 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 1])
-_SAMPLE = 4096
+_SAMPLE = 4096  # values, which leave each of four cells ten beyond its last percentile
 
 
 def measure_levels(model: Model, dataset: Dataset) -> dict[str, Any]:
@@ -73,7 +73,7 @@ class Levels(NamedTuple):
         if not isinstance(model.symbolizer, Cells) or model.mode == "traces":
             raise OptionError(
                 "This model's symbols are not cells of a stream's values, so they have no units.",
-                "Forecast the symbols, or learn with Quantile, Uniform, Edges, Sax or Sfnn.",
+                "Learn with a bank, or with Quantile, Uniform, Edges, Sax or Sfnn.",
             )
         if "levels" not in model.calibration:
             raise OptionError(

@@ -23,6 +23,13 @@ class Backtest:
     forecasting the M steps between."""
     persistence_every: Floats
     """Persistence under that protocol."""
+    error: Floats | None = None
+    """The mean absolute error of the median of `forecast_values`, in the signal's units, with a
+    column for each channel if there are several. None for a model that forecasts no values."""
+    naive_error: Floats | None = None
+    """That of saying that the last value repeats."""
+    seasonal_error: Floats | None = None
+    """That of saying that the last period repeats. None if the model knows no period."""
 
     @property
     def mean_accuracy(self) -> Floats:
@@ -34,10 +41,17 @@ class Backtest:
         return _running_mean(self.persistence)
 
     def __repr__(self) -> str:
+        errors = {"error": self.error, "naive": self.naive_error, "seasonal": self.seasonal_error}
+        known = (f", {name} {np.mean(e):.4g}" for name, e in errors.items() if e is not None)
         return (
             f"<Backtest: {self.accuracy.mean():.1%} right over {len(self.accuracy):,} steps, "
-            f"persistence {self.persistence.mean():.1%}>"
+            f"persistence {self.persistence.mean():.1%}{''.join(known)}>"
         )
+
+
+def by_channel(table: Floats) -> Floats:
+    """Steps by channels, or just steps if there is one channel."""
+    return table[:, 0] if table.shape[1] == 1 else table
 
 
 def _running_mean(values: Floats) -> Floats:
@@ -100,7 +114,7 @@ class Stay:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ValueForecast:
-    """A forecast in the signal's own units."""
+    """A forecast in the signal's own units, with a column for each channel if there are several."""
 
     mean: Floats
     median: Floats
@@ -110,9 +124,11 @@ class ValueForecast:
     """The probability that a value lies from `low` to `high`."""
     samples: Ints | None
     """The sample of each step, counted from the history's first; None if steps are jumps."""
+    forecasters: tuple[str, ...]
+    """For each channel, what made its forecast, such as the name of a member of the bank."""
 
     def __repr__(self) -> str:
         return (
-            f"<ValueForecast of {len(self.mean):,} steps: first {self.mean[0]:.4g}, "
-            f"{self.level:.0%} from {self.low[0]:.4g} to {self.high[0]:.4g}>"
+            f"<ValueForecast of {len(self.mean):,} steps: first {self.mean.flat[0]:.4g}, "
+            f"{self.level:.0%} from {self.low.flat[0]:.4g} to {self.high.flat[0]:.4g}>"
         )
