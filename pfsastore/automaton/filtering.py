@@ -39,12 +39,13 @@ class Tables(NamedTuple):
     """The smoothed probabilities, of which `bits` are the costs."""
     bits: Floats
     morph: Floats
+    """The machine's own table, by row and symbol."""
     stationary: Floats
     unknown_bits: float
     incoming: Ints
-    """All transitions, ordered by symbol and then by target."""
+    """The transitions that can occur, ordered by symbol and then by target."""
     first_incoming: Ints
-    """Where those on symbol s into row q begin in `incoming`, at `s * n_states + q`."""
+    """Where those on each symbol begin in `incoming`."""
     start: int
     plain_bits: Floats
     """What each symbol costs by its frequency alone; infinite where the state is never doubted."""
@@ -69,37 +70,41 @@ class Tables(NamedTuple):
 
     @classmethod
     def _of_stack(cls, stack: Stack, repeats: bool) -> Iterator["Tables"]:
-        delta, stationary = stack.joined("delta"), stack.joined("stationary").copy()
-        n_symbols = delta.shape[1]
+        delta, morph = stack.joined("delta"), readonly(stack.joined("morph"))
+        stationary, (n, n_symbols) = stack.joined("stationary").copy(), delta.shape
         shift = (n_symbols - 1).bit_length()
         probabilities, unknown = smoothed_stack(stack, repeats)
-
-        def wide(table: Array, dtype: type) -> Array:
-            padded: Array = np.zeros((len(delta), 1 << shift), dtype)
-            padded[:, :n_symbols] = table
-            return padded.ravel()
-
-        bits, unknown_bits = 0.0 - np.log2(probabilities), (-np.log2(unknown)).tolist()
         plain = 0.0 - np.log2(stack.sums(stationary[:, None] * probabilities))
         plain[[m.counts is None or m.traces or None not in m.contexts for m in stack.machines]] = (
             np.inf
         )
-        doubt = wide(np.maximum((bits - plain[stack.owner]) * _UNIT, -_LOST), np.int32)
-        following = wide(np.where(delta < 0, -1, delta << shift), np.int32)
-        floats = [wide(table, np.float64) for table in (probabilities, bits, stack.joined("morph"))]
-        incoming, first_incoming = _incoming(stack, delta, shift)
+        chances = np.ones(n << shift)
+        chances.reshape(n, -1)[:, :n_symbols] = probabilities
+        del probabilities  # with thousands of symbols, each table takes hundreds of megabytes
+        bits, unknown_bits = np.log2(chances), (-np.log2(unknown)).tolist()
+        np.subtract(0.0, bits, out=bits)
+
+        rows, codes = np.nonzero(delta >= 0)
+        edges, owners, targets = (rows << shift) + codes, stack.owner[rows], delta[rows, codes]
+        following, doubt = np.full(n << shift, -1, np.int32), np.zeros(n << shift, np.int32)
+        following[edges] = targets << shift
+        doubt[edges] = np.maximum((bits[edges] - plain[owners, codes]) * _UNIT, -_LOST)
+        occurs, kinds = morph[rows, codes] > 0, owners * n_symbols + codes
+        order = np.argsort((kinds * n + targets)[occurs], kind="stable")
+        incoming = (edges - (stack.first[owners] << shift))[occurs][order]
+        first_incoming = np.append(0, np.bincount(kinds[occurs], minlength=plain.size).cumsum())
         for k, (machine, first) in enumerate(
             zip(stack.machines, stack.first.tolist(), strict=True)
         ):
             stop = first + machine.n_states
             cells = slice(first << shift, stop << shift)
-            bounds = first_incoming[first * n_symbols : stop * n_symbols + 1]
+            bounds = first_incoming[k * n_symbols : (k + 1) * n_symbols + 1]
             yield cls(
                 shift=shift,
                 following=following[cells],
-                chances=floats[0][cells],
-                bits=floats[1][cells],
-                morph=floats[2][cells],
+                chances=chances[cells],
+                bits=bits[cells],
+                morph=morph[first:stop],
                 stationary=stationary[first:stop],
                 unknown_bits=unknown_bits[k],
                 incoming=incoming[bounds[0] : bounds[-1]],
@@ -108,17 +113,6 @@ class Tables(NamedTuple):
                 plain_bits=plain[k],
                 doubt=doubt[cells],
             )
-
-
-def _incoming(stack: Stack, delta: Ints, shift: int) -> tuple[Ints, Ints]:
-    """`Tables.incoming` and `first_incoming`, for one machine after another."""
-    rows, symbols = np.nonzero(delta >= 0)
-    owners = stack.owner[rows]
-    first, n = stack.first[owners], np.bincount(stack.owner)[owners]
-    keys = first * delta.shape[1] + symbols * n + delta[rows, symbols]
-    edges = ((rows - first) << shift) + symbols
-    starts = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=delta.size))])
-    return edges[np.argsort(keys, kind="stable")], starts
 
 
 class Walker:
@@ -226,7 +220,7 @@ def _filter(
         chance += weights[0, i] * tables.chances[edge]
         likeliest = i if weights[0, i] > weights[0, likeliest] else likeliest
         states[1, i] = tables.following[edge] >> tables.shift
-        weights[1, i] = weights[0, i] * tables.morph[edge]
+        weights[1, i] = weights[0, i] * tables.morph[states[0, i], code]
     row = states[0, 0] if size == 1 else ~states[0, likeliest]
     return max(0.0 - math.log2(chance), 0.0), row, _gather(states, weights, size)
 
@@ -257,21 +251,36 @@ def _find_again(tables: Tables, codes: Array, t: int, states: Ints, weights: Flo
     A path is its first state (row 0), its last (row 1) and its probability. The machine is
     deterministic, so no two paths share a first state.
     """
-    n = size = len(tables.stationary)
-    for state in range(n):
-        states[0, state], states[1, state], weights[1, state] = state, state, 1.0
+    incoming, following, shift, size = tables.incoming, tables.following, tables.shift, 0
+    code = np.int64(codes[t])
+    for j in range(tables.first_incoming[code], tables.first_incoming[code + 1]):
+        state = following[incoming[j]] >> shift
+        if size == 0 or states[0, size - 1] != state:
+            states[0, size], states[1, size], weights[1, size] = state, state, 1.0
+            size += 1
+    if size == 0:  # no state emits this symbol
+        size = len(tables.stationary)
+        for state in range(size):
+            states[1, state], weights[1, state] = state, max(tables.stationary[state], _NEGLIGIBLE)
+        return _gather(states, weights, size)
     for back in range(t, max(t - MAX_DEPTH, -1), -1):
         if codes[back] < 0:
             break
-        longer = 0
+        longer, code = 0, np.int64(codes[back])
+        stop = tables.first_incoming[code + 1]
         for i in range(size):
-            key = np.int64(codes[back]) * n + states[0, i]
-            for j in range(tables.first_incoming[key], tables.first_incoming[key + 1]):
-                edge = tables.incoming[j]
-                if tables.morph[edge] > 0:
-                    states[2, longer], states[3, longer] = edge >> tables.shift, states[1, i]
-                    weights[2, longer] = weights[1, i] * tables.morph[edge]
-                    longer += 1
+            wanted, j, above = states[0, i] << shift, tables.first_incoming[code], stop
+            while j < above:  # bisect for the first transition into this state
+                middle = (j + above) // 2
+                if following[incoming[middle]] < wanted:
+                    j = middle + 1
+                else:
+                    above = middle
+            while j < stop and following[incoming[j]] == wanted:
+                source = incoming[j] >> shift
+                states[2, longer], states[3, longer] = source, states[1, i]
+                weights[2, longer] = weights[1, i] * tables.morph[source, code]
+                longer, j = longer + 1, j + 1
         if longer == 0:
             break
         size, agree = longer, True

@@ -38,6 +38,25 @@ class Transition(NamedTuple):
     """Its count, if the machine was learnt."""
 
 
+class Edges(NamedTuple):
+    """All the transitions of a machine as columns, by source and then by code."""
+
+    sources: Ints
+    codes: Ints
+    targets: Ints
+    probabilities: Floats
+    counts: Ints | None
+
+    @classmethod
+    def counted(cls, sources: Ints, codes: Ints, targets: Ints, counts: Ints) -> Edges:
+        """With the frequencies of `counts` as their probabilities."""
+        return cls(sources, codes, targets, counts / np.bincount(sources, counts)[sources], counts)
+
+    def in_order(self) -> Edges:
+        order = np.lexsort((self.codes, self.sources))
+        return Edges._make(None if column is None else column[order] for column in self)
+
+
 def row_entropies(rows: Array) -> Floats:
     """For each row of weights w: -sum(w log2(w / sum(w))), its entropy times its total."""
     totals = rows.sum(axis=1, keepdims=True)
@@ -63,9 +82,6 @@ class Machine(Displayed):
     """
 
     alphabet: Alphabet
-    delta: Ints
-    morph: Floats
-    counts: Ints | None
     state_ids: tuple[int, ...]
     """A rising id for each row. It stays the same until its state is split or merged."""
     stored_labels: tuple[str, ...]
@@ -107,9 +123,9 @@ class Machine(Displayed):
 
     def _name_states(
         self,
-        state_ids: ArrayLike | None,
-        labels: Iterable[str] | None,
-        contexts: Iterable[Context | None] | None,
+        state_ids: ArrayLike | None = None,
+        labels: Iterable[str] | None = None,
+        contexts: Iterable[Context | None] | None = None,
     ) -> None:
         ids = np.arange(self.n_states) if state_ids is None else np.asarray(state_ids)
         checks.ids_rise(ids, self.n_states)
@@ -134,7 +150,53 @@ class Machine(Displayed):
         checks.counts_are_whole(symbols, table)
         return cls(symbols, delta, table / table.sum(axis=1, keepdims=True), counts=table, **names)
 
-    @property
+    @classmethod
+    def of_edges(cls, alphabet: Alphabet, edges: Edges, **names: Any) -> Machine:
+        """A learner's machine, from transitions that it knows to be sound.
+
+        Its tables are filled in when they are first read. Most machines of a search never need
+        them, and with thousands of symbols each would take hundreds of megabytes.
+        """
+        machine, n_states = cls.__new__(cls), edges.sources.item(-1) + 1
+        limits.check_machine_size(n_states, len(alphabet))
+        assert np.bincount(edges.sources).all(), "every state has a transition"
+        machine.__dict__.update(alphabet=alphabet, n_states=n_states, edges=edges)
+        machine._name_states(**names)
+        return machine
+
+    @cached_property
+    def delta(self) -> Ints:
+        return self._table(self.edges.targets, -1)
+
+    @cached_property
+    def morph(self) -> Floats:
+        return self._table(self.edges.probabilities, 0)
+
+    @cached_property
+    def counts(self) -> Ints | None:
+        return None if self.edges.counts is None else self._table(self.edges.counts, 0)
+
+    def _table(self, values: Array, absent: int) -> Array:
+        table = np.full((self.n_states, len(self.alphabet)), absent, values.dtype)
+        table[self.edges.sources, self.edges.codes] = values
+        return frozen(table, values.dtype)
+
+    @cached_property
+    def edges(self) -> Edges:
+        """What the tables hold, without their empty cells."""
+        rows, codes = cells = np.nonzero(self.delta >= 0)
+        counts = None if self.counts is None else self.counts[cells]
+        return Edges(rows.copy(), codes.copy(), self.delta[cells], self.morph[cells], counts)
+
+    @cached_property
+    def edge_flows(self) -> Floats:
+        """`flows` for each of the edges."""
+        edges = self.edges
+        if edges.counts is None:
+            return np.asarray(self.stationary[edges.sources] * edges.probabilities)
+        return edges.counts.astype(np.float64)
+
+    @cached_property
     def n_states(self) -> int:
         return len(self.delta)
 
@@ -150,10 +212,8 @@ class Machine(Displayed):
 
     def transitions(self) -> Iterator[Transition]:
         """Every transition, by row and then by symbol, those of probability 0 included."""
-        cells = np.nonzero(self.delta >= 0)
-        counts = np.full(len(cells[0]), None) if self.counts is None else self.counts[cells]
-        columns = *cells, self.delta[cells], self.morph[cells], counts
-        return map(Transition, *(column.tolist() for column in columns))
+        absent = np.full(len(self.edges.codes), None)
+        return map(Transition, *((absent if c is None else c).tolist() for c in self.edges))
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -204,7 +264,9 @@ class Machine(Displayed):
     @cached_property
     def entropy_rate(self) -> float:
         """Bits per symbol given the state (Equation 1 of Adenis, Mukherjee and Ray)."""
-        return float(row_entropies(self.flows).sum() / self.flows.sum())
+        flows = self.edge_flows
+        bits = flows * np.log2(np.where(flows > 0, self.edges.probabilities, 1.0))
+        return max(0.0, float(-bits.sum() / flows.sum()))
 
     @cached_property
     def complexity(self) -> float:

@@ -17,7 +17,7 @@ from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import ZERO, kernel
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.data.symbols import Symbols
-from pfsastore.data.words import TooManyWordsError, count_words, prefixes
+from pfsastore.data.words import TooManyWordsError, prefixes, words_ahead
 from pfsastore.errors import DataError
 
 LENGTH = 8  # longer words add at most 2^-8 to d
@@ -55,9 +55,8 @@ class WordTree(NamedTuple):
     def of_data(cls, symbols: Symbols, length: int = LENGTH) -> WordTree:
         """Relative frequencies of words, up to `length` or as long as the data allows."""
         try:
-            # Counted backwards, a row spells a word from its first symbol.
-            words = count_words(symbols.backwards(), length)
-            rows, counts = words.rows, words.counts.astype(np.float64)
+            rows, times = words_ahead(symbols, length)
+            counts = times.astype(np.float64)
             if symbols.traces:
                 rows, counts = _past_the_end(rows, counts, len(symbols.alphabet) - 1)
         except TooManyWordsError:

@@ -1,8 +1,8 @@
 """Data as the kernels take it: one vector of small integer codes."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,8 @@ class Symbols:
     """Where to count its shards, if not in this process."""
     weights: Ints | None = None
     """How often each sequence occurred, if not once."""
+    counted: dict[int, Any] = field(default_factory=dict, init=False, repr=False)
+    """The small tables that `count_words` has made of these symbols, by the length of a word."""
 
     @classmethod
     def join(

@@ -20,6 +20,7 @@ _NO_END = -9  # no code, and neither GAP nor UNKNOWN
 _SHARD = 1 << 21  # some milliseconds of counting, which outweigh handing it to a thread
 MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
 _DIRECT = 1 << 19  # up to so many possible words, a cell for each is faster than a hash table
+_FEW_WORDS = 32  # sorting a word costs about as much as counting so many symbols again
 _FIRST_BITS = 12  # the first hash table fits the processor's nearest caches
 
 
@@ -52,7 +53,33 @@ def count_words(symbols: Symbols, length: int) -> Words:
             if sum(len(part.keys) for part in held[1:]) > max(len(held[0].keys) // 2, 1 << 16):
                 held = [_sum(held)]
             advance(1)
-        return _sum(held)
+        words = _sum(held)
+    if len(words.counts) * _FEW_WORDS < len(symbols):
+        symbols.counted[length] = words
+    return words
+
+
+def words_ahead(symbols: Symbols, length: int) -> tuple[Array, Ints]:
+    """The words that begin at each position, first symbol first, with counts. One may stand twice.
+
+    In an unbroken stream, all but the last few are among any longer words already counted.
+    """
+    known = [words for longer, words in symbols.counted.items() if longer >= length]
+    if (
+        not known
+        or symbols.traces
+        or symbols.weights is not None
+        or known[0].counts.sum() < len(symbols)
+    ):
+        words = count_words(symbols.backwards(), length)
+        return words.rows, words.counts
+    rows, counts = known[0].rows[:, length - 1 :: -1], known[0].counts
+    whole, end = (
+        rows[:, 0] >= 0,
+        np.append(symbols.codes[-length:], np.full(length, GAP, rows.dtype)),
+    )
+    last = sliding_window_view(end, length)[1:length]
+    return np.vstack([rows[whole], last]), np.append(counts[whole], np.ones(len(last), np.int64))
 
 
 class Prefixes(NamedTuple):

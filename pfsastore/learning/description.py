@@ -92,16 +92,16 @@ def _rows_bits(counts: Floats, sizes: Ints, table: Floats) -> float:
 
 def description_length(machine: Machine, n_symbols: int) -> float:
     """The bits of a learnt machine, its transitions included, and of `n_symbols` of its data."""
-    rows, codes = np.nonzero(machine.flows)
+    edges, used = machine.edges, machine.edge_flows > 0
     table = prices(len(machine.alphabet))
-    own = _rows_bits(machine.flows[rows, codes], np.bincount(rows), table)
-    targets = _target_bits(machine.delta[rows, codes], codes, machine.n_states)
+    own = _rows_bits(machine.edge_flows[used], np.bincount(edges.sources[used]), table)
+    targets = _target_bits(edges.targets[used], edges.codes[used], machine.n_states)
     return float(own + targets + uncounted_bits(machine, n_symbols))
 
 
 def uncounted_bits(machine: Machine, n_symbols: int) -> float:
     """What the symbols cost that came before the state was known: as much as without memory."""
-    totals = machine.flows.sum(axis=0)
+    totals = np.bincount(machine.edges.codes, machine.edge_flows)
     return float((n_symbols / totals.sum() - 1) * row_entropies(totals[None])[0])
 
 

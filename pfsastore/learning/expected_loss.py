@@ -34,10 +34,11 @@ def of_machine(machine: Machine, n: int) -> Estimate:
     Leaving out a symbol refits the probabilities, but not the states. So a state that was fitted
     too, being no plain context, pays Akaike's correction once more for each free probability.
     """
-    assert machine.counts is not None
-    rows, codes = np.nonzero(machine.counts)
-    totals = machine.counts.sum(axis=1)
-    left_out = left_out_bits(codes, machine.counts[rows, codes], totals, len(machine.alphabet))
+    edges = machine.edges
+    assert edges.counts is not None
+    rows, codes, counts = (c[edges.counts > 0] for c in (edges.sources, edges.codes, edges.counts))
+    totals = np.bincount(rows, counts).astype(np.int64)
+    left_out = left_out_bits(codes, counts, totals, len(machine.alphabet))
     fitted = np.array([context is None for context in machine.contexts])
     free = np.count_nonzero(fitted[rows]) - np.count_nonzero(fitted)
     counted = int(totals.sum())

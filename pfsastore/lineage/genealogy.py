@@ -5,13 +5,14 @@ machine, and each step away from it adds a level.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from pfsastore.arrays import Floats, Ints
-from pfsastore.automaton.machine import Context, Machine
+from pfsastore.automaton.machine import Context, Edges, Machine
 from pfsastore.compiled import kernel
 from pfsastore.data.alphabet import spell
 from pfsastore.lineage.ledger import NO_COUNT, Ledger, StateRows, TransitionRows
@@ -45,6 +46,7 @@ class Genealogy:
 
     def __init__(self, finest: Machine, levels: Sequence[Classes], splits: bool) -> None:
         self.finest, self.top, self.splits = finest, len(levels), splits
+        self._counted = finest.edges.counts is not None
         n, ids = finest.n_states, [*finest.state_ids, *chain.from_iterable(levels)]
         place = {state: row for row, state in enumerate(ids)}
         self._classes = [[place[s] for s in fine] for level in levels for fine in level.values()]
@@ -61,7 +63,7 @@ class Genealogy:
         representative, successor = list(range(n)), list(range(n))
         for fine in self._classes:  # the member that most transitions enter keeps its node
             representative.append(representative[max(fine, key=arrivals.__getitem__)])
-            arrivals.append(sum(arrivals[member] for member in fine))
+            arrivals.append(sum(map(arrivals.__getitem__, fine)))
             for member in fine:
                 successor[representative[member]] = representative[-1]
         self.representative, self.successor = np.array(representative), np.array(successor)
@@ -71,15 +73,14 @@ class Genealogy:
     def _added_up(self, members: Ints, sizes: Ints) -> tuple[Ints, _Edges]:
         """Every transition, and the state that it leaves."""
         finest, n_symbols = self.finest, len(self.finest.alphabet)
-        cells = np.nonzero(finest.delta >= 0)
-        widths = np.bincount(cells[0], minlength=finest.n_states).tolist()
+        widths = np.bincount(finest.edges.sources).tolist()
         starts = np.zeros(len(self.ids) + 1, np.int64)
         starts[1 : finest.n_states + 1] = np.cumsum(widths)
         for fine in self._classes:  # only an upper bound, for room
-            widths.append(min(sum(widths[member] for member in fine), n_symbols))
+            widths.append(min(sum(map(widths.__getitem__, fine)), n_symbols))
         edges = _Edges._make(np.zeros(sum(widths), kind) for kind in (int, int, float, float))
-        weights = finest.flows if finest.counts is None else finest.counts
-        given = cells[1], finest.delta[cells], weights[cells], finest.morph[cells]
+        own = finest.edges
+        given = own.codes, own.targets, finest.edge_flows, own.probabilities
         for column, values in zip(edges, given, strict=True):
             column[: len(values)] = values
         _add_up(members, sizes, starts, edges, n_symbols)
@@ -100,6 +101,7 @@ class Genealogy:
         change = np.bincount(self.born, values, self.top + 2) - np.bincount(self.dead, values)
         return list(np.cumsum(change)[:-1].tolist())
 
+    @cached_property
     def _names(self) -> tuple[list[str], list[Context | None]]:
         labels, contexts = list(self.finest.stored_labels), list(self.finest.contexts)
         if self.splits:
@@ -123,16 +125,13 @@ class Genealogy:
         row_of[self.representative[alive]] = np.arange(len(alive))
         kept = self.dead[self._owners] > self.top
         edges = _Edges._make(column[kept] for column in self._edges)
-        cells = row_of[self.representative[self._owners[kept]]], edges.symbols
-        shape, (labels, contexts) = (len(alive), len(self.finest.alphabet)), self._names()
-        delta, morph, counts = np.full(shape, -1), np.zeros(shape), np.zeros(shape, np.int64)
-        delta[cells], morph[cells] = row_of[holder[edges.targets]], edges.morph
-        counts[cells] = edges.flows
-        machine = Machine(
+        sources = row_of[self.representative[self._owners[kept]]]
+        targets = row_of[holder[edges.targets]]
+        counts = edges.flows.astype(np.int64) if self._counted else None
+        labels, contexts = self._names
+        machine = Machine.of_edges(
             self.finest.alphabet,
-            delta,
-            morph,
-            counts=None if self.finest.counts is None else counts,
+            Edges(sources, edges.symbols, targets, edges.morph, counts).in_order(),
             state_ids=self.ids[alive],
             labels=[labels[row] for row in alive.tolist()],
             contexts=[contexts[row] for row in alive.tolist()],
@@ -152,12 +151,12 @@ class Genealogy:
         lives = steps(self.born, self.dead)
         return Ledger(
             self.finest.alphabet,
-            StateRows(self.ids, nodes[self.representative], *lives, *self._names()),
+            StateRows(self.ids, nodes[self.representative], *lives, *self._names),
             TransitionRows(
                 self.ids[self._owners[edges]],
                 self._edges.symbols[edges],
                 nodes[targets],
-                np.full(len(edges), NO_COUNT) if self.finest.counts is None else counts,
+                counts if self._counted else np.full(len(edges), NO_COUNT),
                 self._edges.morph[edges],
                 *steps(born, dead),
             ),

@@ -75,7 +75,8 @@ class Recorder:
         genealogy = Genealogy(self.machine, [move.classes for move in merges], splits=False)
         self._series("merge", genealogy, self._nodes, merges)
         coarsest, representatives = genealogy.coarsest()
-        if not self.machine.stationary_is_unique:  # then each machine has a long run of its own
+        # Without counts, each machine of several closed parts has a long run of its own.
+        if self.machine.edges.counts is None and not self.machine.stationary_is_unique:
             ledger = self._parts[-1]()
             for k in range(len(self.steps) - len(merges), len(self.steps)):
                 self.steps[k] = self.steps[k]._replace(

@@ -38,6 +38,20 @@ def test_counts_match_the_twin_however_the_data_is_sharded(seed, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("length", [1, 3, 5])
+@pytest.mark.parametrize("gap", [False, True])
+def test_words_ahead_are_the_same_from_words_already_counted(length, gap):
+    codes = np.random.default_rng(0).integers(2, size=3000).astype(np.int8)
+    codes[1000] -= gap * (codes[1000] + 1)
+    symbols = Symbols.join(codes, np.array([0, 3000]), (0, 1))
+    words.count_words(symbols, 5)
+    assert list(symbols.counted) == [5]
+    found = Counter()
+    for row, count in zip(*words.words_ahead(symbols, length), strict=True):
+        found[tuple(row.tolist())] += count
+    assert found == naive_words([codes[::-1].tolist()], [1], length, None)
+
+
 def test_too_many_words_are_refused(monkeypatch):
     monkeypatch.setattr(words, "_SHARD", 500)
     monkeypatch.setattr(words, "MAX_WORDS", 600)

@@ -4,7 +4,7 @@ import numpy as np
 
 from pfsastore import limits
 from pfsastore.arrays import Array, Ints
-from pfsastore.automaton.machine import Context, Machine
+from pfsastore.automaton.machine import Context, Edges, Machine
 from pfsastore.data.alphabet import END
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import Words, end_code
@@ -125,10 +125,12 @@ class ContextTree:
         row_of[leaves] = np.arange(len(leaves))
         delta = np.where(counts > 0, 0, -1)
         kernels.connect(self.words.rows, self._order, self.nodes, row_of, leaves, delta)
-        contexts = self._contexts(leaves)
-        return Machine.from_counts(
-            self.alphabet, delta, counts, state_ids=state_ids, contexts=contexts
+        cells = np.flatnonzero(counts)
+        edges = Edges.counted(
+            *np.divmod(cells, counts.shape[1]), delta.take(cells), counts.take(cells)
         )
+        contexts = self._contexts(leaves)
+        return Machine.of_edges(self.alphabet, edges, state_ids=state_ids, contexts=contexts)
 
     def _tally(self, start: Array, stop: Array) -> Ints:
         totals = np.zeros((len(start), len(self.alphabet)), np.int64)

@@ -64,5 +64,5 @@ class Splitter:
     def recorder(self, reason: str, n_symbols: int) -> Recorder:
         """The splits so far as a run, on data of `n_symbols`. `reason` is that of its start."""
         recorder = Recorder.grown(self.machine(), self._moves, reason)
-        recorder.details["skipped"] = n_symbols - int(recorder.machine.flows.sum())
+        recorder.details["skipped"] = n_symbols - int(recorder.machine.edge_flows.sum())
         return recorder

@@ -23,6 +23,7 @@ from pfsastore.learning.recounting import count_on, living, restricted
 SEARCHED = 2_000_000  # symbols; their prefix tree takes up to 80 MB
 MOST_STATES = 1024  # each blue node is tested against them all, so time grows with their square
 _MOST_CELLS = 1_000_000  # states times symbols, since a machine's tables are dense
+_GUIDE_CELLS = 4 * _MOST_CELLS  # a larger guide is left to merging, which needs no such tables
 _TRIES = 4  # ways to cut a stream; the second or third nearly always confirms the best
 _SETTLING = 32  # symbols that a sequence may spend in transient states: the deepest context
 _SEGMENT = 24  # symbols; shorter segments would show too little of a state's future
@@ -44,6 +45,8 @@ class Bounds(NamedTuple):
 
 def find(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
     """The machine that a sample of the data shows, counted on all. `guide` is any of the data's."""
+    if not symbols.traces and guide.n_states * len(symbols.alphabet) > _GUIDE_CELLS:
+        return None
     sample = subsample(symbols, SEARCHED)
     most = min(bounds.states, MOST_STATES, _MOST_CELLS // len(symbols.alphabet))
     bounds = bounds._replace(states=most)
@@ -63,7 +66,7 @@ def _best_cut(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
     states. A better machine makes purer cuts, so each improvement guides the next try.
     """
     best: Found | None = None
-    counted = int(guide.flows.sum())
+    counted = int(guide.edge_flows.sum())
     to_beat = description_length(guide, counted) * symbols.n_present() / counted
     walked, rows = guide, _rows(guide, symbols)
     queue = [(guide, row) for row in _heaviest(guide, _TRIES)]

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pfsastore import progress
-from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.machine import Edges, Machine
 from pfsastore.learning.merge.greedy import Greedy, Neighbours
 from pfsastore.learning.merge.merger import Reference, Tolerance, out_of_reach, record
 from pfsastore.learning.merge.partition import Merge, Pairs, Partition
@@ -54,17 +54,16 @@ class Plan:
         """The result, without the ids and labels that recording gives it."""
         if not self.partition.merges:
             return self.start
-        if self.start.counts is None:
+        if not self.partition.counted:
             recorder = Recorder(self.start, "")
             record(recorder, None, self.partition.merges)
             return recorder.machine
         number, edges = self.partition.classes(), self.partition.edges()
-        delta = np.full((self.n_states, self.partition.n_symbols), -1)
-        counts, cells = np.zeros_like(delta), (number[edges.sources], edges.symbols)
-        delta[cells], counts[cells] = number[edges.targets], edges.flows
+        sources, targets = number[edges.sources], number[edges.targets]
+        merged = Edges.counted(sources, edges.symbols, targets, edges.flows.astype(np.int64))
         sizes = np.bincount(number)[number].tolist()
         words = [self.start.contexts[r] if sizes[r] == 1 else None for r in self.partition.rows()]
-        return Machine.from_counts(self.start.alphabet, delta, counts, contexts=words)
+        return Machine.of_edges(self.start.alphabet, merged.in_order(), contexts=words)
 
     @property
     def stop_reason(self) -> str:
@@ -139,11 +138,11 @@ def chains(machine: Machine, apart: Pairs = ()) -> Iterator[Partition]:
 
     Where the states know those symbols, these are the Markov chains of rising order.
     """
-    edges = Partition.of(machine).edges()
+    edges = machine.edges
     pasts, size = np.zeros(machine.n_states, np.int64), 0
     for order in range(1, LONGEST_CHAIN + 1):
         partition = Partition.of(machine, apart)
-        words = pasts[edges.sources] * partition.n_symbols + edges.symbols
+        words = pasts[edges.sources] * partition.n_symbols + edges.codes
         _, first, word = np.unique(words, return_index=True, return_inverse=True)
         pairs = np.unique(edges.targets[first][word] * machine.n_states + edges.targets)
         why = f"merge into the chain of order {order}, found to lose least"

@@ -76,11 +76,9 @@ class Partition:
     @classmethod
     def of(cls, machine: Machine, apart: Pairs = ()) -> Partition:
         """Each state alone. No merge may join the two rows of a pair in `apart`."""
-        rows, symbols = np.nonzero(machine.delta >= 0)
-        weights = machine.flows if machine.counts is None else machine.counts
-        flows = weights[rows, symbols].astype(np.float64)
-        edges = Edges(rows, symbols, machine.delta[rows, symbols], flows)
-        return cls(machine.delta.shape, edges, machine.counts is not None, apart)
+        edges, shape = machine.edges, (machine.n_states, len(machine.alphabet))
+        own = Edges(edges.sources, edges.codes, edges.targets, machine.edge_flows)
+        return cls(shape, own, edges.counts is not None, apart)
 
     def quotient(self) -> Partition:
         """The merged machine (Algorithm 3), with each state alone. Its rows stand for `rows()`."""

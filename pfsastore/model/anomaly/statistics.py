@@ -94,8 +94,9 @@ def by_series(statistics: Sequence[Statistic]) -> Iterator[list[int]]:
 
 def moments(model: Model, bits: Floats | None = None) -> tuple[float, float]:
     """The mean of a machine's surprisal, and its standard deviation, kept away from zero."""
-    bits = bits_table(model) if bits is None else bits
-    shares = model.machine.flows / model.machine.flows.sum()
+    edges, flows = model.machine.edges, model.machine.edge_flows
+    bits = (bits_table(model) if bits is None else bits)[edges.sources, edges.codes]
+    shares = flows / flows.sum()
     mean = float((shares * bits).sum())
     return mean, float((shares * (bits - mean) ** 2).sum()) ** 0.5 + 0.01
 
