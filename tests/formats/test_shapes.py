@@ -175,7 +175,7 @@ def test_other_columns_and_rows_are_no_part_of_a_sequence(read):
 
 def test_a_title_of_several_cells_and_numbered_people_are_no_symbols(read):
     assert lists(read("Survey,2020\n" + WIDE, rows=True)) == YEARS
-    assert lists(read("id,jan,feb\n1,1,2\n2,2,2\n", rows=True)) == [[1, 2], [2, 2]]
+    assert lists(read("id,jan,feb\n1,1,2\n2,2,2\nTotal,3,4\n", rows=True)) == [[1, 2], [2, 2]]
     panel = read("".join(f"{i},1,2,{i % 3}\n" for i in range(9)), rows=True)
     assert lists(panel) == [[1, 2, i % 3] for i in range(9)]
     assert lists(read("path\na > b\nb > a\n", "x.txt", split=">")) == [["a", "b"], ["b", "a"]]

@@ -13,7 +13,7 @@ from pfsastore.errors import DataError, option
 from pfsastore.formats.read.columns import Cells
 from pfsastore.formats.read.files import BLOCK, File
 from pfsastore.formats.read.request import shown
-from pfsastore.formats.read.spelling import kind_of
+from pfsastore.formats.read.spelling import TOTAL, kind_of
 from pfsastore.formats.read.table_layout import Layout
 from pfsastore.text import counted
 
@@ -22,9 +22,7 @@ ROW = "row"
 _FOOTER = 20  # the most rows that totals and remarks take
 _OR_ROWS = ". For a sequence in each row, give " + option("rows", True) + "."
 _SENTENCE = re.compile(r"[^\W\d]: |[^\W\d]{2} [^\W\d]{2}|\d rows?\b")
-_SUMMARY = re.compile(
-    r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average|count|m[ia][nx])\W*"
-)
+_SUMMARY = re.compile(rf"(?i){TOTAL}|(sum|summe|gesamt|mean|average|count|m[ia][nx])\W*")
 
 
 @dataclass

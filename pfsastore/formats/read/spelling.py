@@ -13,6 +13,8 @@ MISSING = frozenset(
 )
 """What stands for a missing value among numbers, in lower case. Among text it is text."""
 
+TOTAL = r"(grand |sub)?totals?\W*"
+
 _SPACES = " '\u00a0\u202f\u2009\u2019"  # between thousands
 _NUMBER = {
     mark: re.compile(

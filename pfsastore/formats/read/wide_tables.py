@@ -16,7 +16,7 @@ from pfsastore.formats.read.columns import Cells, Numbers, text_of
 from pfsastore.formats.read.files import no_data
 from pfsastore.formats.read.plain import id_or_label, word_separator
 from pfsastore.formats.read.request import Request, doubt, find, folded, positions, shown
-from pfsastore.formats.read.spelling import kind_of, number
+from pfsastore.formats.read.spelling import TOTAL, kind_of, number
 from pfsastore.formats.read.table_layout import NO_SEPARATOR, Row, named_header, split
 
 Rows = Sequence[Sequence[Any]]
@@ -77,8 +77,7 @@ def read_rows(batches: Batches, request: Request, names: Sequence[str] = ()) -> 
         heading, names, first = rows[header], first[header], first[header + 1 :]
         next(batches)
         batches = chain([(numbers[header:], rows := rows[header:])], batches)
-        # It may come again, as in files that were put end to end.
-        batches = (_kept(*batch, lambda row: row != heading) for batch in batches)
+        batches = (_kept(*batch, lambda row: _is_data(row, heading)) for batch in batches)
     if not any(first):
         raise no_data()
     width = max(map(len, rows))
@@ -114,6 +113,11 @@ def _kept(numbers: Ints, rows: Rows, keep: Callable[[Sequence[Any]], bool]) -> t
 
 def _has_cells(row: Sequence[Any]) -> bool:
     return any(cell is not None for cell in row)
+
+
+def _is_data(row: Sequence[Any], header: Sequence[Any]) -> bool:
+    """No total, nor the header again, as in files that were put end to end."""
+    return row != header and not re.fullmatch(TOTAL, text_of(row[0]).lower())
 
 
 def _trimmed(cells: list[Any]) -> list[Any]:
