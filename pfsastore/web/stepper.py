@@ -103,9 +103,10 @@ class _Panels:
             )
 
     def _changes(self, own: Sequence[Version]) -> Callable[[Version], Change]:
-        if self._audit.problems or len(own) == 1:
+        sound = self._audit.bad.keys().isdisjoint([own[0].parent, *(one.number for one in own)])
+        run = if_readable(lambda: self._store.load_run(own[0])) if sound and own[1:] else None
+        if run is None:
             return self._stored_change
-        run = self._store.load_run(own[0])
 
         @lru_cache(maxsize=2)
         def after(k: int) -> Snapshot:

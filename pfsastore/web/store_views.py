@@ -19,32 +19,35 @@ def search(store: Store, query: Query) -> View:
     written, paging = query.get("q", ""), Paging.of(query)
     scope: Any = {"all_versions": "all" in query, "archived": "archived" in query}
     scope["at"] = query.get("at", "").strip() or None
+    wanted, purged = written, []
     try:
-        total = store.count(written, **scope)
+        total = store.count(wanted, **scope)
     except FilterError:
-        found = _by_name(store, written.strip(), paging)
-        if _OPERATOR.search(written) and not (found["versions"] or found["purged"]):
+        # Archived and purged names count too: whoever types one is looking for it.
+        part, scope["archived"] = re.compile(re.escape(written.strip()), re.IGNORECASE), True
+        spelt = {name: found[0] for name in store.checkpoint() if (found := part.search(name))}
+        purged = sorted(spelt.keys() - store.names(archived=True))[:PAGE]
+        if not spelt and _OPERATOR.search(written):
             raise
-        return View({"filter": written, **found})
-    versions = store.search(written, **scope, **paging.window)
-    hidden = 0 if total else store.count(written, **scope | {"archived": True})
-    found = {"versions": versions, "purged": [], "archived": hidden}
-    return View({"filter": written, **found, **paging.facts(total)})
+        wanted = " or ".join(map(_in_name, set(spelt.values())))
+        wanted = wanted or _is_ref(store, written.strip(), scope["at"])
+        total = store.count(wanted, **scope)
+    versions = store.search(wanted, **scope, **paging.window)
+    hidden = 0 if total else store.count(wanted, **scope | {"archived": True})
+    data = {"filter": written, "versions": versions, "purged": purged, "archived": hidden}
+    return View(data | paging.facts(total))
 
 
-def _by_name(store: Store, part: str, paging: Paging) -> dict[str, Any]:
-    """Archived and purged names count too: whoever types one is looking for it."""
-    names = [name for name in store.checkpoint() if part.casefold() in name.casefold()]
-    living = set(store.names(archived=True))
-    refs = [name for name in names if name in living]
-    if not names and if_readable(lambda: store.version(part)) is not None:
-        refs = [part]
-    return {
-        "versions": [store.version(ref) for ref in refs[paging.rows]],
-        "purged": [name for name in names if name not in living][:PAGE],
-        "archived": 0,
-        **paging.facts(len(refs)),
-    }
+def _in_name(part: str) -> str:
+    """The filter for the names that hold this text."""
+    pattern = re.sub("[%_/]", r"/\g<0>", part)
+    return f"name like {quoted(f'%{pattern}%')} escape '/'"
+
+
+def _is_ref(store: Store, ref: str, at: str | None) -> str:
+    """The filter for the version that a ref means. Nothing passes it if there is none."""
+    found = if_readable(lambda: store.version(ref, at))
+    return f"name = {quoted(found.name)} and version = {found.number}" if found else "version < 1"
 
 
 def model(store: Store, query: Query) -> View:

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.font_manager import fontManager
 
 import pfsastore as ps
 from tests import sources
@@ -157,7 +158,7 @@ def test_bad_requests_name_their_cause(run, draw, words):
 @pytest.mark.filterwarnings("error:Glyph")
 @pytest.mark.parametrize("kind", ["png", "pdf"])
 def test_japanese_is_drawn_in_a_font_of_the_computer(kind):
-    if "Noto Sans CJK JP" not in matplotlib.font_manager.get_font_names():
+    if "Noto Sans CJK JP" not in fontManager.get_font_names():
         pytest.skip("No Japanese font is installed")
     machine = ps.Machine(["受付", "会計"], [[0, 0]], [[0.5, 0.5]])
     for plot in ps.plot.automaton, ps.plot.transitions:

@@ -218,6 +218,19 @@ def test_a_name_or_a_ref_is_a_search(page, site, typed, ref):
     expect(page.locator(".results")).to_contain_text(ref)
 
 
+def test_a_search_by_name_heeds_the_boxes_beside_it(client, store):
+    def refs(**query):
+        return [v["ref"] for v in client.get("/api/search", query_string=query).json["versions"]]
+
+    assert refs(q="PUMP", all="on") == [version.ref for version in store.versions("pump")]
+    then = store.history("pump", action="alias")[0].time.isoformat()
+    assert refs(q="pump", at=then) == [store.version("pump@prod").ref]
+    assert refs(q="%41") == [store.version(histories.NAME).ref]
+    assert refs(q="p_mp") == refs(q="pump:999") == []
+    example = re.search(r'name="at"[^>]* placeholder="(.*?)"', client.get("/").text)[1]
+    assert refs(q="pump", at=example) == []
+
+
 def test_a_store_file_that_was_replaced_is_served_anew(page, tmp_path):
     for name in "old", "new":
         with ps.open(tmp_path / name) as store:

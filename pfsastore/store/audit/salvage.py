@@ -25,7 +25,7 @@ def audit(database: Database, name: str) -> Audit:
     numbered = select(versions.c.model_id, versions.c.number).where(versions.c.model_id == model)
     logged = select(*content(events)).where(events.c.model_id == model)
 
-    def rows(query: Select[Any]) -> list[Row]:
+    def rows(query: Select[Any]) -> Sequence[Row]:
         with database.reading(diagnose=False) as session:
             return session.query(query)
 
