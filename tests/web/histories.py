@@ -12,10 +12,13 @@ from pathlib import Path
 import pfsastore as ps
 from pfsastore.web.app import server
 from tests import sources
+from tests.store.sizes import long_run
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;{{7*7}}"
 NAME = "<img src=x>'/../\"?&#%41"
 SYMBOLS = ["<img src=x>", "</svg>\"'&", "$\\frac$"]
+
+thousand_splits = cache(long_run)
 
 
 @cache

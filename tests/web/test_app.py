@@ -9,7 +9,6 @@ import pfsastore as ps
 from pfsastore.store.query import listing
 from pfsastore.web.app import create_app, server
 from tests import sources
-from tests.store.sizes import long_run
 from tests.web import histories
 
 
@@ -24,6 +23,10 @@ def store(request, location):
         location = url
     with ps.open(location, read_only=True) as opened:
         yield opened
+
+
+# For what the web browser or Flask does alone, whatever the backend.
+one_backend = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 
 
 def addresses(name):
@@ -71,12 +74,14 @@ def test_search_step_diff_and_trace(page, site, store):
     expect(page.locator("#descendants")).to_contain_text(f"#{state}")
 
 
+@one_backend
 def test_a_click_on_a_chart_opens_that_version(page, site):
     page.goto(f"{site}/version?ref=pump")
     page.locator(".charts svg").first.click(position={"x": 5, "y": 60})
     expect(page.locator("h1")).to_have_text("pump:1")
 
 
+@one_backend
 def test_markup_stays_text_on_every_page(page, site):
     for view, query in addresses(histories.NAME).items():
         assert page.goto(site + path(view, query)).status == 200
@@ -86,7 +91,11 @@ def test_markup_stays_text_on_every_page(page, site):
         expect(page.locator(".drawing svg")).to_contain_text(f"{symbol}: ")
 
 
-@pytest.mark.parametrize("name", ["pump", histories.NAME, "even"])
+@pytest.mark.parametrize(
+    ("store", "name"),
+    [("sqlite", histories.NAME), ("sqlite", "even"), ("postgresql", "pump")],
+    indirect=["store"],
+)
 def test_every_link_leads_to_a_page_and_every_page_has_its_json(client, name):
     links = set()
     for view, query in addresses(name).items():
@@ -149,6 +158,7 @@ def test_empty_pages_say_what_to_do(client, tmp_path):
 
 
 @pytest.mark.parametrize("address", ["/", "/api/search", "/nowhere"])
+@one_backend
 def test_other_host_names_are_refused(client, address):
     for host in "example.test", "localhost.example.test", "127.0.0.1.example.test:8765":
         response = client.get(address, headers={"Host": host})
@@ -158,11 +168,13 @@ def test_other_host_names_are_refused(client, address):
     assert client.get("/", headers={"Host": "localhost:8765"}).status_code == 200
 
 
+@one_backend
 def test_it_only_reads(client):
     for method in "POST", "PUT", "DELETE":
         assert client.open("/api/version?ref=pump", method=method).status_code == 405
 
 
+@one_backend
 def test_it_listens_on_loopback_and_names_a_port_in_use(store):
     with server(store, 0) as first:
         assert first.socket.getsockname()[0] == "127.0.0.1"
@@ -178,7 +190,7 @@ def test_pages_read_only_their_own_versions(tmp_path, monkeypatch):
         return describe(session, keys)
 
     with ps.open(tmp_path / "many.db") as store:
-        run = long_run()
+        run = histories.thousand_splits()
         for _ in range(3):
             store.save("long", run)
         monkeypatch.setattr(listing, "describe", counting)
@@ -197,6 +209,7 @@ def test_pages_read_only_their_own_versions(tmp_path, monkeypatch):
                 assert sum(read) < len(run)
 
 
+@one_backend
 def test_after_back_the_box_holds_the_filter_of_the_rows(page, site):
     page.goto(f"{site}/?q=name = 'even'")
     page.fill("#filter", "name = 'pump'")
@@ -212,10 +225,8 @@ def test_after_back_the_box_holds_the_filter_of_the_rows(page, site):
 @pytest.mark.parametrize(
     ("typed", "ref"), [("even", "even:1"), ("EVE", "even:1"), ("pump:3", "pump:3")]
 )
-def test_a_name_or_a_ref_is_a_search(page, site, typed, ref):
-    page.goto(f"{site}/?q={typed}")
-    expect(page.locator(".results tbody tr")).to_have_count(1)
-    expect(page.locator(".results")).to_contain_text(ref)
+def test_a_name_or_a_ref_is_a_search(client, typed, ref):
+    assert re.findall(r'href="/version\?ref=(.*?)"', client.get(f"/?q={typed}").text) == [ref]
 
 
 def test_a_search_by_name_heeds_the_boxes_beside_it(client, store):
@@ -301,6 +312,7 @@ def test_archived_and_purged_models_lead_to_who_did_it(page, own):
     expect(page.locator("#verdict")).to_contain_text("Verified")
 
 
+@one_backend
 def test_at_390_pixels_no_page_is_wider_and_no_main_column_is_crushed(page, site):
     page.set_viewport_size({"width": 390, "height": 800})
     for view, query in addresses("pump").items():

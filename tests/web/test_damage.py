@@ -61,6 +61,8 @@ STATEMENTS = [
     *(edit(schema.events, name, "'garbled'") for name in ("sequence", "time", "action", "detail")),
     edit(schema.runs, "details", "'[]'"),
     edit(schema.versions, "distance", "1e999"),
+    edit(schema.tags, "value", "x'ff00'"),
+    edit(schema.notes, "note", "x'ff00'"),
     edit(schema.events, "author", "CAST(x'ff' AS TEXT)"),
 ]
 

@@ -5,7 +5,6 @@ import sys
 from playwright.sync_api import expect
 
 import pfsastore as ps
-from tests.store.sizes import long_run
 from tests.web import histories
 from tests.web.histories import opened, panels
 
@@ -73,7 +72,7 @@ def test_markup_stays_text(page, store, tmp_path):
 
 def test_a_thousand_steps_fit_in_five_megabytes_and_open(page, tmp_path):
     with ps.open(tmp_path / "long.db") as store:
-        html = ps.report(store, store.save("long", long_run()))
+        html = ps.report(store, store.save("long", histories.thousand_splits()))
     assert len(html.encode()) < 5_000_000
     opened(page, tmp_path, html, "#v700")
     expect(page.locator("#panel h2")).to_contain_text("long:700 ")

@@ -1,6 +1,7 @@
 """A name's verdict together with all of its history that can still be read."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Select, select
@@ -29,9 +30,9 @@ def audit(database: Database, name: str) -> Audit:
         with database.reading(diagnose=False) as session:
             return session.query(query)
 
-    def described(keys: Sequence[Row]) -> list[Version]:
+    def described(keys: Sequence[Row], annotated: bool = True) -> list[Version]:
         with database.reading(diagnose=False) as session:
-            return list(filter(well_formed, listing.describe(session, keys)))
+            return list(filter(well_formed, listing.describe(session, keys, annotated)))
 
     def events_at(places: Sequence[Row]) -> list[Event]:
         own = logged.where(events.c.sequence.between(places[0][0], places[-1][0]))
@@ -39,6 +40,9 @@ def audit(database: Database, name: str) -> Audit:
 
     keys = rows(numbered)
     found = {version.number: version for version in _readable(keys, described)}
+    # A version is sound whatever has become of its tags, aliases and note.
+    lost = [key for key in keys if key[1] not in found]
+    found |= {one.number: one for one in _readable(lost, partial(described, annotated=False))}
     places = rows(logged.with_only_columns(events.c.sequence).order_by(events.c.sequence))
     return Audit(
         name, problems, bad, [found[n] for n in sorted(found)], _readable(places, events_at)

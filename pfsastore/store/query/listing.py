@@ -26,11 +26,11 @@ _DESCRIBE = """
             WHERE p.model_id = v.model_id AND p.number = v.parent) AS cost,
            v.run_id, r.last_number, r.base_number,
            (SELECT CAST({object}(t.tag, t.value) AS TEXT) FROM pfsa_tags t
-            WHERE t.model_id = v.model_id AND t.number = v.number) AS tags,
+            WHERE :annotated AND t.model_id = v.model_id AND t.number = v.number) AS tags,
            (SELECT CAST({array}(a.alias) AS TEXT) FROM pfsa_aliases a
-            WHERE a.model_id = v.model_id AND a.number = v.number) AS aliases,
+            WHERE :annotated AND a.model_id = v.model_id AND a.number = v.number) AS aliases,
            (SELECT n.note FROM pfsa_notes n
-            WHERE n.model_id = v.model_id AND n.number = v.number) AS note,
+            WHERE :annotated AND n.model_id = v.model_id AND n.number = v.number) AS note,
            m.head = v.number AS is_head, m.archived, r.mode, r.author, r.created,
            r.operation, r.method, r.options, r.seed, r.package_version, r.data_digest,
            r.data_length, r.source, r.details
@@ -65,10 +65,12 @@ _SAVED = {
 }
 
 
-def describe(session: Session, keys: Sequence[Key]) -> list[Version]:
-    """The versions with these keys, in the same order."""
+def describe(session: Session, keys: Sequence[Key], annotated: bool = True) -> list[Version]:
+    """The versions with these keys, in order. Unless `annotated`, no tags, aliases or notes."""
     pairs = [tuple(key) for key in keys]
-    rows = session.rows(_STATEMENTS[session.backend], keys=fields.encode(pairs))
+    rows = session.rows(
+        _STATEMENTS[session.backend], keys=fields.encode(pairs), annotated=annotated
+    )
     shares = partial.data_shares(session, [(r.name, r.number) for r in rows if _may_be_partial(r)])
     made = {
         key: pieces.on_demand(
