@@ -1,12 +1,14 @@
 """The store beside MLflow's registry on SQLite, and its size and speed as it grows.
 
-Both keep their default durability. Times are CPU time, which leaves out the wait for the disk.
+Both keep their default durability. Times are CPU time, which leaves out the wait for the disk. The
+argument `bytes` adds the table of sizes, which does not depend on the computer.
 """
 
 import itertools
 import logging
 import os
 import sqlite3
+import sys
 import tempfile
 import time
 from contextlib import closing
@@ -184,8 +186,9 @@ def main():
     machine, run = learnt_machine(50), long_run()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        columns = ["run", "symbols", "versions", "most states", "all", "largest alone", "ratio"]
-        table("Bytes", columns, sizes(folder))
+        if "bytes" in sys.argv[1:]:
+            columns = ["run", "symbols", "versions", "most states", "all", "largest alone", "ratio"]
+            table("Bytes", columns, sizes(folder))
         table("The history of 1,024 states", ["", "measure"], long_history(folder, run))
         table("A long run", ["steps", "save", "verify", "ratio"], verifying(folder))
         columns = ["channels", "members", "transitions", "save", "load", "build all", "verify"]

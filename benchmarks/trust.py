@@ -1,5 +1,9 @@
-"""Updates that lose nothing and do not slow down, and how often `promote` is wrong."""
+"""Updates that lose nothing and do not slow down, and how often `promote` is wrong.
 
+The argument `accuracy` adds the tables that do not depend on the computer.
+"""
+
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -121,6 +125,8 @@ def main():
         table(f"{WRITERS} processes update one name {EACH} times each", columns, concurrent(folder))
         columns = ["CPU time and stored size", "updates 101 to 200", "1,001 to 1,100"]
         table("The n-th update", columns, nth_update(folder))
+    if "accuracy" not in sys.argv[1:]:
+        return
     columns = ["source", "states", "before", "one update", f"{UPDATES:,} of 24 values"]
     table("Held-out bits a symbol after updates", columns, small_updates())
     columns = ["data", "promoted", "the interval covers zero"]

@@ -35,9 +35,8 @@ def _dot_text(text: str) -> str:
 def mermaid(machine: Machine) -> list[str]:
     """A machine that Mermaid would not draw is refused."""
     lines = list(_mermaid_lines(machine)) if (machine.delta >= 0).sum() <= _MERMAID_EDGES else []
-    size = (
-        len("".join(line + "\n" for line in lines).encode("utf-16-le")) // 2
-    )  # as JavaScript counts
+    text = "".join(line + "\n" for line in lines)
+    size = len(text.encode("utf-16-le")) // 2  # as JavaScript counts
     if not lines or size > _MERMAID_CHARACTERS:
         raise LimitError(
             f"Mermaid draws at most {_MERMAID_EDGES} transitions and {_MERMAID_CHARACTERS:,} "

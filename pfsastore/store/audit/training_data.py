@@ -67,25 +67,23 @@ class Given:
     def _somehow(
         self, paths: list[Path], pieces: list[Piece], model: Callable[[], Model] | None
     ) -> list[Dataset]:
-        """For data that did not come from `ps.read`, or was stored in format 1."""
+        """For data that did not come from `ps.read`, or was stored in format 1. The `model` is
+        given if it names these files, which then have to be read."""
         tried = [self._as(paths, options) for options in _USUAL_OPTIONS]
         tried += [] if model is None else [self._as(paths, {"like": model()})]
         found = [read for read in tried if isinstance(read, Dataset)]
         if isinstance(table := self._as(paths, {"column": "*"}), Dataset):
             found += [guess for guess in _columns(table) if recognition.find(guess, pieces)]
         if not found and isinstance(error := tried[0], PfsaError):
-            self._unread[paths[0].name] = error
             if model is not None:
-                self.refuse_if_unread(self._unread.keys() - {paths[0].name})
+                raise _unread(paths[0].name, error)
+            self._unread[paths[0].name] = error
         return found
 
     def refuse_if_unread(self, known: Iterable[str | None]) -> None:
         """A file that could not be read, nor is `known` otherwise, must not pass for unused."""
         for name in self._unread.keys() - set(known):
-            raise DataError(
-                f"How to read {name} is not on record. " + self._unread[name].message,
-                "Read it as it was read to learn. " + self._unread[name].hint,
-            )
+            raise _unread(name, self._unread[name])
 
     def _as(self, paths: list[Path], options: Mapping[str, Any]) -> Dataset | PfsaError:
         from pfsastore.formats.read.reading import read
@@ -104,6 +102,13 @@ class Given:
             looks_so = len(text) <= _LONGEST_PATH and Path(text).suffix[1:].isalnum()
             if looks_so and not recognition.find(recognition.readings(text)[0], pieces):
                 raise DataError(f"There is no file {text}.", "Give symbols as list(text).")
+
+
+def _unread(name: str, error: PfsaError) -> DataError:
+    return DataError(
+        f"How to read {name} is not on record. " + error.message,
+        "Read it as it was read to learn. " + error.hint,
+    )
 
 
 def paths_in(data: Any) -> list[Path]:
