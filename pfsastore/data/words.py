@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -191,7 +191,10 @@ def _fill(
     # A collision costs a mispredicted branch, so a table that fits the cache is kept sparse.
     room = len(where) // (16 if len(where) <= 1 << 15 else 2) - len(keys)
     base, oldest, key, run = rolling[0], rolling[1], rolling[2], int(np.int64(rolling[3]))
-    for t in range(start, len(codes)):
+    plain, t = len(table) == len(where) and not len(weights), start - 1
+    while (t := t + 1) < len(codes):
+        if plain and run >= length and t >= past:
+            t, key = _fill_directly(codes, t, length, end, base, oldest, key, table, where)
         code = np.int64(codes[np.uint64(t)])
         if code < 0:
             key, run = np.uint64(0), 0
@@ -222,11 +225,30 @@ def _fill(
     return len(codes)
 
 
+@kernel
+def _fill_directly(
+    codes: Array, t: int, length: int, end: int, base: Any, oldest: Any, key: Any, table: Array, where: Array
+) -> tuple[int, Any]:
+    """The commonest case in a loop of its own: whole words of weight 1, each its own slot.
+
+    It stops at a break or the last code, and returns that position and the key before it.
+    """
+    for place in range(t, len(codes) - 1):
+        code = np.int64(codes[np.uint64(place)])
+        if code < 0 or code == end:
+            return place, key
+        leaving = np.uint64(codes[np.uint64(place - length)] + 1) * oldest
+        key = key * base + (np.uint64(code + 1) - leaving)
+        table[key], where[key] = table[key] + np.uint64(1), place
+    return len(codes) - 1, key
+
+
 def _spell(codes: Array, places: Ints, length: int, end: int) -> Array:
     """The words that end at these places, newest symbol first."""
-    windows = sliding_window_view(codes[::-1].copy(), length)
+    windows = sliding_window_view(codes, length)
     whole = windows.view(f"V{length * codes.itemsize}")[:, 0]  # gathered faster than rows are
-    rows: Array = whole[len(codes) - 1 - places].view(codes.dtype).reshape(-1, length)
+    backwards = whole[places[::-1] - (length - 1)].view(codes.dtype)
+    rows: Array = backwards[::-1].copy().reshape(-1, length)
     breaks = rows < 0
     if end != _NO_END:
         breaks[:, 2:] |= rows[:, 1:-1] == end

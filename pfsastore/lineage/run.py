@@ -64,7 +64,10 @@ def outcome(machine: Machine, last: Step) -> dict[str, Any]:
 def fingerprint(machine: Machine) -> str:
     """A short digest that tells the machines of one history apart."""
     tables = machine.delta, machine.morph if machine.counts is None else machine.counts
-    return hashlib.sha256(b"".join(table.tobytes() for table in tables)).hexdigest()[:16]
+    sha = hashlib.sha256()
+    for table in tables:
+        sha.update(table.data)
+    return sha.hexdigest()[:16]
 
 
 class Run(Displayed):
