@@ -244,9 +244,17 @@ def _extend(
     return total
 
 
+def _left_possible(delta: Ints, length: int) -> int:
+    """About how many states a word leaves possible: those that one symbol does, repeated."""
+    moves, states = delta[:, (delta >= 0).sum(axis=0).argmax()], np.arange(len(delta))
+    for _ in range(length):
+        states = np.flatnonzero(np.bincount(moves[states] + 1)[1:])
+    return len(states)
+
+
 def _steps_to_walk(delta: Ints, morph: Floats, stationary: Floats, words: Ints, *_: Any) -> int:
-    """Each symbol starts from every state; a longer word leaves a few possible."""
-    return delta.size + 4 * len(words)
+    """Each symbol starts from every state, and a longer word from those left possible."""
+    return delta.size + (3 + _left_possible(delta, LENGTH)) * len(words)
 
 
 @kernel(steps=_steps_to_walk)
@@ -277,7 +285,9 @@ def _steps_to_list(
     paths = np.ones(len(delta))
     for _level in range(length):
         paths = (paths[delta] * (morph > 0)).sum(axis=1)
-    return delta.size + int(min(8 * paths.max(), _WORD_BUDGET))
+    return delta.size + (6 + 2 * _left_possible(delta, length)) * int(
+        min(paths.max(), _WORD_BUDGET)
+    )
 
 
 @kernel(steps=_steps_to_list)
