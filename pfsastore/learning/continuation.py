@@ -40,6 +40,14 @@ class Evidence(NamedTuple):
         pieces = pieces_of(given, digest, signal, traces)
         return cls(dataset, as_seen_by(model, dataset, symbols), digest, pieces)
 
+    def if_counted_in(self, model: Model) -> Symbols | None:
+        """The symbols in the model's alphabet, if they are just the data in its counts."""
+        made = model.provenance
+        given = sorted(piece.digest for piece in _recognised(self, made))
+        counted = sorted(piece["digest"] for piece in made.listed if piece["counted"])
+        is_own = given == counted and not made.details.get("earlier_pieces")
+        return self.symbols.recoded(model.machine.alphabet) if is_own else None
+
 
 def begin(model: Model, machine: Machine | None = None) -> Recorder:
     return Recorder(machine or model.machine, f"continues from {model.ref or 'a given model'}")
@@ -51,12 +59,14 @@ def finish(
     operation: str,
     evidence: Evidence | None = None,
     arguments: Mapping[str, Any] | None = None,
+    of_run: bool = False,
     **options: Any,
 ) -> Run:
     """The run that `operation` made of `model`, whose method it keeps.
 
     `arguments` are the keywords, as JSON values, with which the operation can be called again.
-    `options` are more of them, which also replace the method's own options.
+    `options` are more of them, which also replace the method's own options. `of_run` says that
+    the operation could look back through the model's run.
     """
     if evidence is not None:
         recorder.measure(evidence.symbols)
@@ -65,6 +75,11 @@ def finish(
     if evidence is not None and operation != "update":
         given = _recognised(evidence, before)
     own = call(operation, {**options, **(arguments or {})}, given, model.machine)
+    if of_run:
+        own["of_run"] = True
+    afresh = operation == "split" and any(step.op == "recount" for step in recorder.steps)
+    if (estimated := before.details.get("estimated")) and not afresh:
+        recorder.details["estimated"] = estimated + recorder.details.get("estimated", 0)
     measured = outcome(recorder.machine, recorder.steps[-1])
     provenance = replace(
         before,

@@ -8,7 +8,9 @@ from pfsastore.automaton.machine import Machine
 from pfsastore.errors import LimitError, OptionError, option
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
+from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.merge.merger import Reference, merge_pairs
+from pfsastore.learning.merge.unfolding import merge_or_unfold
 from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run
 from pfsastore.model.model import as_model
@@ -31,7 +33,12 @@ def reduce(
     `max_states` is the most states that may be left. With neither limit, only merges that pay for
     themselves are taken. `keep_apart` lists states, by id or label, of which no two may merge; or
     it is a list of such lists.
+
+    If `max_states` would collapse a model that was merged before, its states are split first. The
+    counts are exact if `data` is the model's own, or if `model` is a run that holds a machine fine
+    enough to go back to. Otherwise they are estimates, and the step says so.
     """
+    history = model if isinstance(model, Run) and max_states else None
     model = as_model(model)
     given = catalog.checked({"eta": eta, "max_states": max_states})
     own = catalog.METHODS.get(model.provenance.method, catalog.method(None))
@@ -40,18 +47,22 @@ def reduce(
         if method is not None:
             hint = "Give " + option("eta") + " or " + option("max_states") + "."
             raise OptionError(f"Merging by {method} needs a rule to stop by.", hint)
-        rule = catalog.method(None).merge
+        rule = merge_least_loss
     groups = _groups(model.machine, keep_apart)
     apart = [pair for rows in groups for pair in combinations(rows, 2)]
     evidence = None if data is None else Evidence.of(model, data)
     recorder, reference = begin(model), _reference(model.machine, evidence)
-    rule(recorder, reference, apart=apart, **given)
+    if rule is merge_least_loss and "max_states" in given and not apart:
+        own_data = evidence and evidence.if_counted_in(model)
+        merge_or_unfold(recorder, reference, history, own_data, **given)
+    else:
+        rule(recorder, reference, apart=apart, **given)
     if method is not None:
         recorder.details["merge_method"] = method
     ids = [[model.machine.state_ids[row] for row in rows] for rows in groups]
     arguments = {"method": method, "keep_apart": ids or None}
     limits = {"eta": None, "max_states": None} | given
-    return finish(recorder, model, "reduce", evidence, arguments, **limits)
+    return finish(recorder, model, "reduce", evidence, arguments, history is not None, **limits)
 
 
 def merge(model: Any, state_a: int | str, state_b: int | str, data: Any = None) -> Run:

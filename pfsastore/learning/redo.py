@@ -52,7 +52,7 @@ def calls_of_format_1(run: Run) -> list[Call]:
     return [{"operation": made.operation, "arguments": arguments, "data": data, "start": None}]
 
 
-def redo(call: Call, start: Model | None, parts: Sequence[Dataset], stored: Model) -> Run:
+def redo(call: Call, start: Run | Model | None, parts: Sequence[Dataset], stored: Model) -> Run:
     """Make one call on `start`. `stored` supplies a symbolizer or a bank that `learn` was given."""
     data = joined(parts) if len(parts) > 1 else next(iter(parts), None)
     arguments = dict(call["arguments"])

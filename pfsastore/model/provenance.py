@@ -47,6 +47,8 @@ class Provenance:
     - `origin`: the `ref` and `digest` of the stored version that it came from or was learnt like;
     - `calls`: the operations since then, with their arguments, for `reproduce`;
     - `result`: the d that was measured on the run's last machine;
+    - `estimated`: the most symbols that may be counted in the wrong state, if a reduction had to
+      estimate counts;
     - `pieces`: the data, as dicts of `Piece`. A store leaves out the first `earlier_pieces` of
       them, which are the origin's, so that each is stored once.
     """

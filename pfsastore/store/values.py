@@ -86,9 +86,10 @@ class Version(Value):
 
     @property
     def caution(self) -> str | None:
-        """What to tell whoever looks at a partial version, or puts it to use."""
+        """What to tell whoever looks at a partial or estimated version, or puts it to use."""
         if not self.partial:
-            return None
+            estimated = self.provenance.details.get("estimated")
+            return f"The counts of {self.ref} are partly estimates." if estimated else None
         percent = math.floor(1000 * self.data_share) / 10
         return (
             f"{self.ref} holds only part of its run's data ({percent:g}%), "

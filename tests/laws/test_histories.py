@@ -49,7 +49,10 @@ class History:
         most = max(1, self.head.machine.n_states * 2 // 3)
         held_out = self.case.draw(800) if self.rng.random() < 0.3 else None
         self.measured = [*getattr(self, "measured", []), *[held_out] * (held_out is not None)]
-        self.save(ps.reduce(self.head, max_states=most, data=held_out))
+        self.save(run := ps.reduce(self.head, max_states=most, data=held_out))
+        if any("estimated" in step.facts for step in run.steps):
+            assert "estimates" in run.steps[1].reason
+            assert run.provenance.details["estimated"] >= run.steps[1].facts["estimated"]
 
     def merge(self):
         if len(states := self.head.machine.state_ids) > 1:
@@ -115,13 +118,16 @@ def test_every_version_holds_all_its_data(history):
             seen[cell] = times
         total = sum(map(len, sequences))
         assert version.entropy_rate == pytest.approx(entropy_rate(machine.counts), abs=1e-9)
+        # A reduction without the model's data or run may estimate counts, and then says how many.
+        estimated = version.provenance.details.get("estimated", 0)
         if machine.traces:
-            assert (seen == machine.counts).all()
+            assert (seen.sum(axis=0) == machine.counts.sum(axis=0)).all()
+            assert np.maximum(seen - machine.counts, 0).sum() <= estimated
             continue
         # Only symbols near the start of a sequence may be skipped, or counted in another state.
         unsure = max(doubtful, 32 * len(sequences) if len(sequences) < 9 else 0.25 * total)
         assert total - unsure <= machine.counts.sum() <= total
-        assert np.maximum(seen - machine.counts, 0).sum() <= unsure
+        assert np.maximum(seen - machine.counts, 0).sum() <= unsure + estimated
 
 
 def test_every_version_scores_as_its_record_says(history):

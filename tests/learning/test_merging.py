@@ -54,16 +54,22 @@ def test_a_looser_limit_never_does_worse(seed):
 @pytest.mark.parametrize("method", ["tree", "dmarkov", "auto"])
 @pytest.mark.parametrize("most", [4, 16])
 def test_a_budget_is_no_worse_than_the_chain_that_fits(sine, method, most):
-    run = ps.reduce(ps.learn(sine, method), max_states=most)
+    run = ps.reduce(ps.learn(sine, method), data=sine, max_states=most)
     assert run.machine.n_states <= most
     assert run.model.log_loss(sine) <= ps.learn(sine, "fixed").model.log_loss(sine) + 0.01
-    estimated = run.steps[1].op == "split"  # then the counts are those that the model implies
-    assert (
-        -0.01 < run.machine.entropy_rate - run.model.log_loss(sine) < (0.03 if estimated else 0.01)
-    )
+    assert run.machine.entropy_rate == pytest.approx(run.model.log_loss(sine), abs=0.01)
     with ps.open(":memory:") as store:
         store.save("m", run)
         assert store.verify() == []
+        assert store.reproduce("m", sine).ok
+
+
+def test_dmarkov_never_ends_worse_than_the_first_order_chain(sine):
+    model, chain = ps.learn(sine, "dmarkov").model, ps.learn(sine, "fixed").machine
+    for most in range(4, 17):
+        machine = ps.reduce(model, max_states=most).machine
+        assert machine.n_states <= most
+        assert machine.entropy_rate <= chain.entropy_rate + 1e-3
 
 
 def test_dmarkov_turns_down_a_merge_that_overshoots():

@@ -163,10 +163,12 @@ def reduce(
       pfsastore reduce pump:7 --max-states 4 --data pump.csv
       pfsastore reduce pump --max-states 4 --keep-apart 3,5
     """
-    model = saving.load(ref)
+    with saving.store.open() as store:
+        model, history = store.load(ref), store.load_run(ref) if max_states else None
+    given = history if history and history.model.ref == model.ref else model
     data = inputs.read_if_given(files, reading, model)
     groups = [[state_of(state, by_label) for state in _fields(text)] for text in keep_apart or ()]
-    run = ps.reduce(model, eta, data, max_states=max_states, method=method, keep_apart=groups)
+    run = ps.reduce(given, eta, data, max_states=max_states, method=method, keep_apart=groups)
     saving.continue_from(model, run)
 
 

@@ -3,12 +3,12 @@
 import heapq
 import math
 from collections.abc import Callable
-from itertools import takewhile
 
 import numpy as np
 
 from pfsastore import progress
 from pfsastore.arrays import Floats, Ints
+from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
 from pfsastore.learning.merge.depth_bound import OPEN, TOO_DEEP, DepthBound
 from pfsastore.learning.merge.greedy import Neighbours
@@ -18,7 +18,6 @@ from pfsastore.learning.merge.partition import Pairs, Partition
 from pfsastore.lineage.recorder import Recorder
 
 _FIRST_PARTNERS = 4  # listed for a state at first; each later list is this many times as long
-_FAR_BETTER = 0.1  # of the entropy rate; within that, users of this method want the paper's result
 _BATCH = 512  # pairs screened at once; the first that passes may make the rest needless
 
 Pair = tuple[float, int, int]
@@ -36,43 +35,46 @@ def merge_closest_rows(
     """Merge down to `max_states`, by merges that leave d below `eta` and the memory no longer.
 
     A merge that would leave fewer than `max_states` is turned down while another would not.
-    Closest rows ignore what the forced merges lose, so a chain of fixed order that fits is taken
-    instead if it is far better, or if it is better at all once the paper's order has been left.
+    Closeness ignores what the forced merges lose, so the path may end worse than the first-order
+    chain. It is then followed again, without the merges that join two states of that chain.
     """
     machine, goal = recorder.machine, max_states or 1
-    partition = Partition.of(machine, apart)
-    rule = _Rule(partition, Tolerance(machine, reference, eta), DepthBound(machine), goal)
-    refusal = rule.merge_in_order()
-    if rule.turned_down and partition.size > goal:
-        rule.overshoot()
-    if goal > 1:
-        to_beat = partition.loss if partition.size <= goal else math.inf
-        to_beat -= 0 if rule.turned_down else _FAR_BETTER * machine.entropy_rate * partition.total
-        fitting = takewhile(lambda chain: chain.size <= goal, chains(machine, apart))
-        better = [chain for chain in fitting if chain.loss < to_beat and rule.allows(chain)]
-        partition = better[-1] if better else partition
-    if max_states is not None and partition.size > goal:
-        raise out_of_reach(goal, partition.size, refusal)
-    record(recorder, reference, partition.merges)
+    tolerance = Tolerance(machine, reference, eta)
+    path = _Path(machine, tolerance, goal, apart, np.zeros(machine.n_states, np.int64))
+    chain = next(chains(machine, apart), None) if goal > 1 else None
+    if chain and chain.size <= goal and path.merit > (goal, chain.loss):
+        within = _Path(machine, tolerance, goal, apart, chain.classes())
+        path = min(path, within, key=lambda each: each.merit)
+    size = path.partition.size
+    if max_states is not None and size > goal:
+        raise out_of_reach(goal, size, path.refusal)
+    record(recorder, reference, path.partition.merges)
     met = f"max_states {max_states} is met" if max_states else "one state is left"
-    recorder.stop_reason = met if partition.size <= goal else refusal
+    recorder.stop_reason = met if size <= goal else path.refusal
 
 
-class _Rule:
+class _Path:
+    """The merges towards `goal` states, each between two states of one group."""
+
     def __init__(
-        self, partition: Partition, tolerance: Tolerance, bound: DepthBound, goal: int
+        self, machine: Machine, tolerance: Tolerance, goal: int, apart: Pairs, groups: Ints
     ) -> None:
-        self._partition, self._tolerance, self._bound = partition, tolerance, bound
-        self._queue, self._goal = _Queue(partition, bound), goal
-        self.turned_down = False
-        """Whether a merge was turned down only because it would overshoot."""
+        self.partition, self._bound = Partition.of(machine, apart), DepthBound(machine)
+        self._tolerance, self._goal, self._groups = tolerance, goal, groups
+        self._queue = _Queue(self.partition, self._bound, groups)
+        self.refusal = self._merge_in_order()
+        """Why the closest pair may not merge, if the goal was not met."""
+        if self._queue.fewest > 1 and self.partition.size > goal:
+            self._overshoot()
+        self.merit = max(self.partition.size, goal), self.partition.loss
 
-    def allows(self, partition: Partition) -> bool:
+    def _allowed(self) -> bool:
+        partition = self.partition
         return not (self._bound.objection(partition) or self._tolerance.objection(partition, True))
 
-    def merge_in_order(self) -> str:
+    def _merge_in_order(self) -> str:
         """Merge until the goal is met or no pair may merge. Returns why the closest may not."""
-        partition = self._partition
+        partition = self.partition
         with progress.task("Merging") as advance:
             while partition.size > self._goal and self._queue.offer(self._take):
                 self._queue.replace(partition.joined())
@@ -85,23 +87,24 @@ class _Rule:
         return f"no pair may merge; the closest {objection or 'would leave too few states'}"
 
     def _take(self, a: int, b: int) -> bool:
-        self._partition.merge(a, b, "have the closest rows that may merge")
-        if self.allows(self._partition):
-            if self._partition.size >= self._goal:
+        self.partition.merge(a, b, "have the closest rows that may merge")
+        if self._allowed():
+            if self.partition.size >= self._goal:
                 return True
-            self.turned_down, self._queue.fewest = True, self._goal
-        self._partition.undo()
+            self._queue.fewest = self._goal
+        self.partition.undo()
         return False
 
-    def overshoot(self) -> None:
+    def _overshoot(self) -> None:
         """Make the merge to fewer states than the goal that loses least, if any is allowed."""
-        partition = self._partition
+        partition = self.partition
         a, b = Neighbours(partition).pairs()
         removed, losses = partition.try_pairs(a, b)
-        below = np.flatnonzero(partition.size - removed < self._goal)
+        within = self._groups[a] == self._groups[b]
+        below = np.flatnonzero(within & (partition.size - removed < self._goal))
         for i in below[np.unique(losses[below], return_index=True)[1]].tolist():
             partition.merge(a.item(i), b.item(i), "lose least of those that reach the size")
-            if self.allows(partition):
+            if self._allowed():
                 return
             partition.undo()
 
@@ -114,8 +117,8 @@ class _Queue:
     and only those that pass the screen of the depth bound enter the heap.
     """
 
-    def __init__(self, partition: Partition, bound: DepthBound) -> None:
-        self._partition, self._bound = partition, bound
+    def __init__(self, partition: Partition, bound: DepthBound, groups: Ints) -> None:
+        self._partition, self._bound, self._groups = partition, bound, groups
         self.fewest = 1
         """A pair that would leave fewer states is dropped: later merges only make it worse."""
         n = partition.size
@@ -152,7 +155,8 @@ class _Queue:
 
     def closest(self) -> tuple[int, int]:
         states = np.flatnonzero(self._row >= 0)[1:].tolist()
-        gap, newer, older = min(self._nearest((-1.0, state, -1), 1)[0].tolist() for state in states)
+        nearest = (self._nearest((-1.0, state, -1), 1).tolist() for state in states)
+        gap, newer, older = min(pair for found in nearest for pair in found)
         return self._rows((gap, int(newer), int(older)))
 
     def replace(self, groups: dict[int, list[int]]) -> None:
@@ -180,7 +184,7 @@ class _Queue:
     def _nearest(self, last: Pair, length: int) -> Floats:
         """The next pairs of a state with older ones, a row each."""
         gap, state, older = last
-        gaps = _gaps(self._morph, self._row, state)
+        gaps = _gaps(self._morph, self._row, self._groups, state)
         later = (gaps > gap) | ((gaps == gap) & (np.arange(state) > older))
         others = np.flatnonzero(later & (gaps < math.inf))
         if len(others) > length:
@@ -200,12 +204,12 @@ class _Queue:
             heapq.heappush(self._heap, (gap, int(newer), int(older)))
 
 
-@kernel(steps=lambda morph, row, state: state * morph.shape[1])
-def _gaps(morph: Floats, row: Ints, state: int) -> Floats:
-    """The distance of a state's row from that of each older one; infinite for those now gone."""
+@kernel(steps=lambda morph, row, groups, state: state * morph.shape[1])
+def _gaps(morph: Floats, row: Ints, groups: Ints, state: int) -> Floats:
+    """The distance of a state's row from that of each older one in its group; else infinite."""
     gaps = np.full(state, np.inf)
     for other in range(state):
-        if row[other] >= 0:
+        if row[other] >= 0 and groups[row[other]] == groups[row[state]]:
             gap = 0.0
             for symbol in range(morph.shape[1]):
                 gap += abs(morph[state, symbol] - morph[other, symbol])

@@ -1,68 +1,108 @@
 """Reach a size that merging alone reaches only by collapse.
 
 Once states that are entered by different symbols have merged, every merge that is left may force
-all the others. The Markov chain that the machine implies is then far better than any of its
-quotients. It is reached by splitting each state by its last symbols, and merging by them.
+all the others. A Markov chain is then far better than any quotient of the machine. It is reached by
+one split that tells those symbols apart again, and merges. The split's counts are exact if they can
+come from the machine before the merges, or from the model's own data. Otherwise they are estimated.
 """
 
 from collections.abc import Iterator
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.arrays import Floats, Ints
 from pfsastore.automaton.machine import Machine
+from pfsastore.data.symbols import Symbols
+from pfsastore.learning.contexts.context_tree import apportion
 from pfsastore.learning.merge.least_loss import LONGEST_CHAIN, chains, search
 from pfsastore.learning.merge.merger import Reference, Tolerance, record
-from pfsastore.learning.merge.partition import Pairs
+from pfsastore.learning.merge.partition import Partition
+from pfsastore.learning.recounting import count_on
 from pfsastore.lineage.recorder import Recorder
+from pfsastore.lineage.run import Run
 
-_CLEARLY = 0.01  # bits a symbol; the split can only estimate its counts, so it must gain this much
+_CLEARLY = 0.01  # bits a symbol that a split must gain over plain merges, and an estimate over both
 _MOST_CELLS = 5_000_000  # states times symbols of a split machine: some hundreds of megabytes
+
+
+class _Split(NamedTuple):
+    """A machine that refines the one being reduced."""
+
+    finer: Machine
+    parents: Ints
+    """For each of its states, the row that it comes from."""
+    how: str
+    estimated: int = 0
+    """The most symbols that it may count in the wrong part of a state."""
 
 
 def merge_or_unfold(
     recorder: Recorder,
     reference: Reference,
+    history: Run | None,
+    own_data: Symbols | None,
     *,
+    max_states: int,
     eta: float | None = None,
-    max_states: int | None = None,
-    apart: Pairs = (),
 ) -> None:
-    """Merge by least loss, unless a chain within `max_states` is clearly better."""
+    """Merge by least loss, unless a chain within `max_states` is clearly better.
+
+    `history` is the run that made the machine, and `own_data` all the data in its counts.
+    """
     machine = recorder.machine
-    plan = search(machine, reference, eta=eta, max_states=max_states, apart=apart)
+    plan = search(machine, reference, eta=eta, max_states=max_states)
     rate, best = plan.entropy_rate - _CLEARLY, None
-    if max_states and rate > machine.entropy_rate and not apart and None in machine.contexts:
+    if plan.n_states < machine.n_states and None in machine.contexts:
         tolerance = Tolerance(machine, reference, eta)
-        for finer, parents in _unfolded(machine, max_states, recorder.next_id):
-            for chain in takewhile(lambda chain: chain.size <= max_states, chains(finer)):
-                own = finer.entropy_rate + chain.loss / chain.total
-                if own < rate and not tolerance.objection(chain, brief=True):
-                    rate, best = own, (finer, parents, chain)
+        for split in _splits(machine, history, own_data, max_states):
+            for merged in takewhile(lambda merged: merged.size <= max_states, chains(split.finer)):
+                own = split.finer.entropy_rate + merged.loss / merged.total
+                own += _CLEARLY if split.estimated else 0
+                if own < rate and not tolerance.objection(merged, brief=True):
+                    rate, best = own, (split, merged)
     if best is None:
-        return plan.record(recorder)
-    finer, parents, chain = best
-    classes: dict[int | None, tuple[int, ...]] = {}
-    for state, parent in zip(finer.state_ids, parents.tolist(), strict=True):
-        if state != (coarse := machine.state_ids[parent]):
-            classes[coarse] = (*classes.get(coarse, ()), state)
-    reason = f"merging alone would end at {plan.n_states} states and {plan.entropy_rate:.4f} bits, "
-    reason += "so states are split by their last symbols, sharing their counts in proportion"
-    recorder.split(finer, classes, reason, gain=machine.entropy_rate - finer.entropy_rate)
-    record(recorder, reference, chain.merges)
-    recorder.stop_reason = f"max_states {max_states} is met by a chain of fixed order"
-    return None
+        plan.record(recorder)
+    else:
+        why = f"merging alone would end at {plan.n_states} states and {plan.entropy_rate:.4f} bits"
+        _record(recorder, reference, *best, why)
+        recorder.stop_reason = f"max_states {max_states} is met by a chain of fixed order"
+        recorder.stop_reason += ", whose counts are estimates" if best[0].estimated else ""
 
 
-def _unfolded(machine: Machine, most_words: int, next_id: int) -> Iterator[tuple[Machine, Ints]]:
-    """The machine split by its last 1, 2, ... symbols, each time with the row that each state came
-    from, while there are no more than `most_words` such words."""
+def _splits(
+    machine: Machine, history: Run | None, own_data: Symbols | None, most_words: int
+) -> Iterator[_Split]:
+    """The finest machine that is known, and its unfoldings unless its states are contexts."""
+    parents = np.arange(machine.n_states)
+    if history is not None and history.steps[-1].op == "merge" and machine.counts is not None:
+        machine, parents = _before_merging(history)
+        yield _Split(machine, parents, "so the earlier merges are undone")
+    if None in machine.contexts:
+        for split in _unfolded(machine, most_words, own_data):
+            yield split._replace(parents=parents[split.parents])
+
+
+def _before_merging(run: Run) -> tuple[Machine, Ints]:
+    """The machine from which a run's last merges began, and where each of its states ended."""
+    merges = list(takewhile(lambda step: step.op == "merge", reversed(run.steps)))
+    row = {state: row for row, state in enumerate(run.machine.state_ids)}
+    for step in merges:
+        for members, (state,) in step.replacements():
+            row |= dict.fromkeys(members, row[state])
+    finer = run[-1 - len(merges)]
+    return finer, np.array([row[state] for state in finer.state_ids])
+
+
+def _unfolded(machine: Machine, most_words: int, own_data: Symbols | None) -> Iterator[_Split]:
+    """The machine split by its last 1, 2, ... symbols, while at most `most_words` words occur."""
     delta, flows = np.where(machine.flows > 0, machine.delta, -1), machine.flows
     (n, n_symbols), parents = delta.shape, np.arange(machine.n_states)
     if not flows.any(axis=1).all():  # a state that is never visited has no last symbols
         return
-    words = np.zeros(n, np.int64)
+    counted, words, estimated = machine.counts is not None, np.zeros(n, np.int64), 0
+    how = "so states are split by their last symbols"
     for _ in range(LONGEST_CHAIN):
         sources, symbols = np.nonzero(delta >= 0)
         ends = machine.traces & (symbols == n_symbols - 1)  # a trace starts with no past
@@ -77,7 +117,14 @@ def _unfolded(machine: Machine, most_words: int, next_id: int) -> Iterator[tuple
         above, words = np.divmod(keys, scale)
         arriving = np.bincount(child[: len(sources)], flows[sources, symbols], len(keys))
         delta[sources, symbols] = child[: len(sources)]
-        flows = _shared(flows, above, arriving, whole=machine.counts is not None)
+        if not counted:
+            flows = flows[above] * (arriving / np.bincount(above, arriving)[above])[:, None]
+        elif own_data is None:
+            flows = _in_proportion(flows, above, arriving)
+            estimated += _most_misplaced(machine, parents[above])
+        else:
+            uncounted = Machine.from_counts(machine.alphabet, delta[above], flows[above])
+            flows = _as_seen(flows, above, count_on(uncounted, own_data, pad=True)[1])
         # A child that got no count hands its arrivals to a sibling.
         kept = np.flatnonzero(flows.any(axis=1))
         row = np.searchsorted(above[kept], above)
@@ -85,40 +132,85 @@ def _unfolded(machine: Machine, most_words: int, next_id: int) -> Iterator[tuple
         delta = np.where(flows > 0, row[delta[above]], -1)[kept]
         flows, words, parents = flows[kept], words[kept], parents[above[kept]]
         if len(kept) > n:
-            yield _as_machine(machine, delta, flows, parents, next_id)
+            finer = Machine(
+                machine.alphabet,
+                delta,
+                flows / flows.sum(axis=1, keepdims=True),
+                counts=flows.astype(np.int64) if counted else None,
+                labels=["…"] * len(kept),
+            )
+            yield _Split(finer, parents, how, min(estimated, int(flows.sum())))
 
 
-def _shared(flows: Floats, above: Ints, arriving: Array, whole: bool) -> Floats:
-    """Share each row's flows among its children, by the flow that arrives in each."""
-    shared = flows[above]
-    for children in np.split(np.arange(len(above)), np.flatnonzero(np.diff(above)) + 1):
-        if len(children) > 1 and not whole:
-            shared[children] *= (arriving[children] / arriving[children].sum())[:, None]
-        elif len(children) > 1:
-            left = shared[children[0]].copy()
-            *lighter, heaviest = children[np.argsort(arriving[children], kind="stable")]
-            for child in lighter:
-                share = min(arriving[child], left.sum() - 1) / left.sum()
-                shared[child] = np.diff(np.rint(np.cumsum(left) * share), prepend=0)
-                left -= shared[child]
-            shared[heaviest] = left
+def _siblings(above: Ints) -> Iterator[Ints]:
+    """The children of each state that has several."""
+    groups = np.split(np.arange(len(above)), np.flatnonzero(np.diff(above)) + 1)
+    return (children for children in groups if len(children) > 1)
+
+
+def _as_seen(counts: Floats, above: Ints, seen: Ints) -> Floats:
+    """Share each row's counts among its children as the data does. The model may have counted a
+    few symbols that the data leaves in doubt; those follow the visits."""
+    shared = counts[above]
+    for children in _siblings(above):
+        own = seen[children]
+        weights = np.where(own.any(axis=0), own, own.sum(axis=1, keepdims=True) + 1)
+        shared[children] = apportion(shared[children[0]].astype(np.int64), weights)
     return shared
 
 
-def _as_machine(
-    machine: Machine, delta: Ints, flows: Floats, parents: Ints, next_id: int
-) -> tuple[Machine, Ints]:
+def _in_proportion(counts: Floats, above: Ints, arriving: Floats) -> Floats:
+    """Share each row's counts among its children, by the count that arrives in each."""
+    shared = counts[above]
+    for children in _siblings(above):
+        left = shared[children[0]].copy()
+        *lighter, heaviest = children[np.argsort(arriving[children], kind="stable")]
+        for child in lighter:
+            share = min(arriving[child], left.sum() - 1) / left.sum()
+            shared[child] = np.diff(np.rint(np.cumsum(left) * share), prepend=0)
+            left -= shared[child]
+        shared[heaviest] = left
+    return shared
+
+
+def _most_misplaced(machine: Machine, parents: Ints) -> int:
+    """Sharing in proportion errs most if the part decides the next symbol. It then misplaces the
+    share 1 - sum of p squared of a state's count. Errors of shorter pasts add to this."""
+    impurity = 1 - (machine.morph**2).sum(axis=1)
+    return int(np.ceil((machine.flows.sum(axis=1) * impurity)[np.bincount(parents) > 1].sum()))
+
+
+def _record(
+    recorder: Recorder, reference: Reference, split: _Split, merged: Partition, why: str
+) -> None:
     """States that were not split keep their ids and names, and come first."""
+    machine, (finer, parents, how, estimated) = recorder.machine, split
     divided = np.bincount(parents)[parents] > 1
-    order = np.argsort(divided, kind="stable")
-    kept, n_new = parents[~divided].tolist(), int(divided.sum())
+    kept, parts = parents[~divided].tolist(), np.flatnonzero(divided).tolist()
+    order = np.concatenate([np.flatnonzero(~divided)[np.argsort(kept)], parts]).astype(np.int64)
+    place, ids = np.argsort(order), range(recorder.next_id, recorder.next_id + len(parts))
+    named = [(machine, row) for row in sorted(kept)] + [(finer, row) for row in parts]
     finer = Machine(
         machine.alphabet,
-        np.where(delta >= 0, np.argsort(order)[delta], -1)[order],
-        (flows / flows.sum(axis=1, keepdims=True))[order],
-        counts=None if machine.counts is None else flows[order].astype(np.int64),
-        state_ids=[machine.state_ids[row] for row in kept] + list(range(next_id, next_id + n_new)),
-        labels=[machine.stored_labels[row] for row in kept] + ["…"] * n_new,
-        contexts=[machine.contexts[row] for row in kept] + [None] * n_new,
+        np.where(finer.delta >= 0, place[finer.delta], -1)[order],
+        finer.morph[order],
+        counts=None if finer.counts is None else finer.counts[order],
+        state_ids=[*(machine.state_ids[row] for row in sorted(kept)), *ids],
+        labels=[source.stored_labels[row] for source, row in named],
+        contexts=[source.contexts[row] for source, row in named],
     )
-    return finer, parents[order]
+    classes: dict[int | None, tuple[int, ...]] = {}
+    for state, parent in zip(ids, parents[parts].tolist(), strict=True):
+        coarse = machine.state_ids[parent]
+        classes[coarse] = (*classes.get(coarse, ()), state)
+    reason, facts = f"{why}, {how}", {"gain": machine.entropy_rate - finer.entropy_rate}
+    if estimated:
+        reason += (
+            f"; the counts are estimates, of which up to {estimated:,} may lie in the wrong state. "
+            "For exact ones, give the model's own data to the reduction"
+        )
+        facts["estimated"] = recorder.details["estimated"] = estimated
+    recorder.split(finer, classes, reason, **facts)
+    for merge in merged.merges:
+        merge.a, merge.b = place.item(merge.a), place.item(merge.b)
+    record(recorder, reference, merged.merges)

@@ -8,7 +8,7 @@ from pfsastore import limits
 from pfsastore.errors import OptionError
 from pfsastore.learning.dwell.reduction import reduce_stays
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
-from pfsastore.learning.merge.unfolding import merge_or_unfold
+from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.methods import auto, causal, dmarkov, dwell, fixed, jump, runs, tree
 from pfsastore.lineage.recorder import Recorder
 
@@ -22,7 +22,7 @@ class Method(NamedTuple):
     """How it reads data that is not traces: as a `stream`, or as `jumps` without repeats."""
     symbolizer: str = "quantile"
     """The kind of symbolizer that a signal gets when the user names none."""
-    merge: Callable[..., None] = merge_or_unfold
+    merge: Callable[..., None] = merge_least_loss
     """The rule by which `reduce` merges its machines."""
 
 

@@ -54,12 +54,14 @@ def reproduce(database: Database, model: Model, data: Sequence[Any]) -> Reproduc
         return result
     if len(line) == 1 and line[0].made.operation == "given":
         return replace(result, differs=target.ref, problem="it was given, not learnt")
+    run = None
     with progress.task("Reproducing", len(line)) as advance:
         for k, (place, _, calls) in enumerate(line):
             with database.reading() as session:
+                start: Run | Model | None = run
                 run = loading.load_run(session, place)
-                run.model, start = pieces.completed(session, run.model), None
-                if k:
+                run.model = pieces.completed(session, run.model)
+                if k and not (calls and calls[0].get("of_run")):
                     start = pieces.completed(session, loading.load(session, line[k - 1].place))
             own = int(run.base is not None)  # a continuation's step 0 is no version of its own
             try:
@@ -128,7 +130,7 @@ def _check(
     run: Run,
     last: int,
     calls: list[redo.Call],
-    start: Model | None,
+    start: Run | Model | None,
     found: dict[str, Dataset],
     revert: Callable[..., Run],
 ) -> None:
@@ -142,7 +144,8 @@ def _check(
             if call["operation"] == "revert":
                 redone = revert(start, **call["arguments"])
             else:
-                redone = redo.redo(call, model, [found[d] for d in call["data"]], run.model)
+                given = redone if call.get("of_run") else model
+                redone = redo.redo(call, given, [found[d] for d in call["data"]], run.model)
         except (PfsaError, TypeError) as error:  # TypeError: the arguments of another version
             why = getattr(error, "message", str(error)).rstrip(".")
             raise DifferenceError(0, f"{call['operation']} now fails. {why}") from None
