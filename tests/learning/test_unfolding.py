@@ -40,8 +40,9 @@ def test_counts_are_exact_given_the_run_or_the_data(store, sine, source, most):
         run = ps.reduce(store.load("m"), max_states=most, data=pieces if pieces[1:] else sine)
     assert run.steps[1].op == "split"
     assert 4 <= run.machine.n_states <= most
+    _, doubtful = walk(run[0], [piece.tolist() for piece in pieces])  # the model may skip these
     for machine in run[1], run.machine:
-        assert misplaced(machine, *pieces) <= 5 * len(pieces)  # those with too short a past
+        assert misplaced(machine, *pieces) <= doubtful < 100
     assert "estimated" not in run.provenance.details
     head = store.save("m", run)
     assert head.caution is None
@@ -56,7 +57,7 @@ def test_an_estimate_says_so_and_keeps_its_bound(store, sine, other_data):
     assert run.model.log_loss(sine) <= ps.learn(sine, "fixed").model.log_loss(sine) + 0.01
     assert run.machine.entropy_rate == pytest.approx(run.model.log_loss(sine), abs=0.03)
     bound = run.steps[1].facts["estimated"]
-    assert 5 < misplaced(run[1], sine) <= bound < len(sine) / 4
+    assert 100 < misplaced(run[1], sine) <= bound < len(sine) / 4
     assert "the model's own data" in run.steps[1].reason
     assert "estimates" in run.stop_reason
     store.save("m", run)

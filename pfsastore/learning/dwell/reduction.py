@@ -155,7 +155,7 @@ class _Guard:
         return objection
 
 
-@kernel(steps=lambda delta, morph, shares, longest: 3 * delta.size + longest * delta.shape[1])
+@kernel  # never plain: each trial of a fold runs the length of its chain, so no reduction is small
 def _survival(delta: Ints, morph: Floats, shares: Floats, longest: int) -> Floats:
     """For each symbol, the share of its stays that last at least 1, 2, ... `longest` steps."""
     n, n_symbols = delta.shape
