@@ -26,7 +26,8 @@ def event_digest(previous: str, name: str, event: Sequence[Any]) -> str:
 
 def grouped(rows: Iterable[Row], by: Column[Any]) -> defaultdict[int, list[Row]]:
     """The rows of a table for each value of one of its columns."""
-    groups, place = defaultdict(list), [column.name for column in content(by.table)].index(by.name)
+    groups: defaultdict[int, list[Row]] = defaultdict(list)
+    place = [column.name for column in content(by.table)].index(by.name)
     for value, alike in groupby(rows, itemgetter(place)):
         groups[value] += alike
     return groups

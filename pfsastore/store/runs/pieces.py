@@ -197,10 +197,10 @@ class Inheritance:
     def added_by(self, field: str) -> dict[str, list[int]]:
         """The runs that add each `source` or `data_digest` to the counts. Files that were read
         together have one each, and one between them."""
-        runs = defaultdict(list)
+        runs: dict[str, list[int]] = defaultdict(list)
         for run, made in self._adding.items():
             own = [piece[field.removeprefix("data_")] for piece in made.listed if piece["counted"]]
-            for value in {*own, getattr(made, field) if own else None} - {None}:
+            for value in filter(None, {*own, getattr(made, field)} if own else ()):
                 runs[value].append(run)
         return runs
 
