@@ -5,6 +5,7 @@ versions shares three statements and one set of checks.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby, pairwise, starmap
 from operator import itemgetter
 from typing import Any
@@ -84,8 +85,10 @@ def machines(session: Session, versions: Sequence[Any]) -> list[Machine]:
         session.bulk(statement[session.backend], keys=keys)
         for statement in (_SYMBOLS, _STATES, _TRANSITIONS)
     )
+    alphabet_of = cache(as_alphabet)  # most models share theirs
     alphabets = [
-        as_alphabet(row[1:] for row in rows) for _, rows in groupby(sorted(symbols), itemgetter(0))
+        alphabet_of(tuple(row[1:] for row in rows))
+        for _, rows in groupby(sorted(symbols), itemgetter(0))
     ]
     if len(alphabets) != len(versions):
         raise LookupError("an alphabet is missing")

@@ -106,7 +106,7 @@ def explain(
     dataset, rows = as_dataset(data), _candidates(database, search)
     if like is None and dataset.traces:
         rows = [row for row in rows if row.mode == "traces"]
-    first, refusal, scored = like, None, []
+    refusal, scored, kinds = None, [], dict[Any, Model]()
     codings: dict[Any, Symbols] = {}
     for batch in _models(database, rows, like):
         tables = _tables([model for _, model in batch])
@@ -120,18 +120,23 @@ def explain(
             except DataError as error:  # such as a signal, for a model of symbols
                 refusal = error
                 continue
-            first = first or model
-            if not comparable(first, model):
-                raise OptionError(
-                    f"{first.ref} and {model.ref} differ in symbolizer or mode, so their losses "
-                    "cannot be compared.",
-                    "Add a filter, or keep to the models that read data as one does, with "
-                    + option("like")
-                    + ".",
-                )
+            kinds.setdefault((row.mode, row.symbolizer), model)
+        _refuse_a_mix([*kinds.values()])
     if refusal and not scored:
         raise DataError(f"No stored model can score the data. {refusal.message}", refusal.hint)
     return _matches(database, _least(scored, limit))
+
+
+def _refuse_a_mix(models: list[Model]) -> None:
+    for model in models[1:]:
+        if not comparable(models[0], model):
+            raise OptionError(
+                f"{models[0].ref} and {model.ref} differ in symbolizer or mode, so their losses "
+                "cannot be compared.",
+                "Add a filter, or keep to the models that read data as one does, with "
+                + option("like")
+                + ".",
+            )
 
 
 def _tables(models: list[Model]) -> dict[int, Tables]:
