@@ -57,8 +57,11 @@ RECORDS = [table for table in schema.metadata.sorted_tables if table not in sche
 STATEMENTS = [
     *map(deletion, RECORDS),
     *(edit(table, table.c.keys()[-1], "'garbled'") for table in schema.metadata.sorted_tables),
-    *(edit(schema.versions, name, "'garbled'") for name in ("number", "parent", "entropy_rate")),
-    *(edit(schema.events, name, "'garbled'") for name in ("sequence", "time", "action", "detail")),
+    *(
+        edit(table, column.name, "'garbled'")
+        for table in (schema.versions, schema.events)
+        for column in table.columns
+    ),
     edit(schema.runs, "details", "'[]'"),
     edit(schema.versions, "distance", "1e999"),
     edit(schema.tags, "value", "x'ff00'"),
