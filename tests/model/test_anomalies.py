@@ -153,6 +153,12 @@ def test_top_lists_flagged_stretches_and_then_the_next_worst(wave):
     assert wave.anomalies(data, threshold=scores[0]) == []
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_top_is_worst_first_where_nothing_stands_out_much(wave, seed):
+    scores = [anomaly.score for anomaly in wave.anomalies(planted.wave(3000, 1 + seed), top=5)]
+    assert scores == sorted(scores, reverse=True)
+
+
 @pytest.mark.parametrize("value", [np.inf, -np.inf, 1e308])
 def test_an_enormous_value_is_out_of_range_and_harms_nothing_after(wave, value):
     data = planted.wave(3000, 1)

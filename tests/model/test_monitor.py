@@ -137,3 +137,16 @@ def test_a_case_can_come_one_event_at_a_time():
     monitor = model.monitor(state=monitor.state())
     scores = monitor.feed(["close", "work", ps.END, "open", ps.END])
     assert (scores.opened, scores.closed) == ([2, 6], [4, 6])
+
+
+def test_the_alarm_of_a_case_says_why():
+    model = ps.learn(["abc", "abbc"] * 200, traces=True).model
+    cases = ["abc", "ab", "ac", "a" + "b" * 40 + "c"]
+    monitor = model.monitor()
+    details = [monitor.cause(sample)["detail"] for sample in monitor.feed(cases[:3]).opened]
+    assert sorted(details) == sorted(found.detail for found in model.anomalies(cases[:3]))
+    (sample,) = monitor.feed(["a", "z", ps.END]).opened
+    assert monitor.cause(sample)["detail"].startswith("An unknown event after 'a' costs")
+    monitor = model.monitor(kinds="long")
+    (sample,) = monitor.feed(cases).opened
+    assert monitor.cause(sample)["detail"] == "The trace has 12 events; the limit is 11."

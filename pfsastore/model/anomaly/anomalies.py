@@ -43,7 +43,7 @@ def anomalies(
     kinds: Iterable[str] | None = None,
     running: bool = False,
 ) -> list[Anomaly]:
-    """The stretches that score above `threshold`, worst first, or the `top` that stand out most.
+    """The stretches that score above `threshold`, or the `top` that stand out most; worst first.
 
     >>> from pfsastore import learn
     >>> (found,) = anomalies(learn("abc" * 100).model, "abcabcabbcabc")
@@ -71,8 +71,7 @@ def anomalies(
     scan = Scan(Detector(model, threshold, kinds), dataset, symbols, ranked=top is not None)
     stretches = list(scan.flagged())
     found = scan.described(stretches if top is None else scan.standing_out(stretches, top))
-    first = 0 if top is None else 1  # the one that stands out most keeps its place
-    return found[:first] + sorted(found[first:], key=lambda anomaly: -anomaly.score)
+    return sorted(found, key=lambda anomaly: -anomaly.score)
 
 
 class Scan:

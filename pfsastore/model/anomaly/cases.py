@@ -24,11 +24,12 @@ from pfsastore.model.anomaly.thresholds import fresh_bits
 from pfsastore.model.model import Model
 
 FALSE_ALARMS = 0.005
-_PAST_LONGEST = 2.5
+"""The share of a machine's own traces that would be flagged as new data."""
+_PAST_LONGEST = 2.5  # times the usual longest trace; a geometric tail seldom reaches so far
 _UNSEEN_PAIR = 0.05  # the count that a pair of events gets for never having been seen
 _UNCOUNTED = 2.0**30  # the counts that a machine without any is trusted with
-_LEAST_LIMIT = 1.0
-_FEW = 64
+_LEAST_LIMIT = 1.0  # bit, for a machine whose traces are all alike
+_FEW = 64  # symbols, up to which pricing every pair is faster than finding those that occur
 _TRACES, _EVENTS = 50_000, 1 << 20  # the most that are drawn to find the limit
 
 
@@ -176,13 +177,23 @@ class CaseJudge:
 
     def _detail(self, kind: str, symbols: Symbols, verdicts: Verdicts, trace: int) -> str:
         if kind == "long":
-            events, limit = round(verdicts.long[trace] * self.longest) - 1, int(self.longest) - 1
-            return f"The trace has {events:,} events; the limit is {limit:,}."
+            return self.length_detail(verdicts.long[trace])
         worst = int(verdicts.worst[trace])
         event, before = event_at(symbols, worst), event_at(symbols, worst - 1)
-        what = "The end" if event is END else f"Event {event!r}"
-        where = "at the start" if before is END else f"after {before!r}"
-        return f"{what} {where} costs {verdicts.bits[worst]:.3g} bits."
+        return event_detail(event, before, verdicts.bits[worst])
+
+    def length_detail(self, score: float) -> str:
+        events, limit = round(score * self.longest) - 1, int(self.longest) - 1
+        return f"The trace has {events:,} events; the limit is {limit:,}."
+
+
+def event_detail(event: Symbol | None, before: Symbol | None, bits: float) -> str:
+    """None stands for an event that is missing, or that the model does not know."""
+    what = "The end" if event is END else f"Event {event!r}"
+    where = "at the start" if before is END else f"after {before!r}"
+    what = "An unknown event" if event is None else what
+    where = "after an unknown event" if before is None else where
+    return f"{what} {where} costs {bits:.3g} bits."
 
 
 def totals(rarity: Floats, starts: Ints) -> Floats:

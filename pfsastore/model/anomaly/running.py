@@ -17,7 +17,7 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError
 from pfsastore.model.anomaly.alarms import Scores, chosen_kinds
-from pfsastore.model.anomaly.cases import CaseJudge, totals
+from pfsastore.model.anomaly.cases import CaseJudge, event_detail, totals
 from pfsastore.model.anomaly.snapshots import identity, packed, unpacked
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
@@ -52,14 +52,22 @@ class CaseMonitor:
         self._judge = CaseJudge(model)
         self._end = len(model.machine.alphabet) - 1
         self._case: Array = np.zeros(0, np.int16)  # the codes of the running case
+        self._opened: dict[int, tuple[Floats, int, int]] = {}
+        """For each alarm of the last piece: its scores and bits, the code before, and its own."""
         self._identity = identity(self.threshold, self._kinds, model.tables.bits)
         if state is not None:
             saved = unpacked(self._identity, state)
             self.position, self._case = int(saved["position"]), saved["case"]
 
     def cause(self, sample: int) -> dict[str, Any]:
-        """As for a stream, though an event has no channel, and its kind says all."""
-        return {"channel": None, "detail": None}
+        """The `detail` of the alarm that opened at a `sample` of the last piece."""
+        if sample not in self._opened:
+            return {"channel": None, "detail": None}
+        (surprise, long, bits), *codes = self._opened[sample]
+        before, event = (None if c < 0 else self.model.machine.alphabet[c] for c in codes)
+        if surprise > self.threshold and "surprise" in self._kinds:
+            return {"channel": None, "detail": event_detail(event, before, bits)}
+        return {"channel": None, "detail": self._judge.length_detail(long)}
 
     def state(self) -> bytes:
         """All that the monitor remembers. `model.monitor(state=...)` goes on from there."""
@@ -92,6 +100,11 @@ class CaseMonitor:
             raise DataError("Whole traces came while a case was running.", "Feed END first.")
         symbols = self._encoded(dataset)
         table, opens = self._judged(symbols.codes, symbols.starts)
+        self._opened = {}
+        for place in np.flatnonzero(opens).tolist():
+            before, code = symbols.codes[[place - 1, place]].tolist()
+            sample = int(symbols.samples(np.array([place - (code == self._end)]))[0])
+            self._opened[self.position + sample] = table[:, place].copy(), before, code
         ends = np.flatnonzero(symbols.codes == self._end)
         ends = ends[(ends > symbols.starts) & (table[0, ends] > self.threshold)]
         table[0, ends - 1] = np.maximum(table[0, ends - 1], table[0, ends])
@@ -110,7 +123,7 @@ class CaseMonitor:
 
     def _events(self, codes: Array) -> Scores:
         """Each event is judged with the case so far, of which as many are kept as make it long."""
-        machine = self.model.machine
+        machine, self._opened = self.model.machine, {}
         table, alarms = np.empty((3, len(codes))), np.zeros((2, len(codes)), bool)
         for i, code in enumerate(codes.tolist()):
             if len(self._case) and code != self._end:
@@ -124,6 +137,9 @@ class CaseMonitor:
             case = np.append(self._case, np.int16(code))
             judged, opens = self._judged(case, _FIRST)
             table[:, i], alarms[0, i] = judged[:, -1], opens[-1]
+            if opens[-1]:
+                before = int(self._case[-1]) if len(self._case) else self._end
+                self._opened[self.position + i] = judged[:, -1], before, code
             alarms[1, i] |= code == self._end and opens.any()
             self._case = case[: 0 if code == self._end else int(self._judge.longest) + 1]
         return self._result(table, *alarms)
