@@ -1,14 +1,16 @@
-"""From ECG records to forecasts.
+"""Mixtures of windows, classification, and forecasts of values.
 
-`python -m benchmarks.signals accuracy` gives the tables of docs/ecg.md, and `speed` the cost of
-learning. With no argument it runs both. `speed peer` adds scikit-learn's mixture fitted to every
-window, which takes over ten minutes and some gigabytes.
+`python -m benchmarks.signals` times learning from an ECG (`speed`) and from many `channels`. The
+tables of `accuracy` on ECGs, `classification` and `values` take some minutes, and run when named.
+`classification` adds MiniRocket if aeon is installed. `speed peer` adds scikit-learn's mixture
+fitted to every window, which takes over ten minutes and some gigabytes.
 """
 
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
 from multiprocessing import get_context
 
 import numpy as np
@@ -110,13 +112,91 @@ def speed():
     timing.table("Learning from the 650,000 samples of record 100", header, speed_rows())
 
 
+def channels():
+    rows, rng = [], np.random.default_rng(0)
+    ps.learn(rng.normal(size=(20_000, 3)).cumsum(axis=0))  # imports and kernels
+    for n in (30, 300):
+        signal, seconds = rng.normal(size=(20_000, n)).cumsum(axis=0), []
+        for bank in (False, True):
+            start = time.process_time()
+            ps.learn(signal, bank=bank)
+            seconds.append(time.process_time() - start)
+        rows.append([n, *map(timing.seconds, seconds)])
+    timing.table("Learning 20,000 rows, in CPU time", ["channels", "no bank", "default"], rows)
+
+
+def labelled_sets():
+    """Each set's name, and its rows and labels to learn from and to test on."""
+    for path in sorted((timing.public_data() / "classification").glob("*_TRAIN*")):
+        parts = (
+            ps.read(str(path).replace("_TRAIN", end), rows=True) for end in ("_TRAIN", "_TEST")
+        )
+        yield path.name.split("_")[0], *((np.array(list(p)), np.array(p.labels)) for p in parts)
+    records, parts = np.load(timing.public_data() / "vibration" / "cwru_nine_faults.npz"), []
+    for load in "01":
+        pieces = [records[n].reshape(-1, 1024) for n in sorted(records) if n.endswith(load)]
+        parts.append((np.concatenate(pieces), np.repeat(range(9), list(map(len, pieces)))))
+    yield "nine bearing faults, load 0 to 1", *parts
+
+
+def minirocket(train, test):
+    if find_spec("aeon") is None:
+        return ""
+    from aeon.classification.convolution_based import MiniRocketClassifier
+
+    return f"{MiniRocketClassifier(random_state=0).fit(*train).score(*test):.1%}"
+
+
+def classification_rows():
+    for name, train, (rows, labels) in labelled_sets():
+        classifier = ps.PfsaClassifier().fit(*train)
+        chances = classifier.predict_proba(rows)
+        right = classifier.classes_[chances.argmax(axis=1)] == labels
+        plain = np.mean(np.array(ps.classify(classifier.models_, list(rows), each=True)) == labels)
+        wrong = "" if right.all() else f"{chances.max(axis=1)[~right].mean():.2f}"
+        peer = minirocket(train, (rows, labels))
+        yield name, f"{right.mean():.1%}", classifier.rule_, wrong, f"{plain:.1%}", peer
+
+
+def classification():
+    header = ["set", "`PfsaClassifier`", "rule", "probability when wrong", "`classify`"]
+    timing.table("Classification", [*header, "MiniRocket"], classification_rows())
+
+
+def value_rows():
+    """A series has a season if it is more like itself a day before than half a day before."""
+    for path in sorted((timing.public_data() / "anomaly_nab").rglob("*.csv*")):
+        data = ps.read(path, column="value")
+        signal = np.asarray(data, float)
+        day, half = round(np.timedelta64(1, "D") / np.median(np.diff(data.times))), len(signal) // 2
+        daily, opposite = (np.abs(signal[n:] - signal[:-n]).mean() for n in (day, day // 2))
+        if daily >= 0.9 * opposite:
+            continue
+        model, found = ps.learn(signal[:half]).model, []
+        for now in range(half, len(signal) - day + 1, day):
+            own, truth = model.forecast_values(signal[:now], day), signal[now : now + day]
+            guesses = own.median, signal[now - 1], signal[now - day : now]
+            inside = np.mean((own.low <= truth) & (truth <= own.high))
+            found.append([*(np.abs(truth - guess).mean() for guess in guesses), inside])
+        *errors, inside = np.mean(found, axis=0)
+        yield path.name.split(".")[0], *(f"{error:.4g}" for error in errors), f"{inside:.0%}"
+
+
+def values():
+    header = ["series", "`forecast_values`", "last value", "last day", "within the 90% interval"]
+    timing.table("Mean absolute error a day ahead", header, value_rows())
+
+
 def main():
-    if timing.public_data() is None:
-        print("PFSASTORE_TEST_DATA is not set, so there are no records to measure.")
-        return
-    for part in (speed, accuracy):  # a child's peak memory starts from its parent's
-        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+    named = sys.argv[1:] or ["speed", "channels"]
+    # A child's peak memory starts from its parent's, so `speed` goes first.
+    for part in (speed, channels, accuracy, classification, values):
+        if part.__name__ not in named:
+            continue
+        if part is channels or timing.public_data() is not None:
             part()
+        else:
+            print(f"PFSASTORE_TEST_DATA is not set, so {part.__name__} has nothing to measure.")
 
 
 if __name__ == "__main__":

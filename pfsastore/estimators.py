@@ -127,7 +127,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """`n_features_in_` is the length of the rows, if they have one. Later rows may differ."""
         dataset = _sequences(X)
         lengths = np.unique(np.diff(dataset.offsets))
-        vars(self).pop("n_features_in_", None)
+        self.__dict__.pop("n_features_in_", None)
         if len(lengths) == 1:
             self.n_features_in_ = int(lengths[0])
         return dataset

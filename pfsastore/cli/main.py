@@ -28,7 +28,7 @@ _SECTIONS = {
     "Learn": ("learning", "learn update reduce merge split revert"),
     "Look inside": ("versions", "list show log runs diff derived lineage"),
     "Follow states": ("states", "trace joined reachable follow path hitting-time intervals"),
-    "Use a model": ("predicting", "score sample forecast"),
+    "Use a model": ("predicting", "score sample forecast classes"),
     "Watch": ("watching", "anomalies drift unusual classify"),
     "Follow live data": ("monitoring", "monitor next-events"),
     "Choose a model": ("choosing", "compare tradeoff smallest nearest explain"),

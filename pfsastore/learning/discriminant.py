@@ -27,7 +27,8 @@ def word_shares(bank: Mapping[str, Model], dataset: Dataset) -> Any:
     Distances between such rows are Hellinger's. Levels are read at the finest scale alone, for the
     reason that `model.classify.log_likelihoods` gives.
     """
-    columns, blocks = Columns(table_of(dataset), np.arange(len(dataset.values))), []
+    columns = Columns(table_of(dataset), np.arange(len(dataset.values)))
+    blocks: list[Any] = []
     with progress.task("Counting words", len(bank)) as advance:
         for reads in (filter_of(bank[name]) for name in sorted(bank)):
             if reads.scale == 1 or not reads.is_level:

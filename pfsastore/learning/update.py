@@ -7,12 +7,15 @@ import numpy as np
 from pfsastore.automaton.filtering import Walker
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import Alphabet, in_order
+from pfsastore.data.intake import as_dataset
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
 from pfsastore.learning.bank import extended
 from pfsastore.learning.continuation import Evidence, begin, finish
+from pfsastore.learning.new_classes import NewStates, with_new_classes
 from pfsastore.learning.recounting import count_on, restricted
 from pfsastore.lineage.run import Run
+from pfsastore.model.encoding import dataset_for
 from pfsastore.model.model import Model, as_model
 
 _SETTLED = 1024  # symbols after which the state no longer depends on where they began
@@ -20,13 +23,17 @@ _CONVINCING = 10  # bits; unrelated pieces reach it once in 2^10 series of updat
 _MOST_EVIDENCE = 16  # bits, so that one piece which cannot follow the last is still told apart
 
 
-def update(model: Any, data: Any) -> Run:
+def update(model: Any, data: Any, *, new_classes: bool = False) -> Run:
     """Add the counts of new `data` to a `model`, as one `recount` step.
 
     The old data is not needed. The states stay. New transitions are added, and new symbols widen
-    the alphabet.
+    the alphabet. With `new_classes`, a mixture of windows gains classes for those that fit none
+    of its own, and a `split` step gives each a state. All other windows keep their symbols.
     """
-    model = as_model(model)
+    model = old = as_model(model)
+    if new_classes:
+        data = as_dataset(data)  # it is read twice, and may be an iterator
+        model = with_new_classes(old, dataset_for(old, data))
     evidence = Evidence.of(model, data)
     if model.machine.counts is None:
         raise OptionError(
@@ -37,7 +44,13 @@ def update(model: Any, data: Any) -> Run:
     assert machine.counts is not None
     symbols = evidence.symbols.recoded(machine.alphabet)
     start, seam = _seam(model, evidence.symbols.recoded(model.machine.alphabet))
-    delta, counts = count_on(machine, symbols, pad=True, start=start)
+    grown = None
+    if model.symbolizer != old.symbolizer:
+        codes = [code for code, s in enumerate(machine.alphabet) if s not in old.machine.alphabet]
+        grown, seam = NewStates(machine, symbols, codes), None
+        delta, counts = grown.delta, grown.counts
+    else:
+        delta, counts = count_on(machine, symbols, pad=True, start=start)
     added, new = int(counts.sum()), int(np.count_nonzero(delta != machine.delta))
     recorder = begin(model, machine)
     recorder.recount(
@@ -46,11 +59,13 @@ def update(model: Any, data: Any) -> Run:
         added=added,
         new_transitions=new,
     )
+    if grown:
+        grown.split(recorder)
     recorder.details["skipped"] = symbols.n_present() - added
     if seam:
         recorder.details["seam"] = seam
     recorder.stop_reason = "the new data is counted"
-    run = finish(recorder, model, "update", evidence)
+    run = finish(recorder, model, "update", evidence, {"new_classes": True} if new_classes else {})
     return recorder.run(extended(run.model, evidence.dataset, symbols), run.base)
 
 

@@ -1,3 +1,4 @@
+from .classes import distinctness as distinctness
 from .classes import durations as durations
 from .classes import shapes as shapes
 from .classes import transitions as transitions

@@ -16,6 +16,7 @@ from pfsastore.model.model import Model, as_model
 from pfsastore.plot.axes import channel, symbol_colours
 from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
 from pfsastore.plot.style import INK, LINE, SYMBOL_WIDTH, colour, percent
+from pfsastore.symbolize.mixture import as_mixture
 from pfsastore.text import shortened
 
 _PANELS = 8  # one for each colour of the palette
@@ -65,6 +66,38 @@ def _windows(values: Array, places: Ints, normalized: bool) -> Floats:
         spread = windows.std(axis=1, keepdims=True)
         windows = (windows - windows.mean(axis=1, keepdims=True)) / np.where(spread, spread, 1)
     return windows
+
+
+@styled
+def distinctness(model: Any, data: Any) -> Figure:
+    """The classes of a mixture on the windows' principal axes, and the distances between them.
+
+    - `model`: A model or a run whose symbolizer is `GmmWindows`.
+    - `data`: Data that the model can read.
+    """
+    model = as_model(model)
+    mixture = as_mixture(model.symbolizer)
+    points, codes = mixture.principal_components(dataset_for(model, data))
+    figure, (left, right) = panels("How distinct the classes are", 1, 2, (10, 4.4))
+    for code, shade in enumerate(symbol_colours(mixture.n_symbols)):
+        label = f"class {code}" if code < _PANELS else ""
+        marker = _MARKERS[code % len(_MARKERS)]
+        x, y = points[codes == code].T
+        left.scatter(x, y, 8, color=shade, marker=marker, lw=0, label=label)
+    left.set(title="Windows", xlabel="First principal axis", ylabel="Second principal axis")
+    distances = mixture.separation()
+    image = right.imshow(distances, cmap="Blues", vmin=0, vmax=2 * distances.max() or 1)
+    if mixture.n_symbols <= _PANELS:
+        for (a, b), distance in np.ndenumerate(distances):
+            right.text(b, a, f"{distance:.3g}", ha="center", va="center", color=INK, size=8)
+    else:
+        figure.colorbar(image, ax=right)
+    right.set(title="Bhattacharyya distance (nats)", xlabel="Class", ylabel="Class")
+    right.grid(False)
+    whole_ticks(right.xaxis)
+    whole_ticks(right.yaxis)
+    legend(figure, left)
+    return figure
 
 
 @styled

@@ -88,13 +88,14 @@ class Store(Reader):
         data: Any,
         key: str | None = None,
         *,
+        new_classes: bool = False,
         tags: Mapping[str, Any] | None = None,
         note: str | None = None,
     ) -> Version:
         """Add `data` to the counts of the head of `name`, and return the new head.
 
         Other writers can do the same at once, and all their data is kept. `key`, `tags` and `note`
-        are as in `save`.
+        are as in `save`, and `new_classes` as in `ps.update`.
         """
         from pfsastore.learning.update import update
         from pfsastore.store.runs import loading, packing, pieces, saving
@@ -113,10 +114,10 @@ class Store(Reader):
         # Count before taking the lock, and again under it only if another writer came between.
         with self._database.reading() as session:
             model = head(session)
-        run = update(model, data)
+        run = update(model, data, new_classes=new_classes)
         with self._editing(name) as editor:
             if editor.place().digest != model.digest:
-                run = update(head(editor.session), data)
+                run = update(head(editor.session), data, new_classes=new_classes)
             number = saving.save(editor, run, packing.pack(run, key), changes, note)
             return _finished(editor, number)
 

@@ -122,6 +122,10 @@ class Symbolizer(ABC):
         }
         return {"kind": self.kind, "params": self.params, "arrays": arrays}
 
+    def extends(self, other: Symbolizer | None) -> bool:
+        """Whether this is `other`, perhaps with more symbols for what none of its own stood for."""
+        return self == other
+
     def _meaning(self) -> Any:
         """All that decides which symbol a sample gets."""
         return json.dumps(self.to_record(), sort_keys=True)

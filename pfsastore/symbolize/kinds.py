@@ -18,6 +18,7 @@ from pfsastore.symbolize.wavelet import Wavelet
 KINDS: dict[str, type[Symbolizer]] = {
     cls.kind: cls for cls in (Quantile, Uniform, Edges, Sax, Wavelet, GmmWindows, Sfnn, Filtered)
 }
+_COMPONENTS = 32  # of more channels; a covariance of them all would cost their square
 _GLANCE = 100_000  # samples; a value that is rarer than one in so many needs no class
 
 
@@ -32,7 +33,14 @@ def from_record(record: Mapping[str, Any]) -> Symbolizer:
         return (
             symbolizer.with_arrays(arrays).checked() if arrays or symbolizer.fitted else symbolizer
         )
-    except (AttributeError, KeyError, OptionError, OverflowError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        LookupError,
+        OptionError,
+        OverflowError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise DataError(
             f"The symbolizer's record cannot be read ({error!r}).",
             "It is damaged, or comes from a newer pfsastore.",
@@ -46,10 +54,11 @@ def default_symbolizer(signal: Dataset, kind: str, seed: int, k: int | None = No
     signal with only a few values is in classes already. `k` is the number of symbols, if given.
     """
     stays, seed = kind == GmmWindows.kind, seed % 2**32
+    components = _COMPONENTS if signal.values[:1].size > _COMPONENTS else None
     if stays and (signal.values.ndim > 1 or _has_many_values(signal)):
-        return GmmWindows(k, seed=seed)
+        return GmmWindows(k, components=components, seed=seed)
     if signal.values.ndim > 1:
-        return GmmWindows(k, length=1, normalize=False, seed=seed)
+        return GmmWindows(k, length=1, normalize=False, components=components, seed=seed)
     return Quantile() if k is None else Quantile(k)
 
 

@@ -1,7 +1,8 @@
 """Wormald's symbolizer: sliding windows, clustered by a Gaussian mixture."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,10 +14,24 @@ from pfsastore.data.symbols import GAP, code_type
 from pfsastore.errors import DataError, OptionError
 from pfsastore.symbolize import mixture_fit
 from pfsastore.symbolize.base import Symbolizer, as_signal
-from pfsastore.symbolize.windows import finite
+from pfsastore.symbolize.windows import Intervals, finite
 
 MAX_CLASSES = 256
 _PIECE = 1 << 18  # numbers in flight, which stay in the processor's cache
+_SHOWN = 2000  # windows, which outline each class in a scatter plot
+_FEWEST = 2  # windows for a new class, in lengths: a lone glitch spoils one length of them
+
+
+class Distinctness(NamedTuple):
+    """How well one class of windows stands apart from the others."""
+
+    symbol: int
+    share: float
+    nearest: int | None
+    distance: float
+    """The Bhattacharyya distance to that class, in nats."""
+    confusion: float
+    """At most this share of its windows goes to other classes, if they are Gaussian."""
 
 
 class GmmWindows(Symbolizer):
@@ -24,8 +39,10 @@ class GmmWindows(Symbolizer):
 
     Its symbol belongs to its last sample. With `normalize`, each channel of each window is first
     brought to mean 0 and deviation 1, so that only its shape counts; a flat one becomes all zeros.
-    `k` and `length` are chosen from the signal if left out. The mixture is fitted to `sample`
-    windows, and class 0 is the commonest.
+    `k` and `length` are chosen from the signal if left out. Given several lengths, a class is a
+    shape at each of them. With `components`, classes differ only along so many principal axes of
+    the windows. The mixture is fitted to `sample` windows, drawn by `seed`, and class 0 is the
+    commonest.
     """
 
     kind = "gmm"
@@ -33,35 +50,38 @@ class GmmWindows(Symbolizer):
     def __init__(
         self,
         k: int | None = None,
-        length: int | None = None,
+        length: int | Iterable[int] | None = None,
         *,
         normalize: bool = True,
+        components: int | None = None,
         sample: int = 20_000,
         seed: int = 0,
     ) -> None:
         if not isinstance(normalize, bool | np.bool_):
             raise OptionError(f"normalize is {normalize!r}.", "Give True or False.")
-        if length is not None:
-            length = limits.whole("length", length, 1, mixture_fit.MAX_WIDTH)
-        if length == 1 and normalize:
+        given = [] if length is None else list(length) if isinstance(length, Iterable) else [length]
+        lengths = sorted({limits.whole("length", n, 1, mixture_fit.MAX_WIDTH) for n in given})
+        if 1 in lengths and normalize:
             raise OptionError(
                 "A window of one sample has no shape to normalize.",
                 "Give a longer length, or turn normalize off.",
             )
         super().__init__(
             k=None if k is None else limits.whole("k", k, 1, MAX_CLASSES),
-            length=length,
+            length=lengths if len(lengths) > 1 else next(iter(lengths), None),
             normalize=bool(normalize),
             sample=limits.whole("sample", sample, 2, limits.MAX_SAMPLE),
             seed=limits.whole("seed", seed, 0, 2**32 - 1),
         )
+        if components is not None:  # a record of format 1 lacks it, and must come back the same
+            self.params["components"] = limits.whole("components", components, 1)
 
     def _fit(self, signal: Dataset) -> dict[str, Array]:
         return mixture_fit.fit(signal, **self.params)
 
     @property
     def _means(self) -> Floats:
-        """(classes, length, channels)."""
+        """(classes, points, channels), with the points of each length one after another."""
         return self._array("means")
 
     @property
@@ -69,8 +89,14 @@ class GmmWindows(Symbolizer):
         return len(self._means)
 
     @property
+    def lengths(self) -> list[int]:
+        several = isinstance(self.params["length"], list)
+        return list(self.params["length"]) if several else [self._means.shape[1]]
+
+    @property
     def length(self) -> int:
-        return int(self._means.shape[1])
+        """The longest of `lengths`."""
+        return self.lengths[-1]
 
     @property
     def offset(self) -> int:
@@ -79,12 +105,14 @@ class GmmWindows(Symbolizer):
     @property
     def weights(self) -> Floats:
         """Each class's share of the windows."""
-        return self._array("weights")
+        weights = self._array("weights")
+        return weights / weights.sum() if "added" in self.arrays else weights
 
     @property
     def shapes(self) -> Floats:
         """Each class's mean window: (k, length), or (k, length, channels) for several.
 
+        With several lengths the second axis is for those, and each has the points of the shortest.
         It is in the signal's units unless the windows are normalized.
         """
         return self._shown(self._means, self.arrays["centre"])
@@ -92,77 +120,205 @@ class GmmWindows(Symbolizer):
     @property
     def spreads(self) -> Floats:
         """The standard deviation of each class's windows around `shapes`."""
-        deviations = np.linalg.norm(np.linalg.inv(self._whiteners()), axis=1)
+        deviations = np.linalg.norm(np.linalg.pinv(self._whiteners()), axis=1)
         return self._shown(deviations.reshape(self._means.shape), 0.0)
-
-    def _shapes(self) -> dict[str, tuple[int, ...]]:
-        k, length, channels = self._means.shape
-        width = length * channels
-        sizes = {"means": (k, length, channels), "whiteners": (k, width * (width + 1) // 2)}
-        return sizes | {"weights": (k,), "centre": (channels,), "scale": (channels,)}
-
-    def _in_range(self) -> bool:
-        positive = self.weights, self.arrays["scale"], np.einsum("kdd->kd", self._whiteners())
-        return all((array > 0).all() for array in positive)
 
     def _shown(self, windows: Floats, centre: Floats | float) -> Floats:
         if not self.params["normalize"]:
             windows = windows * self.arrays["scale"] + centre
-        return windows[..., 0] if windows.shape[2] == 1 else windows
+        if len(self.lengths) > 1:
+            windows = windows.reshape(len(windows), len(self.lengths), -1, windows.shape[2])
+        return windows[..., 0] if windows.shape[-1] == 1 else windows
+
+    @property
+    def _dimension(self) -> int:
+        """That of the Gaussians."""
+        return int(self.arrays["axes"].shape[1] if "axes" in self.arrays else self._means[0].size)
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        (k, _, channels), n = self._means.shape, self._dimension
+        points = len(self.lengths) * self.lengths[0]
+        optional = {"axes": (points * channels, n), "added": (len(self._additions), 2)}
+        sizes = {"means": (k, points, channels), "whiteners": (k, n * (n + 1) // 2)}
+        sizes |= {name: shape for name, shape in optional.items() if name in self.arrays}
+        return sizes | {"weights": (k,), "centre": (channels,), "scale": (channels,)}
+
+    def _in_range(self) -> bool:
+        sizes = np.diff([0, *(first for first, _ in self._additions), self.n_symbols])
+        diagonals = np.einsum("kdd->kd", self._triangles())
+        return all((a > 0).all() for a in (self.weights, self.arrays["scale"], diagonals, sizes))
+
+    @property
+    def _additions(self) -> list[tuple[int, float]]:
+        """For each update that added classes: the first, and the misfit past which they apply."""
+        return [(int(first), float(limit)) for first, limit in self.arrays.get("added", ())]
+
+    def _triangles(self) -> Floats:
+        """For each class the triangular W for which W W' is the inverse of its covariance."""
+        n = self._dimension
+        triangles = np.zeros((self.n_symbols, n, n))
+        triangles[:, np.triu(np.ones((n, n), bool))] = self.arrays["whiteners"]
+        return triangles
 
     def _whiteners(self) -> Floats:
-        """For each class the triangular W for which W W' is the inverse of its covariance."""
-        width = self._means[0].size
-        whiteners = np.zeros((self.n_symbols, width, width))
-        whiteners[:, np.triu(np.ones((width, width), bool))] = self.arrays["whiteners"]
-        return whiteners
+        """The same for whole windows."""
+        triangles = self._triangles()
+        return self.arrays["axes"] @ triangles if "axes" in self.arrays else triangles
 
-    def _log_joint(self, values: Array) -> Iterator[tuple[int, Floats]]:
-        """In pieces, ln of each class's weight times its density at each window; NaN at gaps."""
-        k, length, channels = self._means.shape
-        values = values if values.ndim == 2 else values[:, None]
+    def _projected(self, rows: Floats) -> Floats:
+        return rows @ self.arrays["axes"] if "axes" in self.arrays else rows
+
+    def _features(self, windows: Array) -> Floats:
+        standard = (windows - self.arrays["centre"]) / self.arrays["scale"]
+        return mixture_fit.features(standard, self.params["normalize"], self.lengths)
+
+    def _rows(self, values: Array) -> Iterator[tuple[int, Floats]]:
+        """In pieces, each window as a row of numbers, with NaN at gaps."""
+        k, _, channels = self._means.shape
+        values, length = values if values.ndim == 2 else values[:, None], self.length
         if values.shape[1] != channels and len(values):
             raise DataError(
                 f"The symbolizer was fitted to {channels} channel(s), and the data has "
                 f"{values.shape[1]}.",
                 "Give the same columns as when it was fitted.",
             )
-        whiteners, width = self._whiteners(), length * channels
-        shifts = np.einsum("kd,kde->ke", self._means.reshape(k, width), whiteners).ravel()
-        heights = np.log(self.weights) + np.log(np.einsum("kdd->kd", whiteners)).sum(axis=1)
-        heights -= width / 2 * np.log(2 * np.pi)
-        matrix, n = np.concatenate(list(whiteners), axis=1), max(len(values) - length + 1, 0)
+        n = max(len(values) - length + 1, 0)
         with progress.task("Symbolizing", n) as advance:
-            for start, stop in spans(n, max(_PIECE // (k * width), 256)):
+            for start, stop in spans(n, max(_PIECE // (k * length * channels), 256)):
                 piece = finite(values[start : stop + length - 1]) - self.arrays["centre"]
                 windows = sliding_window_view(piece / self.arrays["scale"], length, axis=0)
-                rows = mixture_fit.features(windows.swapaxes(1, 2), self.params["normalize"])
-                white = rows @ matrix
-                white -= shifts
-                white = white.reshape(-1, k, width)
-                yield start, heights - np.einsum("nkd,nkd->nk", white, white) / 2
+                normalize = self.params["normalize"]
+                yield start, mixture_fit.features(windows.swapaxes(1, 2), normalize, self.lengths)
                 advance(stop - start)
 
+    def _distances(self, values: Array) -> Iterator[tuple[int, Floats]]:
+        """In pieces, each window's squared Mahalanobis distance from each class."""
+        whiteners, k = self._whiteners(), self.n_symbols
+        shifts = np.einsum("kd,kde->ke", self._means.reshape(k, -1), whiteners).ravel()
+        matrix = np.concatenate(list(whiteners), axis=1)
+        for start, rows in self._rows(values):
+            white = rows @ matrix
+            white -= shifts
+            white = white.reshape(len(rows), k, -1)
+            yield start, np.einsum("nkd,nkd->nk", white, white)
+
+    def _heights(self) -> Floats:
+        """ln of each class's stored weight times its density at its mean."""
+        heights = np.log(self.arrays["weights"]) + np.log(
+            np.einsum("kdd->kd", self._triangles())
+        ).sum(axis=1)
+        return np.asarray(heights - self._dimension / 2 * np.log(2 * np.pi))
+
+    def _misfit(self, distances: Floats) -> Floats:
+        """Rounded, since a matrix product's last bits depend on how many windows it has."""
+        return np.asarray(np.sqrt(distances.min(axis=1) / self._dimension).round(6))
+
     def _codes(self, values: Array) -> Array:
+        """Added classes compete only for windows that fit none before them."""
         codes = scratch(max(len(values) - self.offset, 0), code_type(self.n_symbols))
-        for start, joint in self._log_joint(values):
+        heights = self._heights()
+        for start, distances in self._distances(values):
+            joint = heights - distances / 2
+            for first, limit in self._additions:
+                joint[self._misfit(distances[:, :first]) <= limit, first:] = -np.inf
             classes = np.where(np.isnan(joint[:, 0]), GAP, joint.argmax(axis=1))
             codes[start : start + len(joint)] = classes
         return codes
 
+    def misfit(self, signal: Any) -> Floats:
+        """For each sample of `signal`, how far its window is from the nearest class; else NaN.
+
+        It is the Mahalanobis distance over the root of the dimension, so about 1 is usual.
+        """
+        dataset = as_signal(signal)
+        found = np.full(len(dataset.values), np.nan)
+        for origin, values in zip(dataset.offsets + self.offset, dataset.sequences(), strict=False):
+            for start, distances in self._distances(values):
+                found[origin + start :][: len(distances)] = self._misfit(distances)
+        return found
+
+    def principal_components(self, signal: Any) -> tuple[Floats, Array]:
+        """Some windows of `signal` on their first two principal axes, and the symbol of each."""
+        windows = Intervals.of(as_signal(signal)).windows(self.length, _SHOWN)
+        rows = self._features(windows)
+        points = (rows - rows.mean(axis=0)) @ mixture_fit.principal_axes(rows, 2)
+        codes = self._codes(windows.reshape(-1, windows.shape[2]))[:: self.length]
+        return np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), codes
+
     def log_likelihood(self, signal: Any) -> float:
-        """The mean log2 density of the signal's windows, as the mixture sees them."""
-        total, n = 0.0, 0
+        """The mean log2 density of the windows of `signal`, as the mixture sees them."""
+        total, n, heights = 0.0, 0, self._heights() - np.log(self.arrays["weights"].sum())
         for values in as_signal(signal).sequences():
-            for _, joint in self._log_joint(values):
-                whole = joint[~np.isnan(joint[:, 0])]
+            for _, distances in self._distances(values):
+                whole = heights - distances[~np.isnan(distances[:, 0])] / 2
                 total, n = total + np.logaddexp.reduce(whole, axis=1).sum(), n + len(whole)
         if not n:
             raise DataError("The signal has no whole window.", f"Give {self.length:,} samples.")
         return float(total / n / np.log(2))
 
+    def separation(self) -> Floats:
+        """The Bhattacharyya distance between each two classes, in nats."""
+        roots, k = np.linalg.inv(self._triangles()), self.n_symbols
+        covariances, means = (
+            roots.swapaxes(1, 2) @ roots,
+            self._projected(self._means.reshape(k, -1)),
+        )
+        volumes, found = np.linalg.slogdet(covariances)[1], np.zeros((k, k))
+        for a, b in combinations(range(k), 2):
+            pooled, apart = (covariances[a] + covariances[b]) / 2, means[a] - means[b]
+            by_spread = np.linalg.slogdet(pooled)[1] / 2 - (volumes[a] + volumes[b]) / 4
+            found[a, b] = found[b, a] = apart @ np.linalg.solve(pooled, apart) / 8 + by_spread
+        return found
+
+    def distinctness(self) -> list[Distinctness]:
+        """For each class, the nearest other and Bhattacharyya's bound on confusing it with any."""
+        distances, shares = self.separation(), self.weights
+        np.fill_diagonal(distances, np.inf)
+        bounds = (np.sqrt(shares / shares[:, None]) * np.exp(-distances)).sum(axis=1).clip(0, 1)
+        nearest = distances.argmin(axis=1).tolist() if len(shares) > 1 else [None]
+        columns = shares.tolist(), nearest, distances.min(axis=1).tolist(), bounds.tolist()
+        return [Distinctness(i, *row) for i, row in enumerate(zip(*columns, strict=True))]
+
+    def with_new_classes(self, signal: Dataset, limit: float) -> Self:
+        """A copy with classes for the windows whose misfit is above `limit`, if there are enough.
+
+        Every other window keeps its symbol.
+        """
+        dataset = as_signal(signal)
+        ends = np.flatnonzero(self.misfit(dataset) > limit)
+        if len(ends) < _FEWEST * max(self.length, self._dimension):
+            return self
+        chosen = np.random.default_rng(self.params["seed"]).permutation(ends)
+        places = chosen[: self.params["sample"], None] + np.arange(-self.offset, 1)
+        rows = self._features(dataset.values[places].reshape(*places.shape, -1))
+        new = mixture_fit.fit_new(
+            rows, self.arrays.get("axes"), len(ends) / self.length, self.params["seed"]
+        )
+        limits.whole("The number of classes", self.n_symbols + len(new["weights"]), 1, MAX_CLASSES)
+        new["weights"] *= len(ends) / len(dataset.values)
+        new["means"] = new["means"].reshape(-1, *self._means.shape[1:])
+        arrays = {name: np.concatenate([self.arrays[name], new[name]]) for name in new}
+        added = [*self._additions, (self.n_symbols, limit)]
+        return self.with_arrays(self.arrays | arrays | {"added": added})
+
+    def extends(self, other: Symbolizer | None) -> bool:
+        if not isinstance(other, GmmWindows) or other.n_symbols >= self.n_symbols:
+            return self == other
+        k, arrays = other.n_symbols, dict(self.arrays)
+        arrays |= {name: arrays[name][:k] for name in ("weights", "means", "whiteners")}
+        arrays["added"] = np.array([entry for entry in self._additions if entry[0] < k])
+        return other == self.with_arrays({name: a for name, a in arrays.items() if a.size})
+
     def _meaning(self) -> Any:
         if not self.fitted:
             return super()._meaning()
         contents = tuple(array.tobytes() for array in self.arrays.values())
-        return self.kind, self.params["normalize"], self._means.shape, contents
+        return self.kind, self.params["normalize"], tuple(self.lengths), self._means.shape, contents
+
+
+def as_mixture(symbolizer: Symbolizer | None) -> GmmWindows:
+    if not isinstance(symbolizer, GmmWindows):
+        raise OptionError(
+            "This model's symbols are not classes of windows.", "Learn it with GmmWindows."
+        )
+    return symbolizer

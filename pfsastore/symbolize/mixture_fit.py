@@ -1,6 +1,7 @@
 """Fit the mixture of `GmmWindows`, and choose its window length and number of classes."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,21 +14,27 @@ from pfsastore.symbolize.windows import Intervals, magnitude
 
 MAX_WIDTH = 2_000
 """The most numbers in a window: its length times its channels."""
-_MOST_CHOSEN_CLASSES = 8
-_CHOSEN_LENGTHS = 4, 128
-_CHOSEN_WIDTH = 256
+_MOST_CHOSEN_CLASSES = 8  # more would leave each too few stays to time
+_CHOSEN_LENGTHS = 4, 128  # from the least that has a shape to the most that fits in seconds
+_CHOSEN_WIDTH = 256  # numbers in a window; fitting time grows with their square
 _PERIODIC = 0.1  # the least rise of the autocorrelation that counts as a period
 _HUM = 64  # the longest period that may be mere interference
-_RIDGE = 1e-6
+_RIDGE = 1e-6  # scikit-learn's own; a normalized window has one dimension without variance
 _TOLERANCE = 1e-3  # nats for each number of a window
-_TRIAL_SAMPLE = 8_000
-_TRIAL_ROUNDS = 30
+_TRIAL_SAMPLE = 8_000  # windows: some tens for each dimension of the widest that is chosen
+_TRIAL_ROUNDS = 30  # these two bound the time; a mixture that still improves is sound too
 _ROUNDS = 40
 _PARAMETERS = ("weights", "means", "precisions")
 
 
-def features(windows: Floats, normalize: bool) -> Floats:
-    """(windows, length, channels) as one row a window."""
+def features(windows: Floats, normalize: bool, lengths: Sequence[int]) -> Floats:
+    """(windows, length, channels) as one row a window.
+
+    With several `lengths`, so many last samples are each averaged down to the shortest's points.
+    """
+    if len(lengths) > 1:
+        views = (features(_averaged(windows[:, -n:], lengths[0]), normalize, [n]) for n in lengths)
+        return np.concatenate(list(views), axis=1)
     if normalize:
         windows = windows - windows[:, -1:]  # a flat window becomes exactly zero, with no rounding
         windows -= windows.mean(axis=1, keepdims=True)
@@ -36,35 +43,91 @@ def features(windows: Floats, normalize: bool) -> Floats:
     return np.ascontiguousarray(windows).reshape(len(windows), -1)
 
 
+def _averaged(windows: Floats, points: int) -> Floats:
+    """The means of equal parts, taken about the last sample so that a flat window stays flat."""
+    bounds, last = np.arange(points + 1) * windows.shape[1] // points, windows[:, -1:]
+    return np.asarray(
+        np.add.reduceat(windows - last, bounds[:-1], 1) / np.diff(bounds)[:, None] + last
+    )
+
+
+def principal_axes(rows: Floats, n: int) -> Floats:
+    """Up to `n`, as columns, each with its largest entry positive."""
+    some = rows[:: len(rows) // _TRIAL_SAMPLE + 1]
+    some = some - some.mean(axis=0)
+    axes = np.linalg.eigh(some.T @ some)[1][:, : -n - 1 : -1]
+    return np.asarray(axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]))
+
+
 def fit(
-    signal: Dataset, k: int | None, length: int | None, normalize: bool, sample: int, seed: int
+    signal: Dataset,
+    k: int | None,
+    length: int | list[int] | None,
+    normalize: bool,
+    sample: int,
+    seed: int,
+    components: int | None = None,
 ) -> dict[str, Array]:
     intervals = Intervals.of(signal)
-    length = length or choose_length(intervals)
+    lengths = length if isinstance(length, list) else [length or choose_length(intervals)]
+    length = lengths[-1]
     channels, n = intervals.values.shape[1], intervals.count(length)
-    _check_size(length * channels, min(sample, n), k or _MOST_CHOSEN_CLASSES)
+    points = max(length, len(lengths) * lengths[0])
+    _check_size(points * channels, min(sample, n), k or _MOST_CHOSEN_CLASSES)
     windows = intervals.windows(length, sample, seed)
     centre, scale = _standard(windows, normalize)
     windows -= centre
     windows /= scale
-    rows = features(windows, normalize)
+    whole = features(windows, normalize, lengths)
+    axes = principal_axes(whole, components) if components and components < whole.shape[1] else None
+    rows = whole if axes is None else whole @ axes
     distinct = _enough_distinct(rows, k, n)
     if len(rows) == 1:  # scikit-learn wants two
         rows = np.repeat(rows, 2, axis=0)
     longer = min(length + 1, intervals.longest)
     others = (intervals.windows(longer, min(sample, _TRIAL_SAMPLE), seed + 1) - centre) / scale
-    pairs = features(others[:, :length], normalize), features(others[:, -length:], normalize)
+    now, then = (features(w, normalize, lengths) for w in (others[:, :length], others[:, -length:]))
     with progress.task("Fitting the mixture"):
-        trials = _Trials(rows, pairs, seed)
-        mixture = trials.finish(k or trials.choose_k(distinct, n / length))
-    order = np.argsort(-mixture.weights_, kind="stable")
-    return {
-        "weights": mixture.weights_[order],
-        "means": mixture.means_[order].reshape(-1, length, channels),
-        "whiteners": mixture.precisions_cholesky_[order][:, *np.triu_indices(rows.shape[1])],
-        "centre": centre,
-        "scale": scale,
-    }
+        trials = _Trials(rows, (now, then) if axes is None else (now @ axes, then @ axes), seed)
+        arrays = _classes(trials.finish(k or trials.choose_k(distinct, n / length)), whole, axes)
+    arrays["means"] = arrays["means"].reshape(len(arrays["means"]), -1, channels)
+    return arrays | {"centre": centre, "scale": scale} | ({} if axes is None else {"axes": axes})
+
+
+def fit_new(whole: Floats, axes: Floats | None, n_apart: float, seed: int) -> dict[str, Array]:
+    """Classes for rows that fit no old one: as many, from one, as the information criterion allows.
+
+    Few of them do not overlap, so each class is widened, or the next such window would miss it.
+    """
+    rows = whole if axes is None else whole @ axes
+    ridge = _RIDGE + rows.var(axis=0).mean() / max(n_apart, 1)
+    best, best_score = None, -np.inf
+    with progress.task("Fitting new classes"):
+        for k in range(1, _count_distinct(rows, _MOST_CHOSEN_CLASSES) + 1):
+            mixture = _gaussians(rows, k, _ROUNDS, ridge, random_state=seed)
+            if (score := mixture.score(rows) - k * _price(rows, n_apart)) <= best_score:
+                break
+            best, best_score = mixture, score
+    return _classes(best, whole, axes)
+
+
+def _classes(mixture: Any, whole: Floats, axes: Floats | None) -> dict[str, Array]:
+    """A mixture's arrays, commonest class first. Off the `axes`, its means are that of `whole`."""
+    order, means = np.argsort(-mixture.weights_, kind="stable"), mixture.means_
+    triangle = np.triu_indices(means.shape[1])
+    if axes is not None:
+        means = whole.mean(axis=0) + (means - whole.mean(axis=0) @ axes) @ axes.T
+    whiteners = mixture.precisions_cholesky_[order][:, *triangle]
+    return {"weights": mixture.weights_[order], "means": means[order], "whiteners": whiteners}
+
+
+def _price(rows: Floats, n_apart: float) -> float:
+    """What the Bayesian information criterion charges a window for one class, in nats.
+
+    Sliding windows repeat each other, so the evidence is that of the `n_apart` that do not overlap.
+    """
+    width, n = rows.shape[1], min(max(n_apart, 2), len(rows))
+    return float((width * (width + 3) / 2 + 1) * np.log(n) / 2 / n)
 
 
 def _check_size(width: int, n_windows: int, k: int) -> None:
@@ -89,7 +152,7 @@ def _standard(windows: Floats, normalize: bool) -> tuple[Floats, Floats]:
 def _enough_distinct(rows: Floats, k: int | None, n_windows: int) -> int:
     distinct = _count_distinct(rows, k or _MOST_CHOSEN_CLASSES)
     if k is not None and distinct < k:
-        among = f" among the {len(rows):,} sampled" * (len(rows) < n_windows)
+        among = f" among the {len(rows):,} sampled" if len(rows) < n_windows else ""
         raise DataError(
             f"The signal has {distinct} distinct window(s){among}, too few for {k} classes.",
             f"Ask for at most {distinct}, or leave k out.",
@@ -112,14 +175,14 @@ def _count_distinct(rows: Floats, enough: int) -> int:
     return len(found)
 
 
-def _gaussians(rows: Floats, k: int, rounds: int, **start: Any) -> Any:
+def _gaussians(rows: Floats, k: int, rounds: int, ridge: float = _RIDGE, **start: Any) -> Any:
     """Up to `rounds` of expectation maximisation."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
     tolerance = min(_TOLERANCE * rows.shape[1], 0.01)
     mixture = GaussianMixture(
-        k, covariance_type="full", reg_covar=_RIDGE, tol=tolerance, max_iter=rounds, **start
+        k, covariance_type="full", reg_covar=ridge, tol=tolerance, max_iter=rounds, **start
     )
     with warnings.catch_warnings():  # a mixture that is still improving is a sound partition too
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -180,13 +243,8 @@ class _Trials:
         return self._best[k]
 
     def choose_k(self, most: int, n_apart: float) -> int:
-        """Add classes, from two, while the Bayesian information criterion falls.
-
-        Sliding windows repeat each other, so the evidence is that of the `n_apart` which do not
-        overlap.
-        """
-        width, n = self._rows.shape[1], min(max(n_apart, 2), len(self._rows))
-        price = (width * (width + 3) / 2 + 1) * np.log(n) / 2 / n
+        """Add classes, from two, while the Bayesian information criterion falls."""
+        price = _price(self._rows, n_apart)
         best, best_score = min(most, 2), -np.inf
         for k in range(2, most + 1 if most > 2 else 0):
             score = self.best(k).likelihood - k * price

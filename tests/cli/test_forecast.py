@@ -84,3 +84,15 @@ def test_learn_stores_the_symbolizer_that_was_asked_for(cli, store, options, sym
 def test_symbolizer_options_that_do_not_fit(cli, options, message):
     Path("x.txt").write_text("0.5\n0.7\n" * 9)
     assert message in cli("learn", "x.txt", "--name", "x", *options.split(), code=1).err
+
+
+def test_classes_are_listed_drawn_and_added(cli, store):
+    signal = triangle(3000)[0]
+    np.save("x.npy", signal)
+    np.save("new.npy", np.append(signal, np.sin(np.arange(600) * 1.3)))
+    cli("learn", "x.npy", "--name", "x", "--method", "dwell", "-k", 2, "--window", "10,40")
+    expected = store.load("x").symbolizer.distinctness()
+    assert cli("classes", "x", "--json").json == [row._asdict() for row in expected]
+    cli("plot", "distinctness", "x", "x.npy", "-o", "x.png")
+    cli("update", "x", "new.npy", "--new-classes")
+    assert len(cli("classes", "x", "--json").json) > 2

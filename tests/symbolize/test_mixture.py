@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 import pfsastore as ps
+from pfsastore.symbolize.kinds import default_symbolizer, from_record
 from pfsastore.symbolize.mixture_fit import choose_length
 from pfsastore.symbolize.windows import Intervals
 from tests.signals import triangle
@@ -135,3 +136,40 @@ def test_mains_hum_does_not_set_the_length():
     signal = triangle(6000, period=300)[0] + 0.8 * np.sin(2 * np.pi * np.arange(6000) / 20)
     assert choose_length(Intervals.of(ps.Dataset(signal))) == pytest.approx(100, abs=2)
     assert choose_length(Intervals.of(ps.Dataset(triangle(6000, period=24)[0]))) == 8
+
+
+def test_several_lengths_tell_apart_what_one_cannot():
+    rng, t = np.random.default_rng(0), np.arange(8000)
+    fast, rising = t // 500 % 2, t // 1000 % 2  # a tremor, and a slope too slow for short windows
+    signal = np.cumsum(rising - 0.5) / 20 + fast * (-1.0) ** t + 0.2 * rng.normal(size=8000)
+    truth, steady = (2 * fast + rising)[79:], t[79:] % 500 >= 80
+
+    def agreement(length):
+        fitted = ps.GmmWindows(6, length).fit(signal)  # the tremor has two phases
+        symbols = fitted.transform(signal)[-len(truth) :]
+        table = np.bincount((6 * truth + symbols)[steady], minlength=24).reshape(4, 6)
+        return fitted, table.max(axis=0).sum() / steady.sum()
+
+    fitted, both = agreement([80, 8])
+    assert both > agreement(8)[1] + 0.2
+    assert (fitted.shapes.shape, fitted.spreads.shape, fitted.offset) == ((6, 2, 8), (6, 2, 8), 79)
+    assert from_record(fitted.to_record()) == fitted
+
+
+def test_distinctness_has_the_closed_form_of_two_gaussians():
+    rng = np.random.default_rng(0)
+    signal = np.append(rng.normal(0, 1, 6000), rng.normal(9, 2, 2000))
+    first, second = ps.GmmWindows(2, 1, normalize=False).fit(signal).distinctness()
+    distance = 81 / (4 * 5) + np.log(5 / 4) / 2
+    assert (first.nearest, first.distance) == (1, pytest.approx(distance, rel=0.05))
+    assert second.confusion == pytest.approx(np.sqrt(3) * np.exp(-distance), rel=0.2)
+
+
+def test_many_channels_are_clustered_along_their_principal_axes():
+    rng, state = np.random.default_rng(0), np.arange(1500) // 100 % 3
+    centres = rng.normal(size=(3, 50))
+    signal = centres[state] + 0.3 * rng.normal(size=(1500, 50))
+    fitted = ps.GmmWindows(3, 1, normalize=False, components=4).fit(signal)
+    symbols = from_record(fitted.to_record()).transform(signal)
+    np.testing.assert_allclose(fitted.shapes[symbols, 0], centres[state], atol=0.1)
+    assert default_symbolizer(ps.Dataset(signal), "cells", 0).params["components"] == 32

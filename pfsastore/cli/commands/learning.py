@@ -119,7 +119,15 @@ def _alphabet(text: str, numbers: bool) -> list[int | str]:
     return [int(s) if numbers and s.removeprefix("-").isdecimal() else s for s in names]
 
 
-def update(ref: Ref, files: Files, reading: ReadOptions, saving: ContinueOptions) -> None:
+def update(
+    ref: Ref,
+    files: Files,
+    reading: ReadOptions,
+    saving: ContinueOptions,
+    new_classes: Annotated[
+        bool, _option("--new-classes", help="Add classes and states for windows that fit none.")
+    ] = False,
+) -> None:
     """Add new data to a model's counts, as one new version.
 
     The states stay as they are, and the old data is not needed. Several updates of one name can run
@@ -131,9 +139,9 @@ def update(ref: Ref, files: Files, reading: ReadOptions, saving: ContinueOptions
     model = saving.load(ref)
     data = inputs.read(files, reading, model)
     if ref == saving.name_for(model) and model.from_head and not saving.branch:
-        saving.update_head(ref, data)
+        saving.update_head(ref, data, new_classes)
     else:
-        saving.continue_from(model, ps.update(model, data))
+        saving.continue_from(model, ps.update(model, data, new_classes=new_classes))
 
 
 def reduce(

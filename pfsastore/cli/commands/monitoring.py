@@ -41,7 +41,7 @@ def monitor(
     threshold: Annotated[float, Option(help="Open alarms for scores above this.")] = 1.0,
     only: Annotated[
         list[str] | None,
-        Option(metavar="KIND", help="stuck, range, surprise, level, predictable or long."),
+        Option(metavar="KIND", help="stuck, range, novel, surprise, level, predictable or long."),
     ] = None,
     as_json: Annotated[bool, Option("--json", help="The lines are JSON in any case.")] = False,
 ) -> None:

@@ -227,3 +227,18 @@ def _backtest(model: Model, data: Dataset, horizon: int, as_json: bool) -> None:
         ["step", *(name.replace("_", " ") for name in columns)],
         ([step, *(column[step - 1] for column in columns.values())] for step in steps),
     )
+
+
+def classes(ref: Ref, store: StoreAt, as_json: Json = False) -> None:
+    """Show how distinct the classes of a model's mixture of windows are.
+
+    Each class has its share of the windows, its nearest other class, the Bhattacharyya distance to
+    that, and a bound on the share of its windows that go to any other.
+
+    Example:
+      pfsastore classes heart
+    """
+    from pfsastore.symbolize.mixture import as_mixture
+
+    rows = [row._asdict() for row in as_mixture(store.load(ref).symbolizer).distinctness()]
+    output.records(rows, as_json, dict, "The model has no classes.")

@@ -32,6 +32,7 @@ class Kind(StrEnum):
     tradeoff = "tradeoff"
     signal = "signal"
     shapes = "shapes"
+    distinctness = "distinctness"
     transitions = "transitions"
     durations = "durations"
     forecast = "forecast"
@@ -71,7 +72,7 @@ def plot(
     """Draw a machine, its run, or data as it sees it.
 
     context-tree, reduction, steps and tradeoff show the whole run that holds the version. signal,
-    shapes, durations, forecast, accuracy and anomalies need data.
+    shapes, distinctness, durations, forecast, accuracy and anomalies need data.
 
     Example:
       pfsastore plot automaton pump -o pump.png

@@ -32,7 +32,7 @@ def anomalies(
     threshold: Annotated[float, Option(help="Flag scores above this.")] = 1.0,
     only: Annotated[
         list[str] | None,
-        Option(metavar="KIND", help="stuck, range, surprise, level, predictable or long."),
+        Option(metavar="KIND", help="stuck, range, novel, surprise, level, predictable or long."),
     ] = None,
     explain: Annotated[
         bool, Option("--explain", help="List the costliest transitions of each too.")

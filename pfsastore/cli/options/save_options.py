@@ -97,8 +97,8 @@ class ContinueOptions(SaveOptions):
     def continue_from(self, model: Model, run: Run) -> None:
         self.save(self.name_for(model), run, self.branch)
 
-    def update_head(self, name: str, data: Dataset) -> None:
+    def update_head(self, name: str, data: Dataset, new_classes: bool) -> None:
         started = datetime.now(UTC)
         with self.store.open() as store:
-            version = store.update(name, data, **self.keywords)
+            version = store.update(name, data, new_classes=new_classes, **self.keywords)
             self.report(version, store.load_run(version), started)

@@ -30,7 +30,9 @@ class SymbolizerOptions(OptionGroup):
     edges: Annotated[
         str | None, _option(metavar="X,Y", help="edges: where to cut, as in 0.70,0.77.")
     ] = None
-    window: Annotated[int | None, _option(help="gmm: the samples in a window.")] = None
+    window: Annotated[
+        str | None, _option(metavar="N,M", help="gmm: the samples in a window, or several lengths.")
+    ] = None
     normalize: Annotated[
         bool | None,
         _option("--normalize/--no-normalize", help="gmm: whether only a window's shape counts."),
@@ -77,7 +79,7 @@ class SymbolizerOptions(OptionGroup):
         """Each option that one symbolizer has: its flag, that kind, its keyword and its value."""
         return [
             ("--edges", "edges", "edges", _numbers("--edges", self.edges)),
-            ("--window", "gmm", "length", self.window),
+            ("--window", "gmm", "length", _numbers("--window", self.window, int)),
             ("--normalize", "gmm", "normalize", self.normalize),
             ("--segment", "sax", "segment", self.segment),
             ("--wavelet", "wavelet", "wavelet", self.wavelet),
@@ -86,10 +88,11 @@ class SymbolizerOptions(OptionGroup):
         ]
 
 
-def _numbers(flag: str, text: str | None) -> list[float] | None:
+def _numbers(flag: str, text: str | None, kind: type = float) -> list[float] | None:
     try:
-        return None if text is None else [float(part) for part in text.split(",")]
+        return None if text is None else [kind(part) for part in text.split(",")]
     except ValueError:
         raise OptionError(
-            f"{flag} is {text!r}.", "Give numbers with commas between them, as in 0.5,2."
+            f"{flag} is {text!r}.",
+            f"Give {'whole ' if kind is int else ''}numbers with commas between them, as in 2,8.",
         ) from None

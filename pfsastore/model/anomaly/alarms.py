@@ -11,7 +11,7 @@ from pfsastore.arrays import Array, Floats
 from pfsastore.data.alphabet import Symbol
 from pfsastore.errors import OptionError, option
 
-KINDS = ("stuck", "range", "surprise", "level", "predictable", "long")
+KINDS = ("stuck", "range", "novel", "surprise", "level", "predictable", "long")
 """A stretch of several kinds is named for the first, which says most about its cause."""
 
 

@@ -23,8 +23,10 @@ from pfsastore.model.anomaly.statistics import (
     LONG,
     LONGEST,
     MACHINE,
+    MISFIT,
     Statistic,
     Summary,
+    has_classes,
     statistics_for,
 )
 from pfsastore.model.bank import part_edges, table_of
@@ -38,7 +40,7 @@ DROPPED = 4
 _MIN_WINDOW, _MAX_WINDOW = 16, LONGEST // LONG
 _WINDOW_BITS = 32  # a window of surprisal should hold enough to tell one pattern from billions
 _IMAGINED = 1 << 18  # symbols, which fill the sample of every part
-_SERIES = {"value", "level", "filtered", "surprisal", "rest", "repeats"}
+_SERIES = {"value", "level", "filtered", "surprisal", "rest", "repeats", "misfit"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,11 +160,14 @@ class Calibration:
             sound = (
                 series in _SERIES
                 and all(type(number) is int for number in (channel, scale, window))
-                and channel >= (MACHINE if series in ("surprisal", "rest", "repeats") else 0)
+                and channel
+                >= (MACHINE if series in ("surprisal", "rest", "repeats", "misfit") else 0)
                 and min(scale, window) >= 1
                 and statistic.span <= 1 << 20
                 and bool(member) == (series in ("filtered", "surprisal") and channel != MACHINE)
             )
+            if series == "misfit":
+                sound &= statistic == MISFIT and has_classes(model) and n_channels > 0
             if sound and member:
                 reads: Any = model.bank[member].symbolizer
                 sound = (reads.channel, reads.scale) == (channel, scale)

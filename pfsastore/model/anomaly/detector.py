@@ -49,7 +49,7 @@ _NOTABLE = 0.5  # of the usual extreme; less adds under a hundredth to the evide
 def detect(
     layout: Layout, inputs: Floats, threshold: float, result: Floats, evidence: Array
 ) -> None:
-    """Take the next rows of `inputs`: a column for each channel, and the main machine's three.
+    """Take the next rows of `inputs`: a column for each channel, and the main machine's four.
 
     `evidence`, unless empty, has a place for each sample of the stream. Each window adds the eighth
     power of its deviation at its middle, so that the sum peaks where a fault lies.

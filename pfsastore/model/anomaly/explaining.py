@@ -77,6 +77,8 @@ def detail_of(
         return f"{subject} stays at {repeated:.6g} for {seen:,.0f} samples; {ending}"
     upper = low == -np.inf or (high < np.inf and high - seen < seen - low)
     side, limit = ("upper", high) if upper else ("lower", low)
+    if series == "misfit":
+        return f"A window is {seen:.3g} deviations from the nearest class; the limit is {high:.3g}."
     if channel == MACHINE:
         cost = "One symbol costs" if statistic.window == 1 else f"{span} symbols average"
         return f"{cost} {seen:.3g} bits; the {side} limit is {limit:.3g}."

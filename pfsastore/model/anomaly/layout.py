@@ -8,6 +8,7 @@ from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.model.anomaly.alarms import KINDS
 from pfsastore.model.anomaly.statistics import (
     MACHINE,
+    MISFIT,
     Statistic,
     bits_table,
     by_series,
@@ -20,9 +21,9 @@ from pfsastore.symbolize.filtered import HUGE, Filtered
 N_KINDS = len(KINDS) - 1  # only a trace can be long
 VALUE, RUN, MACHINE_BITS, FILTERED, SEASONAL, MEMBER_BITS = range(6)
 """The types of series."""
-ROW, BITS, CODE = -3, -2, MACHINE
-"""The last columns of the detector's inputs: what `Walker.feed` gave for the code that belongs to a
-sample, and that code; NaN if none does."""
+FIT, ROW, BITS, CODE = -4, -3, -2, MACHINE
+"""The last columns of the detector's inputs: the misfit of the window that ends at a sample, what
+`Walker.feed` gave for the code that belongs to it, and that code; NaN if there is none."""
 
 
 def _record(whole: str, real: str) -> np.dtype[Any]:
@@ -73,6 +74,8 @@ class Layout(NamedTuple):
 
 def kinds_of(statistic: Statistic, thresholds: Thresholds, signal: bool) -> tuple[str, str]:
     """The kind that a statistic raises below its lower limit, and above its upper."""
+    if statistic == MISFIT:
+        return "novel", "novel"
     if statistic.series in ("rest", "repeats"):
         return ("predictable",) * 2 if signal and statistic.channel == MACHINE else ("stuck",) * 2
     if statistic.series in ("value", "level"):
@@ -139,7 +142,7 @@ def laid_out(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) -> La
 def span_of(model: Model, statistic: Statistic) -> int:
     """The samples that a window depends on; for a run, those of each of its values."""
     if statistic.channel == MACHINE and model.symbolizer is not None:
-        lead = model.symbolizer.offset if statistic.series == "surprisal" else 0
+        lead = model.symbolizer.offset if statistic.series in ("surprisal", "misfit") else 0
         return max(statistic.window * model.symbolizer.stride, lead + statistic.window)
     if statistic.member and not (reads := filter_of(model.bank[statistic.member])).seasonal:
         return statistic.span + reads.order * reads.scale
@@ -181,6 +184,8 @@ def _describe(
         row["rest"] = np.nan if rest is None else rest
     elif statistic.series == "value":
         row["type"] = VALUE
+    elif statistic == MISFIT:
+        row["type"], row["channel"], row["step"] = VALUE, FIT, 1
     elif channel == MACHINE:
         row["type"], row["finding"] = MACHINE_BITS, thresholds.finding
     else:

@@ -17,9 +17,9 @@ from pfsastore.errors import DataError
 from pfsastore.model.anomaly.alarms import KINDS, Scores, chosen_kinds
 from pfsastore.model.anomaly.detector import CLOSED, COLUMNS, LEADER, OPENED, SCORE, SEEN, detect
 from pfsastore.model.anomaly.explaining import detail_of, name_of
-from pfsastore.model.anomaly.layout import BITS, CODE, N_KINDS, ROW, laid_out
+from pfsastore.model.anomaly.layout import BITS, CODE, FIT, N_KINDS, ROW, laid_out
 from pfsastore.model.anomaly.snapshots import identity, packed, unpacked
-from pfsastore.model.anomaly.statistics import MACHINE
+from pfsastore.model.anomaly.statistics import MACHINE, MISFIT, misfit_of
 from pfsastore.model.anomaly.thresholds import Thresholds
 from pfsastore.model.bank import table_of
 from pfsastore.model.encoding import dataset_for, symbols_for
@@ -43,17 +43,26 @@ class Detector:
         self.columns = {k: SCORE + KINDS.index(k) for k in kinds if k in raised}
         """Where the result holds each of the chosen kinds that this model can raise."""
         self.walker = Walker(model.tables)
+        self._classes = MISFIT in self.thresholds.calibration.statistics
 
-    def inputs(self, n: int, table: Array | None, codes: Array, samples: Ints) -> Floats:
-        """The next `n` samples, with the codes that belong to some of them, which are walked."""
+    def inputs(
+        self, n: int, table: Array | None, codes: Array, samples: Ints, before: Array | None
+    ) -> Floats:
+        """The next `n` samples, with the codes that belong to some of them, which are walked.
+
+        `before` has the samples just before them, which the first windows reach back to.
+        """
         if table is not None and table.shape[1] != self.n_channels:
             raise DataError(
                 f"The data has {table.shape[1]} channels, and the model {self.n_channels}.",
                 "Give the channels that it was learnt from.",
             )
-        inputs = np.full((n, self.n_channels + 3), np.nan)
+        inputs = np.full((n, self.n_channels - FIT), np.nan)
         if table is not None:
-            inputs[:, :ROW] = table
+            inputs[:, :FIT] = table
+            if self._classes and before is not None:
+                reach = np.concatenate([before.reshape(-1, self.n_channels), table])
+                inputs[:, FIT] = misfit_of(self.model, Dataset(reach))[len(before) :]
         inputs[samples, BITS], inputs[samples, ROW] = self.walker.feed(codes)
         inputs[samples, CODE] = codes
         return inputs
@@ -69,6 +78,7 @@ class Detector:
         """For each piece: where its sequence begins, where it does, its inputs and its result."""
         fresh = [array.copy() for array in self.layout.state]
         table = table_of(dataset) if self.n_channels else None
+        lead = self.model.symbolizer.offset if self.model.symbolizer else 0
         with progress.task("Scoring", len(dataset.values)) as advance:
             for sequence, (origin, end) in enumerate(pairwise(dataset.offsets.tolist())):
                 for array, start_value in zip(self.layout.state, fresh, strict=True):
@@ -80,7 +90,8 @@ class Detector:
                     places = np.arange(*(first_code(symbols, sequence, t) for t in (start, stop)))
                     values = None if table is None else table[start:stop]
                     codes, samples = symbols.codes[places], symbols.samples(places) - start
-                    inputs = self.inputs(stop - start, values, codes, samples)
+                    before = None if table is None else table[max(origin, start - lead) : start]
+                    inputs = self.inputs(stop - start, values, codes, samples, before)
                     yield origin, start, inputs, self.take(inputs, evidence[origin:end])
                     advance(stop - start)
 
@@ -136,7 +147,7 @@ class Monitor:
         """How many samples have been fed."""
         self._detector = Detector(model, self.threshold, chosen_kinds(kinds))
         self.n_channels = self._detector.n_channels
-        self._latest = np.zeros((0, 3)), np.zeros((0, COLUMNS))
+        self._latest = np.zeros((0, -FIT)), np.zeros((0, COLUMNS))
         self._next = 0  # the first sample of the next symbol's window
         self._held = np.zeros((0, self._detector.n_channels))  # the samples from there on
         self._last: Any = None  # the last symbol, whose repeats a model of jumps ignores
@@ -163,10 +174,12 @@ class Monitor:
         inputs = self._one(data)
         if inputs is None:
             dataset = self._piece(data)
-            n = len(dataset.values)
+            n, before = len(dataset.values), self._held
             table = table_of(dataset) if detector.n_channels and n else None
-            codes = self._new_codes(dataset) if n else (np.zeros(0, np.int8), np.zeros(0, int))
-            inputs = detector.inputs(n, table, *codes)
+            codes, samples = (
+                self._new_codes(dataset) if n else (np.zeros(0, np.int8), np.zeros(0, int))
+            )
+            inputs = detector.inputs(n, table, codes, samples, before)
         result = detector.take(inputs)
         self._latest = inputs, result
         start, self.position = self.position, self.position + len(inputs)
@@ -185,7 +198,7 @@ class Monitor:
             return None
         self._code[0] = code
         bits, rows = self._detector.walker.feed(self._code)
-        return np.array([[*row, rows.item(), bits.item(), code]], np.float64)
+        return np.array([[*row, np.nan, rows.item(), bits.item(), code]], np.float64)
 
     def cause(self, sample: int) -> dict[str, Any]:
         """The `channel` and `detail` of the highest score at a `sample` of the last piece."""

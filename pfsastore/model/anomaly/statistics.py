@@ -19,6 +19,7 @@ from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.model.bank import Columns, Sample, filter_of, part_edges, step_of, table_of
 from pfsastore.model.model import Model
 from pfsastore.symbolize.filtered import HUGE, Filtered
+from pfsastore.symbolize.mixture import GmmWindows
 
 MACHINE = -1
 """The channel of the main machine's symbols."""
@@ -34,7 +35,7 @@ _PRIOR = 0.5  # Jeffreys' count, for a transition that only the part left out ha
 
 
 class Statistic(NamedTuple):
-    """`series` is `value`, `level`, `filtered`, `surprisal`, `rest` or `repeats`.
+    """`series` is `value`, `level`, `filtered`, `surprisal`, `misfit`, `rest` or `repeats`.
 
     The last two are the length so far of a run of the value at which the channel rests, and of any
     other. Past a window of 1, `filtered` is the mean of absolute values.
@@ -66,6 +67,20 @@ class Statistic(NamedTuple):
         return self.series == "filtered" and self.window > 1
 
 
+MISFIT = Statistic("misfit", MACHINE)
+"""How far the latest window is from the nearest class of a mixture."""
+
+
+def has_classes(model: Model) -> bool:
+    """Whether its symbols are classes of windows. Lone samples are judged by their values."""
+    return isinstance(model.symbolizer, GmmWindows) and model.symbolizer.length > 1
+
+
+def misfit_of(model: Model, signal: Dataset) -> Floats:
+    assert isinstance(model.symbolizer, GmmWindows)
+    return model.symbolizer.misfit(signal)
+
+
 def statistics_for(model: Model, n_channels: int, window: int) -> list[Statistic]:
     """`window` is that of the main machine's surprisal."""
     found = []
@@ -83,7 +98,7 @@ def statistics_for(model: Model, n_channels: int, window: int) -> list[Statistic
     if not model.bank:
         found += [Statistic("surprisal", MACHINE, window=w) for w in (1, window, LONG * window)]
         found += [Statistic(series, MACHINE) for series in ("rest", "repeats")]
-    return found
+    return [*found, MISFIT] if n_channels and has_classes(model) else found
 
 
 def by_series(statistics: Sequence[Statistic]) -> Iterator[list[int]]:
@@ -126,7 +141,10 @@ class Summary:
         by_channel: dict[int, list[list[Statistic]]] = {}
         for places in by_series(statistics):
             group = [statistics[i] for i in places]
-            by_channel.setdefault(group[0].channel, []).append(group)
+            if group != [MISFIT]:
+                by_channel.setdefault(group[0].channel, []).append(group)
+            elif dataset is not None:
+                self._misfit(dataset)
         with progress.task("Calibrating", len(by_channel)) as advance, np.errstate(all="ignore"):
             for channel, groups in by_channel.items():
                 if channel != MACHINE and dataset is not None:
@@ -137,6 +155,14 @@ class Summary:
         nothing = np.full((3, self._n_parts), np.nan), 0
         parts, samples = zip(*(self._found.get(s, nothing) for s in statistics), strict=True)
         return np.array(parts), np.array(samples)
+
+    def _misfit(self, dataset: Dataset) -> None:
+        assert self._model.symbolizer is not None
+        table, block = table_of(dataset), _BLOCK + self._model.symbolizer.offset
+        sample = Sample.of(dataset.offsets, part_edges(len(table), self._n_parts), block)
+        with np.errstate(all="ignore"):
+            misfit = misfit_of(self._model, Dataset(table[sample.rows], sample.bounds))
+            self._keep(MISFIT, misfit.clip(0, HUGE), sample.edges)
 
     def _machine(self, groups: list[list[Statistic]], symbols: Symbols) -> None:
         """Surprisal is in the machine's own deviations, which hold for every machine of a run."""

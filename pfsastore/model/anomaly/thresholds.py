@@ -15,7 +15,7 @@ import numpy as np
 from pfsastore.arrays import Array, Floats
 from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.model.anomaly.calibration import DROPPED, PARTS, Calibration, pooled
-from pfsastore.model.anomaly.statistics import MACHINE, bits_table, moments
+from pfsastore.model.anomaly.statistics import MACHINE, MISFIT, bits_table, moments
 from pfsastore.model.bank import filter_of
 from pfsastore.model.model import Model
 
@@ -35,6 +35,7 @@ _SIZE_FLOOR = 0.01  # of the usual size, added before its logarithm is taken
 _BITS_FLOOR = 2.0  # about the deviation of one symbol's surprisal in a member that predicts well
 _ROUNDING = 2.0**-16  # of a channel's range: a smaller spread is one of rounding errors
 _ONE_SYMBOL = 16.0  # bits past its limit at which one symbol scores 2
+LEAST_MISFIT = 1.0  # past the usual: one deviation more in every dimension of a window
 _TILTS = 2.0 ** np.arange(-8, 10, 0.25)
 
 
@@ -268,6 +269,9 @@ class Thresholds:
         rows = [i for i, s in enumerate(calibration.statistics) if s[:2] == ("surprisal", MACHINE)]
         if rows:
             self._follow_machine(model, rows)
+        if MISFIT in calibration.statistics:  # no window fits too well
+            row = calibration.statistics.index(MISFIT)
+            self.width[row] = np.inf, np.maximum(self.width[row, 1], LEAST_MISFIT)
         self.width[np.isnan(self.width)] = np.inf
 
     def _follow_machine(self, model: Model, rows: list[int]) -> None:

@@ -71,7 +71,7 @@ class Series:
     def errors(self, forecaster: Forecaster, origins: Ints, steps: Ints) -> Floats:
         """NaN where the value is missing, or lies past the end."""
         truth = np.append(self.values, np.nan).take(origins[:, None] + steps, mode="clip")
-        return truth - forecaster(origins, steps)
+        return np.asarray(truth - forecaster(origins, steps))
 
     def forecasters(
         self, members: dict[str, Model], period: int | None, horizon: int, known: int
@@ -107,7 +107,9 @@ class Series:
         excess = self.at(origins[:, None] + phases - period) - self._seasonal(
             period, PERIODS, origins, phases
         )
-        return self._seasonal(period, PERIODS, origins, steps) + excess.mean(axis=1, keepdims=True)
+        return np.asarray(
+            self._seasonal(period, PERIODS, origins, steps) + excess.mean(axis=1, keepdims=True)
+        )
 
     def _trending(self, period: int, origins: Ints, steps: Ints) -> Floats:
         recent = origins[:, None] - spread_over(0, _REPEATS * period, _PHASES)
@@ -179,7 +181,7 @@ class _Member:
             return expected
         if not reads.seasonal:
             changes = self._expected.cumsum(axis=0)[held, rows[:, None]]
-            return self._means(origins)[:, None] + changes + (blocks - held) * expected
+            return np.asarray(self._means(origins)[:, None] + changes + (blocks - held) * expected)
         periods = (steps - 1) // reads.lag + 1
         centred = np.minimum(steps - periods * reads.lag + reads.scale // 2, 0)
         return self._means(origins[:, None] + centred) + periods * expected

@@ -145,7 +145,10 @@ def _base(editor: Editor, run: Run) -> Place | None:
         return None
     # `dataclasses.replace` can give a model other content and leave it its ref and digest.
     stored, model = loading.load(editor.session, place, bank=len(run) == 1), run.model
-    if (stored.symbolizer, stored.mode) != (model.symbolizer, model.mode):
+    kept = (
+        model.symbolizer.extends(stored.symbolizer) if model.symbolizer else not stored.symbolizer
+    )
+    if not kept or stored.mode != model.mode:
         return None
     if len(run) == 1 and (
         stored.machine != model.machine
