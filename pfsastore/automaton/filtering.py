@@ -26,6 +26,7 @@ from pfsastore.limits import MAX_DEPTH
 _NEGLIGIBLE = 1e-18  # a smaller share of the belief is lost in rounding anyway
 _UNIT = 256  # doubt is kept in whole parts of a bit, which add up faster than floats
 _LOST = 24 * _UNIT  # in the right state, this is reached about once in 2^24 symbols
+_VISITS = 50_000  # to uncertain states in one call: a fraction of a second, even uncompiled
 
 
 class Tables(NamedTuple):
@@ -115,6 +116,17 @@ class Tables(NamedTuple):
             )
 
 
+class Walk(NamedTuple):
+    """What a `Walker` found for each code."""
+
+    bits: Floats
+    """NaN for a gap."""
+    rows: Array
+    """The row of the state that emitted it or, while several are possible, of the likeliest."""
+    sure: Array
+    """Whether only that state was possible."""
+
+
 class Walker:
     """A position in a stream. Feeding codes in pieces gives the same numbers as all at once."""
 
@@ -128,19 +140,19 @@ class Walker:
         if tables.start >= 0:
             self._states[0, 0], self._weights[0, 0], self._size = tables.start, 1.0, 1
 
-    def feed(self, codes: Array) -> tuple[Floats, Array]:
-        """The bits of each code (NaN for a gap), and the row of the state that emitted it.
-
-        While several states are possible the row is that of the likeliest, as `~row`, which is
-        negative.
-        """
-        past = len(self._recent)
+    def feed(self, codes: Array) -> Walk:
+        """Follow the codes, and say what each cost and where it came from."""
         joined = readonly(np.concatenate([self._recent, codes]))
-        bits, rows = np.empty(len(joined)), np.empty(len(joined), np.int32)
-        belief = self._states, self._weights, self._size, self._doubt
-        self._size, self._doubt = _walk(self._tables, joined, past, *belief, bits, rows)
+        n, past = len(joined), len(self._recent)
+        bits, rows, sure = np.empty(n), np.empty(n, np.int32), np.ones(n, bool)
+        t, visits = past, 0
+        while t < n:
+            belief = self._states, self._weights, self._size, self._doubt
+            t, visits, self._size, self._doubt = _walk(
+                self._tables, joined, t, visits, *belief, bits, rows, sure
+            )
         self._recent = joined[-MAX_DEPTH:].copy()
-        return bits[past:], rows[past:]
+        return Walk(bits[past:], rows[past:], sure[past:])
 
     @property
     def belief(self) -> Floats:
@@ -151,9 +163,10 @@ class Walker:
         return np.bincount(rows, weights, len(self._tables.stationary)).astype(np.float64)
 
 
-def _steps(tables: Tables, codes: Array, t: int, *belief: object) -> int:
-    """Finding the state visits every state a few times."""
-    return 3 * (len(codes) - t) + 8 * len(tables.stationary)
+def _steps(tables: Tables, codes: Array, t: int, visits: int, *belief: object) -> int:
+    """Finding the state visits every state a few times. Where it stays uncertain, which shows only
+    on the way, each call is charged for the `visits` of the one before."""
+    return 3 * (len(codes) - t + visits) + 8 * len(tables.stationary)
 
 
 @kernel(steps=_steps)
@@ -161,18 +174,23 @@ def _walk(
     tables: Tables,
     codes: Array,
     t: int,
+    visits: int,
     states: Ints,
     weights: Floats,
     size: int,
     doubt: int,
     bits: Floats,
     rows: Array,
-) -> tuple[int, int]:
-    """`states[0, :size]` are the possible states and `weights[0]` their probabilities; the other
-    rows are room to work in."""
+    sure: Array,
+) -> tuple[int, int, int, int]:
+    """Walk from `t` to the end, or until `_VISITS` uncertain states have been visited.
+
+    `states[0, :size]` are the possible states and `weights[0]` their probabilities; the other rows
+    are room to work in.
+    """
     following, cost, shift, unrest = tables.following, tables.bits, tables.shift, tables.doubt
-    usual = tables.stationary.argmax()
-    while t < len(codes):
+    usual, visits = tables.stationary.argmax(), 0
+    while t < len(codes) and visits < _VISITS:
         if size == 1:
             at = states[0, 0] << shift
             while t < len(codes):
@@ -190,13 +208,14 @@ def _walk(
                 break
         if codes[t] < 0:
             bits[t] = np.nan if codes[t] == GAP else tables.unknown_bits
-            rows[t] = states[0, 0] if size == 1 else ~usual
+            rows[t], sure[t] = states[0, 0] if size == 1 else usual, size == 1
             size = doubt = 0
         else:
             if size == 0:
                 size = len(tables.stationary)
                 for state in range(size):
                     states[0, state], weights[0, state] = state, tables.stationary[state]
+            sure[t], visits = size == 1, visits + size
             bits[t], rows[t], size = _filter(tables, codes[t], states, weights, size)
             doubt = max(
                 doubt + int(max((bits[t] - tables.plain_bits[codes[t]]) * _UNIT, -_LOST)), 0
@@ -205,8 +224,9 @@ def _walk(
                 size = doubt = 0
             elif size == 0:
                 size = _find_again(tables, codes, t, states, weights)
+                visits += len(tables.stationary)
         t += 1
-    return size, doubt
+    return t, visits, size, doubt
 
 
 @kernel
@@ -221,7 +241,7 @@ def _filter(
         likeliest = i if weights[0, i] > weights[0, likeliest] else likeliest
         states[1, i] = tables.following[edge] >> tables.shift
         weights[1, i] = weights[0, i] * tables.morph[states[0, i], code]
-    row = states[0, 0] if size == 1 else ~states[0, likeliest]
+    row = states[0, likeliest]
     return max(0.0 - math.log2(chance), 0.0), row, _gather(states, weights, size)
 
 

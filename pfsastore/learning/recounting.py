@@ -7,7 +7,7 @@ import numpy as np
 
 from pfsastore import progress
 from pfsastore.arrays import Array, Floats, Ints, readonly, spans
-from pfsastore.automaton.filtering import Tables, Walker
+from pfsastore.automaton.filtering import Tables, Walk, Walker
 from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP, Shard, Symbols
@@ -96,9 +96,9 @@ def _count_shard(machine: Machine, tables: Tables, pad: bool, shard: Shard) -> T
         walker.feed(np.append(np.array(GAP, codes.dtype), codes[:past]))
     for start, stop in spans(len(codes) - past, _PIECE):
         piece = readonly(codes[past + start : past + stop])
-        rows, times = walker.feed(piece)[1], weights[past + start : past + stop]
+        walk, times = walker.feed(piece), weights[past + start : past + stop]
         last = int(walker.belief.argmax())
-        doubtful = _tally(piece, times, rows, emitted, last, tally.counts, tally.targets)
+        doubtful = _tally(piece, times, walk, emitted, last, tally.counts, tally.targets)
         if pad and len(doubtful):
             model = machine.delta, machine.morph, machine.stationary
             _add_expected(piece, times, doubtful, *model, tally.expected)
@@ -107,21 +107,20 @@ def _count_shard(machine: Machine, tables: Tables, pad: bool, shard: Shard) -> T
 
 @kernel(steps=lambda codes, *_: len(codes))
 def _tally(
-    codes: Array, weights: Ints, rows: Array, emitted: Array, last: int, counts: Ints, targets: Ints
+    codes: Array, weights: Ints, walk: Walk, emitted: Array, last: int, counts: Ints, targets: Ints
 ) -> Ints:
     """Count the symbols whose state is certain, and return the positions of the others."""
+    rows, sure = walk.rows, walk.sure
     doubtful, n = np.empty(len(codes), np.int64), 0
     for t in range(len(codes)):
         if codes[t] < 0:
             continue
-        if rows[t] < 0 and emitted[codes[t]]:
+        if not sure[t] and emitted[codes[t]]:
             doubtful[n], n = t, n + 1
             continue
-        # The walker writes a state in doubt as ~row. A symbol that no state emits yet goes to it.
-        row = max(rows[t], ~rows[t])
+        row = rows[t]  # a symbol that no state emits yet goes to the likeliest
         if not counts[row, codes[t]]:
-            after = rows[t + 1] if t + 1 < len(codes) else last
-            targets[row, codes[t]] = max(after, ~after)
+            targets[row, codes[t]] = rows[t + 1] if t + 1 < len(codes) else last
         counts[row, codes[t]] += weights[t] if len(weights) else 1
     return doubtful[:n]
 

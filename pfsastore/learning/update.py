@@ -80,11 +80,11 @@ def _seam(model: Model, symbols: Symbols) -> tuple[int | None, dict[str, Any] | 
     if machine.traces or len(symbols.starts) > 1:
         return None, None
     walker, start, evidence = Walker(model.tables), None, 0.0
-    bits = walker.feed(symbols.codes[:_SETTLED])[0]
+    bits = walker.feed(symbols.codes[:_SETTLED]).bits
     if last and last["state"] in machine.state_ids:
         row = machine.row(last["state"])
         walker = Walker(model.tables._replace(start=row))
-        saved = np.nansum(bits - walker.feed(symbols.codes[:_SETTLED])[0])
+        saved = np.nansum(bits - walker.feed(symbols.codes[:_SETTLED]).bits)
         evidence = round(last["evidence"] + float(saved), 3)
         start = row if evidence > _CONVINCING else None
     if len(symbols) > _SETTLED:

@@ -17,7 +17,7 @@ def _pieces(tables: Tables, symbols: Symbols) -> Iterator[tuple[int, Floats]]:
     walker = Walker(tables)
     with progress.task("Scoring", len(symbols)) as advance:
         for start, stop in spans(len(symbols), _CACHED):
-            yield start, walker.feed(symbols.codes[start:stop])[0]
+            yield start, walker.feed(symbols.codes[start:stop]).bits
             advance(stop - start)
 
 

@@ -24,6 +24,20 @@ def test_surprisal_matches_the_twin_on_data_that_breaks_the_rules(seed):
     assert (np.concatenate(pieces) == model.surprisal(codes)).all()
 
 
+def test_a_state_that_is_never_found_is_never_sure():
+    n, codes = 300, np.random.default_rng(0).integers(2, size=600).astype(np.int8)
+    ring = np.column_stack([np.roll(np.arange(n), 1), np.arange(n)])
+    walk = Walker(ps.Model(ps.Machine([0, 1], ring, [[0.25, 0.75]] * n)).tables).feed(codes)
+    np.testing.assert_allclose(walk.bits, -np.log2(np.where(codes, 0.75, 0.25)))
+    assert not walk.sure.any()
+
+
+def test_the_likeliest_state_becomes_sure():
+    walk = Walker(ps.Model(sources.even()).tables).feed(np.array([1, 0, 1, 1], np.int8))
+    assert walk.sure.tolist() == [False, False, True, True]
+    assert walk.rows[[0, 2, 3]].tolist() == [0, 0, 1]
+
+
 def test_word_probabilities_are_exact():
     machine = sources.rrxor()
     words = [list(word) for word in itertools.product([0, 1], repeat=6)]

@@ -224,9 +224,9 @@ def _observed(machine: Machine, symbols: Symbols) -> Floats:
 
     n, n_symbols = machine.delta.shape
     counts = np.zeros((_HORIZON, n * n_symbols))
-    for start, rows in states_after(Tables.of(machine), symbols.codes):
+    for start, rows, _ in states_after(Tables.of(machine), symbols.codes):
         future = Future(symbols.codes, start, len(rows), _HORIZON, None)
-        cells = np.maximum(rows, ~rows) * n_symbols
+        cells = rows * n_symbols
         for i in range(_HORIZON):
             actual = future.at(i + 1)
             counts[i] += np.bincount((cells + actual)[actual >= 0], minlength=n * n_symbols)

@@ -87,7 +87,9 @@ def _best_cut(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
 
 
 def _rows(machine: Machine, symbols: Symbols) -> Array:
-    return Walker(Tables.of(machine)).feed(symbols.codes)[1]
+    """The row in which each symbol is emitted, or -1 where that is uncertain."""
+    walk = Walker(Tables.of(machine)).feed(symbols.codes)
+    return np.where(walk.sure, walk.rows, -1)
 
 
 def _heaviest(machine: Machine, n: int) -> list[int]:

@@ -71,8 +71,8 @@ class CaseJudge:
 
     def _limit(self) -> float:
         symbols = imagined(self._model.machine, int(min(_TRACES * self.mean_length, _EVENTS)))
-        rows = Walker(self._model.tables).feed(symbols.codes)[1]
-        bits = fresh_bits(self._model)[np.where(rows < 0, ~rows, rows), symbols.codes]
+        rows = Walker(self._model.tables).feed(symbols.codes).rows
+        bits = fresh_bits(self._model)[rows, symbols.codes]
         lengths = np.diff(symbols.starts, append=len(symbols))
         rarity = self.rarity(symbols.codes, bits, left_out=1) - np.repeat(np.log2(lengths), lengths)
         scores = totals(rarity, symbols.starts)
@@ -111,7 +111,7 @@ class CaseJudge:
         `running` cases have not ended. They are not charged for their end, and are expected to grow
         to the mean length at least.
         """
-        bits, rows = Walker(self._model.tables).feed(symbols.codes)
+        bits, rows, _ = Walker(self._model.tables).feed(symbols.codes)
         lengths = np.diff(symbols.starts, append=len(symbols))
         expected = np.maximum(lengths, self.mean_length) if running else lengths
         rarity = self.rarity(symbols.codes, bits)

@@ -17,9 +17,9 @@ from pfsastore.model.anomaly.layout import (
     MACHINE_BITS,
     MEMBER_BITS,
     N_KINDS,
-    ROW,
     RUN,
     SEASONAL,
+    SURE,
     VALUE,
     Layout,
 )
@@ -127,7 +127,7 @@ def _next_value(
         if inputs[t, CODE] == GAP:
             series["count"] = 0
         else:
-            series["count"] = _PATIENCE if inputs[t, ROW] >= 0 else series["count"] + 1
+            series["count"] = _PATIENCE if inputs[t, SURE] == 1 else series["count"] + 1
         finding = series["count"] < _PATIENCE and inputs[t, CODE] != UNKNOWN
         return (
             math.nan if finding and inputs[t, BITS] <= series["finding"] else float(inputs[t, BITS])

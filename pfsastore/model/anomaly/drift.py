@@ -70,7 +70,7 @@ class Steps:
         own = symbols_for(model, dataset) if isinstance(dataset, Dataset) else dataset
         self.symbols: Symbols = own.recoded(model.machine.alphabet)
         self.width = len(model.machine.alphabet) + 1
-        self._bits, self._rows = Walker(model.tables).feed(self.symbols.codes)
+        self._bits, self._rows, _ = Walker(model.tables).feed(self.symbols.codes)
 
     def mark_outside(self, table: Array, ranges: Floats) -> None:
         """The outer cells have no end, so a sample past the range counts as an unknown symbol."""
@@ -84,7 +84,7 @@ class Steps:
     def taken(self, start: int, stop: int) -> tuple[Ints, Floats]:
         """The transitions and the bits of a span of the codes, without its gaps."""
         codes, rows = self.symbols.codes[start:stop], self._rows[start:stop].astype(np.int64)
-        steps = np.where(rows < 0, ~rows, rows) * self.width
+        steps = rows * self.width
         steps += np.where(codes < 0, self.width - 1, codes)
         return steps[codes != GAP], self._bits[start:stop][codes != GAP]
 

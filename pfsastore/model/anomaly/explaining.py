@@ -27,15 +27,14 @@ def costliest(
 ) -> list[tuple[Transition, ...]]:
     """The transitions that cost most in each span of `symbols`, in the data's own alphabet.
 
-    `walked` gives what `Walker.feed` did for the codes at some places.
+    `walked` gives the bits and the rows of the codes at some places.
     """
     lengths = stops - starts
     spans = np.repeat(np.arange(len(starts)), lengths)
     places = np.arange(len(spans)) + (stops - lengths.cumsum())[spans]
     present = symbols.codes[places] >= 0
     spans, places = spans[present], places[present]
-    bits, rows = walked(places)
-    states, codes = np.where(rows < 0, ~rows, rows), symbols.codes[places]
+    (bits, states), codes = walked(places), symbols.codes[places]
     keys = (spans * machine.n_states + states) * len(symbols.alphabet) + codes
     _, first, which, times = np.unique(keys, True, True, True)
     totals, owners = np.bincount(which, bits), spans[first]

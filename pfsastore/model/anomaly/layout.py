@@ -21,7 +21,7 @@ from pfsastore.symbolize.filtered import HUGE, Filtered
 N_KINDS = len(KINDS) - 1  # only a trace can be long
 VALUE, RUN, MACHINE_BITS, FILTERED, SEASONAL, MEMBER_BITS = range(6)
 """The types of series."""
-FIT, ROW, BITS, CODE = -4, -3, -2, MACHINE
+FIT, ROW, SURE, BITS, CODE = -5, -4, -3, -2, MACHINE
 """The last columns of the detector's inputs: the misfit of the window that ends at a sample, what
 `Walker.feed` gave for the code that belongs to it, and that code; NaN if there is none."""
 

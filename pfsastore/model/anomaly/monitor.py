@@ -17,7 +17,7 @@ from pfsastore.errors import DataError
 from pfsastore.model.anomaly.alarms import KINDS, Scores, chosen_kinds
 from pfsastore.model.anomaly.detector import CLOSED, COLUMNS, LEADER, OPENED, SCORE, SEEN, detect
 from pfsastore.model.anomaly.explaining import detail_of, name_of
-from pfsastore.model.anomaly.layout import BITS, CODE, FIT, N_KINDS, ROW, laid_out
+from pfsastore.model.anomaly.layout import BITS, CODE, FIT, N_KINDS, ROW, SURE, laid_out
 from pfsastore.model.anomaly.snapshots import identity, packed, unpacked
 from pfsastore.model.anomaly.statistics import MACHINE, MISFIT, misfit_of
 from pfsastore.model.anomaly.thresholds import Thresholds
@@ -63,7 +63,8 @@ class Detector:
             if self._classes and before is not None:
                 reach = np.concatenate([before.reshape(-1, self.n_channels), table])
                 inputs[:, FIT] = misfit_of(self.model, Dataset(reach))[len(before) :]
-        inputs[samples, BITS], inputs[samples, ROW] = self.walker.feed(codes)
+        for column, values in zip((BITS, ROW, SURE), self.walker.feed(codes), strict=True):
+            inputs[samples, column] = values
         inputs[samples, CODE] = codes
         return inputs
 
@@ -197,8 +198,8 @@ class Monitor:
         else:
             return None
         self._code[0] = code
-        bits, rows = self._detector.walker.feed(self._code)
-        return np.array([[*row, np.nan, rows.item(), bits.item(), code]], np.float64)
+        bits, rows, sure = self._detector.walker.feed(self._code)
+        return np.array([[*row, np.nan, rows.item(), sure.item(), bits.item(), code]], np.float64)
 
     def cause(self, sample: int) -> dict[str, Any]:
         """The `channel` and `detail` of the highest score at a `sample` of the last piece."""

@@ -151,7 +151,7 @@ class CaseMonitor:
 
     def _judged(self, codes: Array, starts: Ints) -> tuple[Floats, Array]:
         """The surprise, length and bits of each code, and whether it opens its case's one alarm."""
-        judge, bits = self._judge, Walker(self.model.tables).feed(codes)[0]
+        judge, bits = self._judge, Walker(self.model.tables).feed(codes).bits
         lengths = np.diff(starts, append=len(codes))
         ages = np.arange(len(codes)) - np.repeat(starts, lengths)
         rarity, ends = judge.rarity(codes, bits), codes == self._end

@@ -211,10 +211,10 @@ class Summary:
         """The surprisal of each code of interleaved chains, or NaN where the state is not known."""
         ends = (bounds[1:-1, None] - np.arange(1, phases + 1)).ravel()
         codes[ends[ends >= 0]] = GAP  # so that each sequence starts afresh
-        bits, rows = np.empty(len(codes)), np.empty(len(codes), np.int32)
+        bits, rows, sure = (np.empty(len(codes), kind) for kind in (float, np.int32, bool))
         for chain in (slice(phase, None, phases) for phase in range(phases)):
-            bits[chain], rows[chain] = Walker(model.tables).feed(codes[chain])
-        known = (rows >= 0) & (codes >= 0)
+            bits[chain], rows[chain], sure[chain] = Walker(model.tables).feed(codes[chain])
+        known = sure & (codes >= 0)
         counts = model.machine.counts
         if self._counted and counts is not None:
             parts = np.repeat(np.arange(self._n_parts), np.diff(edges))[known]

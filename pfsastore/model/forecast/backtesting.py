@@ -52,13 +52,13 @@ class Origins(NamedTuple):
         return guesses
 
 
-def states_after(tables: Tables, codes: Array) -> Iterator[tuple[int, Array]]:
-    """Pieces of the codes, as their start and the row after each code (`~row` if in doubt)."""
+def states_after(tables: Tables, codes: Array) -> Iterator[tuple[int, Array, Array]]:
+    """Pieces of the codes, as their start, the likeliest row after each code, and if it is sure."""
     walker = Walker(tables)
     for start, stop in spans(len(codes), _PIECE):
-        rows, belief = walker.feed(codes[start:stop])[1], walker.belief
-        last = belief.argmax() if np.count_nonzero(belief) == 1 else ~belief.argmax()
-        yield start, np.append(rows[1:], last)
+        walk, belief = walker.feed(codes[start:stop]), walker.belief
+        sure = np.append(walk.sure[1:], np.count_nonzero(belief) == 1)
+        yield start, np.append(walk.rows[1:], belief.argmax()), sure
 
 
 def _origins(tables: Tables, codes: Array) -> Iterator[Origins]:
@@ -67,16 +67,16 @@ def _origins(tables: Tables, codes: Array) -> Iterator[Origins]:
 
     def gathered(begin: int, rows: Array, held: list[tuple[int, Ints, Floats]]) -> Origins:
         if not held:
-            return Origins(begin, np.maximum(rows, 0), np.empty(0, np.int64), None)
+            return Origins(begin, rows, np.empty(0, np.int64), None)
         places, states, weights = zip(*held, strict=True)
         parts = np.concatenate(weights), np.concatenate(states), np.cumsum([0, *map(len, states)])
         beliefs = sparse.csr_array(parts, shape=(len(held), n))
-        return Origins(begin, np.maximum(rows, 0), np.array(places) - begin, beliefs)
+        return Origins(begin, rows, np.array(places) - begin, beliefs)
 
-    for start, rows in states_after(tables, codes):
+    for start, rows, sure in states_after(tables, codes):
         begin, size = start, 0
         held: list[tuple[int, Ints, Floats]] = []
-        doubts = (rows < 0) & (codes[start : start + len(rows)] != GAP)
+        doubts = ~sure & (codes[start : start + len(rows)] != GAP)
         for place in (start + np.flatnonzero(doubts)).tolist():
             if size > _BELIEFS:
                 yield gathered(begin, rows[begin - start : place - start], held)

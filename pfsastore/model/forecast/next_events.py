@@ -40,10 +40,10 @@ def next_events(model: Model, cases: Any) -> list[NextEvent]:
     chances = model.tables.chances.reshape(machine.n_states, -1)[:, : len(machine.alphabet)]
     outlook = np.column_stack([chances, machine.hitting_time(END) - 1])
     ends = np.append(symbols.starts[1:], len(symbols)) - 1
-    rows, found = Walker(model.tables).feed(symbols.codes)[1][ends], []
-    for i, row in enumerate(rows.tolist()):
-        own = outlook[max(row, 0)]
-        if row < 0:  # several states are possible
+    walk, found = Walker(model.tables).feed(symbols.codes), []
+    for i, end in enumerate(ends.tolist()):
+        own = outlook[walk.rows[end]]
+        if not walk.sure[end]:
             walker = Walker(model.tables)
             walker.feed(symbols.codes[symbols.starts[i] : ends[i]])
             belief = walker.belief
