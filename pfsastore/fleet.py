@@ -107,7 +107,8 @@ def learn_many(
 def _named(series: Any, outcomes: dict[str, Outcome]) -> Iterator[tuple[str, Any]]:
     """Each name and its data. The name takes its place in `outcomes`, which keeps their order."""
     for item in series.items() if isinstance(series, Mapping) else series:
-        if not (isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], Hashable)):
+        is_named = isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], Hashable)
+        if not is_named:
             raise OptionError("The series have no names.", "Give a dict from name to data.")
         if item[0] in outcomes:
             raise OptionError(f"Two series are named {item[0]!r}.", "Give each its own name.")

@@ -19,6 +19,7 @@ from pfsastore.text import counted, isolated, probability, visible
 
 _SHOWN = 10  # the items of each list that a diff prints
 
+
 class MemberChange(NamedTuple):
     """A member of the bank. Each pair holds a's value and then b's, or None where it is absent."""
 

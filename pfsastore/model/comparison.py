@@ -23,8 +23,8 @@ def comparable(a: Any, b: Any) -> bool:
     """
     if isinstance(a, Machine) or isinstance(b, Machine):
         return True
-    a, b = as_model(a), as_model(b)
-    return a.mode == b.mode and a.symbolizer == b.symbolizer
+    first, second = as_model(a), as_model(b)
+    return first.mode == second.mode and first.symbolizer == second.symbolizer
 
 
 def _is_model(thing: Any) -> bool:
