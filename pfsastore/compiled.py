@@ -7,6 +7,7 @@ So Numba is imported only when a kernel is first needed in compiled form.
 import hashlib
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial, update_wrapper
 from pathlib import Path
@@ -25,6 +26,8 @@ PLAIN_STEPS = 200_000
 of Numba's start, so a process that goes on to compile has lost little."""
 _UNCACHED = 7
 """So many times more for a kernel that was never compiled, which takes seconds."""
+_STEPS_A_SECOND = 200_000
+"""Time taken counts as steps too: little beside a fair estimate, but it ends a far too low one."""
 
 
 class _Interpreter(threading.local):
@@ -56,7 +59,9 @@ class Kernel:
             if self.steps_taken < PLAIN_STEPS or (
                 self.steps_taken < _UNCACHED * PLAIN_STEPS and not self._is_cached
             ):
-                return self.interpreted(*args, **named)
+                start, result = time.thread_time(), self.interpreted(*args, **named)
+                self.steps_taken += int((time.thread_time() - start) * _STEPS_A_SECOND)
+                return result
         return self.compiled(*args, **named)
 
     @cached_property

@@ -12,6 +12,9 @@ from pfsastore.data.intake import as_dataset
 from pfsastore.data.words import count_words
 from pfsastore.learning import expected_loss
 from pfsastore.learning.description import description_length
+from pfsastore.learning.merge import greedy, merger
+from pfsastore.learning.merge.greedy import Greedy
+from pfsastore.learning.merge.partition import Partition
 from tests import naive, sources
 from tests.rules import assert_sound
 
@@ -250,3 +253,39 @@ def test_logs_come_within_one_percent_of_the_best_chain(public_data, name):
 def test_independent_symbols_get_no_memory_by_luck(n):
     rng = np.random.default_rng(n)
     assert [ps.learn(rng.integers(k, size=n)).machine.n_states for k in range(2, 9)] == [1] * 7
+
+
+@pytest.mark.parametrize("eta", [0.02, 0.1])
+def test_bounding_d_in_place_of_measuring_it_changes_no_merge(eta, monkeypatch):
+    data = sources.random_machine(np.random.default_rng(0), 30, 3, absent=0.1).sample(20_000)
+    chain = ps.learn(data, "fixed", depth=5).machine
+    reference = merger.Reference(chain)
+
+    def merges():
+        partition = Partition.of(chain)
+        Greedy(partition, merger.Tolerance(chain, reference, eta).objection).run(1)
+        return partition.merges
+
+    measured = merges()
+    monkeypatch.setattr(merger, "_DEAR", 0)
+    bounded = merges()
+    assert [(m.a, m.b) for m in bounded] == [(m.a, m.b) for m in measured]
+    assert None in [merge.distance for merge in bounded]
+
+
+def test_a_size_is_reached_although_a_hasty_scan_finds_no_merge(monkeypatch):
+    monkeypatch.setattr(greedy, "_HASTE", 0)
+    cycle = ps.Machine.from_counts(
+        "ab", [[(q + 1) % 200] * 2 for q in range(200)], [[1 + q, 200 - q] for q in range(200)]
+    )
+    partition = Partition.of(cycle)
+    Greedy(partition, lambda *_: "").run(100)
+    assert partition.size <= 100
+
+
+def test_a_machine_of_edges_is_the_machine_of_their_tables():
+    for method in "tree", "auto":
+        learnt = ps.learn(sources.example1().sample(5_000), method).machine
+        checked = ps.Machine.from_counts(learnt.alphabet, learnt.delta, learnt.counts)
+        assert checked == learnt
+        assert all(map(np.array_equal, checked.edges, learnt.edges))

@@ -20,7 +20,6 @@ PARENT, WEIGHT, WIDTH, EMITTED, REMOVED = range(5)
 FLOW, X_LOG_X, OLD_FLOW, OLD_X_LOG_X = range(4)
 
 _GRACE = 8  # a costly first union may be made up for by about this many cheap ones that it forces
-_PATIENCE = 1024  # unions that one state's trials may take, beyond two total collapses
 _MARGIN = 4.0  # bits; a merge may save a little more than the price of one of its rows
 
 UNPRICED = cast(bool, np.False_)
@@ -167,12 +166,19 @@ def _steps_for_each(forest: Forest, done: int, a: Any, partners: Ints, *_: Any) 
 
 @kernel(steps=_steps_for_each)
 def best_partner(
-    forest: Forest, done: int, a: int, partners: Ints, rate: float, most: int, must_pay: bool
+    forest: Forest,
+    done: int,
+    a: int,
+    partners: Ints,
+    rate: float,
+    most: int,
+    must_pay: bool,
+    budget: int,
 ) -> tuple[float, int]:
     """The partner whose merge with `a` loses least for each state removed, and at most `rate`.
 
     With `must_pay`, the merge must also shorten the description. The partner is -1 if there is
-    none. Most long closures collapse the machine, so only so many are followed to their end.
+    none. Most long closures collapse the machine, so past a `budget` of unions none is followed.
     """
     links, flows = forest.links, forest.flows
     if must_pay:  # a merge saves about what it costs to state a row, beyond the row's likelihood
@@ -182,7 +188,7 @@ def best_partner(
             if flows[cell, FLOW] > 0:
                 price += count_bits(flows[cell, FLOW], forest.prices) + flows[cell, X_LOG_X]
         rate = min(rate, price + _MARGIN)
-    best, budget = -1, _PATIENCE + 2 * len(links)
+    best = -1
     for b in partners:
         if links[b, PARENT] != b or b == a:
             continue
@@ -201,13 +207,22 @@ def best_partner(
 
 @kernel(steps=lambda forest, done, spans, *_: (spans[:, 2] - spans[:, 1]).sum() * _steps(forest))
 def best_partners(
-    forest: Forest, done: int, spans: Ints, pool: Ints, rate: float, most: int, must_pay: bool
+    forest: Forest,
+    done: int,
+    spans: Ints,
+    pool: Ints,
+    rate: float,
+    most: int,
+    must_pay: bool,
+    budget: int,
 ) -> tuple[Floats, Ints]:
     """`best_partner` for each span: a row, and where its partners start and stop in `pool`."""
     rates, best = np.empty(len(spans)), np.empty(len(spans), np.int64)
     for i in range(len(spans)):
         partners = pool[spans[i, 1] : spans[i, 2]]
-        rates[i], best[i] = best_partner(forest, done, spans[i, 0], partners, rate, most, must_pay)
+        rates[i], best[i] = best_partner(
+            forest, done, spans[i, 0], partners, rate, most, must_pay, budget
+        )
     return rates, best
 
 

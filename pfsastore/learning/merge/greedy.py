@@ -12,19 +12,27 @@ import numpy as np
 
 from pfsastore import progress
 from pfsastore.arrays import Ints
-from pfsastore.learning.merge.partition import Partition
+from pfsastore.learning.merge.partition import Partition, Terms
 
 _EXACT = 32  # up to this many states, a scan is so quick that each merge gets a new one
-_SCAN = 1_500_000  # pairs times transitions in one scan: some tens of milliseconds
-_LEAST_PARTNERS = 12  # on a million characters of code, twice as many predicted no better
+_SCAN = 1_000_000  # pairs times transitions in one scan: some tens of milliseconds
+_LEAST_PARTNERS = 8  # on a million characters of code, three times as many predicted no better
 _REFUSALS = 200  # in a row; offers come best first, so the rest would hardly fare better
 _WORTH_A_SCAN = 0.03  # of a large machine's states; each scan finds far fewer than the last
-_STALE = 0.25  # where not all pairs are tried anyway, an offer stands until its rate rises by this
+_STALE = 2.0  # where not all pairs are tried anyway, an offer stands until its rate has doubled
+_PATIENCE = 1024  # unions that one state's trials may take, beyond two total collapses
+_HASTE = 2_000_000  # unions in a hasty scan; this binds from about 750 states
+_LEAST_UNIONS = 64  # for one state; on source code, five hundred times as many changed nothing
 _ROUNDING = 1e-13  # bits a symbol; a loss this small is none
 
 Offer = tuple[float, int, int]
 Objection = Callable[[Partition, bool], str]
 """Says what is wrong with the latest merge, if anything. The flag allows a rough answer."""
+
+
+def patience(partition: Partition) -> int:
+    """The unions that one state's trials may take, if all kinds of merge are to be seen."""
+    return _PATIENCE + 2 * len(partition.forest.links)
 
 
 class Neighbours:
@@ -72,6 +80,7 @@ class Greedy:
         self._partition, self._objection, self._neighbours = partition, objection, neighbours
         self._refused: defaultdict[int, list[int]] = defaultdict(list)
         self._goal: int | None = None
+        self._budget = 0
         self.refusal = ""
         """What was wrong with the best merge since the last that was taken."""
 
@@ -82,8 +91,22 @@ class Greedy:
         """
         self._goal = goal
         with progress.task("Merging") as advance:
-            while not self._done() and self._scan_and_merge(advance):
+            while not self._done() and self._scan(advance):
                 pass
+
+    def _scan(self, advance: progress.Advance) -> bool:
+        """A large machine is scanned in haste, without its long closures, unless a goal needs them.
+
+        Returns whether to scan again.
+        """
+        patient = patience(self._partition)
+        self._budget = min(max(_HASTE // self._partition.size, _LEAST_UNIONS), patient)
+        if self._scan_and_merge(advance):
+            return True
+        if self._goal is None or self._done() or self.refusal or self._budget == patient:
+            return False
+        self._budget = patient
+        return self._scan_and_merge(advance)
 
     def _done(self) -> bool:
         return self._partition.size <= (self._goal or 1)
@@ -93,9 +116,9 @@ class Greedy:
         partition = self._partition
         neighbours = self._neighbours(partition)
         spans, pool = neighbours.spans()
-        offers = partition.offers(spans, pool, *self._terms())
+        offers = partition.offers(spans, pool, self._terms())
         before, refusals = partition.size, 0
-        leeway = 1.0 if neighbours.complete else 1 + _STALE
+        leeway = 1.0 if neighbours.complete else _STALE
         while offers and refusals < _REFUSALS and not self._done():
             rate, a, b = heapq.heappop(offers)
             if partition.find(a) != a:
@@ -124,14 +147,13 @@ class Greedy:
     def _best(self, row: int, partners: Ints) -> tuple[float, int]:
         if row in self._refused:
             partners = partners[~np.isin(partners, self._refused[row])]
-        return self._partition.best_partner(row, partners, *self._terms())
+        return self._partition.best_partner(row, partners, self._terms())
 
-    def _terms(self) -> tuple[float, int, bool]:
-        """The highest rate, the removals that count, and whether a merge must pay."""
+    def _terms(self) -> Terms:
         partition, free = self._partition, self._goal is None
         rate = _ROUNDING if free and not partition.counted else math.inf
         wanted = partition.size - (self._goal or 0)  # removing more than these earns nothing
-        return rate, wanted, free and partition.counted
+        return Terms(rate, wanted, free and partition.counted, self._budget)
 
     def _merge(self, a: int, b: int) -> bool:
         self._partition.merge(a, b, "lose least")

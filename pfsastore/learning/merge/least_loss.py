@@ -19,9 +19,9 @@ import numpy as np
 
 from pfsastore import progress
 from pfsastore.automaton.machine import Edges, Machine
-from pfsastore.learning.merge.greedy import Greedy, Neighbours
+from pfsastore.learning.merge.greedy import Greedy, Neighbours, patience
 from pfsastore.learning.merge.merger import Reference, Tolerance, out_of_reach, record
-from pfsastore.learning.merge.partition import Merge, Pairs, Partition
+from pfsastore.learning.merge.partition import Merge, Pairs, Partition, Terms
 from pfsastore.lineage.recorder import Recorder
 
 BEAM_STATES = 64  # the beam's work grows with the fourth power of this
@@ -124,7 +124,8 @@ def _next_best(partition: Partition) -> str:
     neighbours = Neighbours(partition)
     if not neighbours.complete:
         return ""
-    offers = partition.offers(*neighbours.spans(), math.inf, partition.size)
+    terms = Terms(math.inf, partition.size, False, patience(partition))
+    offers = partition.offers(*neighbours.spans(), terms)
     if not offers:
         return ""
     merge = partition.merge(*offers[0][1:])

@@ -18,6 +18,8 @@ from pfsastore.learning.merge.partition import Merge, Partition
 from pfsastore.lineage.recorder import Move, Recorder, words_of
 
 _NOTING = 10_000_000  # about the most steps of work that noting d may take over a run, times a log
+_DEAR = 200_000  # words and cells, from which measuring d takes a thousand times as long as a merge
+_PINSKER = 0.8  # the sum over lengths l of sqrt(l ln(2) / 2) / 2^l
 
 
 class Reference:
@@ -37,6 +39,8 @@ class Tolerance:
 
     def __init__(self, machine: Machine, reference: Reference | None, eta: float | None) -> None:
         self.eta, self._reference, self._alphabet = eta, reference, machine.alphabet
+        self._passed: tuple[int, Merge, float] | None = None
+        """The last merge measured within `eta`: its place, itself, and the loss up to it."""
 
     @cached_property
     def words(self) -> WordTree:
@@ -52,10 +56,28 @@ class Tolerance:
         merge = partition.merges[-1]
         if merge.loss == math.inf:
             return "would join states that are to be kept apart"
-        if self.eta is None:
+        if self.eta is None or self._bound(partition) < self.eta:
             return ""
         merge.distance = d = self.distance(partition, self.eta if brief else 2.0)
-        return f"would give d = {d:.3g}, and eta is {self.eta:g}" if d >= self.eta else ""
+        if d >= self.eta:
+            return f"would give d = {d:.3g}, and eta is {self.eta:g}"
+        self._passed = len(partition.merges) - 1, merge, partition.loss
+        return ""
+
+    def _bound(self, partition: Partition) -> float:
+        """The most that d can be, where measuring it is dear.
+
+        The likelihood lost since d was last measured is the divergence between the two machines,
+        so by Pinsker's inequality it bounds the distance between their words of each length.
+        """
+        work = len(self.words.lengths) + partition.size * partition.n_symbols
+        if self._passed is None or work < _DEAR:
+            return math.inf
+        place, merge, loss = self._passed
+        if place >= len(partition.merges) or partition.merges[place] is not merge:
+            return math.inf
+        assert merge.distance is not None
+        return merge.distance + _PINSKER * math.sqrt((partition.loss - loss) / partition.total)
 
 
 class Merger:

@@ -45,6 +45,15 @@ class Merge:
     """The metric d after it, if that was measured."""
 
 
+class Terms(NamedTuple):
+    """What a merge must meet. See `closure.best_partner`."""
+
+    rate: float
+    most: int
+    must_pay: bool
+    budget: int
+
+
 class Partition:
     """States are named by their rows in the first machine, and a class by one of its rows."""
 
@@ -113,23 +122,16 @@ class Partition:
         self.size += removed
         closure.undo(self.forest, self.unions, removed)
 
-    def best_partner(
-        self, row: int, partners: Ints, rate: float, most: int, must_pay: bool = False
-    ) -> tuple[float, int]:
-        """See `closure.best_partner`."""
-        found = closure.best_partner(self.forest, self.unions, row, partners, rate, most, must_pay)
+    def best_partner(self, row: int, partners: Ints, terms: Terms) -> tuple[float, int]:
+        found = closure.best_partner(self.forest, self.unions, row, partners, *terms)
         return float(found[0]), int(found[1])
 
-    def offers(
-        self, spans: Ints, pool: Ints, rate: float, most: int, must_pay: bool = False
-    ) -> list[tuple[float, int, int]]:
+    def offers(self, spans: Ints, pool: Ints, terms: Terms) -> list[tuple[float, int, int]]:
         """The rate, row and best partner for each of these spans that has one, best first."""
         found: list[tuple[float, int, int]] = []
         for start in range(0, len(spans), _AT_ONCE):
             some = spans[start : start + _AT_ONCE]
-            rates, best = closure.best_partners(
-                self.forest, self.unions, some, pool, rate, most, must_pay
-            )
+            rates, best = closure.best_partners(self.forest, self.unions, some, pool, *terms)
             found += zip(rates.tolist(), some[:, 0].tolist(), best.tolist(), strict=True)
         return sorted(offer for offer in found if offer[2] >= 0)
 
