@@ -335,8 +335,6 @@ class Machine(Displayed):
     def to_networkx(self) -> nx.MultiDiGraph[int]:
         """A graph on the state ids that networkx can write, with an edge for each transition that
         can occur, keyed by its symbol. END is the text `<end>`, and `start` marks where it leads.
-
-        Graph files give an attribute one type, so where symbols are of several, `symbol` is text.
         """
         import networkx as nx
 
@@ -344,8 +342,7 @@ class Machine(Displayed):
         ids, end = self.state_ids, "<end>"
         while end in self.alphabet:
             end = f"<{end}>"
-        keys = [end if symbol is END else symbol for symbol in self.alphabet]
-        symbols = keys if len(set(map(type, keys))) == 1 else list(map(str, keys))
+        symbols = [end if symbol is END else symbol for symbol in self.alphabet]
         if self.start is not None:
             graph.graph["start"] = ids[self.start]
         for row, share in enumerate(self.stationary.tolist()):
@@ -355,7 +352,7 @@ class Machine(Displayed):
             if probability > 0:
                 facts: dict[str, Any] = {"symbol": symbols[code], "probability": probability}
                 facts |= {} if count is None else {"count": count}
-                graph.add_edge(ids[source], ids[target], key=keys[code], **facts)
+                graph.add_edge(ids[source], ids[target], key=symbols[code], **facts)
         return graph
 
     def _content(self) -> tuple[Any, ...]:
