@@ -151,6 +151,9 @@ class PfsaClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     `ps.classify`, or `words`, a ridge classifier on the members' words, whichever errs less under
     cross-validation; which also calibrates the probabilities.
 
+    `method`, `symbolizer`, `alphabet`, `traces`, `bank`, `depth`, `max_depth`, `max_states`, `eta`
+    and `seed` are as in `ps.learn`.
+
     >>> PfsaClassifier().fit(["ababab" * 9, "aabbaabb" * 9], ["x", "y"]).predict(["bbaabb"])[0]
     np.str_('y')
     """
@@ -243,6 +246,9 @@ class PfsaOutlierDetector(OutlierMixin, _Estimator):  # type: ignore[misc]
     `score_samples` is the negative of a row's highest anomaly score, and `offset_` that of the
     threshold, so lower means more abnormal, as elsewhere in scikit-learn. `contamination` sets the
     threshold so that this share of the training rows lies past it.
+
+    `method`, `symbolizer`, `alphabet`, `traces`, `bank`, `depth`, `max_depth`, `max_states`, `eta`
+    and `seed` are as in `ps.learn`.
     """
 
     def __init__(
@@ -301,7 +307,10 @@ class PfsaFeatures(TransformerMixin, _Estimator):  # type: ignore[misc]
     """Turns each row into its state probabilities on one machine learnt from all the rows.
 
     A machine of few states gives few features: `method="fixed", depth=2` gives one for each pair
-    of symbols. A row without symbols gets zeros.
+    of symbols. A row without symbols gets zeros. No bank is learnt, as none is used.
+
+    `method`, `symbolizer`, `alphabet`, `traces`, `bank`, `depth`, `max_depth`, `max_states`, `eta`
+    and `seed` are as in `ps.learn`.
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -92,7 +92,7 @@ class Cells(Symbolizer):
 
 
 class Edges(Cells):
-    """Cells between given edges. It needs no fitting.
+    """Cells between the given `edges`. It needs no fitting.
 
     >>> Edges([0.70, 0.77]).transform([0.2, 0.75, 0.9]).tolist()
     [0, 1, 2]
