@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
+from pfsastore.automaton.depth import depth
+from pfsastore.learning.merge.depth_bound import TOO_DEEP, DepthBound
 from tests import naive, sources
 from tests.rules import assert_sound
 
@@ -57,6 +59,25 @@ def test_decisions_match_the_twins(seed):
     assert [step.distance for step in merges] == pytest.approx([d for _, d in expected])
     assert run.machine.depth <= split.machine.depth
     assert_sound(run)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_remembered_refusal_is_still_true(seed, monkeypatch):
+    machine = ps.learn(np.random.default_rng(seed).integers(3, size=130), "fixed", depth=4).machine
+    screen, refused = DepthBound.screen, []
+
+    def checked(bound, partition, pairs, goal):
+        verdicts = screen(bound, partition, pairs, goal)
+        for a, b in pairs[verdicts == TOO_DEEP].tolist():
+            partition.merge(a, b)
+            refused.append(depth(partition.tables()[0], machine.depth))
+            partition.undo()
+        return verdicts
+
+    monkeypatch.setattr(DepthBound, "screen", checked)
+    ps.reduce(machine, eta=0.2, method="dmarkov")
+    assert len(refused) > 500
+    assert set(refused) == {None}
 
 
 def test_a_forced_split_comes_first_and_names_its_cause():

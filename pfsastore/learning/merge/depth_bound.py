@@ -3,6 +3,9 @@
 With absent transitions, most merges would. A witness shows it: two states that some word leaves
 possible, and a further word, too long in all, after which they are still two. Merging removes no
 path, so the first half of a witness can be found once and used for many merges.
+
+A refused pair is due again after every merge. Its witness still holds unless the merges since then
+meet the states that its trial joined or that the witness ended in, so those states are remembered.
 """
 
 import numpy as np
@@ -19,6 +22,9 @@ from pfsastore.learning.merge.partition import Partition
 _RIVALS = 8  # kept for each state
 _EFFORT = 32  # pairs of states visited from each
 _MISSES = 64  # the rivals are found anew after failing this often, which costs about as much
+_SLOTS = 262_139  # refused pairs remembered, in 38 MB; a prime spreads them evenly
+_WORDS = 16  # of 64 bits, for a set of states; in a larger machine some states share a bit
+_PAIR, _SINCE = _WORDS, _WORDS + 1  # after the set: whose it is, and the unions made before it
 
 OPEN, TOO_DEEP, NEVER = range(3)
 """What `DepthBound.screen` can say of a pair."""
@@ -31,6 +37,8 @@ class DepthBound:
         self._deepest = None if (machine.delta >= 0).all() else machine.depth
         self._rivals, self._misses = np.empty((0, _RIVALS, 2), np.int64), _MISSES
         self._no_flows = np.zeros((machine.n_states + np.count_nonzero(machine.delta >= 0), 4))
+        slots = 1 if self._deepest is None else min(machine.n_states**2, _SLOTS)
+        self._refused = np.zeros((slots, _WORDS + 2), np.int64)
 
     def objection(self, partition: Partition) -> str:
         """What is wrong with the depth after the latest merge, if anything."""
@@ -45,7 +53,8 @@ class DepthBound:
         if self._misses >= _MISSES:
             self._rivals, self._misses = _rivals(partition, self._deepest or 0), 0
         forest = partition.forest._replace(flows=self._no_flows)  # this spares the logarithms
-        return _screen(forest, partition.unions, pairs, partition.size - goal, self._rivals)
+        most = partition.size - goal
+        return _screen(forest, partition.unions, pairs, most, self._rivals, self._refused)
 
 
 def _rivals(partition: Partition, deepest: int) -> Ints:
@@ -76,21 +85,73 @@ def _rivals(partition: Partition, deepest: int) -> Ints:
 
 
 @kernel(steps=lambda forest, done, pairs, *_: len(pairs) * (_EFFORT + len(forest.targets) // 16))
-def _screen(forest: Forest, done: int, pairs: Ints, most: int, rivals: Ints) -> Ints:
+def _screen(forest: Forest, done: int, pairs: Ints, most: int, rivals: Ints, refused: Ints) -> Ints:
     verdicts = np.full(len(pairs), NEVER)
     stack = np.empty((_EFFORT + forest.cells.shape[1], 3), np.int64)
     for i in range(len(pairs)):
         a, b = pairs[i, 0], pairs[i, 1]
+        pair = a * len(forest.links) + b
+        slot = pair % len(refused)
+        if refused[slot, _PAIR] == pair and _still_holds(forest, done, refused[slot]):
+            verdicts[i] = TOO_DEEP
+            continue
         unions, loss, _ = closure.close(forest, done, a, b, np.inf, ZERO + 1, most + 1, UNPRICED)
         if loss < np.inf:
-            verdicts[i] = TOO_DEEP if _has_witness(forest, done, unions, rivals, stack) else OPEN
+            p, q = _witness(forest, done, unions, rivals, stack)
+            verdicts[i] = OPEN if p == q else TOO_DEEP
+            if p != q:
+                _remember(forest.links, done, unions, p, q, refused[slot])
+                refused[slot, _PAIR] = pair
         closure.undo(forest, done, unions)
     return verdicts
 
 
 @kernel
-def _has_witness(forest: Forest, done: int, unions: int, rivals: Ints, stack: Ints) -> bool:
-    """Search depth first from each state that the trial merged, beside each of its rivals."""
+def _watch(entry: Ints, row: int) -> None:
+    entry[row // 64 % _WORDS] |= np.int64(1) << (row % 64)
+
+
+@kernel
+def _is_watched(entry: Ints, row: int) -> bool:
+    return bool(entry[row // 64 % _WORDS] >> (row % 64) & 1)
+
+
+@kernel
+def _remember(links: Ints, done: int, unions: int, p: int, q: int, entry: Ints) -> None:
+    entry[:_WORDS], entry[_SINCE] = 0, done
+    _watch(entry, p)
+    _watch(entry, q)
+    for union in range(done, done + unions):
+        _watch(entry, links[union, REMOVED])
+        _watch(entry, links[links[union, REMOVED], PARENT])
+
+
+@kernel
+def _still_holds(forest: Forest, done: int, entry: Ints) -> bool:
+    """A union makes the trial force more only if it joins two watched states, or gives one of them
+    a transition on a new symbol."""
+    links, symbols, cells = forest.links, forest.symbols, forest.cells
+    for union in range(entry[_SINCE], done):
+        gone = links[union, REMOVED]
+        kept = links[gone, PARENT]
+        if _is_watched(entry, gone):
+            if _is_watched(entry, kept) or links[kept, WIDTH] > links[gone, WIDTH]:
+                return False
+            _watch(entry, kept)
+        elif _is_watched(entry, kept):
+            for i in range(links[gone, WIDTH]):
+                if cells[kept, symbols[gone, i]] == cells[gone, symbols[gone, i]]:
+                    return False
+        entry[_SINCE] = union + 1
+    return True
+
+
+@kernel
+def _witness(forest: Forest, done: int, unions: int, rivals: Ints, stack: Ints) -> tuple[int, int]:
+    """The two states in which a witness ends, or the same state twice if none is found.
+
+    It is sought depth first from each state that the trial merged, beside each of its rivals.
+    """
     links, symbols, cells, targets = forest.links, forest.symbols, forest.cells, forest.targets
     for entry in range(2 * unions):
         gone = links[done + entry // 2, REMOVED]
@@ -102,10 +163,10 @@ def _has_witness(forest: Forest, done: int, unions: int, rivals: Ints, stack: In
                 top -= 1
                 p, q, left = find(links, stack[top, 0]), find(links, stack[top, 1]), stack[top, 2]
                 if p != q and left == 0:
-                    return True
+                    return p, q
                 for i in range(links[p, WIDTH] if p != q else 0):
                     here, there = cells[p, symbols[p, i]], cells[q, symbols[p, i]]
                     if there:
                         stack[top, 0], stack[top, 1] = targets[here], targets[there]
                         stack[top, 2], top, effort = left - 1, top + 1, effort + 1
-    return False
+    return ZERO, ZERO
