@@ -10,7 +10,7 @@ from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
 from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.merge.merger import Reference, merge_pairs
-from pfsastore.learning.merge.unfolding import merge_or_unfold
+from pfsastore.learning.merge.unfolding import split_first
 from pfsastore.learning.methods import catalog
 from pfsastore.lineage.run import Run
 from pfsastore.model.model import as_model
@@ -52,11 +52,14 @@ def reduce(
     apart = [pair for rows in groups for pair in combinations(rows, 2)]
     evidence = None if data is None else Evidence.of(model, data)
     recorder, reference = begin(model), _reference(model.machine, evidence)
-    if rule is merge_least_loss and "max_states" in given and not apart:
-        own_data = evidence and evidence.if_counted_in(model)
-        merge_or_unfold(recorder, reference, history, own_data, **given)
-    else:
-        rule(recorder, reference, apart=apart, **given)
+    rule(recorder, reference, apart=apart, **given)
+    if max_states and not apart and rule in (merge_least_loss, merge_closest_rows):
+        size = given["max_states"]
+        if rule is merge_closest_rows:  # its order gives way only to the first-order chain
+            size = min(size, len(model.machine.alphabet))
+        other, own_data = begin(model), evidence and evidence.if_counted_in(model)
+        if split_first(other, recorder.machine, reference, history, own_data, size, eta):
+            recorder = other
     if method is not None:
         recorder.details["merge_method"] = method
     ids = [[model.machine.state_ids[row] for row in rows] for rows in groups]

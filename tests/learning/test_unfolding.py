@@ -13,11 +13,16 @@ def sine():
     return ps.Quantile(4).fit(signal).transform(signal)
 
 
+@pytest.fixture(scope="module")
+def learnt(sine):
+    """It has merged states with different last symbols, so more merges collapse it."""
+    return ps.learn(sine, "causal")
+
+
 @pytest.fixture
-def store(sine):
-    """Its model has merged states with different last symbols, so more merges collapse it."""
+def store(learnt):
     with ps.open(":memory:") as store:
-        store.save("m", ps.learn(sine))
+        store.save("m", learnt)
         yield store
 
 
@@ -67,10 +72,14 @@ def test_an_estimate_says_so_and_keeps_its_bound(store, sine, other_data):
     assert store.verify() == []
 
 
-def test_a_run_does_no_worse_than_its_model_and_is_reproduced(sine):
-    learnt = ps.learn(sine)
+def test_a_run_does_no_worse_than_its_model_and_is_reproduced(learnt, sine):
     run, bare = ps.reduce(learnt, max_states=12), ps.reduce(learnt.model, max_states=12)
     assert run.model.log_loss(sine) <= bare.model.log_loss(sine) + 0.01
     with ps.open(":memory:") as store:
         store.save("m", run)
         assert store.reproduce("m", sine).ok
+
+
+def test_closest_rows_do_not_collapse_a_merged_model(store, sine):
+    run = ps.reduce(store.load("m"), data=sine, max_states=8, method="dmarkov")
+    assert run.machine.entropy_rate <= ps.learn(sine, "fixed").machine.entropy_rate + 0.01

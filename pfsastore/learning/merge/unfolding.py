@@ -16,7 +16,7 @@ from pfsastore.arrays import Floats, Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
 from pfsastore.learning.contexts.context_tree import apportion
-from pfsastore.learning.merge.least_loss import LONGEST_CHAIN, chains, search
+from pfsastore.learning.merge.least_loss import LONGEST_CHAIN, chains
 from pfsastore.learning.merge.merger import Reference, Tolerance, record
 from pfsastore.learning.merge.partition import Partition
 from pfsastore.learning.recounting import count_on
@@ -38,37 +38,37 @@ class _Split(NamedTuple):
     """The most symbols that it may count in the wrong part of a state."""
 
 
-def merge_or_unfold(
+def split_first(
     recorder: Recorder,
+    merged: Machine,
     reference: Reference,
     history: Run | None,
     own_data: Symbols | None,
-    *,
     max_states: int,
-    eta: float | None = None,
-) -> None:
-    """Merge by least loss, unless a chain within `max_states` is clearly better.
+    eta: float | None,
+) -> bool:
+    """Record the way to a chain within `max_states`, if one is clearly better than `merged`.
 
-    `history` is the run that made the machine, and `own_data` all the data in its counts.
+    `history` is the run that made the recorder's machine, and `own_data` all that it has counted.
     """
     machine = recorder.machine
-    plan = search(machine, reference, eta=eta, max_states=max_states)
-    rate, best = plan.entropy_rate - _CLEARLY, None
-    if plan.n_states < machine.n_states and None in machine.contexts:
-        tolerance = Tolerance(machine, reference, eta)
-        for split in _splits(machine, history, own_data, max_states):
-            for merged in takewhile(lambda merged: merged.size <= max_states, chains(split.finer)):
-                own = split.finer.entropy_rate + merged.loss / merged.total
-                own += _CLEARLY if split.estimated else 0
-                if own < rate and not tolerance.objection(merged, brief=True):
-                    rate, best = own, (split, merged)
+    rate, best = merged.entropy_rate - _CLEARLY, None
+    if rate <= machine.entropy_rate or None not in machine.contexts:
+        return False
+    tolerance = Tolerance(machine, reference, eta)
+    for split in _splits(machine, history, own_data, max_states):
+        for chain in takewhile(lambda chain: chain.size <= max_states, chains(split.finer)):
+            own = split.finer.entropy_rate + chain.loss / chain.total
+            own += _CLEARLY if split.estimated else 0
+            if own < rate and not tolerance.objection(chain, brief=True):
+                rate, best = own, (split, chain)
     if best is None:
-        plan.record(recorder)
-    else:
-        why = f"merging alone would end at {plan.n_states} states and {plan.entropy_rate:.4f} bits"
-        _record(recorder, reference, *best, why)
-        recorder.stop_reason = f"max_states {max_states} is met by a chain of fixed order"
-        recorder.stop_reason += ", whose counts are estimates" if best[0].estimated else ""
+        return False
+    why = f"merging alone would end at {merged.n_states} states and {merged.entropy_rate:.4f} bits"
+    _record(recorder, reference, *best, why)
+    recorder.stop_reason = "max_states is met by a chain of fixed order"
+    recorder.stop_reason += ", whose counts are estimates" if best[0].estimated else ""
+    return True
 
 
 def _splits(
