@@ -1,4 +1,5 @@
-"""What `auto` buys with a budget, how it stands beside plain chains, and what hard inputs cost."""
+"""What hard inputs cost `auto`. With the argument `accuracy`, also what it buys with a budget, and
+how it stands beside plain chains."""
 
 import os
 import subprocess
@@ -117,14 +118,16 @@ def first_learn():
 
 
 def main():
+    table("Hard inputs", ["input", "tree", "auto", "ratio"], hard_inputs())
+    table("The first learn after an install", ["time"], first_learn())
+    if "accuracy" not in sys.argv[1:]:
+        return
     header = ["source", "2 states", "64 states", "largest rise", "most behind a chain"]
     table("Held-out bits under budgets of 2 to 64 states", header, budgets())
     table("Example 2 with eta 0.0027", ["values skipped", "states", "d"], example_2())
     if folder := public_data():
         header = ["file", "auto", "the chain that does best on them", "loss beside it"]
         table("States and bits on the last third", header, beside_chains(folder))
-    table("Hard inputs", ["input", "tree", "auto", "ratio"], hard_inputs())
-    table("The first learn after an install", ["time"], first_learn())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,9 @@
-"""Size, held-out loss and time of the learners, beside vlmc and AALpy."""
+"""Size, held-out loss and time of the learners, beside vlmc and AALpy.
+
+Alone it gives the times. With the argument `accuracy` it gives every table, which takes minutes.
+"""
+
+import sys
 
 import numpy as np
 
@@ -27,13 +32,18 @@ def samples(n, seed=100):
         yield name, machine, machine.sample(n, seed + 1), machine.sample(N, seed + 2)
 
 
-def default_learner(sizes, times):
+def default_learner(sizes, times, in_full):
     for name, machine, train, test in samples(N):
+        if name == "order-5" and not in_full:  # AALpy takes a minute
+            continue
         alphabet, as_list = sorted(set(train.tolist())), train.tolist()
         ours, run = warm(lambda x=train: ps.learn(x))
-        tree = peers.fit_vlmc(as_list, len(alphabet), 30 if len(alphabet) < 4 else 8)
         cut = peers.pieces(as_list)
-        theirs, chain = timed(lambda x=cut: peers.fit_alergia(x), repeats=3)
+        theirs, chain = timed(lambda x=cut: peers.fit_alergia(x), repeats=1)
+        times.append([name, seconds(ours), seconds(theirs), f"{theirs / ours:.1f}"])
+        if not in_full:
+            continue
+        tree = peers.fit_vlmc(as_list, len(alphabet), 30 if len(alphabet) < 4 else 8)
         truth = f"{machine.n_states:,}, {ps.Model(machine).log_loss(test):.4f}" if machine else ""
         sizes.append(
             [
@@ -44,14 +54,15 @@ def default_learner(sizes, times):
                 f"{len(chain.states):,}, {peers.alergia_model(chain, alphabet).log_loss(test):.4f}",
             ]
         )
-        times.append([name, seconds(ours), seconds(theirs), f"{theirs / ours:.1f}"])
 
 
 def trees(n):
     for name, _, train, _ in samples(n):
         as_list, n_symbols = train.tolist(), int(train.max()) + 1
         ours, _ = warm(lambda x=train: ps.learn(x, "tree", max_depth=8), repeats=15)
-        theirs, _ = timed(lambda x=as_list, k=n_symbols: peers.fit_vlmc(x, k, 8), repeats=3)
+        theirs, _ = timed(
+            lambda x=as_list, k=n_symbols: peers.fit_vlmc(x, k, 8), repeats=3 if n == N else 1
+        )
         yield name, seconds(ours), seconds(theirs), f"{theirs / ours:.1f}"
 
 
@@ -116,12 +127,14 @@ def event_log(folder, splits=10):
 
 
 def main():
-    sizes, times = [], []
-    default_learner(sizes, times)
-    table("States and held-out bits", ["source", "truth", "auto", "vlmc", "AALpy"], sizes)
+    sizes, times, in_full = [], [], "accuracy" in sys.argv[1:]
+    default_learner(sizes, times, in_full)
     table("auto, a million symbols", ["source", "pfsastore", "AALpy", "ratio"], times)
     for n in (N, 10 * N):
         table(f"tree, depth 8, {n:,} symbols", ["source", "pfsastore", "vlmc", "ratio"], trees(n))
+    if not in_full:
+        return
+    table("States and held-out bits", ["source", "truth", "auto", "vlmc", "AALpy"], sizes)
     table("Logistic map", ["options", "states", "mean of ten millions", "range"], logistic())
     table("Exact sizes", ["symbols", "absent transitions", "causal", "auto"], causal_sizes())
     table("Traces", ["states", "symbols", "found", "excess perplexity", "time"], traces())

@@ -9,7 +9,8 @@ from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.machine import Machine
 
 IMPOSSIBLE = 2.0**-30  # rarer than once in the longest sample that can be drawn
-_STRENGTHS = 2.0 ** np.arange(-6, 8.0)  # the loss is flat near its best, so octaves are enough
+_STRENGTHS = 2.0 ** np.arange(-6, 22.0)  # the loss is flat near its best, so octaves are enough
+_SPARSE = 64  # with more symbols, even a long row may say little beside the prior
 _LAPLACE = 4  # one count a symbol, for up to as many symbols as a drift is likely to bring
 _CAUTION = 0.025  # the share of an average state's mass that caution about drift may take
 
@@ -102,7 +103,8 @@ def _left_out(
     """The strengths, and `left_out_bits` for each strength and machine. A cell is its machine, its
     symbol and its count, and a state its machine and its total."""
     n_symbols = base.shape[1]
-    strengths = _STRENGTHS[: np.searchsorted(_STRENGTHS, 2 * n_symbols, "right"), None]
+    strongest = 2 * n_symbols * max(n_symbols / _SPARSE, 1)
+    strengths = _STRENGTHS[: np.searchsorted(_STRENGTHS, strongest, "right"), None]
     # Most counts are small, so few pairs of a count and a symbol differ.
     owners, pairs, times, first = _tallied(cells[0], cells[2] * n_symbols + cells[1])
     seen, codes = np.divmod(pairs, n_symbols)

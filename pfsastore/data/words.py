@@ -227,7 +227,15 @@ def _fill(
 
 @kernel
 def _fill_directly(
-    codes: Array, t: int, length: int, end: int, base: Any, oldest: Any, key: Any, table: Array, where: Array
+    codes: Array,
+    t: int,
+    length: int,
+    end: int,
+    base: Any,
+    oldest: Any,
+    key: Any,
+    table: Array,
+    where: Array,
 ) -> tuple[int, Any]:
     """The commonest case in a loop of its own: whole words of weight 1, each its own slot.
 

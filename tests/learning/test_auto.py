@@ -289,3 +289,8 @@ def test_a_machine_of_edges_is_the_machine_of_their_tables():
         checked = ps.Machine.from_counts(learnt.alphabet, learnt.delta, learnt.counts)
         assert checked == learnt
         assert all(map(np.array_equal, checked.edges, learnt.edges))
+
+
+@pytest.mark.parametrize("n", [200, 1000])
+def test_symbols_that_never_repeat_get_no_memory(n):
+    assert ps.learn([f"w{i}" for i in range(n)]).machine.n_states == 1
