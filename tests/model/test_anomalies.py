@@ -285,3 +285,22 @@ def test_identical_days_raise_no_alarm(days):
 def test_no_phase_at_the_start_is_an_anomaly(wave):
     data = planted.wave(600, 1)
     assert wave.anomalies([data[start:] for start in range(64)]) == []
+
+
+def test_a_wandering_sensor_is_flagged_while_it_plunges_and_not_after():
+    data = planted.HEALTHY["wander"](3000, 0)
+    model, data = learnt(data[:700]), data[700:]
+    data[1000:] -= np.minimum(np.arange(1300), 150) * 1.5
+    data[1800] = 1e300
+    spike, plunge = model.anomalies(data, kinds="range")
+    assert 1000 <= plunge.start < plunge.stop < 1250
+    assert 1799 <= spike.start < spike.stop < 1900
+    data[1000:1200] = np.nan
+    assert model.anomalies(data[:1700], kinds="range") == []
+
+
+def test_a_value_that_keeps_passing_its_limit_stays_flagged_between():
+    model, data = learnt(planted.autoregressive(3000, 0, 0)), planted.autoregressive(400, 1, 0)
+    data[100], data[200:300:5] = 20, 20
+    flagged = model.anomaly_scores(data).by_kind["range"] > 1
+    assert np.flatnonzero(flagged).tolist() == [100, 200, *range(205, 303)]

@@ -119,3 +119,12 @@ def test_an_update_makes_much_new_data_usual_and_a_little_not():
     little, much = (ps.update(model, new[:n]).model for n in (100, 10_000))
     assert model.anomalies(new)[0].kind == little.anomalies(new)[0].kind == "range"
     assert much.anomalies([old, new], kinds=["range", "level", "stuck"]) == []
+
+
+def test_glitches_in_training_widen_no_window():
+    clean = np.random.default_rng(0).normal(size=5000)
+    dirty = clean.copy()
+    dirty[[123, 2000, 4000]] = -9999, 500, 300
+    models = (ps.learn(data, "fixed", depth=0).model for data in (clean, dirty))
+    first, second = ({one[:3]: one.high for one in limits_of(m) if one.high} for m in models)
+    assert np.quantile([second[name] / first[name] for name in first.keys() & second], 0.95) < 1.3

@@ -37,7 +37,7 @@ VERSION = 2
 PARTS = 32
 DROPPED = 4
 """Of that many parts, the most extreme that may be faults: an eighth."""
-_MIN_WINDOW, _MAX_WINDOW = 16, LONGEST // LONG
+_MIN_WINDOW, _MAX_WINDOW = 16, LONGEST // LONG  # a mean of fewer symbols is mostly one of them
 _WINDOW_BITS = 32  # a window of surprisal should hold enough to tell one pattern from billions
 _IMAGINED = 1 << 18  # symbols, which fill the sample of every part
 _SERIES = {"value", "level", "filtered", "surprisal", "rest", "repeats", "misfit"}
@@ -155,6 +155,8 @@ class Calibration:
         n_channels = self.n_channels
         if not 0 < len(self.sizes) <= PARTS or n_channels > len(self.statistics):
             raise ValueError(f"{len(self.sizes)} parts of {n_channels} channels")
+        if [s.channel for s in self.statistics if s.series == "value"] != list(range(n_channels)):
+            raise ValueError("a channel has no values, or several")
         for statistic in self.statistics:
             series, channel, member, scale, window = statistic
             sound = (

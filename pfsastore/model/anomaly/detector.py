@@ -23,6 +23,7 @@ from pfsastore.model.anomaly.layout import (
     VALUE,
     Layout,
 )
+from pfsastore.model.anomaly.statistics import LONGEST
 from pfsastore.model.bank import DEPTH
 from pfsastore.symbolize.filtered import HUGE, filter_at, response_at
 
@@ -35,13 +36,13 @@ COLUMNS = CLOSED + 1
 QUIET = 64
 """Samples without a flag after which an alarm closes."""
 _WORSE = 1.25  # how many times its reported score a condition must reach to be reported again
-_FORGOTTEN = (
-    2048  # samples of absence after which a condition is new again: twice the longest window
-)
-_HIGHEST = 1e9
-_PATIENCE = (
-    1024  # symbols for which the main machine's state may stay unknown before its bits count
-)
+_FORGOTTEN = 2 * LONGEST  # samples of absence after which a condition is new again
+_CHATTER = 8  # samples; one in so many past a limit is far more than chance gives
+_JUST_PAST = math.nextafter(1, 2)
+_CATCHING_UP = 16  # samples in which a recent mean follows a value that has left it
+_FAR = 4  # a score; a value further off would take the mean too long to reach, or to forget
+_HIGHEST = 1e9  # a score whose eighth power is still finite
+_PATIENCE = 1024  # symbols for which the main machine's state may be unknown before its bits count
 _NOTABLE = 0.5  # of the usual extreme; less adds under a hundredth to the evidence
 
 
@@ -82,6 +83,8 @@ def detect(
                 _judge(series, statistics, rings, value, clock["now"], threshold, evidence)
             for side in range(2):
                 score, kind = series["score"][side], series["kind"][side]
+                if series["group"] < len(ranges):
+                    score = _steadied(series, side, clock["now"])
                 if score > result[t, SCORE + kind]:
                     result[t, SCORE + kind] = score
                     result[t, LEADER + kind] = series["leader"][side]
@@ -94,6 +97,32 @@ def detect(
             _alarm(clock, every_series, layout.reported, threshold, result, t)
         clock["now"] += 1
         clock["cursor"] += 1
+
+
+@kernel
+def _steadied(series: Any, side: int, now: int) -> float:
+    """The score of one side. One that passes its limit again and again stays flagged between."""
+    score = float(series["score"][side])
+    if score <= 1:
+        return _JUST_PAST if now < series["until"][side] else score
+    if 1 < now - series["passed"][side] <= _CHATTER:
+        series["until"][side] = now + _CHATTER
+    series["passed"][side] = now
+    return score
+
+
+@kernel
+def _departure(statistic: Any, value: float) -> float:
+    """How far a value lies from the recent mean, which starts afresh after a gap or a leap."""
+    if math.isnan(value) or statistic["count"] == 0:
+        statistic["recent"], statistic["count"] = value, 0 if math.isnan(value) else 1
+        return value - value
+    departure = value - statistic["recent"]
+    score = abs(departure) * statistic["scale"][0]
+    memory = 1 if score > _FAR else _CATCHING_UP if score > 1 else statistic["memory"]
+    statistic["count"] = min(statistic["count"] + 1, memory)
+    statistic["recent"] = value - departure * (1 - 1 / statistic["count"])
+    return float(departure)
 
 
 @kernel
@@ -177,7 +206,9 @@ def _judge(
     shorter = math.nan
     for j in range(series["first"], series["last"]):
         statistic, seen = statistics[j], value
-        if statistic["terms"] > 1:
+        if statistic["memory"]:
+            seen = _departure(statistic, value)
+        elif statistic["terms"] > 1:
             statistic["total"] += (
                 term - rings[ring + ((series["cursor"] - statistic["terms"]) & mask)]
             )

@@ -25,8 +25,8 @@ from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
 
 _BATCHES = 19  # a twentieth from the same source passes them all one time in twenty
-_MOST_DRAWN = 1 << 14
-_PIECE = 1 << 16
+_MOST_DRAWN = 1 << 14  # symbols in one of those; the distance of a larger batch is scaled from it
+_PIECE = 1 << 16  # samples that are compared with their range at once, to bound the memory
 
 
 @dataclass(frozen=True)
@@ -159,9 +159,8 @@ def _ranges(model: Model) -> Floats | None:
     """The limits of each channel's values, for a model of a signal."""
     if model.symbolizer is None or model.machine.traces:
         return None
-    thresholds = Thresholds(model)
-    values = [s.series == "value" for s in thresholds.calibration.statistics]
-    return thresholds.bounds[values] if any(values) else None
+    ranges = Thresholds(model).ranges
+    return ranges if len(ranges) else None
 
 
 def _of_bank(

@@ -87,6 +87,8 @@ def detail_of(
     what = (
         f"reaches {seen:.6g}" if series == "value" else f"averages {seen:.6g} over {span} samples"
     )
+    if thresholds.memory[row]:
+        what = f"departs from its recent mean by {seen:.4g}"
     if series == "filtered":
         reads = filter_of(model.bank[statistic.member])
         what = "bends" if reads.order == 2 else "changes"

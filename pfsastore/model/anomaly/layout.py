@@ -7,6 +7,7 @@ import numpy as np
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.model.anomaly.alarms import KINDS
 from pfsastore.model.anomaly.statistics import (
+    LONGEST,
     MACHINE,
     MISFIT,
     Statistic,
@@ -39,13 +40,15 @@ SERIES = _record(
     # its statistics; its ring; the samples between its values, or 0 if it has one for each code:
     "first last sized ring mask step group kind* "
     # its state: the next sample, the place in its ring, the length of a run, a member's states, the
-    # statistic that scores highest, where the last flagged window begins, when it was last flagged:
-    "due cursor present count state leader* latest raised*",
+    # statistic that scores highest, where the last flagged window begins, when it was last flagged,
+    # when it last passed its limit, and until when it stays flagged:
+    "due cursor present count state leader* latest raised* passed* until*",
     # Its resting value, its bounds in a window, what a gap counts as; and more of its state:
     "rest finding bounds* usual previous score* seen* reported*",
 )
-STATISTIC = _record("terms span gated", "centre offset scale* rank* total")
-"""`scale` turns a deviation from the centre into a score, and `rank` into evidence."""
+STATISTIC = _record("terms span gated memory count", "centre offset scale* rank* total recent")
+"""`scale` turns a deviation from the centre into a score, and `rank` into evidence. With a
+`memory`, the `recent` mean of `count` values is taken from each value first."""
 CLOCK = _record("now cursor open worsened flagged ended", "")
 
 
@@ -98,10 +101,12 @@ def laid_out(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) -> La
     statistics["gated"] = [s == Statistic("surprisal", MACHINE) for s in listed]
     statistics["centre"] = np.nan_to_num(thresholds.centre)
     statistics["offset"] = np.nan_to_num(thresholds.usual.offset)
-    statistics["rank"] = np.isin(raised, kinds) & ~thresholds.usual.wanders[:, None]
+    statistics["memory"] = thresholds.memory
+    judged = ~thresholds.usual.wanders | thresholds.usual.follows
+    statistics["rank"] = np.isin(raised, kinds) & judged[:, None]
     statistics["scale"] = statistics["rank"] / thresholds.width
 
-    pools, ranges = _Pools(), np.tile([-HUGE, HUGE], (n_channels, 1))
+    pools = _Pools()
     groups = [  # one value of a filtered series raises other kinds than its sizes do
         list(places) for group in by_series(listed) for places in _alike(group, raised)
     ]
@@ -112,8 +117,6 @@ def laid_out(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) -> La
         row["first"], row["last"], row["sized"] = places[0], places[-1] + 1, last.is_size
         row["kind"] = [KINDS.index(kind) for kind in raised[places[0]]]
         row["group"], row["bounds"] = first.channel % (n_channels + 1), (-HUGE, HUGE)
-        if first.series == "value":
-            ranges[first.channel] = bounds[places[0]]
         if last.is_size and listed[places[0] - 1] == first._replace(window=1):
             row["bounds"] = bounds[places[0] - 1]  # one wild value must not fill a window
         windowed = next((i for i in places if listed[i].terms > 1), places[0])
@@ -121,6 +124,7 @@ def laid_out(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) -> La
         row["usual"] = np.exp(centre) - offset if offset else centre
         statistics["total"][places] = statistics["terms"][places] * row["usual"]
         row["mask"] = (1 << max(listed[i].terms for i in places).bit_length()) - 1
+    series["passed"] = -LONGEST  # long ago
     lengths = series["mask"] + 1
     series["ring"] = lengths.cumsum() - lengths
     past = int((series["scale"] + 2 * series["lag"] + series["delay"]).max())
@@ -133,7 +137,7 @@ def laid_out(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) -> La
         np.zeros(n_channels + 1),
         np.repeat(series["usual"], lengths),
         np.full((2 * n_channels, 2 * past), np.nan),
-        ranges,
+        thresholds.ranges.clip(-HUGE, HUGE),
         np.concatenate(pools.numbers),
         np.concatenate(pools.following),
     )

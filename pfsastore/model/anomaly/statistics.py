@@ -292,7 +292,8 @@ class Summary:
 
 
 def _without_glitches(values: Floats, extremes: Floats) -> Floats:
-    """The values, held within twice the usual range of the parts' `extremes` beyond that range.
+    """The values, with a gap for each that lies past the usual range of the parts' `extremes` by
+    twice its width.
 
     A glitch falls in one part, but long windows would carry it into several.
     """
@@ -300,7 +301,8 @@ def _without_glitches(values: Floats, extremes: Floats) -> Floats:
     if not len(lows):
         return values
     low, high = lows[len(lows) // 8], highs[-1 - len(lows) // 8]
-    return values.clip(low - 2 * (high - low), high + 2 * (high - low)) if high > low else values
+    glitches = (values < low - 2 * (high - low)) | (values > high + 2 * (high - low))
+    return np.where(glitches, np.nan, values) if high > low else values
 
 
 def _nearer_season(

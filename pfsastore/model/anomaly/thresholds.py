@@ -4,6 +4,7 @@ A statistic's usual extreme is the one that an eighth of the parts pass, so that
 training data do not count. Its tail is taken to be of Weibull type, in which the distance from the
 centre that is passed with chance p grows as (-log p) ** shape. The shape is 1/2 for normal noise
 and 1 for exponential, and is estimated from how far the usual extreme lies past the median one.
+That is noisy, so each estimate is averaged with the median of its channel's like statistics.
 """
 
 import math
@@ -28,6 +29,7 @@ _STUDENT = 10  # so far out, Student's quantile for n windows is about 1 + 10 / 
 _WANDERING = 2.0  # von Neumann's ratio for 32 independent values is 1, with a deviation of a fifth
 _DRIFTS = 4  # deviations of a wandering mean that are added to the limits of its levels
 _DOMINATES = 5  # so it has no limits once that would nearly double the usual extreme
+_RECENT = 4  # a recent mean remembers one such part of the training data, and strays half as far
 _SMOOTH = 0.75  # for independent noise the mean of 16 strays a quarter as far as one value
 _FEWEST_WINDOWS = 4  # independent ones, without which a statistic has shown no spread
 _SHORTEST_RUN = 16  # equal values that a coarse sensor may give by chance
@@ -53,6 +55,8 @@ class Usual(NamedTuple):
     """How many times further the limits stand."""
     wanders: Array
     """Whether the statistic has no usual level."""
+    follows: Array
+    """Whether it is a value without one, which is compared with its own recent mean."""
     runs: Array
     """Whether it is the length of a run."""
     wandering: frozenset[int]
@@ -110,6 +114,7 @@ def usual_of(model: Model, calibration: Calibration, offset: Floats | None = Non
         offset,
         factor,
         wanders,
+        wanders & of.value,
         of.run,
         frozenset(of.channel[drift > 0].tolist()),
     )
@@ -173,7 +178,7 @@ def _extrapolated(
     # The chance that one window passes each mark follows from the share of parts that do.
     usual, middle = (-np.log(1 - (1 - share) ** (shares[2] / trials)) for share in shares[:2])
     shape = np.log(reach / middle_reach) / np.log(usual / middle)[:, None]
-    shape = np.clip(np.nan_to_num(shape, posinf=0), *_SHAPES)
+    shape = np.clip(_shared(of, shape), *_SHAPES)
     # The logarithm of a small size, and a sum of surprisals, have exponential tails at least.
     shape[of.size, 0], shape[of.bits] = shape[of.size, 0].clip(1), shape[of.bits].clip(1)
     # Where means stray nearly as far as values, the extremes are episodes and no tail of noise.
@@ -188,7 +193,24 @@ def _extrapolated(
     # Bursts look like a heavy tail, but what lies well outside the training range is news.
     outside = ever / reach * np.sqrt(np.maximum(wanted / np.log(trials).clip(1), 1))[:, None]
     factor[of.level] = np.minimum(factor, outside)[of.level]
-    return np.asarray(factor * (1 + _STUDENT / trials)[:, None])
+    return np.asarray(factor * (1 + _STUDENT * _caution(of.channel.max() + 1) / trials)[:, None])
+
+
+def _shared(of: _Traits, shape: Floats) -> Floats:
+    """Each shape, halfway to the median of those of its sort, channel and side."""
+    sorts = 4 * of.channel + of.level + 2 * of.size + 3 * of.bits
+    known = np.isfinite(shape) & ~of.run[:, None]
+    shared = np.zeros_like(shape)
+    for sort in np.unique(sorts).tolist():
+        for side in range(2):
+            if len(rows := np.flatnonzero((sorts == sort) & known[:, side])):
+                shared[sorts == sort, side] = np.median(shape[rows, side])
+    return np.where(known, (shape + shared) / 2, shared)
+
+
+def _caution(n_channels: int) -> float:
+    """Among the estimates for many channels, some are far too narrow by chance."""
+    return 1 + math.log(max(n_channels, 1)) / 2
 
 
 def _run_factor(trials: Floats, wanted: Floats, usual: Floats) -> Floats:
@@ -263,7 +285,12 @@ class Thresholds:
         self.calibration = calibration = Calibration.of(model)
         self.usual = usual = usual_of(model, calibration)
         self.centre, self.width = usual.centre.copy(), usual.reach * usual.factor
-        self.width[usual.wanders] = np.nan
+        self.memory = usual.follows * max(int(calibration.sizes.sum()) // _RECENT, 1)
+        """The samples in the recent mean that is taken from a value before it is judged, or 0."""
+        self.width[usual.wanders & ~usual.follows] = np.nan
+        strays = self.width[usual.follows].mean(axis=1, keepdims=True) / math.sqrt(_RECENT)
+        self.centre[usual.follows] = 0.0
+        self.width[usual.follows] = strays * _caution(calibration.n_channels)
         self.finding = math.inf
         """The most that a normal symbol costs while the main machine's state is not known."""
         rows = [i for i, s in enumerate(calibration.statistics) if s[:2] == ("surprisal", MACHINE)]
@@ -307,19 +334,24 @@ class Thresholds:
             bounds[sized] = np.exp(bounds[sized]) - self.usual.offset[sized, None]
         return np.where(np.isfinite(self.width), bounds, [-np.inf, np.inf])
 
+    @property
+    def ranges(self) -> Floats:
+        """The limits of each channel's values. One that wanders has none."""
+        values = [statistic.series == "value" for statistic in self.calibration.statistics]
+        return np.where(self.usual.follows[:, None], [-np.inf, np.inf], self.bounds)[values]
+
 
 def limits_of(model: Model) -> list[Limit]:
     """Every limit that a model of a stream sets; none for a model of traces."""
     if model.machine.traces:
         return []
     thresholds, found = Thresholds(model), []
-    for statistic, bounds in zip(
-        thresholds.calibration.statistics, thresholds.bounds.tolist(), strict=True
-    ):
-        low, high = (bound if math.isfinite(bound) else None for bound in bounds)
+    for row, statistic in enumerate(thresholds.calibration.statistics):
+        low, high = (b if math.isfinite(b) else None for b in thresholds.bounds[row].tolist())
         channel = None if statistic.channel == MACHINE else statistic.channel
         source = statistic.member or ("machine" if channel is None else f"channel {channel}")
         name = "size" if statistic.is_size else statistic.series
+        name = "departure" if thresholds.memory[row] else name
         if low is not None or high is not None:
             found.append(Limit(source, name, statistic.span, channel, low, high))
     return found
