@@ -15,7 +15,15 @@ from pfsastore.learning.dependence import couplings, period_of
 from pfsastore.learning.methods import tree
 from pfsastore.learning.recounting import count_on, restricted
 from pfsastore.model.anomaly.calibration import extend
-from pfsastore.model.bank import DEPTH, Columns, Sample, filter_of, part_edges, step_of, table_of
+from pfsastore.model.bank_reading import (
+    DEPTH,
+    Columns,
+    Sample,
+    filter_of,
+    part_edges,
+    step_of,
+    table_of,
+)
 from pfsastore.model.model import Model
 from pfsastore.symbolize.filtered import Filtered
 

@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge, RidgeCV
 from pfsastore import progress
 from pfsastore.arrays import Floats, Ints
 from pfsastore.data.dataset import Dataset
-from pfsastore.model.bank import Columns, filter_of, step_of, table_of
+from pfsastore.model.bank_reading import Columns, filter_of, step_of, table_of
 from pfsastore.model.model import Model
 from pfsastore.symbolize.filtered import Filtered
 

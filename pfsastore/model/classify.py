@@ -10,7 +10,7 @@ from pfsastore.data.alphabet import are_characters
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError, OptionError, option
 from pfsastore.model import scoring
-from pfsastore.model.bank import filter_of
+from pfsastore.model.bank_reading import filter_of
 from pfsastore.model.comparison import comparable
 from pfsastore.model.encoding import as_seen_by, dataset_for, own_symbols
 from pfsastore.model.model import Model, as_model

@@ -1,6 +1,6 @@
 """Wormald's symbolizer: sliding windows, clustered by a Gaussian mixture."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations
 from typing import Any, NamedTuple, Self
 
@@ -224,6 +224,19 @@ class GmmWindows(Symbolizer):
             classes = np.where(np.isnan(joint[:, 0]), GAP, joint.argmax(axis=1))
             codes[start : start + len(joint)] = classes
         return codes
+
+    def sample_coder(self) -> Callable[[Floats], int] | None:
+        """A quick way to the code of one finite sample, if the classes are of lone samples."""
+        if self.length > 1 or self.params["normalize"] or self._additions:
+            return None
+        whiteners, heights, scale = self._whiteners(), self._heights(), self.arrays["scale"]
+        centre, means = self.arrays["centre"], self._means
+
+        def code(sample: Floats) -> int:
+            white = ((sample - centre) / scale - means) @ whiteners
+            return int((heights - (white * white).sum(axis=(1, 2)) / 2).argmax())
+
+        return code
 
     def misfit(self, signal: Any) -> Floats:
         """For each sample of `signal`, how far its window is from the nearest class; else NaN.

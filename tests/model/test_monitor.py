@@ -61,7 +61,11 @@ def test_a_long_stream_gives_the_same_numbers():
 
 def test_rows_of_channels_can_come_one_at_a_time():
     data = np.random.default_rng(0).normal(size=(600, 3))
-    assert_same(ps.learn(data, "fixed").model, data[:30], data[:30].tolist())
+    data[::2] += 5
+    model, data = ps.learn(data, "fixed").model, data[:60]
+    data[20, 1], data[40, 2] = np.nan, np.inf
+    assert_same(model, data, data.tolist())
+    assert_same(model, data, data)
 
 
 def test_traces_come_whole():

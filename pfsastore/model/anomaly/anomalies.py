@@ -14,10 +14,10 @@ from pfsastore.errors import DataError, OptionError, option
 from pfsastore.model.anomaly.alarms import KINDS, Anomaly, chosen_kinds
 from pfsastore.model.anomaly.detector import COLUMNS, LATEST, LEADER, QUIET, SCORE, SEEN
 from pfsastore.model.anomaly.explaining import case_of, costliest, detail_of, name_of, times_of
-from pfsastore.model.anomaly.layout import BITS, N_KINDS, ROW
 from pfsastore.model.anomaly.monitor import Detector, first_code
 from pfsastore.model.anomaly.statistics import LONGEST, MACHINE
 from pfsastore.model.anomaly.thresholds import usual_of
+from pfsastore.model.anomaly.workspace import BITS, N_KINDS, ROW
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
 
@@ -100,13 +100,13 @@ class Scan:
             results.append(result[kept])
         self._samples, self._results = np.concatenate(samples), np.concatenate(results)
         self._channels = np.array([s.channel for s in detector.thresholds.calibration.statistics])
-        self._spans = detector.layout.statistics["span"]
+        self._spans = detector.workspace.statistics["span"]
 
     def _weigh_evidence(self, batch: Symbols | None) -> None:
         """Evidence is in units of each statistic's usual extreme, which is better known than its
         limit. To rank within a batch, that is widened to what is usual in the batch."""
         detector = self._detector
-        thresholds, statistics = detector.thresholds, detector.layout.statistics
+        thresholds, statistics = detector.thresholds, detector.workspace.statistics
         usual, listed = thresholds.usual, thresholds.calibration.statistics
         reach = usual.reach
         if batch is not None:

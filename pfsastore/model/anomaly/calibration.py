@@ -29,7 +29,7 @@ from pfsastore.model.anomaly.statistics import (
     has_classes,
     statistics_for,
 )
-from pfsastore.model.bank import part_edges, table_of
+from pfsastore.model.bank_reading import part_edges, table_of
 from pfsastore.model.model import Model
 
 KEY = "anomalies"

@@ -1,7 +1,7 @@
 """The one pass over a stream that scores it and opens its alarms, for batches and live data alike.
 
 It goes sample by sample and keeps all that it knows in a few arrays, so its numbers do not depend
-on how the stream is cut into pieces. `layout.py` says what the arrays hold.
+on how the stream is cut into pieces. `workspace.py` says what the arrays hold.
 """
 
 import math
@@ -10,7 +10,8 @@ from typing import Any
 from pfsastore.arrays import Array, Floats
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP, UNKNOWN
-from pfsastore.model.anomaly.layout import (
+from pfsastore.model.anomaly.statistics import LONGEST
+from pfsastore.model.anomaly.workspace import (
     BITS,
     CODE,
     FILTERED,
@@ -21,10 +22,9 @@ from pfsastore.model.anomaly.layout import (
     SEASONAL,
     SURE,
     VALUE,
-    Layout,
+    Workspace,
 )
-from pfsastore.model.anomaly.statistics import LONGEST
-from pfsastore.model.bank import DEPTH
+from pfsastore.model.bank_reading import DEPTH
 from pfsastore.symbolize.filtered import HUGE, filter_at, response_at
 
 SCORE, LEADER, SEEN = 0, N_KINDS, 2 * N_KINDS
@@ -46,18 +46,18 @@ _PATIENCE = 1024  # symbols for which the main machine's state may be unknown be
 _NOTABLE = 0.5  # of the usual extreme; less adds under a hundredth to the evidence
 
 
-@kernel(steps=lambda layout, inputs, *rest: 10 * len(inputs) * len(layout.series))
+@kernel(steps=lambda workspace, inputs, *rest: 10 * len(inputs) * len(workspace.series))
 def detect(
-    layout: Layout, inputs: Floats, threshold: float, result: Floats, evidence: Array
+    workspace: Workspace, inputs: Floats, threshold: float, result: Floats, evidence: Array
 ) -> None:
     """Take the next rows of `inputs`: a column for each channel, and the main machine's four.
 
     `evidence`, unless empty, has a place for each sample of the stream. Each window adds the eighth
     power of its deviation at its middle, so that the sum peaks where a fault lies.
     """
-    clock, history = layout.clock[0], layout.history
-    numbers, following, ranges = layout.numbers, layout.following, layout.ranges
-    every_series, statistics, rings = layout.series, layout.statistics, layout.rings
+    clock, history = workspace.clock[0], workspace.history
+    numbers, following, ranges = workspace.numbers, workspace.following, workspace.ranges
+    every_series, statistics, rings = workspace.series, workspace.statistics, workspace.rings
     for t in range(len(inputs)):
         if clock["cursor"] == history.shape[1]:
             clock["cursor"] = kept = history.shape[1] // 2
@@ -94,7 +94,7 @@ def detect(
                     if series["group"] < len(ranges):
                         history[len(ranges) + series["group"], clock["cursor"]] = 1.0
         if result[t, LATEST] >= 0 or clock["open"]:
-            _alarm(clock, every_series, layout.reported, threshold, result, t)
+            _alarm(clock, every_series, workspace.reported, threshold, result, t)
         clock["now"] += 1
         clock["cursor"] += 1
 
@@ -114,10 +114,10 @@ def _steadied(series: Any, side: int, now: int) -> float:
 @kernel
 def _departure(statistic: Any, value: float) -> float:
     """How far a value lies from the recent mean, which starts afresh after a gap or a leap."""
-    if math.isnan(value) or statistic["count"] == 0:
-        statistic["recent"], statistic["count"] = value, 0 if math.isnan(value) else 1
-        return value - value
-    departure = value - statistic["recent"]
+    if math.isnan(value):
+        statistic["count"] = 0
+        return value
+    departure = value - statistic["recent"] if statistic["count"] else 0.0
     score = abs(departure) * statistic["scale"][0]
     memory = 1 if score > _FAR else _CATCHING_UP if score > 1 else statistic["memory"]
     statistic["count"] = min(statistic["count"] + 1, memory)

@@ -20,7 +20,7 @@ from pfsastore.errors import DataError
 from pfsastore.model.anomaly.calibration import imagined
 from pfsastore.model.anomaly.explaining import times_of
 from pfsastore.model.anomaly.thresholds import Thresholds
-from pfsastore.model.bank import table_of
+from pfsastore.model.bank_reading import table_of
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
 

@@ -12,7 +12,7 @@ from pfsastore.data.symbols import Symbols
 from pfsastore.model.anomaly.alarms import Transition
 from pfsastore.model.anomaly.statistics import MACHINE
 from pfsastore.model.anomaly.thresholds import Thresholds
-from pfsastore.model.bank import filter_of
+from pfsastore.model.bank_reading import filter_of
 from pfsastore.model.model import Model
 
 _LISTED = 5

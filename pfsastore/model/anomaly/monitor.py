@@ -17,17 +17,19 @@ from pfsastore.errors import DataError
 from pfsastore.model.anomaly.alarms import KINDS, Scores, chosen_kinds
 from pfsastore.model.anomaly.detector import CLOSED, COLUMNS, LEADER, OPENED, SCORE, SEEN, detect
 from pfsastore.model.anomaly.explaining import detail_of, name_of
-from pfsastore.model.anomaly.layout import BITS, CODE, FIT, N_KINDS, ROW, SURE, laid_out
 from pfsastore.model.anomaly.snapshots import identity, packed, unpacked
 from pfsastore.model.anomaly.statistics import MACHINE, MISFIT, misfit_of
 from pfsastore.model.anomaly.thresholds import Thresholds
-from pfsastore.model.bank import table_of
+from pfsastore.model.anomaly.workspace import BITS, CODE, FIT, N_KINDS, ROW, SURE, workspace_for
+from pfsastore.model.bank_reading import table_of
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
 from pfsastore.symbolize.base import as_signal
 from pfsastore.symbolize.cells import Cells
+from pfsastore.symbolize.mixture import GmmWindows
 
 _PIECE = 1 << 13  # samples whose results fit a processor's cache
+_MODERATE = 1e100  # a value whose square is still finite, after scaling
 _NO_EVIDENCE = np.zeros(0)
 
 
@@ -37,9 +39,9 @@ class Detector:
     def __init__(self, model: Model, threshold: float, kinds: tuple[str, ...]) -> None:
         self.model, self.threshold = model, threshold
         self.thresholds = Thresholds(model)
-        self.layout = laid_out(model, self.thresholds, kinds)
-        self.n_channels = len(self.layout.ranges)
-        raised = {KINDS[kind] for kind in self.layout.series["kind"].ravel().tolist()}
+        self.workspace = workspace_for(model, self.thresholds, kinds)
+        self.n_channels = len(self.workspace.ranges)
+        raised = {KINDS[kind] for kind in self.workspace.series["kind"].ravel().tolist()}
         self.columns = {k: SCORE + KINDS.index(k) for k in kinds if k in raised}
         """Where the result holds each of the chosen kinds that this model can raise."""
         self.walker = Walker(model.tables)
@@ -70,19 +72,19 @@ class Detector:
 
     def take(self, inputs: Floats, evidence: Floats = _NO_EVIDENCE) -> Floats:
         result = np.empty((len(inputs), COLUMNS))
-        detect(self.layout, inputs, self.threshold, result, evidence)
+        detect(self.workspace, inputs, self.threshold, result, evidence)
         return result
 
     def whole(
         self, dataset: Dataset, symbols: Symbols, evidence: Floats = _NO_EVIDENCE
     ) -> Iterator[tuple[int, int, Floats, Floats]]:
         """For each piece: where its sequence begins, where it does, its inputs and its result."""
-        fresh = [array.copy() for array in self.layout.state]
+        fresh = [array.copy() for array in self.workspace.state]
         table = table_of(dataset) if self.n_channels else None
         lead = self.model.symbolizer.offset if self.model.symbolizer else 0
         with progress.task("Scoring", len(dataset.values)) as advance:
             for sequence, (origin, end) in enumerate(pairwise(dataset.offsets.tolist())):
-                for array, start_value in zip(self.layout.state, fresh, strict=True):
+                for array, start_value in zip(self.workspace.state, fresh, strict=True):
                     array[...] = start_value
                 self.walker = Walker(self.model.tables)
                 for start, stop in (
@@ -152,17 +154,17 @@ class Monitor:
         self._next = 0  # the first sample of the next symbol's window
         self._held = np.zeros((0, self._detector.n_channels))  # the samples from there on
         self._last: Any = None  # the last symbol, whose repeats a model of jumps ignores
-        symbolizer, alphabet, plain = (
-            model.symbolizer,
-            model.machine.alphabet,
-            model.mode == "stream",
-        )
+        symbolizer, alphabet = model.symbolizer, model.machine.alphabet
+        plain = model.mode == "stream"
+        self._coder = None
+        if plain and isinstance(symbolizer, GmmWindows) and self.n_channels > 1:
+            self._coder = symbolizer.sample_coder()
         self._edges: list[float] | None = None
         if plain and isinstance(symbolizer, Cells) and symbolizer.offset + symbolizer.stride == 1:
             self._edges = symbolizer.edges.tolist()
         self._codes = {s: c for c, s in enumerate(alphabet)} if plain and not symbolizer else {}
         self._code = np.zeros(1, code_type(len(alphabet)))
-        self._identity = identity(self.threshold, *self._detector.layout, model.tables.bits)
+        self._identity = identity(self.threshold, *self._detector.workspace, model.tables.bits)
         if state is not None:
             self._resume(state)
 
@@ -189,9 +191,12 @@ class Monitor:
         return Scores(start, by_kind, inputs[:, BITS], *named, result[:, OPENED], result[:, CLOSED])
 
     def _one(self, value: Any) -> Floats | None:
-        """The inputs for one plain number or known symbol, without the cost of reading data."""
+        """The inputs for one number, row or known symbol, without the cost of reading data."""
         if self._edges is not None and isinstance(value, float) and value == value:
             row, code = [value], bisect_right(self._edges, value)
+            self._next += 1
+        elif self._coder is not None and (row := _plain_row(value, self.n_channels)):
+            code = self._coder(np.array(row))
             self._next += 1
         elif type(value) in (str, int) and value in self._codes:
             row, code = [], self._codes[value]
@@ -219,7 +224,7 @@ class Monitor:
     def state(self) -> bytes:
         """All that the monitor remembers. `model.monitor(state=...)` goes on from there."""
         walker = {n: v for n, v in vars(self._detector.walker).items() if n != "_tables"}
-        arrays = {f"detector{i}": array for i, array in enumerate(self._detector.layout.state)}
+        arrays = {f"detector{i}": array for i, array in enumerate(self._detector.workspace.state)}
         alphabet = self.model.machine.alphabet
         last = alphabet.index(self._last) if self._last in alphabet else -1
         own = {"place": [self.position, self._next, last], "held": self._held}
@@ -227,7 +232,7 @@ class Monitor:
 
     def _resume(self, state: bytes) -> None:
         saved, walker = unpacked(self._identity, state), self._detector.walker
-        for i, array in enumerate(self._detector.layout.state):
+        for i, array in enumerate(self._detector.workspace.state):
             array[...] = saved[f"detector{i}"]
         for name in vars(walker).keys() - {"_tables"}:
             setattr(walker, name, saved[name] if saved[name].ndim else saved[name].item())
@@ -276,3 +281,11 @@ class Monitor:
         if repeats:
             return replace(symbols, codes=symbols.codes[1:], kept=symbols.samples()[1:])
         return symbols
+
+
+def _plain_row(data: Any, width: int) -> list[float]:
+    """The floats of one sample, or none if it is anything else or has a gap."""
+    row = data.tolist() if type(data) is np.ndarray and data.ndim == 1 else data
+    if type(row) not in (list, tuple) or len(row) != width:
+        return []
+    return list(row) if all(isinstance(v, float) and abs(v) < _MODERATE for v in row) else []

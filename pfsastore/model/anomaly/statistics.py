@@ -16,7 +16,7 @@ from pfsastore.arrays import Array, Floats, Ints, spans
 from pfsastore.automaton.filtering import Walker
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
-from pfsastore.model.bank import Columns, Sample, filter_of, part_edges, step_of, table_of
+from pfsastore.model.bank_reading import Columns, Sample, filter_of, part_edges, step_of, table_of
 from pfsastore.model.model import Model
 from pfsastore.symbolize.filtered import HUGE, Filtered
 from pfsastore.symbolize.mixture import GmmWindows

@@ -17,7 +17,7 @@ from pfsastore.arrays import Array, Floats
 from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.model.anomaly.calibration import DROPPED, PARTS, Calibration, pooled
 from pfsastore.model.anomaly.statistics import MACHINE, MISFIT, bits_table, moments
-from pfsastore.model.bank import filter_of
+from pfsastore.model.bank_reading import filter_of
 from pfsastore.model.model import Model
 
 FALSE_ALARMS = 1e-3

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
-from pfsastore.model.bank import DEPTH, completed, filter_of
+from pfsastore.model.bank_reading import DEPTH, completed, filter_of
 from pfsastore.symbolize.filtered import HUGE
 from pfsastore.symbolize.windows import finite
 

@@ -16,7 +16,7 @@ from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.filtering import Walker
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError
-from pfsastore.model.bank import filter_of, table_of
+from pfsastore.model.bank_reading import filter_of, table_of
 from pfsastore.model.encoding import encode
 from pfsastore.model.forecast.forecasters import (
     NAIVE,

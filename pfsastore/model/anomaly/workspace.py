@@ -15,7 +15,7 @@ from pfsastore.model.anomaly.statistics import (
     by_series,
 )
 from pfsastore.model.anomaly.thresholds import Thresholds
-from pfsastore.model.bank import PHASES, completed, filter_of
+from pfsastore.model.bank_reading import PHASES, completed, filter_of
 from pfsastore.model.model import Model
 from pfsastore.symbolize.filtered import HUGE, Filtered
 
@@ -52,7 +52,7 @@ STATISTIC = _record("terms span gated memory count", "centre offset scale* rank*
 CLOCK = _record("now cursor open worsened flagged ended", "")
 
 
-class Layout(NamedTuple):
+class Workspace(NamedTuple):
     series: Array
     statistics: Array
     clock: Array
@@ -90,8 +90,8 @@ def kinds_of(statistic: Statistic, thresholds: Thresholds, signal: bool) -> tupl
     return "predictable", "surprise"
 
 
-def laid_out(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) -> Layout:
-    """The layout at the start of a stream. Only limits of these kinds are set."""
+def workspace_for(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) -> Workspace:
+    """The workspace at the start of a stream. Only limits of these kinds are set."""
     calibration, bounds = thresholds.calibration, thresholds.bounds.clip(-HUGE, HUGE)
     listed, n_channels = calibration.statistics, calibration.n_channels
     raised = [kinds_of(statistic, thresholds, model.symbolizer is not None) for statistic in listed]
@@ -130,7 +130,7 @@ def laid_out(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) -> La
     past = int((series["scale"] + 2 * series["lag"] + series["delay"]).max())
     clock = np.zeros(1, CLOCK)
     clock["cursor"] = past
-    return Layout(
+    return Workspace(
         series,
         statistics,
         clock,
