@@ -10,8 +10,8 @@ from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
 from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.merge.merger import Reference, merge_pairs
-from pfsastore.learning.merge.unfolding import split_first
 from pfsastore.learning.methods import catalog
+from pfsastore.learning.unfolding import split_first
 from pfsastore.lineage.run import Run
 from pfsastore.model.model import as_model
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Floats, Ints
+from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
 from pfsastore.learning.contexts.context_tree import apportion
@@ -159,7 +159,7 @@ def _as_seen(counts: Floats, above: Ints, seen: Ints) -> Floats:
     return shared
 
 
-def _in_proportion(counts: Floats, above: Ints, arriving: Floats) -> Floats:
+def _in_proportion(counts: Floats, above: Ints, arriving: Array) -> Floats:
     """Share each row's counts among its children, by the count that arrives in each."""
     shared = counts[above]
     for children in _siblings(above):
