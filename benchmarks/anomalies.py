@@ -4,7 +4,11 @@ Every figure uses the default settings. UCR: the model is learnt from each serie
 and a hit is a top stretch whose peak lies within 100 samples of the label. STUMPY gets a window of
 100 and the whole series; its time is measured on the shortest series and scaled by the square of
 the length, as its algorithm is. Neither time includes compiling.
+
+The tables that do not depend on time, and 300 channels, come with the argument `all`.
 """
+
+import sys
 
 import numpy as np
 
@@ -72,7 +76,7 @@ def coupling_rows(trials=10):
         yield [lag, f"{found} of {trials}"]
 
 
-def speed_rows():
+def speed_rows(widths):
     signal = planted.autoregressive(1_000_000, 0)
     for bank, name in ((False, "one machine"), (True, "a bank")):
         seconds, run = timing.warm(lambda bank=bank: ps.learn(signal, bank=bank))
@@ -80,20 +84,32 @@ def speed_rows():
         feed, values = run.model.monitor().feed, signal[:10_000].tolist()
         seconds = timing.warm(lambda f=feed, v=values: list(map(f, v)))[0] / len(values)
         yield [f"One value through the monitor, {name}", timing.seconds(seconds)]
-    for channels in (10, 100, 30, 300):
+    table = planted.coupled(3000, 0)
+    feed = ps.learn(table).model.monitor().feed
+    seconds = timing.warm(lambda: list(map(feed, table)))[0] / len(table)
+    yield ["One row of eight channels through the monitor, a bank", timing.seconds(seconds)]
+    for channels in widths:
         table = planted.coupled(5000, 0, extra=channels - 2)
         seconds = timing.timed(lambda table=table: ps.learn(table), repeats=1)[0]
         yield [f"Learn 5,000 rows of {channels} channels", timing.seconds(seconds)]
 
 
-def main():
-    timing.table("The detector's speed", ["work", "time"], speed_rows())
+def accuracy(folder):
     lengths = 700, 10_000
     header = ["signal", *(f"learnt from {length:,}" for length in lengths)]
     timing.table("Alarms opened in 10,000 healthy samples", header, healthy_rows(lengths))
     timing.table("A broken coupling among eight channels", ["lag", "found"], coupling_rows())
-    if (folder := timing.public_data()) is not None:
+    if folder is not None:
         timing.table("Public benchmarks", ["measure", "result"], public_rows(folder))
+
+
+def main():
+    everything, folder = "all" in sys.argv[1:], timing.public_data()
+    widths = (10, 100, 30, 300) if everything else (10, 100)
+    timing.table("The detector's speed", ["work", "time"], speed_rows(widths))
+    if everything:
+        accuracy(folder)
+    if folder is not None:
         header = ["series", "ranked first", "our time", "STUMPY's time", "times faster"]
         timing.table("The UCR anomaly archive", header, ucr_rows(folder))
 
