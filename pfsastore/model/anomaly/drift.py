@@ -120,10 +120,11 @@ def drift(model: Model, batches: Any, *, size: int | None = None) -> list[Drift]
             cuts = list(_cuts(dataset, steps, size, whole=listed))
             banks = _of_bank(members, dataset, [samples for samples, _ in cuts])
             for ((start, stop), codes), bank in zip(cuts, banks, strict=True):
-                measures: Any = _measures(model, steps, *codes)
+                measures = _measures(model, steps, *codes)
                 place = len(found), before + start, before + stop
                 times = times_of(dataset, start, stop)
-                found.append(Drift(*place, *measures, main.usual(measures[0]), *bank, **times))
+                fields: Any = *place, *measures, main.usual(measures[0]), *bank
+                found.append(Drift(*fields, **times))
             before += len(dataset.values)
             advance(1)
     if not any(batch.symbols for batch in found):
