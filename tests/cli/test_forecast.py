@@ -86,6 +86,11 @@ def test_symbolizer_options_that_do_not_fit(cli, options, message):
     assert message in cli("learn", "x.txt", "--name", "x", *options.split(), code=1).err
 
 
+@pytest.mark.parametrize(("option", "hint"), [("--symbolizer", "quantile"), ("--window", "25,100")])
+def test_a_mistyped_symbolizer_option_is_a_usage_error(cli, option, hint):
+    assert hint in cli("learn", "x.txt", "--name", "x", option, "filtered", code=2).err
+
+
 def test_classes_are_listed_drawn_and_added(cli, store):
     signal = triangle(3000)[0]
     np.save("x.npy", signal)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
 from pfsastore.cli.options.groups import OptionGroup
 from pfsastore.errors import OptionError
@@ -17,21 +17,41 @@ if TYPE_CHECKING:
 _NAMES = [kind for kind in KINDS if kind != "filtered"]  # that one is for the members of a bank
 
 
-def _option(*flags: str, help: str, metavar: str | None = None) -> Any:
-    return Option(*flags, help=help, metavar=metavar, rich_help_panel="From signal to symbols")
+def _option(*flags: str, **settings: Any) -> Any:
+    return Option(*flags, **settings, rich_help_panel="From signal to symbols")
+
+
+def _kind(name: str) -> str:
+    if name not in _NAMES:
+        raise BadParameter(f"{name!r} is not one of {', '.join(_NAMES)}.")
+    return name
+
+
+def _lengths(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise BadParameter("Give whole numbers, as in 100 or 25,100.") from None
 
 
 class SymbolizerOptions(OptionGroup):
     symbolizer: Annotated[
         str | None,
-        _option(metavar="KIND", help=f"{', '.join(_NAMES)}. An option below implies its own kind."),
+        _option(
+            metavar="KIND",
+            parser=_kind,
+            help=f"{', '.join(_NAMES)}. An option below implies its own kind.",
+        ),
     ] = None
     k: Annotated[int | None, _option("--symbols", "-k", help="The number of symbols.")] = None
     edges: Annotated[
         str | None, _option(metavar="X,Y", help="edges: where to cut, as in 0.70,0.77.")
     ] = None
     window: Annotated[
-        str | None, _option(metavar="N,M", help="gmm: the samples in a window, or several lengths.")
+        Any,
+        _option(
+            metavar="N,M", parser=_lengths, help="gmm: the samples in a window, or several lengths."
+        ),
     ] = None
     normalize: Annotated[
         bool | None,
@@ -55,8 +75,6 @@ class SymbolizerOptions(OptionGroup):
             usual = catalog.method(method).symbolizer
             return None if self.k is None else default_symbolizer(data, usual, seed, self.k)
         kind = self.symbolizer or given[0][1]
-        if kind not in _NAMES:
-            raise OptionError(f"There is no symbolizer {kind!r}.", f"Use {', '.join(_NAMES)}.")
         for flag, owner, _, _ in given:
             if owner != kind:
                 raise OptionError(
@@ -79,7 +97,7 @@ class SymbolizerOptions(OptionGroup):
         """Each option that one symbolizer has: its flag, that kind, its keyword and its value."""
         return [
             ("--edges", "edges", "edges", _numbers("--edges", self.edges)),
-            ("--window", "gmm", "length", _numbers("--window", self.window, int)),
+            ("--window", "gmm", "length", self.window),
             ("--normalize", "gmm", "normalize", self.normalize),
             ("--segment", "sax", "segment", self.segment),
             ("--wavelet", "wavelet", "wavelet", self.wavelet),
@@ -88,11 +106,11 @@ class SymbolizerOptions(OptionGroup):
         ]
 
 
-def _numbers(flag: str, text: str | None, kind: type = float) -> list[float] | None:
+def _numbers(flag: str, text: str | None) -> list[float] | None:
     try:
-        return None if text is None else [kind(part) for part in text.split(",")]
+        return None if text is None else [float(part) for part in text.split(",")]
     except ValueError:
         raise OptionError(
             f"{flag} is {text!r}.",
-            f"Give {'whole ' if kind is int else ''}numbers with commas between them, as in 2,8.",
+            "Give numbers with commas between them, as in 2,8.",
         ) from None
