@@ -85,3 +85,11 @@ def test_a_small_forecast_imports_nothing_heavy(daily, tmp_path):
     found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert "high" in found
     assert found.split()[-1] == "set()"
+
+
+def test_a_season_is_followed_further_ahead_than_the_history_can_test():
+    season = 10 * np.sin(np.arange(2500) * 2 * np.pi / 24)
+    past, future = np.split(season + np.random.default_rng(0).normal(size=2500), [1000])
+    values = ps.learn(past).model.forecast_values(past, 1500)
+    assert np.abs(values.median - future).mean() < 1.2  # the last period errs by 1.13, a level by 6
+    assert np.mean((values.low <= future) & (future <= values.high)) > 0.9

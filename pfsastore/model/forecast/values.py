@@ -79,7 +79,8 @@ def from_bank(model: Model, history: Dataset, chances: Floats, level: float) -> 
             period = period or series.faint_period(len(series.values))
             origins = spread_over(max(period - 1, 0), len(series.values) - 1, ORIGINS)
             origins = origins[~np.isnan(series.values[origins + 1])]
-            if len(origins) >= _FEWEST and origins[-1] - origins[0] >= 2 * horizon:
+            needed = 2 * min(horizon, period or horizon)  # a whole period shows who follows it
+            if len(origins) >= _FEWEST and origins[-1] - origins[0] >= needed:
                 found.append(_best(series, members, period, origins, horizon, level))
             else:
                 own = main if main and _within_training(model, series) else None
@@ -118,21 +119,26 @@ def _best(
     horizon: int,
     level: float,
 ) -> Values:
-    n, steps = len(series.values), _tried_steps(horizon)
+    """Past the steps that the history can test, the interval widens as a random walk's does."""
+    n, span = len(series.values), int(origins[-1] - origins[0])
+    tested = min(horizon, span // 2)
+    steps = _tried_steps(tested)
     forecasters = series.forecasters(members, period, horizon, n)
     errors = {name: series.errors(one, origins, steps) for name, one in forecasters.items()}
-    name = list(errors)[_choose(list(errors.values()), origins, horizon, n - 1)]
+    name = list(errors)[_choose(list(errors.values()), origins, tested, n - 1)]
     checked = ~np.isnan(errors[name]).all(axis=0)
     steps, own = steps[checked], errors[name][:, checked]
     low, middle, high = np.nanquantile(own, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
     # Errors far ahead overlap, and so few independent ones understate their spread.
-    wider = 1 + 2 * steps / (origins[-1] - origins[0])
+    wider = 1 + 2 * steps / span
     below, above = (low - middle.clip(0)) * wider, (high - middle.clip(None, 0)) * wider
     size = np.nanmean(np.abs(own), axis=0)
     skew = size * (np.nanmean(own, axis=0) - middle).sum() / (size.sum() or 1)
     ahead = np.arange(1, horizon + 1)
     median = forecasters[name](np.array([n - 1]), ahead)[0]
-    mean, low, high = (median + np.interp(ahead, steps, shift) for shift in (skew, below, above))
+    growth = np.sqrt(np.maximum(ahead / tested, 1))
+    low, high = (median + growth * np.interp(ahead, steps, shift) for shift in (below, above))
+    mean = median + np.interp(ahead, steps, skew)
     return Values(mean, median, low, high, name)
 
 
