@@ -60,13 +60,15 @@ def finish(
     evidence: Evidence | None = None,
     arguments: Mapping[str, Any] | None = None,
     of_run: bool = False,
+    grown_from: int | None = None,
     **options: Any,
 ) -> Run:
     """The run that `operation` made of `model`, whose method it keeps.
 
     `arguments` are the keywords, as JSON values, with which the operation can be called again.
     `options` are more of them, which also replace the method's own options. `of_run` says that
-    the operation could look back through the model's run.
+    the operation could look back through the model's run, and `grown_from` how many classes its
+    mixture had before the operation added some.
     """
     if evidence is not None:
         recorder.measure(evidence.symbols)
@@ -77,6 +79,8 @@ def finish(
     own = call(operation, {**options, **(arguments or {})}, given, model.machine)
     if of_run:
         own["of_run"] = True
+    if grown_from:
+        own["grown_from"] = grown_from
     afresh = operation == "split" and any(step.op == "recount" for step in recorder.steps)
     if (estimated := before.details.get("estimated")) and not afresh:
         recorder.details["estimated"] = estimated + recorder.details.get("estimated", 0)

@@ -20,6 +20,7 @@ from pfsastore.lineage.step import Step
 from pfsastore.model.anomaly import calibration
 from pfsastore.model.model import Model
 from pfsastore.model.provenance import Provenance
+from pfsastore.symbolize.mixture import as_mixture
 
 Call = Mapping[str, Any]
 
@@ -50,6 +51,14 @@ def calls_of_format_1(run: Run) -> list[Call]:
     had_data = made.operation not in ("reduce", "merge") or last.against == "data"
     data = [made.data_digest] if had_data else []
     return [{"operation": made.operation, "arguments": arguments, "data": data, "start": None}]
+
+
+def before_growing(stored: Model, calls: Sequence[Call]) -> Model:
+    """The stored model with the symbolizer that it had before any of `calls` added classes."""
+    k = next((call["grown_from"] for call in calls if "grown_from" in call), None)
+    if k is None:
+        return stored
+    return replace(stored, symbolizer=as_mixture(stored.symbolizer).before_growing(k))
 
 
 def redo(call: Call, start: Run | Model | None, parts: Sequence[Dataset], stored: Model) -> Run:

@@ -65,7 +65,9 @@ def update(model: Any, data: Any, *, new_classes: bool = False) -> Run:
     if seam:
         recorder.details["seam"] = seam
     recorder.stop_reason = "the new data is counted"
-    run = finish(recorder, model, "update", evidence, {"new_classes": True} if new_classes else {})
+    arguments = {"new_classes": True} if new_classes else {}
+    grown_from = old.symbolizer.n_symbols if grown and old.symbolizer else None
+    run = finish(recorder, model, "update", evidence, arguments, grown_from=grown_from)
     return recorder.run(extended(run.model, evidence.dataset, symbols), run.base)
 
 

@@ -317,10 +317,14 @@ class GmmWindows(Symbolizer):
     def extends(self, other: Symbolizer | None) -> bool:
         if not isinstance(other, GmmWindows) or other.n_symbols >= self.n_symbols:
             return self == other
-        k, arrays = other.n_symbols, dict(self.arrays)
+        return other == self.before_growing(other.n_symbols)
+
+    def before_growing(self, k: int) -> Self:
+        """The mixture as it was when it had `k` classes."""
+        arrays = dict(self.arrays)
         arrays |= {name: arrays[name][:k] for name in ("weights", "means", "whiteners")}
         arrays["added"] = np.array([entry for entry in self._additions if entry[0] < k])
-        return other == self.with_arrays({name: a for name, a in arrays.items() if a.size})
+        return self.with_arrays({name: a for name, a in arrays.items() if a.size})
 
     def _meaning(self) -> Any:
         if not self.fitted:

@@ -68,3 +68,20 @@ def test_such_an_update_saves_verifies_diffs_and_reproduces(run, tmp_path):
 def test_only_a_mixture_can_gain_classes():
     with pytest.raises(ps.PfsaError, match="not classes of windows"):
         ps.update(ps.learn("ab" * 9), "ab", new_classes=True)
+
+
+@pytest.mark.parametrize("option", ["symbolizer", "like"])
+def test_a_given_mixture_that_grew_before_the_first_save_is_reproduced(option, tmp_path):
+    """It had grown once before it was given, and that class must stay."""
+    first = ps.learn(smooth(6000, 0), "dwell", symbolizer=ps.GmmWindows(2, 20))
+    given = ps.update(first, faulty(2), new_classes=True).model
+    other = smooth(3000, 6)
+    other[500:1200] = np.arange(700) % 2
+    run = ps.learn(
+        smooth(6000, 3), "dwell", **{option: given if option == "like" else given.symbolizer}
+    )
+    run = ps.update(run, other, new_classes=True)
+    assert run.model.symbolizer.n_symbols > given.symbolizer.n_symbols > 2
+    with ps.open(tmp_path / "s.db") as store:
+        store.save("m", run)
+        assert store.reproduce("m", smooth(6000, 3), other).ok

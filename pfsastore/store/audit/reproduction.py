@@ -138,6 +138,7 @@ def _check(
     if start is None and not redo.begins_afresh(calls):
         start = _given_start(run, calls)
     redone = None if start is None else Run.of(start)
+    stored = redo.before_growing(run.model, calls)
     for call in calls:
         model = None if redone is None else redo.step_taken_up(redone, call["start"])
         try:
@@ -145,7 +146,7 @@ def _check(
                 redone = revert(start, **call["arguments"])
             else:
                 given = redone if call.get("of_run") else model
-                redone = redo.redo(call, given, [found[d] for d in call["data"]], run.model)
+                redone = redo.redo(call, given, [found[d] for d in call["data"]], stored)
         except (PfsaError, TypeError) as error:  # TypeError: the arguments of another version
             why = getattr(error, "message", str(error)).rstrip(".")
             raise DifferenceError(0, f"{call['operation']} now fails. {why}") from None
