@@ -26,6 +26,13 @@ def write_symbols(path, machine):
     symbols.flush()
 
 
+def write_signal(path):
+    values = np.lib.format.open_memmap(path, "w+", np.float32, (BILLION,))
+    wave, rng = np.sin(np.arange(PIECE) * (np.pi / 25)).astype(np.float32), np.random.default_rng(0)
+    for start in range(0, BILLION, PIECE):
+        values[start : start + PIECE] = wave + rng.random(PIECE, np.float32) / 4
+
+
 def write_table(path, rows):
     """One block of noisy readings, written over and over."""
     values = np.sin(np.arange(1_000_000) / 20) + np.random.default_rng(0).normal(0, 0.3, 1_000_000)
@@ -75,6 +82,8 @@ def large(folder):
         assert not opened.verify()
         assert "stopped" not in opened.names()
     yield "the longest of four waits after Ctrl-C", "", "", seconds(max(waits)), "", ""
+    write_signal(path)
+    yield row("a signal, .npy, auto with its bank", path)
     path.unlink()
     write_table(folder / "large.csv", BILLION // 5)
     yield row("a signal, CSV, auto", folder / "large.csv", "--column", "value")

@@ -16,7 +16,7 @@ from pfsastore.errors import DataError, OptionError
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.forecast.forecasting import Origin
 from pfsastore.model.forecast.results import ValueForecast
-from pfsastore.model.forecast.values import has_values
+from pfsastore.model.forecast.value_forecasts import has_values
 from pfsastore.model.model import Model, as_model
 from pfsastore.plot.axes import channel, symbol_axis, symbol_height
 from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks

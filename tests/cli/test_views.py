@@ -14,7 +14,7 @@ from pfsastore.cli.commands.viewing import Kind
 from tests import sources
 from tests.web import histories
 
-WITH_DATA = {"signal", "shapes", "durations", "forecast", "accuracy", "anomalies"}
+WITH_DATA = {"signal", "shapes", "durations", "forecast", "accuracy", "anomalies", "distinctness"}
 
 
 @pytest.fixture
@@ -30,6 +30,8 @@ def test_every_plot_is_a_kind():
 
 @pytest.mark.parametrize("kind", list(Kind))
 def test_each_plot_is_written(cli, pump, kind):
+    if kind == "distinctness":
+        cli("learn", "today.csv", "--name", "pump", "--window", "4", "-k", "2", "-m", "tree")
     cli("plot", kind, "pump", *["today.csv"] * (kind in WITH_DATA), "-o", "out.svg")
     assert "<svg" in Path("out.svg").read_text("utf-8")
 

@@ -4,13 +4,12 @@ import gzip
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import loadmat
 
 import pfsastore as ps
-
-pd = pytest.importorskip("pandas")
 
 
 def files(folder, pattern, expected):

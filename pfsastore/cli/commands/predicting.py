@@ -171,7 +171,7 @@ def forecast(
 
 def _forecast(model: Model, data: Dataset, horizon: int, level: float, as_json: bool) -> None:
     from pfsastore.model.forecast.forecasting import Origin
-    from pfsastore.model.forecast.values import has_values
+    from pfsastore.model.forecast.value_forecasts import has_values
 
     alphabet, origin = model.machine.alphabet, Origin.after(model, data)
     chances = origin.forecast(horizon)

@@ -55,7 +55,7 @@ def list_(
     Example:
       pfsastore list
       pfsastore list "states < 10 and tags.site = 'north'" --order-by states
-      pfsastore list "emits('a', 'b') and max_prob('c') > 0.8"
+      pfsastore list "emits('a', 'b') and max_prob('c') >= 0.8"
       pfsastore list "alias = 'prod'" --at 2026-03-01T09:00Z
     """
     with store.open() as opened:

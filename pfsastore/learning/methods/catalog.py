@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pfsastore import limits
-from pfsastore.errors import OptionError
+from pfsastore.errors import OptionError, Wording, option
 from pfsastore.learning.dwell.reduction import reduce_stays
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
 from pfsastore.learning.merge.least_loss import merge_least_loss
@@ -70,8 +70,9 @@ def resolved(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """Every option of a method, checked, with the defaults filled in."""
     known, given = defaults(name), checked(options)
     for unknown in given.keys() - known.keys():
+        listed = [part for each in known for part in (", ", option(each))][1:] or ["none"]
         raise OptionError(
-            f"The method {name} has no option {unknown!r}.",
-            f"Its options are {', '.join(known) or 'none'}.",
+            f"The method {name} has no option " + option(unknown) + ".",
+            Wording("Its options are ", *listed, "."),
         )
     return known | given

@@ -21,7 +21,7 @@ from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.forecast.results import Backtest, by_channel
-from pfsastore.model.forecast.values import backtest_errors, has_values
+from pfsastore.model.forecast.value_forecasts import backtest_errors, has_values
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model

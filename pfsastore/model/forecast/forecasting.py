@@ -17,7 +17,7 @@ from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError, LimitError, OptionError
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.forecast.results import Stay, ValueForecast, by_channel
-from pfsastore.model.forecast.values import by_bank, from_bank, from_cells
+from pfsastore.model.forecast.value_forecasts import by_bank, from_bank, from_cells
 
 if TYPE_CHECKING:
     from pfsastore.model.model import Model
