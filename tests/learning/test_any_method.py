@@ -91,7 +91,7 @@ def test_many_short_sequences_are_not_skipped(method):
     ("options", "words"),
     [
         ({"method": "best"}, "no method 'best'"),
-        ({"depth": 2}, "no option 'depth'"),
+        ({"depth": 2}, "no option depth="),
         ({"max_depth": 65}, "limit of 64"),
         ({"max_states": 0}, "at least 1"),
         ({"max_states": 2.5}, "whole number"),

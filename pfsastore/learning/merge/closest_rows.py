@@ -184,34 +184,42 @@ class _Queue:
     def _nearest(self, last: Pair, length: int) -> Floats:
         """The next pairs of a state with older ones, a row each."""
         gap, state, older = last
-        gaps = _gaps(self._morph, self._row, self._groups, state)
-        later = (gaps > gap) | ((gaps == gap) & (np.arange(state) > older))
-        others = np.flatnonzero(later & (gaps < math.inf))
-        if len(others) > length:
-            others = others[gaps[others] <= np.partition(gaps[others], length)[length]]
-        others = others[np.argsort(gaps[others], kind="stable")[:length]]
-        return np.column_stack([gaps[others], np.full(len(others), state), others])
+        pairs = np.empty((min(length, state), 3))
+        return pairs[: _next_pairs(self._morph, self._row, self._groups, state, gap, older, pairs)]
 
     def _screen(self, pairs: Floats) -> None:
-        rows = self._row[pairs[:, 1:].astype(np.int64)]
-        alive = rows.min(axis=1) >= 0
-        pairs, verdicts = (
-            pairs[alive],
-            self._bound.screen(self._partition, rows[alive], self.fewest),
-        )
-        self._waiting.append(pairs[verdicts == TOO_DEEP])
-        for gap, newer, older in pairs[verdicts == OPEN].tolist():
+        if self._bound.can_refuse(self._partition, self.fewest):
+            rows = self._row[pairs[:, 1:].astype(np.int64)]
+            alive = rows.min(axis=1) >= 0
+            verdicts = self._bound.screen(self._partition, rows[alive], self.fewest)
+            self._waiting.append(pairs[alive][verdicts == TOO_DEEP])
+            pairs = pairs[alive][verdicts == OPEN]
+        for gap, newer, older in pairs.tolist():
             heapq.heappush(self._heap, (gap, int(newer), int(older)))
 
 
-@kernel(steps=lambda morph, row, groups, state: state * morph.shape[1])
-def _gaps(morph: Floats, row: Ints, groups: Ints, state: int) -> Floats:
-    """The distance of a state's row from that of each older one in its group; else infinite."""
-    gaps = np.full(state, np.inf)
+@kernel(steps=lambda morph, row, groups, state, *_: state * morph.shape[1])
+def _next_pairs(
+    morph: Floats, row: Ints, groups: Ints, state: int, floor: float, older: int, pairs: Floats
+) -> int:
+    """Fill `pairs` with the nearest older states of the same group that come after the one at
+    distance `floor`, which is `older`. Returns how many there are."""
+    size = 0
     for other in range(state):
-        if row[other] >= 0 and groups[row[other]] == groups[row[state]]:
-            gap = 0.0
-            for symbol in range(morph.shape[1]):
-                gap += abs(morph[state, symbol] - morph[other, symbol])
-            gaps[other] = gap
-    return gaps
+        if row[other] < 0 or groups[row[other]] != groups[row[state]]:
+            continue
+        gap = 0.0
+        for symbol in range(morph.shape[1]):
+            gap += abs(morph[state, symbol] - morph[other, symbol])
+        if gap < floor or (gap == floor and other <= older):
+            continue
+        place, size = size, min(size + 1, len(pairs))
+        while place and pairs[place - 1, 0] > gap:
+            if place < size:
+                pairs[place, 0], pairs[place, 2] = pairs[place - 1, 0], pairs[place - 1, 2]
+            place -= 1
+        if place < size:
+            pairs[place, 0], pairs[place, 2] = gap, other
+    for place in range(size):
+        pairs[place, 1] = state
+    return size

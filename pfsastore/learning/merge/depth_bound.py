@@ -21,7 +21,7 @@ from pfsastore.learning.merge.partition import Partition
 # These trade the search for a witness against finding the depth. They never change a verdict.
 _RIVALS = 8  # kept for each state
 _EFFORT = 32  # pairs of states visited from each
-_MISSES = 64  # the rivals are found anew after failing this often, which costs about as much
+_MISSES = 64  # rivals are found, or found anew, after failing this often, which costs about as much
 _SLOTS = 262_139  # refused pairs remembered, in 38 MB; a prime spreads them evenly
 _WORDS = 16  # of 64 bits, for a set of states; in a larger machine some states share a bit
 _PAIR, _SINCE = _WORDS, _WORDS + 1  # after the set: whose it is, and the unions made before it
@@ -35,7 +35,8 @@ class DepthBound:
 
     def __init__(self, machine: Machine) -> None:
         self._deepest = None if (machine.delta >= 0).all() else machine.depth
-        self._rivals, self._misses = np.empty((0, _RIVALS, 2), np.int64), _MISSES
+        self._rivals, self._misses = np.full((machine.n_states, _RIVALS, 2), -1), 0
+        self._seeks_witnesses = False
         self._no_flows = np.zeros((machine.n_states + np.count_nonzero(machine.delta >= 0), 4))
         slots = 1 if self._deepest is None else min(machine.n_states**2, _SLOTS)
         self._refused = np.zeros((slots, _WORDS + 2), np.int64)
@@ -45,7 +46,12 @@ class DepthBound:
         if self._deepest is None or depth(partition.tables()[0], self._deepest) is not None:
             return ""
         self._misses += 1
+        self._seeks_witnesses |= self._misses >= _MISSES
         return f"would need a memory longer than {self._deepest} symbols"
+
+    def can_refuse(self, partition: Partition, goal: int) -> bool:
+        """Whether `screen` could say anything but `OPEN`."""
+        return self._seeks_witnesses or goal > 1 or len(partition.forest.apart) > 0
 
     def screen(self, partition: Partition, pairs: Ints, goal: int) -> Ints:
         """A verdict on merging each pair of rows: `TOO_DEEP` if a witness is found, and `NEVER` if

@@ -197,11 +197,10 @@ class Partition:
 
     def tables(self) -> tuple[Ints, Floats, Floats]:
         """delta, morph and the stationary vector of the merged machine."""
-        rows, flows = self.rows(), self.forest.flows[:, FLOW]
-        cells, totals = self.forest.cells[rows], flows[rows]
-        delta = np.where(cells, self.classes()[self.forest.targets[cells]], -1)
-        morph = np.where(cells, flows[cells], 0.0) / np.where(totals, totals, 1.0)[:, None]
-        return delta, morph, totals / totals.sum()
+        shape = self.size, self.n_symbols
+        delta, morph, visits = np.full(shape, -1), np.zeros(shape), np.empty(self.size)
+        closure.fill_tables(self.forest, delta, morph, visits)
+        return delta, morph, visits / visits.sum()
 
 
 def _places(sizes: Ints) -> Ints:
