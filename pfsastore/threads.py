@@ -4,9 +4,11 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar, cast
 
 from pfsastore.errors import OptionError
@@ -63,6 +65,21 @@ def _in_order(
     finally:
         for future in pending:
             future.cancel()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work on many small matrices. NumPy and SciPy each bring a pool of BLAS threads, which
+    spin against each other there and make it several times slower.
+
+    The setting belongs to the whole process, so only the main thread changes it and puts it back.
+    """
+    import scipy.linalg  # noqa: F401 (only libraries that are loaded can be limited)
+    from threadpoolctl import threadpool_limits
+
+    is_main = threading.current_thread() is threading.main_thread()
+    with threadpool_limits(1, "blas") if is_main else nullcontext():
+        yield
 
 
 def _note_fork() -> None:

@@ -11,6 +11,7 @@ from pfsastore.arrays import Array, Floats, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, LimitError
 from pfsastore.symbolize.windows import Intervals, magnitude
+from pfsastore.threads import one_blas_thread
 
 MAX_WIDTH = 2_000
 """The most numbers in a window: its length times its channels."""
@@ -59,6 +60,7 @@ def principal_axes(rows: Floats, n: int) -> Floats:
     return np.asarray(axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]))
 
 
+@one_blas_thread()
 def fit(
     signal: Dataset,
     k: int | None,
@@ -94,6 +96,7 @@ def fit(
     return arrays | {"centre": centre, "scale": scale} | ({} if axes is None else {"axes": axes})
 
 
+@one_blas_thread()
 def fit_new(whole: Floats, axes: Floats | None, n_apart: float, seed: int) -> dict[str, Array]:
     """Classes for rows that fit no old one: as many, from one, as the information criterion allows.
 

@@ -3,6 +3,7 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.automaton.depth import depth
+from pfsastore.learning.merge import depth_bound
 from pfsastore.learning.merge.depth_bound import TOO_DEEP, DepthBound
 from tests import naive, sources
 from tests.rules import assert_sound
@@ -75,6 +76,7 @@ def test_a_remembered_refusal_is_still_true(seed, monkeypatch):
         return verdicts
 
     monkeypatch.setattr(DepthBound, "screen", checked)
+    monkeypatch.setattr(depth_bound, "_MISSES", 0)  # seek witnesses from the start
     ps.reduce(machine, eta=0.2, method="dmarkov")
     assert len(refused) > 500
     assert set(refused) == {None}

@@ -36,7 +36,7 @@ class DepthBound:
     def __init__(self, machine: Machine) -> None:
         self._deepest = None if (machine.delta >= 0).all() else machine.depth
         self._rivals, self._misses = np.full((machine.n_states, _RIVALS, 2), -1), 0
-        self._seeks_witnesses = False
+        self._has_rivals = False
         self._no_flows = np.zeros((machine.n_states + np.count_nonzero(machine.delta >= 0), 4))
         slots = 1 if self._deepest is None else min(machine.n_states**2, _SLOTS)
         self._refused = np.zeros((slots, _WORDS + 2), np.int64)
@@ -46,18 +46,19 @@ class DepthBound:
         if self._deepest is None or depth(partition.tables()[0], self._deepest) is not None:
             return ""
         self._misses += 1
-        self._seeks_witnesses |= self._misses >= _MISSES
         return f"would need a memory longer than {self._deepest} symbols"
 
     def can_refuse(self, partition: Partition, goal: int) -> bool:
         """Whether `screen` could say anything but `OPEN`."""
-        return self._seeks_witnesses or goal > 1 or len(partition.forest.apart) > 0
+        seeking = self._has_rivals or self._misses >= _MISSES
+        return seeking or goal > 1 or len(partition.forest.apart) > 0
 
     def screen(self, partition: Partition, pairs: Ints, goal: int) -> Ints:
         """A verdict on merging each pair of rows: `TOO_DEEP` if a witness is found, and `NEVER` if
         it would leave fewer than `goal` states or join some that must stay apart."""
         if self._misses >= _MISSES:
             self._rivals, self._misses = _rivals(partition, self._deepest or 0), 0
+            self._has_rivals = True
         forest = partition.forest._replace(flows=self._no_flows)  # this spares the logarithms
         most = partition.size - goal
         return _screen(forest, partition.unions, pairs, most, self._rivals, self._refused)
