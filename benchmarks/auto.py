@@ -111,7 +111,6 @@ def first_learn():
     command = [sys.executable, "-c", "import pfsastore as ps; ps.learn(input())"]
     with tempfile.TemporaryDirectory() as cache:
         empty = os.environ | {"NUMBA_CACHE_DIR": cache}
-        empty.pop("NUMBA_CACHE_LOCATOR_CLASSES", None)
         start = time.perf_counter()
         subprocess.run(command, input=bases, text=True, env=empty, check=True)
         return [[seconds(time.perf_counter() - start)]]

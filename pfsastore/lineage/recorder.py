@@ -1,5 +1,6 @@
 """Where a learner writes down what it did."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from pfsastore.lineage.run import Base, Run
 from pfsastore.lineage.step import Classes, Step
 from pfsastore.model.model import Model
 
+_WORD_BITS = 19  # half a million words, which take some tens of milliseconds to sort and walk
+
 
 class Move(NamedTuple):
     """A split or a merge as a learner decides it: a `Step` without what it left."""
@@ -27,9 +30,23 @@ class Move(NamedTuple):
     against: str | None = None
 
 
-def words_of(source: Symbols | Machine) -> WordTree:
+def words_of(source: Symbols | Machine, length: int = LENGTH) -> WordTree:
     """The words against which a step's d is measured."""
-    return WordTree.of_machine(source) if isinstance(source, Machine) else WordTree.of_data(source)
+    if isinstance(source, Machine):
+        return WordTree.of_machine(source, length)
+    return WordTree.of_data(source, length)
+
+
+def _affordable_length(machine: Machine, source: Symbols | Machine) -> int:
+    """The longest words that can be counted in about the time that learning took.
+
+    Long data has about 2^(complexity + length * entropy rate) different ones.
+    """
+    if isinstance(source, Machine) or len(source) <= 2**_WORD_BITS:
+        return LENGTH
+    by_alphabet = _WORD_BITS / math.log2(max(len(machine.alphabet), 2))
+    by_entropy = (_WORD_BITS - machine.complexity) / max(machine.entropy_rate, 1 / LENGTH)
+    return min(int(max(by_alphabet, by_entropy)), LENGTH)
 
 
 class Recorder:
@@ -122,7 +139,7 @@ class Recorder:
         unless a merge has measured that."""
         against = "start" if isinstance(source, Machine) else "data"
         if self.steps[-1].against != against:
-            d = words_of(source).distance(self.machine)
+            d = words_of(source, _affordable_length(self.machine, source)).distance(self.machine)
             facts = {"word_length": d.length} if d.length < LENGTH else {}
             last = self.steps[-1]._replace(distance=float(d), against=against)
             self.steps[-1] = last._replace(facts={**last.facts, **facts})
