@@ -8,7 +8,7 @@ from pfsastore.data.words import count_words
 from pfsastore.errors import LimitError
 from pfsastore.learning.contexts.context_tree import ContextTree
 from pfsastore.learning.contexts.splitting import Splitter
-from pfsastore.limits import MAX_CELLS
+from pfsastore.limits import MAX_CELLS, MAX_STATES
 from pfsastore.lineage.recorder import Recorder
 
 _FIRST_WORDS = 1 << 16  # the first depth tried has at most about this many possible contexts
@@ -40,14 +40,17 @@ def first_tree(symbols: Symbols, max_depth: int | None) -> ContextTree:
     return _pruned(symbols, 1)
 
 
-def deepened(tree: ContextTree, symbols: Symbols, max_depth: int | None) -> ContextTree:
+def deepened(
+    tree: ContextTree, symbols: Symbols, max_depth: int | None, most_states: int = MAX_STATES
+) -> ContextTree:
     """Without `max_depth`, search deeper while the best tree comes near the depth searched."""
+    most = min(4 * _LARGE, most_states * len(symbols.alphabet))
     while max_depth is None and (depth := tree.max_depth) < _DEEPEST and _cells(tree) < _LARGE:
         sparse = len(tree.words.counts) <= _SPARSE
         cheap = depth < _AHEAD and (sparse or tree.total <= _FIRST_WORDS)
         if tree.depth() < depth - depth // 8 and not cheap:
             break
-        deeper = _within(symbols, min(depth * (4 if sparse else 2), _DEEPEST), 4 * _LARGE)
+        deeper = _within(symbols, min(depth * (4 if sparse else 2), _DEEPEST), most)
         if deeper is None:
             break
         tree = deeper
