@@ -2,7 +2,11 @@
 
 import itertools
 
+from dataclasses import replace
+
 import numpy as np
+
+import pfsastore as ps
 
 
 def triangle(n, period=200, noise=0.05, seed=0):
@@ -31,3 +35,9 @@ def stay_lengths(sequence, symbol):
     """The lengths of a symbol's stays, but for those at the two ends."""
     stays = [(key, len(list(group))) for key, group in itertools.groupby(sequence.tolist())]
     return np.array([length for key, length in stays[1:-1] if key == symbol])
+
+
+def unsmoothed(model):
+    """The model without its counts, so that it forecasts by its plain frequencies."""
+    old = model.machine
+    return replace(model, machine=ps.Machine(old.alphabet, old.delta, old.morph))

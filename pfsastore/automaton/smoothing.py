@@ -71,7 +71,7 @@ def smoothed_stack(stack: Stack, repeats: bool) -> tuple[Floats, Floats]:
         missed = 1 - stack.sums(counts.max(axis=1)) / total
         caution = np.minimum(_CAUTION, missed / 2) * (total / np.bincount(stack.owner))
         strength = np.maximum(strength, np.minimum(min(n_symbols, _LAPLACE), caution))
-    probabilities = _prior(stack, counts, cells, base, repeats)
+    probabilities = _prior(stack, counts, cells, base, strength, repeats)
     probabilities *= strength[stack.owner, None]
     probabilities += counts
     probabilities /= (totals + strength[stack.owner])[:, None]
@@ -124,15 +124,21 @@ def _tallied(owners: Ints, values: Ints) -> tuple[Ints, Ints, Ints, Ints]:
 
 
 def _prior(
-    stack: Stack, counts: Ints, cells: tuple[Ints, ...], base: Floats, repeats: bool
+    stack: Stack,
+    counts: Ints,
+    cells: tuple[Ints, ...],
+    base: Floats,
+    strength: Floats,
+    repeats: bool,
 ) -> Floats:
     """`base` for each state, but never readier to end a stay than the data was.
 
     A stay of a thousand steps passes a thousand states, or one state a thousand times, and a small
     chance of change at each would add up to a certainty. So in a state that only one symbol leads
     to, and that mostly repeats it, the prior's chance of a change is at most the share of changes
-    after that symbol, plus one over its states times its stays. One long tail then ends sooner or
-    later, while a state that many sequences entered and none left absorbs.
+    after that symbol, plus one over its states times its stays. However strong the prior, that adds
+    no more than one change to the counts. One long tail then ends once in as many steps as the data
+    spent there, while a state that many sequences entered and none left absorbs.
     """
     n, n_symbols = counts.shape
     targets = stack.joined("delta")[cells] + stack.first[stack.owner[cells[0]]]
@@ -148,7 +154,9 @@ def _prior(
     steps = np.bincount(kind, totals)[kind]
     repeated = np.bincount(kind, counts[rows, last])[kind]
     stays = np.maximum(stack.sums(counts).ravel()[kind] - repeated, 1)
-    most = 1 - repeated / steps + 1 / (stays * np.bincount(kind)[kind])
+    own = strength[stack.owner[rows]]
+    one_change = np.minimum((totals + own) / (totals + 1) / own, 1)
+    most = 1 - repeated / steps + one_change / (stays * np.bincount(kind)[kind])
     others = 1 - base.ravel()[kind]
     most[2 * counts[rows, last] <= totals] = 1
     change = np.minimum(most, others) if repeats else np.ones(len(rows))

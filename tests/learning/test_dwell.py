@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 import pfsastore as ps
+from pfsastore.automaton.smoothing import smoothed
 from tests.signals import independent_stays, stay_lengths
 
 
@@ -75,7 +76,11 @@ def test_stays_past_max_stay_are_pooled():
 
 def test_sequences_that_always_start_alike_keep_their_first_stay():
     model = ps.learn([list("aaaabbcc")] * 10, "dwell").model
-    assert model.durations("a").probabilities[:4] == pytest.approx([0, 0, 0, 1], abs=0.01)
+    rows = [model.machine.row(label) for label in ("a:1", "a:2", "a:3", "a:4")]
+    assert model.machine.morph[rows, 0].tolist() == [1, 1, 1, 0]
+    lasts = np.cumprod([1, *smoothed(model.machine)[0][rows, 0]])
+    assert model.durations("a").probabilities[:4] == pytest.approx(-np.diff(lasts), rel=1e-9)
+    assert lasts[3] - lasts[4] > 0.99
 
 
 @pytest.mark.parametrize("method", ["dwell", "runs"])

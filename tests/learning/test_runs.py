@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from tests.signals import echoing_stays, independent_stays
+from tests.signals import echoing_stays, independent_stays, unsmoothed
 
 
 @pytest.fixture(scope="module")
@@ -18,6 +18,7 @@ def test_nothing_is_remembered_where_the_past_says_nothing(seed):
 
 def test_the_stay_before_is_remembered_where_it_helps(echo):
     start = [0] * 5
+    assert unsmoothed(echo).next_change([*start, *[1] * 6, 0]).mean == pytest.approx(6, abs=0.2)
     assert echo.next_change([*start, *[1] * 6, 0]).median == 6
     assert echo.next_change([*start, *[1] * 41, 0]).mean == pytest.approx(41, abs=0.2)
     assert "1:4-7 0:3" in echo.machine.labels
@@ -30,11 +31,11 @@ def test_memory_reaches_past_stays_that_say_nothing():
     rng = np.random.default_rng(0)
     words = [list("aac" * 1 + "ddee"), list("bbc" + "ddff")]
     data = [symbol for i in rng.integers(2, size=500) for symbol in words[i]]
-    model = ps.learn(data, "runs").model
-    assert model.forecast(list("eeaacdd"), 1)[0, 4] > 0.97
-    assert model.forecast(list("eebbcdd"), 1)[0, 5] > 0.97
-    forgetful = ps.learn(data, "runs", memory=1).model
-    assert forgetful.forecast(list("eeaacdd"), 1)[0, 4] == pytest.approx(0.5, abs=0.06)
+    model = unsmoothed(ps.learn(data, "runs").model)
+    assert model.forecast(list("eeaacdd"), 1)[0, 4] == 1
+    assert model.forecast(list("eebbcdd"), 1)[0, 5] == 1
+    forgetful = unsmoothed(ps.learn(data, "runs", memory=1).model)
+    assert forgetful.forecast(list("eeaacdd"), 1)[0, 4] == pytest.approx(0.5, abs=0.05)
 
 
 def test_it_backs_off_to_a_state_with_the_same_symbol_and_time(echo):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
+from tests.signals import unsmoothed
 from tests.sources import chain, even, example1, random_machine
 
 
@@ -63,12 +64,23 @@ def test_a_stay_without_end():
     assert (stay.mean, stay.median, stay.beyond) == (math.inf, None, 1)
 
 
+@pytest.mark.parametrize("tail", [10, 30, 300])
+def test_a_lone_tail_is_left_once_in_as_many_steps_as_the_data_spent_there(tail):
+    rng = np.random.default_rng(0)
+    model = ps.learn([*rng.integers(2, size=500), *[2] * tail], "fixed").model
+    stay = model.next_change([0, 2])
+    assert stay.mean == pytest.approx(tail)
+    assert np.allclose(stay.probabilities[:50], (1 - 1 / tail) ** np.arange(50) / tail)
+
+
 def test_a_forecast_is_not_caught_where_the_data_ended():
     rng = np.random.default_rng(0)
     model = ps.learn([*rng.integers(2, size=500), *[2] * 30], "fixed").model
+    scored = [[2 ** -model.surprisal([a, b])[1] for b in range(3)] for a in range(3)]
+    powers = [np.linalg.matrix_power(scored, step)[2] for step in range(1, 3001)]
     forecast = model.forecast([0, 2], 3000)
-    assert forecast[-1, 2] == pytest.approx(29 / 529, abs=0.03)
-    assert 5 < model.next_change([0, 2]).mean < 30
+    assert np.allclose(forecast, powers, rtol=1e-9, atol=0)
+    assert forecast[-1, 2] < 3 * 30 / 530  # smoothing adds under two entries to the one seen
     assert np.mean(model.sample_paths([0, 2], 20, n=3000)[:, -1] == 2) == pytest.approx(
         forecast[19, 2], abs=0.03
     )
@@ -77,19 +89,23 @@ def test_a_forecast_is_not_caught_where_the_data_ended():
 
 
 def test_a_trace_stays_ended():
-    model = ps.learn(["ab", "abc"] * 20, "fixed", traces=True).model
+    learnt = ps.learn(["ab", "abc"] * 20, "fixed", traces=True).model
+    model = unsmoothed(learnt)
     expected = [[0, 1, 0, 0], [0, 0, 0.5, 0.5], [0, 0, 0, 1], [0, 0, 0, 1]]
-    assert model.forecast("a", 4).tolist() == model.forecast(["a"], 4).tolist()
-    assert np.allclose(model.forecast("a", 4), expected, atol=1e-3)
-    assert np.allclose(model.forecast([], 1), [[1, 0, 0, 0]], atol=1e-3)
-    paths = [tuple(path) for path in model.sample_paths(["a", "b"], 3, n=2000)]
-    assert paths.count(("c", ps.END, ps.END)) + paths.count((ps.END,) * 3) > 1990
-    assert all(b is ps.END for path in paths for a, b in itertools.pairwise(path) if a is ps.END)
+    assert model.forecast("a", 4).tolist() == model.forecast(["a"], 4).tolist() == expected
+    assert model.forecast([], 1).tolist() == [[1, 0, 0, 0]]
+    paths = {tuple(path) for path in model.sample_paths(["a", "b"], 3)}
+    assert paths == {("c", ps.END, ps.END), (ps.END,) * 3}
+    whole = [["a", *word] for n in range(4) for word in itertools.product("abc", repeat=n)]
+    ended = np.cumsum(2 ** learnt.log_prob(whole))[[0, 3, 12, 39]] / learnt.forecast([], 1)[0, 0]
+    assert np.allclose(learnt.forecast("a", 4)[:, -1], ended, rtol=1e-9, atol=0)
 
 
 def test_steps_of_a_jump_model_are_jumps():
     model = ps.learn("aaabbcccc" * 20, "jump").model
-    assert np.allclose(model.forecast("aaaabb", 2), [[0, 0, 1], [1, 0, 0]], atol=2e-3)
+    assert unsmoothed(model).forecast("aaaabb", 2).tolist() == [[0, 0, 1], [1, 0, 0]]
+    scored = [2 ** -model.surprisal("aaaabb" + symbol)[-1] for symbol in "ac"]
+    assert model.forecast("aaaabb", 1)[0, ::2] == pytest.approx(scored, rel=1e-9)
     paths = ps.learn("abacbcab" * 3, "jump").model.sample_paths("ab", 30)
     assert (paths[:, 1:] != paths[:, :-1]).all()
 

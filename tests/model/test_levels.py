@@ -5,6 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 import pfsastore as ps
+from tests.signals import unsmoothed
 
 SIGNAL = 50 + lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=60_000))
 
@@ -39,16 +40,16 @@ def test_intervals_hold_their_share_of_new_data(model, level):
 
 def test_a_periodic_signal_is_forecast_exactly():
     signal = np.tile([1.5, 7.0, -2.0, 4.0], 4096)
-    forecast = ps.learn(signal).model.forecast_values(signal[:9], 4, level=0.99)
+    forecast = unsmoothed(ps.learn(signal).model).forecast_values(signal[:9], 4, level=1)
     for values in (forecast.mean, forecast.low, forecast.high):
-        assert np.allclose(values, [7, -2, 4, 1.5], atol=1e-3)
+        assert np.allclose(values, [7, -2, 4, 1.5])
 
 
 def test_sax_forecasts_the_means_of_segments():
     signal = np.tile([0.0, 2, 10, 12], 100)
     model = ps.learn(signal, symbolizer=ps.Sax(2, segment=2)).model
-    forecast = model.forecast_values(signal[:7], 2)
-    assert np.allclose(forecast.mean, [11, 1], atol=0.01)
+    forecast = unsmoothed(model).forecast_values(signal[:7], 2)
+    assert np.allclose(forecast.mean, [11, 1])
     assert forecast.samples.tolist() == [7, 9]
 
 
