@@ -113,10 +113,12 @@ class _Reader:
             slips = np.arange(len(ends)) // _SLIP % step
             ends = np.minimum(ends + slips, sample.bounds[sequences + 1] - 1)
         try:
-            reads = reads if reads.fitted else reads.fit_at(columns, ends)
+            reads, series = (
+                (reads, reads.at(columns, ends)) if reads.fitted else reads.fit_at(columns, ends)
+            )
         except DataError:
             return None
-        codes = reads.cut(reads.at(columns, ends))
+        codes = reads.cut(series)
         if codes.max(initial=GAP) == GAP:
             return None
         phases = reads.scale // step

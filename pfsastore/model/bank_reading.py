@@ -4,12 +4,14 @@ A member takes a symbol every `scale` samples, and where those fall in a pattern
 learns from, and judges, up to four interleaved chains of symbols.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.machine import Machine
+from pfsastore.compiled import kernel
 from pfsastore.data.dataset import Dataset
 from pfsastore.model.model import Model
 from pfsastore.symbolize.base import as_signal
@@ -18,6 +20,9 @@ from pfsastore.symbolize.filtered import HUGE, Filtered
 PHASES = 4
 DEPTH = 4
 """The most symbols that a member remembers."""
+_PHASE, _KNOWN, CHAINS = PHASES, PHASES + 1, PHASES + 2
+"""A member's place in a stream is the state of each chain, the chain that comes next, and how many
+values have come since a gap."""
 
 
 def step_of(scale: int) -> int:
@@ -79,16 +84,58 @@ class Columns(dict[int, Floats]):
 def completed(machine: Machine) -> Ints:
     """A member's transitions. One that it lacks leads where its symbol most often does from the
     states whose past ends most like this one's."""
-    n, n_symbols = machine.delta.shape
-    words = np.array(
-        [[-1] * (DEPTH - len(w := (c or ())[-DEPTH:])) + list(w) for c in machine.contexts]
-    )
-    flows, symbols = machine.flows, np.arange(n_symbols)
-    delta, alike = np.zeros_like(machine.delta, np.int64), np.zeros(n, np.int64)
-    for back in range(1, DEPTH + 1):
-        order = np.lexsort((flows.T, np.tile(alike, (n_symbols, 1))))
-        heaviest = order[:, np.bincount(alike).cumsum()[alike] - 1].T
-        targets = machine.delta[heaviest, symbols]
-        delta = np.where(targets >= 0, targets, delta)
-        alike = np.unique(alike * (n_symbols + 1) + words[:, -back], return_inverse=True)[1]
-    return np.where(machine.delta >= 0, machine.delta, delta)
+    pasts = [(context or ())[::-1] for context in machine.contexts]
+    order = sorted(range(len(pasts)), key=pasts.__getitem__)
+    words = np.array([(*pasts[row], *[-1] * DEPTH)[:DEPTH] for row in order])
+    delta = machine.delta.astype(np.int64)
+    _complete(delta, np.array(machine.flows, np.float64), np.array(order), words)
+    return delta
+
+
+def following_of(member: Model) -> Ints:
+    """Its transitions as `follow` takes them."""
+    return completed(member.machine).ravel() * len(member.machine.alphabet)
+
+
+@kernel(steps=lambda delta, *_: 2 * DEPTH * delta.size, views=True)
+def _complete(delta: Ints, flows: Floats, order: Ints, words: Ints) -> None:
+    """`words` are the pasts of the states in `order`, newest symbol first, and are sorted."""
+    for depth in range(DEPTH - 1, -1, -1):
+        first = 0
+        for stop in range(1, len(order) + 1):
+            alike = stop < len(order)
+            for back in range(depth):
+                alike = alike and words[stop, back] == words[first, back]
+            if alike:
+                continue
+            for symbol in range(delta.shape[1]):
+                heaviest = order[first]
+                for i in range(first, stop):
+                    if flows[order[i], symbol] > flows[heaviest, symbol]:
+                        heaviest = order[i]
+                for i in range(first, stop):
+                    if delta[order[i], symbol] < 0:
+                        target = delta[heaviest, symbol]
+                        delta[order[i], symbol] = target if depth else max(target, 0)
+            first = stop
+
+
+@kernel(steps=lambda values, edges, *_: len(values) * (len(edges) + 8) // 4, views=True)
+def follow(
+    values: Floats, edges: Floats, following: Ints, phases: int, chains: Ints, taken: Ints
+) -> None:
+    """Cut filtered values into cells and walk a member along them, in interleaved chains.
+
+    A transition is `row * n_symbols + symbol`, and `following` has the first of its target's.
+    `taken` gets each value's, or -1 until enough symbols have come to fix the state.
+    """
+    phase, known = chains[_PHASE], chains[_KNOWN]
+    for k in range(len(values)):
+        known, transition = 0 if math.isnan(values[k]) else known + 1, chains[phase]
+        if known:
+            for edge in range(len(edges)):
+                transition += values[k] >= edges[edge]
+            chains[phase] = following[transition]
+        taken[k] = transition if known > DEPTH * phases else -1
+        phase = phase + 1 if phase + 1 < phases else 0
+    chains[_PHASE], chains[_KNOWN] = phase, known

@@ -93,18 +93,18 @@ class Filtered(Symbolizer):
         With `step`, the same for a symbol every so many samples.
         """
         step = step or self.scale
-        lengths = np.maximum(-((self.offset - np.diff(bounds)) // step), 0)
-        firsts = np.append(0, lengths.cumsum())
+        lengths = np.maximum((bounds[1:] - bounds[:-1] + (step - 1 - self.offset)) // step, 0)
+        firsts = np.concatenate([[0], lengths.cumsum()])
         shifts = bounds[:-1] + self.offset - firsts[:-1] * step
-        return np.repeat(shifts, lengths) + np.arange(firsts[-1]) * step, firsts
+        return shifts.repeat(lengths) + np.arange(0, firsts[-1] * step, step), firsts
 
     def at(self, columns: Mapping[int, Floats], ends: Ints) -> Floats:
         """The filtered value at each of these samples, given the channels as contiguous floats."""
         series = self._filter(columns[self.channel], ends)
         if self.driver is not None:
             self.require_fitted()
-            cause = self._filter(columns[self.driver], ends - self.delay)
-            _subtract_response(series, cause, self.arrays["knots"], self.arrays["response"])
+            cause = self._filter(columns[self.driver], ends, self.delay)
+            subtract_response(series, cause, self.arrays["knots"], self.arrays["response"])
         return series
 
     def cut(self, series: Floats) -> Array:
@@ -143,23 +143,25 @@ class Filtered(Symbolizer):
             )
         return {channel: np.array(table[:, channel], np.float64) for channel in channels}
 
-    def _filter(self, column: Floats, ends: Ints) -> Floats:
-        return _filter_all(column, ends, self.scale, self.order, self.lag)
+    def _filter(self, column: Floats, ends: Ints, delay: int = 0) -> Floats:
+        series = np.empty(len(ends))
+        filter_into(series, column, ends, -delay, self.scale, self.order, self.lag)
+        return series
 
     def _fit(self, signal: Dataset) -> dict[str, Array]:
-        return self.fit_at(self._columns(signal.values), self.ends(signal.offsets)[0]).arrays
+        return self.fit_at(self._columns(signal.values), self.ends(signal.offsets)[0])[0].arrays
 
-    def fit_at(self, columns: Mapping[int, Floats], ends: Ints) -> Self:
-        """A copy fitted to the values that `at` gives for these `columns` and `ends`."""
+    def fit_at(self, columns: Mapping[int, Floats], ends: Ints) -> tuple[Self, Floats]:
+        """A copy fitted to the values that `at` gives for these `columns` and `ends`, and those."""
         series, arrays = self._filter(columns[self.channel], ends), {}
         if self.driver is not None:
-            arrays = _fit_response(self._filter(columns[self.driver], ends - self.delay), series)
-            series = self.with_arrays(arrays).at(columns, ends)
+            cause = self._filter(columns[self.driver], ends, self.delay)
+            arrays = _fit_response(cause, series)
+            subtract_response(series, cause, arrays["knots"], arrays["response"])
         step = _resolution(columns[self.channel])
         rounded = np.rint(_present(series).clip(-HUGE, HUGE) / step) * step
-        return self.with_arrays(
-            arrays | {"edges": equal_frequency_edges(rounded, self.params["k"])}
-        )
+        arrays["edges"] = equal_frequency_edges(rounded, self.params["k"])
+        return self.with_arrays(arrays), series
 
 
 def _resolution(values: Array) -> float:
@@ -192,43 +194,33 @@ def _fit_response(cause: Floats, effect: Floats) -> dict[str, Array]:
     }
 
 
-@kernel
-def filter_at(values: Floats, end: int, scale: int, order: int, lag: int) -> float:
-    """The filter's value at sample `end`, or NaN if a sample that it needs is missing."""
-    result, weight = 0.0, 1.0
-    for back in range(order + 1):
-        total, last = 0.0, end - back * lag
-        for t in range(last - scale + 1, last + 1):
-            total += values[np.uint64(t)]
-        result += weight * total
-        weight *= (back - order) / (back + 1)  # binomial coefficients, of alternating sign
-    return result / scale
-
-
-@kernel
-def response_at(cause: float, knots: Floats, response: Floats) -> float:
-    """Linear between the knots, and beyond them along the line through the two outermost."""
-    last = len(knots) - 1
-    if last == 0:
-        return float(response[0] + 0.0 * cause)
-    low, high = 0, last
-    if knots[0] <= cause <= knots[last]:
-        while low + 1 < last and knots[low + 1] <= cause:
-            low += 1
-        high = low + 1
-    slope = (response[high] - response[low]) / (knots[high] - knots[low])
-    return float(response[low] + slope * (cause - knots[low]))
-
-
-@kernel(steps=lambda values, ends, scale, order, lag: len(ends) * (scale + 1) * (order + 1))
-def _filter_all(values: Floats, ends: Ints, scale: int, order: int, lag: int) -> Floats:
-    series = np.empty(len(ends))
+@kernel(steps=lambda series, values, ends, shift, scale, *_: len(ends) * (scale + 1))
+def filter_into(
+    series: Floats, values: Floats, ends: Ints, shift: int, scale: int, order: int, lag: int
+) -> None:
+    """The filter's value `shift` samples after each end, or NaN if one that it needs is missing."""
     for i in range(len(ends)):
-        series[i] = filter_at(values, ends[i], scale, order, lag)
-    return series
+        total, first = 0.0, ends[i] + shift + 1 - scale
+        for t in range(first, first + scale):
+            term = values[np.uint64(t)]
+            if order:
+                before = values[np.uint64(t - lag)]
+                term -= before
+                if order == 2:
+                    term -= before - values[np.uint64(t - 2 * lag)]
+            total += term
+        series[i] = total * (1 / scale)
 
 
 @kernel(steps=lambda series, cause, knots, response: len(series) * len(knots))
-def _subtract_response(series: Floats, cause: Floats, knots: Floats, response: Floats) -> None:
+def subtract_response(series: Floats, cause: Floats, knots: Floats, response: Floats) -> None:
+    """It is linear between the knots, and beyond them along the line through the two outermost."""
+    last = len(knots) - 1
     for i in range(len(series)):
-        series[i] -= response_at(cause[i], knots, response)
+        low, high = 0, last
+        if knots[0] <= cause[i] <= knots[last]:
+            while low + 1 < last and knots[low + 1] <= cause[i]:
+                low += 1
+            high = min(low + 1, last)
+        slope = (response[high] - response[low]) / (knots[high] - knots[low]) if last else 0.0
+        series[i] -= response[low] + slope * (cause[i] - knots[low])

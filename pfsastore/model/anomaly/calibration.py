@@ -126,7 +126,7 @@ class Calibration:
             "version": VERSION,
             "type": "stream",
             "statistics": [list(statistic) for statistic in self.statistics],
-            "parts": base64.b64encode(_canonical(self.parts).astype("<f8").tobytes()).decode(),
+            "parts": _packed(self.parts),
             "sizes": self.sizes.tolist(),
             "samples": self.samples.tolist(),
             "rests": [list(item) for item in sorted(self.rests.items())],
@@ -139,10 +139,9 @@ class Calibration:
         if (record["version"], record["type"]) != (VERSION, "stream"):
             raise ValueError(f"version {record['version']} of type {record['type']}")
         statistics = tuple(Statistic(*entry) for entry in record["statistics"])
-        parts = np.frombuffer(base64.b64decode(record["parts"]), "<f8").astype(np.float64)
         return cls(
             statistics,
-            parts.reshape(len(statistics), 3, len(record["sizes"])),
+            _unpacked(record["parts"], len(statistics), len(record["sizes"])),
             np.array(record["sizes"], np.int64),
             np.array(record["samples"], np.int64).reshape(len(statistics)),
             dict(record["rests"]),
@@ -264,9 +263,23 @@ def _joined(parts: Floats, sizes: Ints) -> tuple[Floats, Ints]:
     return pooled(parts, sizes, starts), np.add.reduceat(sizes, starts)
 
 
-def _canonical(values: Floats) -> Floats:
-    """One bit pattern for NaN, and one for zero."""
-    return np.where(np.isnan(values), np.nan, values + 0.0)
+def _packed(parts: Floats) -> str:
+    """Base64 of each statistic's median as a double, and then of each value's distance from that as
+    the upper three bytes of one, which is right to a part in 8,000."""
+    means = np.sort(parts[:, 1], axis=1)
+    middles = np.count_nonzero(~np.isnan(means), axis=1) // 2
+    medians = np.nan_to_num(means[np.arange(len(means)), middles]) + 0.0
+    distances = np.where(np.isnan(parts), np.nan, parts - medians[:, None, None] + 0.0)
+    rounded = (distances.ravel().view(np.uint64) + (1 << 39)).astype(">u8").view(np.uint8)
+    upper = rounded.reshape(-1, 8)[:, :3]
+    return base64.b64encode(medians.astype(">f8").tobytes() + upper.tobytes()).decode()
+
+
+def _unpacked(text: str, n: int, n_parts: int) -> Floats:
+    packed, doubles = base64.b64decode(text), np.zeros((n, 3, n_parts, 8), np.uint8)
+    doubles[..., :3] = np.frombuffer(packed, np.uint8, offset=8 * n).reshape(n, 3, n_parts, 3)
+    medians = np.frombuffer(packed, ">f8", n)[:, None, None]
+    return np.asarray(medians + doubles.view(">f8")[..., 0], np.float64)
 
 
 def _persistence(codes: Array, length: int) -> float:

@@ -71,9 +71,9 @@ class Detector:
         return inputs
 
     def take(self, inputs: Floats, evidence: Floats = _NO_EVIDENCE) -> Floats:
-        result = np.empty((len(inputs), COLUMNS))
+        result = np.zeros((COLUMNS, len(inputs)))
         detect(self.workspace, inputs, self.threshold, result, evidence)
-        return result
+        return result.T
 
     def whole(
         self, dataset: Dataset, symbols: Symbols, evidence: Floats = _NO_EVIDENCE

@@ -16,7 +16,18 @@ from pfsastore.arrays import Array, Floats, Ints, spans
 from pfsastore.automaton.filtering import Walker
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
-from pfsastore.model.bank_reading import Columns, Sample, filter_of, part_edges, step_of, table_of
+from pfsastore.model.anomaly.part_kernels import leave_out, summarise
+from pfsastore.model.bank_reading import (
+    CHAINS,
+    Columns,
+    Sample,
+    filter_of,
+    follow,
+    following_of,
+    part_edges,
+    step_of,
+    table_of,
+)
 from pfsastore.model.model import Model
 from pfsastore.symbolize.filtered import HUGE, Filtered
 from pfsastore.symbolize.mixture import GmmWindows
@@ -31,7 +42,6 @@ _WINDOWS = (4, 16, 64)
 _LEVELS = (4, 8, 16, 32, 64, 256)
 _BLOCK = 2 * LONGEST  # of a longer part, only this many samples are read
 _SYMBOL_BLOCK = 512  # the same for symbols, whose windows are mostly short
-_PRIOR = 0.5  # Jeffreys' count, for a transition that only the part left out has taken
 
 
 class Statistic(NamedTuple):
@@ -162,7 +172,7 @@ class Summary:
         sample = Sample.of(dataset.offsets, part_edges(len(table), self._n_parts), block)
         with np.errstate(all="ignore"):
             misfit = misfit_of(self._model, Dataset(table[sample.rows], sample.bounds))
-            self._keep(MISFIT, misfit.clip(0, HUGE), sample.edges)
+            self._keep([MISFIT], misfit.clip(0, HUGE), sample.bounds, sample.edges)
 
     def _machine(self, groups: list[list[Statistic]], symbols: Symbols) -> None:
         """Surprisal is in the machine's own deviations, which hold for every machine of a run."""
@@ -170,8 +180,12 @@ class Summary:
         block = max(_SYMBOL_BLOCK, 2 * longest)
         sample = Sample.of(symbols.starts, part_edges(len(symbols), self._n_parts), block)
         mean, deviation = moments(self._model)
-        bits = self._bits(self._model, symbols.codes[sample.rows], sample.bounds, sample.edges)
-        self._windows(groups[0], (bits - mean) / deviation, sample.bounds, sample.edges)
+        codes = symbols.codes[sample.rows]
+        codes[sample.bounds[1:-1] - 1] = GAP  # so that each sequence starts afresh
+        _, rows, sure = Walker(self._model.tables).feed(codes)
+        taken = np.where(sure & (codes >= 0), rows * np.int64(len(symbols.alphabet)) + codes, -1)
+        bits = self._priced(self._model, taken, sample.edges)
+        self._keep(groups[0], (bits - mean) / deviation, sample.bounds, sample.edges)
         self._runs(MACHINE, symbols.codes, sample)
 
     def _channel(self, groups: list[list[Statistic]], table: Array, offsets: Ints) -> None:
@@ -184,84 +198,44 @@ class Summary:
         sample = Sample.of(offsets, edges, _BLOCK, places[np.arange(len(places)), far])
         columns = Columns(table, sample.rows)
         columns[channel] = _without_glitches(columns[channel], extremes)
+        read = None
         for group in groups:
             first = group[0]
             if first.series in ("rest", "repeats"):
                 continue
             member = self._model.bank[first.member] if first.member else None
-            reads = Filtered(channel, first.scale) if member is None else filter_of(member)
-            ends, bounds = reads.ends(sample.bounds, first.step)
-            series, parts = reads.at(columns, ends), np.searchsorted(ends, sample.edges)
+            if read != (read := first[2:4]):  # a member's values serve its surprisal too
+                reads = Filtered(channel, first.scale) if member is None else filter_of(member)
+                ends, bounds = reads.ends(sample.bounds, first.step)
+                series, parts = reads.at(columns, ends), ends.searchsorted(sample.edges)
             if member is not None and first.series == "surprisal":
-                series = self._bits(
-                    member, reads.cut(series), bounds, parts, first.scale // first.step
-                )
+                series[bounds[bounds < len(series)][1:]] = np.nan
+                following, taken = following_of(member), np.empty(len(series), np.int64)
+                phases, chains = first.scale // first.step, np.zeros(CHAINS, np.int64)
+                follow(series, reads.edges.copy(), following, phases, chains, taken)
+                series, read = self._priced(member, taken, parts), None
             elif reads.seasonal:
                 series = _nearer_season(reads, columns, ends, series, sample.bounds)
-            self._windows(group, series, bounds, parts)
+            self._keep(group, series, bounds, parts)
         self._runs(channel, column, sample)
         if (value := Statistic("value", channel)) in self._found:  # exact, however long the data
             summary = self._found[value][0]
             summary[::2] = np.where(np.isfinite(extremes), extremes.clip(-HUGE, HUGE), np.nan).T
             self._found[value] = summary, self._found[value][1] * len(table) // len(sample.rows)
 
-    def _bits(
-        self, model: Model, codes: Array, bounds: Ints, edges: Ints, phases: int = 1
-    ) -> Floats:
-        """The surprisal of each code of interleaved chains, or NaN where the state is not known."""
-        ends = (bounds[1:-1, None] - np.arange(1, phases + 1)).ravel()
-        codes[ends[ends >= 0]] = GAP  # so that each sequence starts afresh
-        bits, rows, sure = (np.empty(len(codes), kind) for kind in (float, np.int32, bool))
-        for chain in (slice(phase, None, phases) for phase in range(phases)):
-            bits[chain], rows[chain], sure[chain] = Walker(model.tables).feed(codes[chain])
-        known = sure & (codes >= 0)
-        counts = model.machine.counts
+    def _priced(self, model: Model, taken: Ints, edges: Ints) -> Floats:
+        """The surprisal of the transitions taken, or NaN where the state is not known."""
+        bits, counts = np.append(bits_table(model), np.nan)[taken], model.machine.counts
         if self._counted and counts is not None:
-            parts = np.repeat(np.arange(self._n_parts), np.diff(edges))[known]
-            rows, codes = rows[known].astype(np.int64), codes[known]
-            cells = rows * counts.shape[1] + codes
-            bits[known] += _left_out(counts.ravel(), cells, parts, _PRIOR)
-            bits[known] -= _left_out(counts.sum(axis=1), rows, parts, _PRIOR * counts.shape[1])
-        return np.where(known, bits, np.nan)
+            leave_out(bits, taken, edges, counts.astype(np.int64), counts.sum(axis=1))
+        return bits
 
-    def _windows(self, group: list[Statistic], series: Floats, bounds: Ints, edges: Ints) -> None:
-        """A window must lie within one sequence, and mostly on values that are present."""
-        present = np.isfinite(series)
-        if not present.any():
-            return
-        age = np.arange(len(series)) - np.repeat(bounds[:-1], np.diff(bounds))
-        terms = np.abs(series) if group[-1].is_size else series
-        centre = np.median(terms[present][:: len(terms) // 256 + 1])
-        excess = np.where(present, terms - centre, 0.0)
-        # A value that is a billion times those of other parts would drown the sums that follow it.
-        peaks = np.sort(np.maximum.reduceat(np.abs(excess), edges[edges < len(series)]))
-        if 0 < (wild := 1e9 * peaks[-1 - len(peaks) // 8]) < peaks[-1]:
-            excess = excess.clip(-wild, wild)
-        sums = np.append(0.0, excess.cumsum())
-        counts = None if present.all() else np.append(0, present.cumsum())
-        for statistic in group:
-            n = statistic.terms
-            if n == 1:
-                means = np.where(present, series, np.nan)
-            elif n <= len(series):
-                means = np.full(len(series), np.nan)
-                held = n if counts is None else counts[n:] - counts[:-n]
-                means[n - 1 :] = np.where(2 * held > n, (sums[n:] - sums[:-n]) / held, np.nan)
-                means[age < n - 1] = np.nan
-                means += centre
-            else:
-                continue
-            self._keep(statistic, means, edges)
-
-    def _keep(self, statistic: Statistic, values: Floats, edges: Ints) -> None:
-        filled = np.flatnonzero(np.diff(edges))
-        starts, absent = edges[filled], np.isnan(values)
-        counts = np.add.reduceat(~absent, starts, dtype=np.int64)
-        summary = np.full((3, self._n_parts), np.nan)
-        summary[0, filled] = np.fmin.reduceat(values, starts)
-        summary[2, filled] = np.fmax.reduceat(values, starts)
-        summary[1, filled] = np.add.reduceat(np.where(absent, 0.0, values), starts) / counts
-        self._found[statistic] = summary, int(counts.sum()) * statistic.step
+    def _keep(self, group: list[Statistic], series: Floats, bounds: Ints, edges: Ints) -> None:
+        terms = np.array([statistic.terms for statistic in group])
+        found, counts = np.empty((len(group), 3, self._n_parts)), np.zeros(len(group), np.int64)
+        summarise(series, bounds, edges, terms, group[-1].is_size, found, counts)
+        samples = (counts * group[0].step).tolist()
+        self._found.update(zip(group, zip(found, samples, strict=True), strict=True))
 
     def _runs(self, channel: int, column: Array, sample: Sample) -> None:
         """A sensor often rests at one value, such as zero by night, which excuses no other."""
@@ -287,8 +261,8 @@ class Summary:
             self.rests[channel] = max(common, key=common.count) + 0.0
         lengths[~present] = np.nan
         resting = values == self.rests.get(channel, np.nan)
-        self._keep(Statistic("rest", channel), lengths, sample.edges)
-        self._keep(Statistic("repeats", channel), np.where(resting, 1.0, lengths), sample.edges)
+        for series, own in (("rest", lengths), ("repeats", np.where(resting, 1.0, lengths))):
+            self._keep([Statistic(series, channel)], own, sample.bounds, sample.edges)
 
 
 def _without_glitches(values: Floats, extremes: Floats) -> Floats:
@@ -313,15 +287,6 @@ def _nearer_season(
     further = series[room] + reads.at(columns, ends[room] - reads.lag)
     series[room] = np.where(np.abs(further) < np.abs(series[room]), further, series[room])
     return series
-
-
-def _left_out(counts: Ints, cells: Array, parts: Ints, prior: float) -> Floats:
-    """How many bits rarer each cell is without the counts of its own part."""
-    keys = parts * len(counts) + cells
-    if len(counts) > len(cells):  # too many cells to count them all
-        keys = np.unique(keys, return_inverse=True)[1]
-    whole = counts[cells] + prior
-    return np.asarray(np.log2(whole / np.maximum(whole - np.bincount(keys)[keys], prior)))
 
 
 def _extremes(column: Array, start: int, stop: int) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from pfsastore.model.anomaly.statistics import (
     by_series,
 )
 from pfsastore.model.anomaly.thresholds import Thresholds
-from pfsastore.model.bank_reading import PHASES, completed, filter_of
+from pfsastore.model.bank_reading import CHAINS, filter_of, following_of
 from pfsastore.model.model import Model
 from pfsastore.symbolize.filtered import HUGE, Filtered
 
@@ -25,31 +25,32 @@ VALUE, RUN, MACHINE_BITS, FILTERED, SEASONAL, MEMBER_BITS = range(6)
 FIT, ROW, SURE, BITS, CODE = -5, -4, -3, -2, MACHINE
 """The last columns of the detector's inputs: the misfit of the window that ends at a sample, what
 `Walker.feed` gave for the code that belongs to it, and that code; NaN if there is none."""
+_BLOCK = 256  # samples, whose statistics for one series fit the processor's nearest cache
 
 
 def _record(whole: str, real: str) -> np.dtype[Any]:
     """A name that ends in * is a pair, for the low side and the high."""
     fields = [(name, "i8") for name in whole.split()] + [(name, "f8") for name in real.split()]
-    shapes = {name: (2,) for name, _ in fields if "*" in name} | {"state": (PHASES,)}
+    shapes = {name: (2,) for name, _ in fields if "*" in name} | {"chains": (CHAINS,)}
     return np.dtype([(name.strip("*"), type_, shapes.get(name, ())) for name, type_ in fields])
 
 
 SERIES = _record(
-    # What it reads, as `Filtered` names it, and where its knots and edges are in `numbers`:
-    "type channel scale order lag driver delay knots n_knots edges n_edges resting "
+    # What it reads, as `Filtered` names it, and where its arrays are in `numbers`:
+    "type channel scale order lag driver delay shares knots n_knots edges n_edges transitions "
     # its statistics; its ring; the samples between its values, or 0 if it has one for each code:
-    "first last sized ring mask step group kind* "
-    # its state: the next sample, the place in its ring, the length of a run, a member's states, the
-    # statistic that scores highest, where the last flagged window begins, when it was last flagged,
-    # when it last passed its limit, and until when it stays flagged:
-    "due cursor present count state leader* latest raised* passed* until*",
-    # Its resting value, its bounds in a window, what a gap counts as; and more of its state:
-    "rest finding bounds* usual previous score* seen* reported*",
+    "resting first last sized ring mask step group kind* "
+    # its state: the next sample, the place in its ring, the length of a run, a member's chains,
+    # when it was last flagged, when it last passed its limit, and until when it stays flagged:
+    "due cursor present count chains raised* passed* until*",
+    # Its resting value, its bounds in a window, what a gap counts as; the value before, its last
+    # verdict, and the scores that alarms have reported of it:
+    "rest finding bounds* usual previous score* leader* seen* begins* reported*",
 )
 STATISTIC = _record("terms span gated memory count", "centre offset scale* rank* total recent")
 """`scale` turns a deviation from the centre into a score, and `rank` into evidence. With a
 `memory`, the `recent` mean of `count` values is taken from each value first."""
-CLOCK = _record("now cursor open worsened flagged ended", "")
+CLOCK = _record("block past now cursor open worsened flagged ended", "")
 
 
 class Workspace(NamedTuple):
@@ -67,7 +68,7 @@ class Workspace(NamedTuple):
     numbers: Floats
     """The members' edges, knots and bits."""
     following: Ints
-    """Beside each transition's bits, where those of its target begin."""
+    """Beside each transition's bits, where those of its target begin among its member's."""
 
     @property
     def state(self) -> tuple[Array, ...]:
@@ -116,6 +117,8 @@ def workspace_for(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) 
         _describe(row, first, model, thresholds, pools)
         row["first"], row["last"], row["sized"] = places[0], places[-1] + 1, last.is_size
         row["kind"] = [KINDS.index(kind) for kind in raised[places[0]]]
+        before = listed[max(places[0] - 1, 0)]
+        row["shares"] = places[0] > 0 and before[:3] == ("filtered", first.channel, first.member)
         row["group"], row["bounds"] = first.channel % (n_channels + 1), (-HUGE, HUGE)
         if last.is_size and listed[places[0] - 1] == first._replace(window=1):
             row["bounds"] = bounds[places[0] - 1]  # one wild value must not fill a window
@@ -129,14 +132,16 @@ def workspace_for(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) 
     series["ring"] = lengths.cumsum() - lengths
     past = int((series["scale"] + 2 * series["lag"] + series["delay"]).max())
     clock = np.zeros(1, CLOCK)
-    clock["cursor"] = past
+    clock["cursor"] = clock["past"] = past
+    # A season looks at the flags of one period before, which must lie in an earlier block.
+    clock["block"] = series["lag"][series["type"] == SEASONAL].min(initial=_BLOCK)
     return Workspace(
         series,
         statistics,
         clock,
         np.zeros(n_channels + 1),
         np.repeat(series["usual"], lengths),
-        np.full((2 * n_channels, 2 * past), np.nan),
+        np.full((2 * n_channels, 2 * past + _BLOCK), np.nan),
         thresholds.ranges.clip(-HUGE, HUGE),
         np.concatenate(pools.numbers),
         np.concatenate(pools.following),
@@ -166,11 +171,11 @@ class _Pools:
         self._size = 0
 
     def add(self, numbers: Floats, following: Ints | None = None) -> int:
-        """Where these numbers begin. `following` counts from there."""
+        """Where these numbers begin."""
         start, self._size = self._size, self._size + numbers.size
         self.numbers.append(numbers.ravel())
         unused = np.zeros(numbers.size, np.int64)
-        self.following.append(unused if following is None else start + following.ravel())
+        self.following.append(unused if following is None else following.ravel())
         return start
 
 
@@ -204,5 +209,4 @@ def _describe(
         if member is not None and statistic.series == "surprisal":
             row["type"], row["n_edges"] = MEMBER_BITS, len(reads.edges)
             row["edges"] = pools.add(reads.edges)
-            following = completed(member.machine) * reads.n_symbols
-            row["state"] = pools.add(bits_table(member), following)
+            row["transitions"] = pools.add(bits_table(member), following_of(member))
