@@ -14,8 +14,8 @@ from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.compiled import kernel
 from pfsastore.model.anomaly.series import due_in, read, remember
 from pfsastore.model.anomaly.statistics import LONGEST
-from pfsastore.model.anomaly.windows import BEGINS, LEADERS, SCORES, VALUES, VERDICT, WORK, judge
-from pfsastore.model.anomaly.workspace import N_KINDS, RUN, Workspace
+from pfsastore.model.anomaly.windows import BEGINS, LEADERS, SCORES, VALUES, WORK, judge
+from pfsastore.model.anomaly.workspace import N_KINDS, RUN, VERDICT, Workspace
 
 SCORE, LEADER, SEEN = 0, N_KINDS, 2 * N_KINDS
 """Columns of the result: for each kind its score, the statistic that gave it, and its value."""
@@ -43,101 +43,126 @@ def detect(
     clock, every_series = workspace.clock[0], workspace.series
     history, n_channels = workspace.history, len(workspace.ranges)
     size = max(min(clock["block"], len(inputs)), 1)
-    places, taken = np.empty(size + 1, np.int64), np.empty(size, np.int64)
+    places, taken, latest = (
+        np.empty(size, np.int64),
+        np.empty(size, np.int64),
+        np.empty(size, np.uint32),
+    )
     values, spare = np.empty(size), np.empty(size)
-    work, verdicts = np.empty((WORK, size)), np.empty((VERDICT, size))
+    work, verdicts = np.empty((WORK, size)), np.zeros((VERDICT, size + 1))
+    flagged = np.empty(len(every_series), np.int64)
     standing = np.empty((len(every_series), BEGINS + 1, size))
     for start in range(0, len(inputs), size):
-        block, now = inputs[start : start + size], clock["now"]
+        block, now, n_flagged = inputs[start : start + size], clock["now"], 0
         remember(clock, history, workspace.ranges, block)
         for t in range(start, start + len(block)):
             result[LATEST, t] = -1.0
         for i in range(len(every_series)):
             series = every_series[i]
-            n = due_in(series, block, now, places)
+            n = due_in(series, block, now, places, latest)
+            for row in range(VERDICT):
+                verdicts[row, 0] = series["verdict"][row]
+            high = max(verdicts[SCORES, 0], verdicts[SCORES + 1, 0]) > min(threshold, 1.0)
             if n:
                 due, own = places[:n], values[:n]
                 read(series, workspace, block, due, own, spare, taken)
                 statistics, rings = workspace.statistics, workspace.rings
-                judge(series, statistics, rings, own, due, now, threshold, evidence, work, verdicts)
-            places[n] = len(block)
-            for side in range(2):
-                _report(
+                high |= judge(
+                    series, statistics, rings, own, due, now, threshold, evidence, work, verdicts
+                )
+            for row in range(VERDICT):
+                series["verdict"][row] = verdicts[row, n]
+            _report(series, verdicts, latest[: len(block)], result, start)
+            if high or now < max(series["until"][0], series["until"][1]):
+                _flag(
                     series,
-                    side,
-                    clock,
-                    places,
-                    n,
+                    workspace,
                     verdicts,
-                    standing[i],
+                    latest[: len(block)],
                     threshold,
                     result,
                     start,
-                    history,
-                    n_channels,
+                    standing[n_flagged],
                 )
+                flagged[n_flagged], n_flagged = i, n_flagged + 1
         for t in range(len(block)):
             if result[LATEST, start + t] >= 0 or clock["open"]:
-                events = _alarm(clock, every_series, standing, t, workspace.reported, threshold)
+                events = _alarm(
+                    clock,
+                    every_series,
+                    flagged[:n_flagged],
+                    standing,
+                    t,
+                    workspace.reported,
+                    threshold,
+                )
                 result[OPENED, start + t], result[CLOSED, start + t] = events
             clock["now"] += 1
         clock["cursor"] += len(block)
 
 
 @kernel
-def _report(
-    series: Any,
-    side: int,
-    clock: Any,
-    places: Ints,
-    n: int,
-    verdicts: Floats,
-    standing: Floats,
-    threshold: float,
-    result: Floats,
-    start: int,
-    history: Floats,
-    n_channels: int,
-) -> None:
-    """Each of a side's `n` verdicts stands until the next. A kind's result is its highest."""
-    own, leader, seen = series["score"][side], series["leader"][side], series["seen"][side]
-    begins, until, kind = series["begins"][side], series["until"][side], series["kind"][side]
-    of_channel, now, k = series["group"] < n_channels, clock["now"], 0
-    for t in range(places[n]):
-        if t == places[k]:
-            own, begins = verdicts[SCORES + side, k], verdicts[BEGINS, k]
-            leader = verdicts[LEADERS + side, k] if own else leader
-            seen, k = verdicts[VALUES + side, k] if own else seen, k + 1
-        standing[SCORES + side, t], standing[BEGINS, t] = own, begins
-        score, at = own, np.uint64(start + t)
-        if (own > 1 or now + t < until) and of_channel:
-            score = _steadied(series, side, own, now + t)
-            until = series["until"][side]
-        if score > result[SCORE + kind, at]:
-            result[SCORE + kind, at], result[LEADER + kind, at] = score, leader
-            result[SEEN + kind, at] = seen
-        if score > threshold:
-            result[LATEST, at] = max(result[LATEST, at], begins)
-            if of_channel:
-                history[n_channels + series["group"], clock["cursor"] + t] = 1.0
-    series["score"][side], series["leader"][side], series["seen"][side] = own, leader, seen
-    series["begins"][side] = begins
+def _report(series: Any, verdicts: Floats, latest: Array, result: Floats, start: int) -> None:
+    """The result of a kind at each sample is the highest of the `latest` verdicts of that kind."""
+    for side in range(2):
+        kind, scores = series["kind"][side], verdicts[SCORES + side]
+        best = result[SCORE + kind, start:]
+        for t in range(len(latest)):
+            if scores[latest[t]] > best[t]:
+                best[t], at = scores[latest[t]], np.uint64(start + t)
+                result[LEADER + kind, at] = verdicts[LEADERS + side, latest[t]]
+                result[SEEN + kind, at] = verdicts[VALUES + side, latest[t]]
 
 
 @kernel
-def _steadied(series: Any, side: int, score: float, now: int) -> float:
-    """A side that passes its limit again and again stays flagged between."""
-    if score <= 1:
-        return _JUST_PAST
-    if 1 < now - series["passed"][side] <= _CHATTER:
-        series["until"][side] = now + _CHATTER
-    series["passed"][side] = now
-    return score
+def _flag(
+    series: Any,
+    workspace: Workspace,
+    verdicts: Floats,
+    latest: Array,
+    threshold: float,
+    result: Floats,
+    start: int,
+    standing: Floats,
+) -> None:
+    """Flag the samples at which a series passes the threshold, and note its verdict at each.
+
+    A side of a channel that passes its limit again and again stays flagged between.
+    """
+    clock, n_channels = workspace.clock[0], len(workspace.ranges)
+    of_channel = series["group"] < n_channels
+    for side in range(2):
+        kind = series["kind"][side]
+        for t in range(len(latest)):
+            k, now, at = latest[t], clock["now"] + t, start + t
+            score = standing[SCORES + side, t] = verdicts[SCORES + side, k]
+            standing[BEGINS, t] = verdicts[BEGINS, k]
+            if score > 1 and of_channel:
+                if 1 < now - series["passed"][side] <= _CHATTER:
+                    series["until"][side] = now + _CHATTER
+                series["passed"][side], series["leader"][side] = now, verdicts[LEADERS + side, k]
+                series["seen"][side] = verdicts[VALUES + side, k]
+            elif now < series["until"][side]:
+                score = _JUST_PAST
+                if score > result[SCORE + kind, at]:
+                    result[SCORE + kind, at] = score
+                    result[LEADER + kind, at] = series["leader"][side]
+                    result[SEEN + kind, at] = series["seen"][side]
+            if score > threshold:
+                result[LATEST, at] = max(result[LATEST, at], verdicts[BEGINS, k])
+                if of_channel:
+                    workspace.history[n_channels + series["group"], clock["cursor"] + t] = 1.0
 
 
 @kernel
 def _alarm(
-    clock: Any, every_series: Array, standing: Floats, t: int, reported: Floats, threshold: float
+    clock: Any,
+    every_series: Array,
+    flagged: Ints,
+    standing: Floats,
+    t: int,
+    reported: Floats,
+    threshold: float,
 ) -> tuple[bool, bool]:
     """Whether an alarm opens, and whether one closes.
 
@@ -149,8 +174,8 @@ def _alarm(
     settling = was_open and now - clock["worsened"] <= QUIET
     worse = False
     for step in range(2):  # first compare all with what was reported, and then report them
-        for i in range(len(every_series)):
-            series = every_series[i]
+        for i in range(len(flagged)):
+            series = every_series[flagged[i]]
             for side in range(2):
                 score, channel = standing[i, SCORES + side, t], series["group"]
                 if score <= threshold:

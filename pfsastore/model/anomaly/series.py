@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pfsastore.arrays import Floats, Ints
+from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP, UNKNOWN
 from pfsastore.model.anomaly.workspace import (
@@ -45,16 +45,15 @@ def remember(clock: Any, history: Floats, ranges: Floats, inputs: Floats) -> Non
 
 
 @kernel
-def due_in(series: Any, inputs: Floats, now: int, places: Ints) -> int:
-    """Fill `places` with the samples of a block at which the series has a value, and count them."""
-    n = 0
-    if series["step"]:
-        for t in range(series["due"] - now, len(inputs), series["step"]):
-            places[n], n = t, n + 1
-        series["due"] += n * series["step"]
-    else:
-        for t in range(len(inputs)):
-            places[n], n = t, n + (not math.isnan(inputs[t, CODE]))
+def due_in(series: Any, inputs: Floats, now: int, places: Ints, latest: Array) -> int:
+    """Count the samples of a block at which the series has a value. Fill `places` with them, and
+    `latest` with how many have come by each sample."""
+    n, due, step = 0, series["due"] - now, series["step"]
+    for t in range(len(inputs)):
+        if t == due if step else not math.isnan(inputs[t, CODE]):
+            places[n], n, due = t, n + 1, due + step
+        latest[t] = n
+    series["due"] = due + now
     return n
 
 

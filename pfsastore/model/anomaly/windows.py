@@ -10,12 +10,13 @@ from pfsastore.compiled import kernel
 from pfsastore.model.anomaly.series import clipped
 from pfsastore.model.anomaly.workspace import FILTERED, RUN, SEASONAL
 
-SCORES, BEGINS, LEADERS, VALUES, VERDICT = 0, 2, 3, 5, 7
+SCORES, BEGINS, LEADERS, VALUES = 0, 2, 3, 5
 """Rows of a series' verdicts. For the low and the high side: the highest score, the statistic that
-gave it, and its value. And where the last to begin of the windows past the threshold begins."""
-_TERM, _PRESENT, _SEEN, _DEVIATION, _SHORTER, WORK = range(6)
+gave it, and its value. And where the last to begin of the windows past the threshold begins.
+Column 0 holds the verdict that stood before the block."""
+_TERM, _PRESENT, _SEEN, _DEVIATION, _SHORTER, _SCORE, WORK = range(7)
 """Rows to work in, for each value: its term in a window, and how many values in a row are present;
-a statistic, its deviation from the centre, and that of the next shorter window."""
+a statistic, its deviation from the centre, that of the next shorter window, and its score."""
 
 _CATCHING_UP = 16  # samples in which a recent mean follows a value that has left it
 _FAR = 4  # a score; a value further off would take the mean too long to reach, or to forget
@@ -35,8 +36,12 @@ def judge(
     evidence: Floats,
     work: Floats,
     verdicts: Floats,
-) -> None:
-    """Add values to the windows of their series, and score them. A missing one counts as usual."""
+) -> bool:
+    """Add values to the windows of their series, and score them. A missing one counts as usual.
+
+    Return whether any score passes the threshold or 1. The loops are kept apart and simple, so that
+    the processor takes several values at once.
+    """
     low, high, present = series["bounds"][0], series["bounds"][1], series["present"]
     usual, sized = series["usual"], series["sized"]
     for k in range(len(values)):
@@ -44,15 +49,26 @@ def judge(
         present = 0 if missing else present + 1
         work[_TERM, k] = usual if missing else abs(term) if sized else term
         work[_PRESENT, k], work[_SHORTER, k] = present, math.nan
-        verdicts[SCORES, k] = verdicts[SCORES + 1, k] = verdicts[BEGINS, k] = 0.0
+    for row in range(BEGINS + 1):
+        for k in range(len(values)):
+            verdicts[row, k + 1] = 0.0
+    raised = False
     for j in range(series["first"], series["last"]):
         _measure(series, statistics[j], rings, values, work)
-        _score(series, statistics[j], j, places, now, threshold, work, verdicts)
+        for side in range(2):
+            if statistics[j]["scale"][side]:
+                _score(statistics[j], side, len(values), work)
+                if _lead(j, side, len(values), min(threshold, 1.0), work, verdicts):
+                    _date(series, statistics[j], places, now, threshold, work, verdicts)
+                    raised = True
+        for k in range(len(values) if statistics[j]["terms"] > 1 else 0):
+            work[_SHORTER, k] = work[_DEVIATION, k]
         if len(evidence):
             _weigh(series, statistics[j], places, now, work, evidence)
     for k in range(max(len(values) - series["mask"], 0), len(values)):
         rings[series["ring"] + ((series["cursor"] + k) & series["mask"])] = work[_TERM, k]
     series["cursor"], series["present"] = series["cursor"] + len(values), present
+    return raised
 
 
 @kernel
@@ -99,34 +115,45 @@ def _departure(statistic: Any, value: float) -> float:
 
 
 @kernel
-def _score(
+def _score(statistic: Any, side: int, n: int, work: Floats) -> None:
+    """A window whose newest quarter is back to normal holds a fault that is over, so it counts for
+    no more than twice that quarter's deviation."""
+    scale, least = statistic["scale"][side] * (2 * side - 1), float(statistic["gated"])
+    for k in range(n):
+        score, newest = work[_DEVIATION, k] * scale, 2 * work[_SHORTER, k] * scale
+        score = newest if newest < score else score
+        work[_SCORE, k] = (score if score < _HIGHEST else _HIGHEST) if score > least else 0.0
+
+
+@kernel
+def _lead(j: int, side: int, n: int, bound: float, work: Floats, verdicts: Floats) -> int:
+    """Make statistic `j` the verdict where it scores highest. Count its scores past the bound."""
+    scores, leaders = verdicts[SCORES + side, 1:], verdicts[LEADERS + side, 1:]
+    values, past = verdicts[VALUES + side, 1:], 0
+    for k in range(n):
+        new, old = work[_SEEN, k], values[k]
+        values[k] = new if work[_SCORE, k] > scores[k] else old
+    for k in range(n):
+        score, best, leader = work[_SCORE, k], scores[k], leaders[k]
+        scores[k], leaders[k] = score if score > best else best, j if score > best else leader
+        past += score > bound
+    return past
+
+
+@kernel
+def _date(
     series: Any,
     statistic: Any,
-    j: int,
     places: Ints,
     now: int,
     threshold: float,
     work: Floats,
     verdicts: Floats,
 ) -> None:
-    """A window whose newest quarter is back to normal holds a fault that is over, so it counts for
-    no more than twice that quarter's deviation."""
-    windowed, least = statistic["terms"] > 1, 1.0 if statistic["gated"] else 0.0
-    span, run = float(statistic["span"]), series["type"] == RUN
-    for side in range(2):
-        sign, scale = 2.0 * side - 1, statistic["scale"][side]
-        for k in range(len(places) if scale else 0):
-            held, newest = sign * work[_DEVIATION, k], 2 * sign * work[_SHORTER, k]
-            score = clipped((newest if newest < held else held) * scale, 0.0, _HIGHEST)
-            score = score if score > least else 0.0
-            if score > threshold:
-                begins = now + places[k] + 1 - span * (work[_SEEN, k] if run else 1.0)
-                verdicts[BEGINS, k] = max(verdicts[BEGINS, k], begins)
-            if score > verdicts[SCORES + side, k]:
-                verdicts[SCORES + side, k], verdicts[LEADERS + side, k] = score, j
-                verdicts[VALUES + side, k] = work[_SEEN, k]
-    for k in range(len(places) if windowed else 0):
-        work[_SHORTER, k] = work[_DEVIATION, k]
+    for k in range(len(places)):
+        if work[_SCORE, k] > threshold:
+            span = statistic["span"] * (work[_SEEN, k] if series["type"] == RUN else 1.0)
+            verdicts[BEGINS, k + 1] = max(verdicts[BEGINS, k + 1], now + places[k] + 1 - span)
 
 
 @kernel

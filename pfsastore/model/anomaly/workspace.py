@@ -25,6 +25,8 @@ VALUE, RUN, MACHINE_BITS, FILTERED, SEASONAL, MEMBER_BITS = range(6)
 FIT, ROW, SURE, BITS, CODE = -5, -4, -3, -2, MACHINE
 """The last columns of the detector's inputs: the misfit of the window that ends at a sample, what
 `Walker.feed` gave for the code that belongs to it, and that code; NaN if there is none."""
+VERDICT = 7
+"""The numbers in a verdict, which `windows.py` names."""
 _BLOCK = 256  # samples, whose statistics for one series fit the processor's nearest cache
 
 
@@ -32,6 +34,7 @@ def _record(whole: str, real: str) -> np.dtype[Any]:
     """A name that ends in * is a pair, for the low side and the high."""
     fields = [(name, "i8") for name in whole.split()] + [(name, "f8") for name in real.split()]
     shapes = {name: (2,) for name, _ in fields if "*" in name} | {"chains": (CHAINS,)}
+    shapes["verdict"] = (VERDICT,)
     return np.dtype([(name.strip("*"), type_, shapes.get(name, ())) for name, type_ in fields])
 
 
@@ -44,8 +47,8 @@ SERIES = _record(
     # when it was last flagged, when it last passed its limit, and until when it stays flagged:
     "due cursor present count chains raised* passed* until*",
     # Its resting value, its bounds in a window, what a gap counts as; the value before, its last
-    # verdict, and the scores that alarms have reported of it:
-    "rest finding bounds* usual previous score* leader* seen* begins* reported*",
+    # verdict, what last passed its limit, and the scores that alarms have reported of it:
+    "rest finding bounds* usual previous verdict leader* seen* reported*",
 )
 STATISTIC = _record("terms span gated memory count", "centre offset scale* rank* total recent")
 """`scale` turns a deviation from the centre into a score, and `rank` into evidence. With a
