@@ -1,63 +1,84 @@
-"""Progress bars on standard error."""
+"""Progress on a terminal: one line of standard error, whenever a command has long been silent."""
 
-from __future__ import annotations
-
+import shutil
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from pfsastore import progress
 from pfsastore.text import printable
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+_SILENCE, _TICK = 0.6, 0.1  # seconds before the line shows, and between two drawings of it
+_BAR = 20  # characters
 
 
-class _Bars:
-    """One bar for each task under way. They are wiped when the last one ends."""
-
-    @cached_property
-    def _bars(self) -> Progress:
-        from rich import progress as parts
-        from rich.console import Console
-
-        return parts.Progress(
-            parts.TextColumn("{task.description}", markup=False),
-            parts.BarColumn(),
-            parts.TaskProgressColumn(),
-            parts.TimeElapsedColumn(),
-            console=Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,  # Rich would send results to the bars' own stream
-        )
+class _Line:
+    def __init__(self) -> None:
+        self._tasks: dict[object, tuple[str, int, int | None]] = {}
+        self._lock = threading.RLock()
+        self._drawn, self._since = "", time.monotonic()
 
     @contextmanager
-    def __call__(self, description: str, total: int | None) -> Iterator[progress.Advance]:
-        bars = self._bars
-        task = bars.add_task(printable(description), total=total)
+    def task(self, description: str, total: int | None) -> Iterator[progress.Advance]:
+        key = object()
+
+        def advance(done: int) -> None:
+            self._tasks[key] = description, self._tasks[key][1] + done, total
+
+        self._tasks[key] = description, 0, total
         try:
-            bars.start()
-            yield lambda done: bars.advance(task, done)
+            yield advance
         finally:
-            if len(bars.tasks) == 1:
-                bars.stop()
-            bars.remove_task(task)
+            del self._tasks[key]
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """For a block that writes to the terminal, or that waits for someone else."""
+        with self._lock:
+            if self._drawn:
+                self._draw("")
+            try:
+                yield
+            finally:
+                self._since = time.monotonic()
+
+    def refresh(self, stop: threading.Event) -> None:
+        """The innermost task, after a bar for the outermost that knows its size."""
+        started = time.monotonic()
+        while not stop.wait(_TICK):
+            tasks = list(self._tasks.values()) or [("Working", 0, None)]
+            name, done, total = next((task for task in tasks if task[2]), tasks[-1])
+            if total:
+                share = min(done / total, 1)
+                name += f" [{'#' * round(_BAR * share):-<{_BAR}}] {share:.0%}"
+            inner = "" if name.startswith(tasks[-1][0]) else tasks[-1][0]
+            with self._lock:
+                if (now := time.monotonic()) - self._since > _SILENCE:
+                    self._draw(f"{now - started:3.0f} s  {name}  {inner}")
+
+    def _draw(self, text: str) -> None:
+        text = printable(text)[: shutil.get_terminal_size().columns - 1]
+        wiped, self._drawn = len(self._drawn), text
+        print(f"\r{text:{wiped}}\r", end="", file=sys.stderr, flush=True)
+
+
+_line = _Line()
+hidden = _line.hidden
 
 
 @contextmanager
 def on_terminal() -> Iterator[None]:
     """Show the library's progress, unless standard error is a file or a pipe."""
-    if sys.stderr.isatty():
-        with progress.shown_by(_Bars()):
-            yield
-    else:
+    if not sys.stderr.isatty():
         yield
-
-
-def restore_cursor() -> None:
-    """For an exit that gives a bar no time to end."""
-    from rich.console import Console
-
-    Console(stderr=True).show_cursor()
+        return
+    stop = threading.Event()
+    threading.Thread(target=_line.refresh, args=[stop], daemon=True).start()
+    try:
+        with progress.shown_by(_line.task):
+            yield
+    finally:
+        with hidden():
+            stop.set()

@@ -2,21 +2,16 @@
 
 import atexit
 import gc
-import inspect
 import io
 import os
-import re
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from importlib import import_module
-from typing import Annotated
 
-import typer
-from typer.core import TyperGroup
+import click
 
 from pfsastore.cli import bars
-from pfsastore.cli.flags import options_spelt_as, with_flags
-from pfsastore.cli.options.groups import flattened
+from pfsastore.cli.command import Command
 from pfsastore.cli.output import tell
 from pfsastore.errors import PfsaError
 from pfsastore.version import VERSION
@@ -40,81 +35,52 @@ _SECTIONS = {
     "Exchange": ("exchanging", "export import"),
     "View": ("viewing", "plot report ui"),
 }
-COMMANDS = {
-    name: (heading, module)
-    for heading, (module, names) in _SECTIONS.items()
-    for name in names.split()
-}
+COMMANDS = {name: module for module, names in _SECTIONS.values() for name in names.split()}
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"pfsastore {VERSION}")
-        raise typer.Exit
-
-
-def _program(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
+class _Program(click.Group):
     """Learn small probabilistic automata, and keep every split and merge.
 
+    \b
     Example:
       pfsastore demo
       pfsastore learn pump.csv --column flow --name pump
     """
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, (_, names) in _SECTIONS.items():
+            rows = [(f"{n:12}", self.commands[n].get_short_help_str(100)) for n in names.split()]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
 
-def _help(command: Callable[..., None]) -> str:
-    """A docstring whose prose can be wrapped to the terminal, and whose examples stay as typed."""
-    prose, mark, examples = (inspect.getdoc(command) or "").partition("\n\nExample:")
-    return re.sub(r"(?<=\S)\n(?=\S)", " ", prose) + mark + examples
 
-
-def program(names: Collection[str] = COMMANDS) -> TyperGroup:
+def program(names: Collection[str] = COMMANDS) -> click.Group:
     """The program with these commands. Only their modules are imported."""
-    app = typer.Typer(
-        add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
-    )
-    app.callback()(_program)
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    group = _Program(help=_Program.__doc__, context_settings=settings)
     for name in names:
-        heading, module = COMMANDS[name]
-        functions = vars(import_module(f"pfsastore.cli.commands.{module}"))
-        command = functions.get(f"{name}_") or functions[name.replace("-", "_")]
-        app.command(name, help=_help(command), rich_help_panel=heading)(flattened(command))
-    group = typer.main.get_group(app)
-    for built in group, *group.commands.values():
-        for parameter in built.params:
-            if getattr(parameter, "is_flag", False):
-                parameter.metavar = ""  # Typer's <bool> reads as if a flag took a value
-            elif parameter.metavar and parameter.nargs < 0:
-                parameter.metavar = parameter.metavar.removesuffix("...")  # Typer adds its own
-    return group
+        functions = vars(import_module(f"pfsastore.cli.commands.{COMMANDS[name]}"))
+        function = functions.get(f"{name}_") or functions[name.replace("-", "_")]
+        group.add_command(Command(name, function))
+    return click.version_option(VERSION, message="pfsastore %(version)s")(group)
 
 
 def _run(args: list[str]) -> int:
-    """Typer is asked for no handling of its own: it would echo passwords and hide closed pipes."""
-    group = program(args[:1] if args[0] in COMMANDS else COMMANDS)
-    parameters = group.commands[args[0]].params if args[0] in group.commands else []
+    """Click is asked for no handling of its own: it would echo passwords and hide closed pipes."""
+    own = args[:1] if args[0] in COMMANDS else []
+    group = program(own or COMMANDS)
     try:
-        with (
-            options_spelt_as(parameters),
-            bars.on_terminal(),
-            group.make_context("pfsastore", list(args)) as context,
-        ):
+        with group.make_context("pfsastore", list(args)) as context:
             group.invoke(context)
-    except typer.Exit as end:
+    except click.exceptions.Exit as end:
         return end.exit_code
-    except typer.TyperException as error:
-        command = f"{args[0]} " * (args[0] in COMMANDS)
-        _fail(args, error.format_message(), f"See: pfsastore {command}--help")
+    except click.ClickException as error:
+        _fail(args, error.format_message(), " ".join(["See: pfsastore", *own, "--help"]))
         return error.exit_code
     except PfsaError as error:
-        with options_spelt_as(parameters):
-            return _fail(args, with_flags(error.message), with_flags(error.hint))
+        return _fail(args, error.message, error.hint)
     return 0
 
 
@@ -167,8 +133,8 @@ def _heed_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
     Leaving at once is safe: a change to the store is all or nothing.
     """
     if isinstance(lost.exc_value, KeyboardInterrupt):
-        bars.restore_cursor()
-        os._exit(INTERRUPTED)
+        with bars.hidden():
+            os._exit(INTERRUPTED)
     sys.__unraisablehook__(lost)
 
 

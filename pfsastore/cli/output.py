@@ -1,23 +1,29 @@
-"""Everything that commands print. No text passes through markup, and none moves the cursor."""
+"""Everything that commands print. No text passes through markup, and none moves the cursor.
+
+Under `--json`, only `tell` and `print_json` print anything.
+"""
 
 import json
 import re
+import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from numbers import Integral, Number, Real
 from textwrap import fill
 from typing import Any, TextIO
 
+import click
 from rich.cells import cell_len
 
-from pfsastore.cli.flags import with_flags
+from pfsastore.cli import bars
+from pfsastore.errors import Option, spelt
 from pfsastore.jsonable import jsonable
 from pfsastore.text import isolated, printable
 
 _GAP = "  "
-_FIRST_ROWS = 15  # with the facts above them, they fit a small terminal
+FIRST_ROWS = 15  # with the facts above them, they fit a small terminal
 
 
 def cell(value: Any) -> str:
@@ -42,6 +48,31 @@ def first_items(items: Sequence[Any], most: int) -> list[Any]:
     return [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else list(items)
 
 
+def with_flags(text: str) -> str:
+    """The options that a message names, as the command's flags or else as Python spells them."""
+    return spelt(text, _flag)
+
+
+def _flag(option: Option) -> str:
+    name, parameters = option.name.replace("_", "-"), click.get_current_context().command.params
+    negations = {flag: one.secondary_opts for one in parameters for flag in one.opts}
+    flag = f"--{name}" if len(name) > 1 else f"-{name}"
+    if option.value is False and f"--no-{name}" in negations:
+        return f"--no-{name}"
+    if flag not in negations:
+        return str(option)
+    if option.value is False and negations[flag]:
+        return negations[flag][0]
+    if option.value is ... or option.value is True:
+        return flag
+    return f"{flag} {shlex.quote(str(option.value))}"
+
+
+def _as_text() -> bool:
+    context = click.get_current_context(silent=True)
+    return not (context and context.params.get("as_json"))
+
+
 def _width(stream: TextIO) -> int | None:
     """The terminal's width. In a pipe or a file, lines are never broken."""
     return shutil.get_terminal_size().columns if stream.isatty() else None
@@ -57,12 +88,14 @@ def _line(text: str, stream: TextIO) -> None:
 
 def _write(text: str, stream: TextIO) -> None:
     """A pipe gets no marks of direction, so that what is searched for is found."""
-    print(isolated(text) if stream.isatty() else text, file=stream)
+    with bars.hidden():
+        print(isolated(text) if stream.isatty() else text, file=stream)
 
 
-def say(text: str = "") -> None:
-    """A line of the result."""
-    _line(text, sys.stdout)
+def say(*lines: str) -> None:
+    """Lines of the result."""
+    for line in lines if _as_text() else ():
+        _line(line, sys.stdout)
 
 
 def tell(text: str) -> None:
@@ -71,49 +104,37 @@ def tell(text: str) -> None:
     _line(text, sys.stderr)
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(jsonable(value), indent=2))
+def remark(text: str) -> None:
+    """A line about the text of the result, on standard error."""
+    if _as_text():
+        tell(text)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Aligned columns, numbers to the right. A terminal that is too narrow folds the wide ones."""
-    values = list(rows)
-    numeric = [
-        all(row[k] is None or isinstance(row[k], Number) for row in values)
-        for k in range(len(headers))
-    ]
-    _columns([[cell(value) for value in row] for row in (headers, *values)], numeric)
+def print_json(value: Any, indent: int | None = 2) -> None:
+    text = json.dumps(jsonable(value), indent=indent)
+    with bars.hidden():
+        print(text, flush=True)
 
 
-def first_rows(headers: Sequence[str], rows: Sequence[Sequence[Any]], everything: bool) -> None:
-    """A table after a blank line, cut short unless `--all` was given. No rows print nothing."""
-    shown = rows if everything else rows[:_FIRST_ROWS]
-    if shown:
-        say()
-        table(headers, shown)
-    if len(shown) < len(rows):
-        say(f"... and {len(rows) - len(shown):,} more, which --all prints.")
+def table(headers: Iterable[str], rows: Iterable[Sequence[Any]], nothing: str = "") -> None:
+    """Aligned columns, numbers to the right, or without rows the remark `nothing`."""
+    if values := list(rows) if _as_text() else []:
+        columns = zip(*values, strict=True)
+        numeric = [all(isinstance(value, Number | None) for value in one) for one in columns]
+        _columns([list(map(cell, row)) for row in (headers, *values)], numeric)
+    elif nothing:
+        remark(nothing)
 
 
-def records(
-    found: Sequence[Any], as_json: bool, row: Callable[[Any], Mapping[str, Any]], nothing: str
+def first_rows(
+    headers: Iterable[str], rows: Sequence[Sequence[Any]], everything: bool, total: int = 0
 ) -> None:
-    """Values as JSON, or as a table with the named cells that `row` picks from each."""
-    if as_json:
-        print_json(found)
-    elif found:
-        table(list(row(found[0])), (list(row(value).values()) for value in found))
-    else:
-        tell(nothing)
-
-
-def result(value: Any, as_json: bool, *lines: str) -> None:
-    """A value as JSON, or the sentences that describe it."""
-    if as_json:
-        print_json(value)
-    else:
-        for line in lines:
-            say(line)
+    """A table after a blank line, cut short unless `--all` was given. No rows print nothing."""
+    if shown := rows if everything else rows[:FIRST_ROWS]:
+        say("")
+        table(headers, shown)
+    if more := (total or len(rows)) - len(shown):
+        say(f"... and {more:,} more, which --all prints.")
 
 
 def facts(named: Mapping[str, Any]) -> None:
@@ -123,10 +144,12 @@ def facts(named: Mapping[str, Any]) -> None:
         parts = re.split("\r?\n", value) if isinstance(value, str) else [value]
         if value is not None and cell(value):
             lines += [["" if k else name, cell(part)] for k, part in enumerate(parts)]
-    _columns(lines, [False, False])
+    if _as_text():
+        _columns(lines, [False, False])
 
 
 def _columns(lines: list[list[str]], numeric: list[bool]) -> None:
+    """A terminal that is too narrow folds the wide ones."""
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     room = _width(sys.stdout)
     if room is not None and sum(widths) + len(_GAP) * (len(widths) - 1) > room:

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable
 from functools import cache, wraps
-from pathlib import Path
 from typing import Any, ParamSpec
 
 import matplotlib
@@ -13,10 +12,8 @@ from matplotlib.axis import Axis
 from matplotlib.font_manager import fontManager
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from pfsastore.errors import OptionError
 from pfsastore.plot.style import GRID, INK, LINE, MUTED
 
-FORMATS = ("png", "svg", "pdf")
 _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.edgecolor": LINE,
@@ -109,10 +106,3 @@ def plain_log_ticks(axis: Axis) -> None:
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 3000 else (1,)))
     axis.set_major_formatter("{x:,g}")
     axis.set_minor_formatter(NullFormatter())
-
-
-def picture_format(path: Path) -> str:
-    kind = path.suffix.lower().lstrip(".")
-    if kind not in FORMATS:
-        raise OptionError(f"{path.name} is no picture's name.", "End it in .png, .svg or .pdf.")
-    return kind

@@ -1,4 +1,6 @@
 import json
+import shutil
+from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,14 +36,21 @@ def cli(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.fixture(scope="session")
+def learnt(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("pump")):
+        Path("pump.txt").write_text("".join("abc"[k] for k in sources.example1().sample(5000)))
+        run = ps.learn(ps.read("pump.txt"), "dmarkov", max_depth=4, min_gain=1e-4, max_states=4)
+        with ps.open("pfsastore.db") as store:
+            store.save("pump", run)
+    return folder, run
+
+
 @pytest.fixture
-def pump(cli):
+def pump(cli, learnt):
     """A store that holds `pump`, a run of splits and merges on pump.txt. Returns the run."""
-    text = "".join("abc"[code] for code in sources.example1().sample(5000))
-    Path("pump.txt").write_text(text)
-    run = ps.learn(ps.read("pump.txt"), "dmarkov", max_depth=4, min_gain=1e-4, max_states=4)
-    with ps.open("pfsastore.db") as store:
-        store.save("pump", run)
+    folder, run = learnt
+    shutil.copytree(folder, ".", dirs_exist_ok=True)
     return run
 
 

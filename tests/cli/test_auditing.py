@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import pfsastore as ps
-from pfsastore.cli.options import inputs
+from pfsastore.cli.options.reading import Reading
 from tests import sources
 
 
@@ -46,13 +46,13 @@ def test_promote_is_a_gate(cli, days):
 
 
 def test_no_command_drops_an_update_that_came_between(cli, days, store, monkeypatch):
-    read = inputs.read
+    read = Reading.read
 
     def overtaken(*arguments):
         store.update("m", ps.read("wed.csv", "mode"))
         return read(*arguments)
 
-    monkeypatch.setattr(inputs, "read", overtaken)
+    monkeypatch.setattr(Reading, "read", overtaken)
     cli("update", "m", "tue.csv", "-c", "mode")
     data = "--data", "mon.csv", "-c", "mode"
     assert "--branch" in cli("reduce", "m", "--max-states", 1, *data, code=1).err

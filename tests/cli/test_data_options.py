@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.cli.options.data_options import ReadOptions
+from pfsastore.cli.options.reading import Reading
 
 TABLE = "when;state;level\n" + "".join(
     f"01/02/2024 10:{minute:02};{'ab'[minute % 2]};{minute % 3},5\n" for minute in range(60)
@@ -26,11 +26,9 @@ def test_hints_name_flags(cli, options, hint):
     assert hint in " ".join(cli("learn", "x.csv", "--name", "x", *options, code=1).err.split())
 
 
-def test_every_option_of_read_has_a_flag(monkeypatch):
-    wanted, passed = list(inspect.signature(ps.read).parameters), {}
-    monkeypatch.setattr(ps, "read", lambda *args, **options: passed.update(options))
-    ReadOptions().read([])
-    assert set(passed) == set(wanted[4:])
+def test_every_option_of_read_has_a_flag():
+    flags = {parameter.name for parameter in Reading.declared} - {"no_time", "no_by"}
+    assert flags == set(inspect.signature(ps.read).parameters) - {"path", "traces", "like"}
 
 
 def test_the_number_of_symbols_sizes_the_default_symbolizer_of_several_channels(cli):

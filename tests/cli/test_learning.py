@@ -1,4 +1,3 @@
-import dataclasses
 import io
 import shlex
 import sys
@@ -8,14 +7,24 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.cli.commands.learning import MethodOptions
+from pfsastore.cli.commands.learning import METHODS
+from pfsastore.cli.main import program
+from pfsastore.cli.options import symbols
 from pfsastore.learning.methods import catalog
+from pfsastore.symbolize.kinds import KINDS
 from tests import sources
 
 
 def test_every_option_of_every_method_has_a_flag():
     options = {name for method in catalog.METHODS for name in catalog.defaults(method)}
-    assert options == {field.name for field in dataclasses.fields(MethodOptions)}
+    parameters = program(["learn"]).commands["learn"].params
+    flags = {parameter.name for parameter in parameters if parameter.section == "Method"}
+    assert flags == options | {"method", "seed", "bank"}
+
+
+def test_the_help_names_every_method_and_symbolizer():
+    assert set(METHODS) == set(catalog.METHODS)
+    assert {*symbols.NAMES, "filtered"} == set(KINDS)  # that one is for the members of a bank
 
 
 @pytest.mark.parametrize(

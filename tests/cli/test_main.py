@@ -11,6 +11,7 @@ import pfsastore as ps
 from pfsastore.cli.main import COMMANDS, program
 
 DOCS = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
+HEAVY = {"numba", "sklearn", "matplotlib", "alembic", "scipy", "pydantic", "polars"}
 PROGRAM = [sys.executable, "-m", "pfsastore"]
 
 
@@ -46,14 +47,14 @@ def test_help_and_version(cli):
 
 @pytest.mark.parametrize(
     ("command", "unneeded"),
-    [("list", "numpy"), ("log pump", "numpy"), ("history", "numpy"), ("show pump", "scipy")],
+    [("list", "numpy"), ("log pump", "numpy"), ("show pump", "scipy"), ("--help", "sqlalchemy")],
 )
 def test_looking_imports_nothing_heavy(pump, command, unneeded):
     args = [sys.executable, "-X", "importtime", "-m", "pfsastore", *command.split()]
     done = subprocess.run(args, capture_output=True, text=True, check=True)
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
-    assert "sqlalchemy" in imported
-    assert not imported & {"numba", "sklearn", "matplotlib", "alembic", "scipy", unneeded}
+    assert "click" in imported
+    assert not imported & {*HEAVY, unneeded}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 import io
 import sys
+import time
+from contextlib import suppress
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -60,17 +63,28 @@ def test_stored_text_stays_text(cli, store, command):
     assert out.replace("\n", "").isprintable()
 
 
-def test_a_terminal_shows_progress_and_gets_its_cursor_back(monkeypatch, capsys):
+def wait_for(screen, text):
+    deadline = time.monotonic() + 30
+    while text not in screen.getvalue():
+        assert time.monotonic() < deadline, screen.getvalue()
+        time.sleep(0.01)
+
+
+def test_a_terminal_shows_any_long_work_and_is_wiped_for_results_and_by_ctrl_c(monkeypatch):
     screen = on_terminal(monkeypatch, "stderr")
-    with bars.on_terminal():
-        for name in "[red]Counting", "Merging":
-            with progress.task(name, 10) as advance, progress.task("Inner"):
-                advance(5)
-                print("result")
-    text = screen.getvalue()
-    assert all(part in text for part in ("[red]Counting", "Merging", "50%"))
-    assert text.rindex("\x1b[?25h") > text.rindex("\x1b[?25l")
-    assert capsys.readouterr().out == "result\nresult\n"
+    monkeypatch.setattr(sys, "stdout", screen)
+    monkeypatch.setattr(bars, "_SILENCE", 0)
+    with suppress(KeyboardInterrupt), bars.on_terminal():
+        wait_for(screen, "Working")
+        output.say("result")
+        with progress.task("Counting\x1b", 10) as advance, progress.task("Merging"):
+            advance(5)
+            wait_for(screen, r"Counting\x1b [##########----------] 50%  Merging")
+            raise KeyboardInterrupt
+    seen = []
+    for line in screen.getvalue().split("\n"):
+        seen.append(reduce(lambda old, new: new + old[len(new) :], line.split("\r")).rstrip())
+    assert seen == ["result", ""]
 
 
 def test_a_pipe_gets_no_progress(capsys):

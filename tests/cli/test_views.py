@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.cli.commands.viewing import Kind
+from pfsastore.cli.commands.viewing import KINDS
 from tests import sources
 from tests.web import histories
 
@@ -24,11 +24,7 @@ def pump(cli):
     np.savetxt("today.csv", sources.logistic_signal(2000))
 
 
-def test_every_plot_is_a_kind():
-    assert sorted(kind.name for kind in Kind) == sorted(ps.plot.__all__)
-
-
-@pytest.mark.parametrize("kind", list(Kind))
+@pytest.mark.parametrize("kind", KINDS)
 def test_each_plot_is_written(cli, pump, kind):
     if kind == "distinctness":
         cli("learn", "today.csv", "--name", "pump", "--window", "4", "-k", "2", "-m", "tree")

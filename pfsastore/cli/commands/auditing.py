@@ -4,37 +4,19 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from typer import Argument, Exit, Option
-
+import pfsastore as ps
 from pfsastore.cli import output
-from pfsastore.cli.options import inputs
-from pfsastore.cli.options.common import Json, Ref, StoreAt, StoreOptions, TimePage
-from pfsastore.cli.options.data_options import Files, ReadOptions
+from pfsastore.cli.options.common import Argument, Option, exclusive, succeeds_if
+from pfsastore.cli.options.reading import Reading
 from pfsastore.errors import OptionError
 
-if TYPE_CHECKING:
-    from pfsastore.model.model import Model
-    from pfsastore.store.values import Event, Version
 
-NameOrAll = Annotated[
-    str | None, Argument(metavar="NAME", help="A model's name. Without one, the whole store.")
-]
-
-
-def history(
-    name: NameOrAll = None,
-    *,
-    since: Annotated[str | None, Option(metavar="TIME", help="From this time on.")] = None,
-    until: Annotated[str | None, Option(metavar="TIME", help="Up to this time.")] = None,
-    action: Annotated[
-        str | None, Option(metavar="TEXT", help="Only this action, such as save or alias.")
-    ] = None,
-    page: TimePage,
-    store: StoreOptions,
-    as_json: Json = False,
-) -> None:
+@Option("--since TIME", "From this time on.")
+@Option("--until TIME", "Up to this time.")
+@Option("--action TEXT", "Only this action, such as save or alias.")
+def history(store: ps.Store, name_or_all: str | None, timeline: Any, **scope: Any) -> object:
     """List who changed what, and when.
 
     Example:
@@ -42,27 +24,18 @@ def history(
       pfsastore history --newest-first --limit 20
       pfsastore history --action alias --since 2026-03-01T00:00Z
     """
-    with store.open() as opened:
-        found = opened.history(name, since=since, until=until, action=action, **vars(page))
-    output.records(found, as_json, _event, "No event was found.")
+    found = store.history(name_or_all, **timeline, **scope)
+    rows = ((event.time, event.author, event.name, event.summary) for event in found)
+    output.table(["time", "author", "name", "change"], rows, "No event was found.")
+    return found
 
 
-def _event(event: Event) -> dict[str, Any]:
-    return {"time": event.time, "author": event.author, "name": event.name, "change": event.summary}
-
-
+@Option("--expect DIGEST", "A digest that must be in the history. Repeat it.", multiple=True)
+@Option("--checkpoint kept FILE", "A file that checkpoint wrote.")
+@succeeds_if(lambda problems: not problems)
 def verify(
-    store: StoreOptions,
-    name: NameOrAll = None,
-    expect: Annotated[
-        list[str] | None,
-        Option(metavar="DIGEST", help="A digest that must be in the history. It can be repeated."),
-    ] = None,
-    kept: Annotated[
-        Path | None, Option("--checkpoint", metavar="FILE", help="A file that checkpoint wrote.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+    store: ps.Store, name_or_all: str | None, expect: list[str], kept: Path | None
+) -> object:
     """Check the digests and the mathematics of what is stored.
 
     It exits with 1 if there is a problem. Only a digest that was kept elsewhere can show that a
@@ -72,15 +45,10 @@ def verify(
       pfsastore verify
       pfsastore verify --checkpoint kept.json
     """
-    if kept is not None and expect:
-        raise OptionError("--expect and --checkpoint do not go together.", "Give one of them.")
-    with store.open() as opened:
-        problems = opened.verify(name, (expect or ()) if kept is None else _digests(kept))
-    output.result(
-        problems, as_json, *(map(str, problems) if problems else ["No problem was found."])
-    )
-    if problems:
-        raise Exit(1)
+    exclusive({"--expect": expect, "--checkpoint": kept})
+    problems = store.verify(name_or_all, expect if kept is None else _digests(kept))
+    output.say(*map(str, problems) if problems else ["No problem was found."])
+    return problems
 
 
 def _digests(path: Path) -> dict[str, str]:
@@ -95,7 +63,7 @@ def _digests(path: Path) -> dict[str, str]:
     return digests
 
 
-def checkpoint(store: StoreOptions, as_json: Json = False) -> None:
+def checkpoint(store: ps.Store, as_json: bool) -> None:
     """Print a digest of each model's history, to keep elsewhere.
 
     It is always JSON, which verify --checkpoint reads.
@@ -103,19 +71,11 @@ def checkpoint(store: StoreOptions, as_json: Json = False) -> None:
     Example:
       pfsastore checkpoint > kept.json
     """
-    with store.open() as opened:
-        output.print_json(opened.checkpoint())
+    output.print_json(store.checkpoint())
 
 
-def _given(files: list[Path], reading: ReadOptions, model: Model | None) -> Any:
-    """The files as paths, which the store reads as it has on record, unless options say how."""
-    as_recorded = reading == ReadOptions() and Path("-") not in files
-    return files if as_recorded else inputs.read(files, reading, model)
-
-
-def check_data(
-    ref: Ref, files: Files, reading: ReadOptions, store: StoreAt, as_json: Json = False
-) -> None:
+@succeeds_if(lambda found: found["same"])
+def check_data(store: ps.Store, model: ps.Model, reading: Reading) -> object:
     """Check whether files hold data that a version has counted.
 
     It compares digests of the values, so the name and format may differ. Files are read as they
@@ -124,25 +84,13 @@ def check_data(
     Example:
       pfsastore check-data genome:1 genome.fa
     """
-    with store.open() as opened:
-        model = opened.load(ref, store.at)
-        same = opened.check_data(model, _given(files, reading, model))
-    line = f"This {'is' if same else 'is not'} the data of {model.ref}."
-    output.result({"ref": model.ref, "same": same}, as_json, line)
-    if not same:
-        raise Exit(1)
+    same = store.check_data(model, reading.as_recorded(model))
+    output.say(f"This {'is' if same else 'is not'} the data of {model.ref}.")
+    return {"ref": model.ref, "same": same}
 
 
-def trained_on(
-    files: Files,
-    reading: ReadOptions,
-    store: StoreOptions,
-    aliases: Annotated[
-        bool, Option("--aliases", help="Add the versions that have an alias.")
-    ] = False,
-    archived: Annotated[bool, Option("--archived", help="Add the archived models.")] = False,
-    as_json: Json = False,
-) -> None:
+@Option("--aliases", "Add the versions that have an alias.")
+def trained_on(store: ps.Store, reading: Reading, aliases: bool, archived: bool) -> object:
     """List the heads whose counts hold the data of any file.
 
     Files are read as each model read its own, unless options say otherwise.
@@ -150,30 +98,15 @@ def trained_on(
     Example:
       pfsastore trained-on today.csv --aliases
     """
-    with store.open() as opened:
-        found = opened.trained_on(_given(files, reading, None), aliases=aliases, archived=archived)
-    output.records(found, as_json, _holder, "No model holds this data.")
+    found = store.trained_on(reading.as_recorded(None), aliases=aliases, archived=archived)
+    rows = ((v.ref, output.cell(v.is_head), v.aliases, v.created, v.author) for v in found)
+    output.table(["ref", "head", "aliases", "saved", "author"], rows, "No model holds this data.")
+    return found
 
 
-def _holder(version: Version) -> dict[str, Any]:
-    return {
-        "ref": version.ref,
-        "head": "yes" if version.is_head else "no",
-        "aliases": version.aliases,
-        "saved": version.created,
-        "author": version.author,
-    }
-
-
-def reproduce(
-    ref: Ref,
-    reading: ReadOptions,
-    store: StoreAt,
-    files: Annotated[
-        list[Path] | None, Argument(metavar="FILE...", help="The data files, in any order.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+@Argument("files", "[FILE...]", "The data files, in any order.")
+@succeeds_if(bool)
+def reproduce(store: ps.Store, model: ps.Model, reading: Reading) -> object:
     """Redo every run behind a version, and compare the steps.
 
     It names the first step that differs, or the data that is missing, and then exits with 1. Files
@@ -182,9 +115,6 @@ def reproduce(
     Example:
       pfsastore reproduce genome:1 genome.fa
     """
-    with store.open() as opened:
-        model = opened.load(ref, store.at)
-        done = opened.reproduce(model, *([_given(files, reading, model)] if files else []))
-    output.result(done, as_json, str(done))
-    if not done:
-        raise Exit(1)
+    done = store.reproduce(model, *([reading.as_recorded(model)] if reading.files else []))
+    output.say(str(done))
+    return done

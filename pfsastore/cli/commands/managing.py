@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from typer import Argument, Exit, Option
-
-from pfsastore.cli import output
-from pfsastore.cli.options import inputs
-from pfsastore.cli.options.common import Json, Name, Ref, StoreAt, StoreOptions, tags_of
-from pfsastore.cli.options.data_options import ReadOptions
+import pfsastore as ps
+from pfsastore.cli.options.common import Argument, Option, succeeds_if, tags_of
+from pfsastore.cli.options.reading import Reading
+from pfsastore.cli.output import cell, say
 from pfsastore.errors import OptionError
 from pfsastore.text import counted
 
 if TYPE_CHECKING:
     from pfsastore.store.values import Rollback
 
-Alias = Annotated[str, Argument(metavar="ALIAS", help="A word such as prod.")]
-
-Target = Annotated[str, Argument(metavar="TARGET", help="The other store's path or URL.")]
-ConfirmPurge = Annotated[
-    bool, Option("--confirm-purge", help="Copy a purge that deletes versions in the target.")
-]
+_target = Argument("target", "TARGET", "The other store's path or URL.")
 
 
-def rollback(ref: Ref, store: StoreAt, as_json: Json = False) -> None:
+def rollback(store: ps.Store, ref: str, at: str | None) -> object:
     """Move a model's head to another version.
 
     Nothing is deleted and no alias moves, so another rollback undoes it. Later work branches from
@@ -35,48 +27,34 @@ def rollback(ref: Ref, store: StoreAt, as_json: Json = False) -> None:
       pfsastore rollback pump:7
       pfsastore rollback pump~1
     """
-    with store.open() as opened:
-        done = opened.rollback(ref, store.at)
-    output.result(done, as_json, *rolled_back(done))
+    done = store.rollback(ref, at)
+    say(rolled_back(done), *filter(None, [done.head.caution]))
+    for alias, number in done.aliases_left.items():
+        say(f"{done.head.name}@{alias} still means {done.head.name}:{number}.")
+    return done
 
 
-def rolled_back(done: Rollback) -> list[str]:
+def rolled_back(done: Rollback) -> str:
     head, size = done.head, counted(done.head.n_states, "state")
     if head.number == done.previous:
-        moved = f"The head was already {head.ref} ({size})."
-    else:
-        moved = f"The head is now {head.ref} ({size}). It was {head.name}:{done.previous}."
-    left = done.aliases_left.items()
-    cautions = [head.caution] if head.caution else []
-    return [
-        moved,
-        *cautions,
-        *(f"{head.name}@{alias} still means {head.name}:{n}." for alias, n in left),
-    ]
+        return f"The head was already {head.ref} ({size})."
+    return f"The head is now {head.ref} ({size}). It was {head.name}:{done.previous}."
 
 
-def alias(ref: Ref, alias: Alias, store: StoreAt, as_json: Json = False) -> None:
+def alias(store: ps.Store, ref: str, alias: str, at: str | None) -> object:
     """Point an alias at a version, moving it if need be.
 
     Example:
       pfsastore alias pump:7 prod
     """
-    with store.open() as opened:
-        version = opened.alias(ref, alias, store.at)
-    output.result(version, as_json, f"{version.name}@{alias} now means {version.ref}.")
+    version = store.alias(ref, alias, at)
+    say(f"{version.name}@{alias} now means {version.ref}.")
+    return version
 
 
-def promote(
-    ref: Ref,
-    alias: Alias,
-    files: Annotated[
-        list[Path], Option("--data", metavar="FILE", help="Held-out data. It can be repeated.")
-    ],
-    reading: ReadOptions,
-    store: StoreOptions,
-    confidence: Annotated[float, Option(help="The level of the gain's interval.")] = 0.95,
-    as_json: Json = False,
-) -> None:
+@Option("--data files FILE", "Held-out data. It can be repeated.", multiple=True, required=True)
+@succeeds_if(bool)
+def promote(store: ps.Store, ref: str, alias: str, reading: Reading, confidence: float) -> object:
     """Move an alias only to a version that predicts better.
 
     The version must save bits on data that neither it nor the alias's holder was trained on, with
@@ -87,39 +65,28 @@ def promote(
     """
     from pfsastore.store.registry.events import saves
 
-    with store.open() as opened:
-        model = opened.load(ref)
-        done = opened.promote(model, alias, inputs.read(files, reading, model), confidence)
+    model = store.load(ref)
+    done = store.promote(model, alias, reading.read(model), confidence)
     new, old = done.challenger, done.holder
-    outcome = f"now means {new.ref}" if done else f"still means {old.ref}"
-    evidence = f"Against {old.ref}, {new.ref} {saves(done.gain, done.interval, confidence)}."
-    output.result(done, as_json, evidence, f"{new.name}@{alias} {outcome}.")
-    if not done:
-        raise Exit(1)
+    say(f"Against {old.ref}, {new.ref} {saves(done.gain, done.interval, confidence)}.")
+    say(f"{new.name}@{alias} " + (f"now means {new.ref}." if done else f"still means {old.ref}."))
+    return done
 
 
-def unalias(name: Name, alias: Alias, store: StoreOptions, as_json: Json = False) -> None:
+def unalias(store: ps.Store, name: str, alias: str) -> object:
     """Remove an alias.
 
     Example:
       pfsastore unalias pump prod
     """
-    with store.open() as opened:
-        version = opened.unalias(name, alias)
-    output.result(version, as_json, f"Removed {version.name}@{alias}, which meant {version.ref}.")
+    version = store.unalias(name, alias)
+    say(f"Removed {version.name}@{alias}, which meant {version.ref}.")
+    return version
 
 
-def tag(
-    ref: Ref,
-    store: StoreOptions,
-    pairs: Annotated[
-        list[str] | None, Argument(metavar="KEY=VALUE...", help="The tags to set.")
-    ] = None,
-    remove: Annotated[
-        list[str] | None, Option(metavar="KEY", help="A tag to remove. It can be repeated.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+@Argument("pairs", "[KEY=VALUE...]", "The tags to set.")
+@Option("--remove KEY", "A tag to remove. It can be repeated.", multiple=True)
+def tag(store: ps.Store, ref: str, pairs: list[str], remove: list[str]) -> object:
     """Set or remove tags on a version.
 
     Example:
@@ -128,28 +95,24 @@ def tag(
     """
     if not pairs and not remove:
         raise OptionError("No tag was given.", "Give KEY=VALUE, or --remove KEY.")
-    with store.open() as opened:
-        version = opened.tag(ref, dict.fromkeys(remove or ()) | tags_of(pairs))
-    output.result(version, as_json, f"{version.ref} has {output.cell(version.tags) or 'no tags'}.")
+    version = store.tag(ref, dict.fromkeys(remove) | tags_of(pairs))
+    say(f"{version.ref} has {cell(version.tags) or 'no tags'}.")
+    return version
 
 
-def note(
-    ref: Ref,
-    text: Annotated[str, Argument(metavar="TEXT", help="The note. An empty one removes it.")],
-    store: StoreOptions,
-    as_json: Json = False,
-) -> None:
+@Argument("text", "TEXT", "The note. An empty one removes it.")
+def note(store: ps.Store, ref: str, text: str) -> object:
     """Replace the note on a version.
 
     Example:
       pfsastore note pump:7 "Checked against the March data"
     """
-    with store.open() as opened:
-        version = opened.note(ref, text)
-    output.result(version, as_json, f"{version.ref} has {'the' if text else 'no'} note.")
+    version = store.note(ref, text)
+    say(f"{version.ref} has {'the' if text else 'no'} note.")
+    return version
 
 
-def archive(name: Name, store: StoreOptions, as_json: Json = False) -> None:
+def archive(store: ps.Store, name: str) -> object:
     """Hide a model from list and freeze it.
 
     It can still be loaded, and restore brings it back.
@@ -157,27 +120,25 @@ def archive(name: Name, store: StoreOptions, as_json: Json = False) -> None:
     Example:
       pfsastore archive orders
     """
-    with store.open() as opened:
-        output.result(opened.archive(name), as_json, f"{name} is archived.")
+    done = store.archive(name)
+    say(f"{name} is archived.")
+    return done
 
 
-def restore(name: Name, store: StoreOptions, as_json: Json = False) -> None:
+def restore(store: ps.Store, name: str) -> object:
     """Bring an archived model back.
 
     Example:
       pfsastore restore orders
     """
-    with store.open() as opened:
-        output.result(opened.restore(name), as_json, f"{name} is in use again.")
+    done = store.restore(name)
+    say(f"{name} is in use again.")
+    return done
 
 
-def purge(
-    name: Name,
-    store: StoreOptions,
-    confirm: Annotated[str | None, Option(metavar="TEXT", help="The name once more.")] = None,
-    force: Annotated[bool, Option("--force", help="Even if it ever had an alias.")] = False,
-    as_json: Json = False,
-) -> None:
+@Option("--confirm TEXT", "The name once more.")
+@Option("--force", "Even if it ever had an alias.")
+def purge(store: ps.Store, name: str, confirm: str | None, force: bool) -> object:
     """Delete all of a model's versions for good.
 
     Its history of events stays, and its version numbers are never used again.
@@ -185,19 +146,13 @@ def purge(
     Example:
       pfsastore purge orders --confirm orders
     """
-    with store.open() as opened:
-        event = opened.purge(name, confirm=confirm, force=force)
-    deleted = counted(event.detail["versions"], "version")
-    output.result(event, as_json, f"Deleted {deleted} of {name}.")
+    event = store.purge(name, confirm=confirm, force=force)
+    say(f"Deleted {counted(event.detail['versions'], 'version')} of {name}.")
+    return event
 
 
-def copy(
-    name: Name,
-    target: Target,
-    store: StoreOptions,
-    confirm_purge: ConfirmPurge = False,
-    as_json: Json = False,
-) -> None:
+@_target
+def copy(store: ps.Store, name: str, target: str, confirm_purge: bool) -> object:
     """Copy a model with its whole history to another store.
 
     The digests stay the same. A repeat adds only what is new.
@@ -205,16 +160,14 @@ def copy(
     Example:
       pfsastore copy pump backup.db
     """
-    with store.open() as opened:
-        done = opened.copy(name, target, confirm_purge=confirm_purge)
+    done = store.copy(name, target, confirm_purge=confirm_purge)
     added = f"{counted(done.versions, 'version')} and {counted(done.events, 'event')}"
-    line = f"Copied {added} of {name}." if done.events else f"The target has all of {name} already."
-    output.result(done, as_json, line)
+    say(f"Copied {added} of {name}." if done.events else f"The target has all of {name} already.")
+    return done
 
 
-def backup(
-    target: Target, store: StoreOptions, confirm_purge: ConfirmPurge = False, as_json: Json = False
-) -> None:
+@_target
+def backup(store: ps.Store, target: str, confirm_purge: bool) -> object:
     """Copy every model, as they all were at one moment, to another store.
 
     Others can go on writing. The target takes all or nothing, and a repeat adds only what is new.
@@ -222,21 +175,19 @@ def backup(
     Example:
       pfsastore backup backup.db
     """
-    with store.open() as opened:
-        done = opened.backup(target, confirm_purge=confirm_purge)
+    done = store.backup(target, confirm_purge=confirm_purge)
     versions, events = sum(one.versions for one in done), sum(one.events for one in done)
     added = f"{counted(versions, 'version')} and {counted(events, 'event')}"
-    output.result(done, as_json, f"Backed up {counted(len(done), 'name')}, adding {added}.")
+    say(f"Backed up {counted(len(done), 'name')}, adding {added}.")
+    return done
 
 
-def upgrade(store: StoreOptions, as_json: Json = False) -> None:
+def upgrade(store: ps.Store) -> object:
     """Bring a store's format up to date, or create the store.
 
     Example:
       pfsastore upgrade --store team.db
     """
-    with store.open() as opened:
-        before, after = opened.upgrade()
-    done = "was already" if before == after else "is now"
-    line = f"{opened.url} {done} in format {after}."
-    output.result({"before": before, "after": after}, as_json, line)
+    before, after = store.upgrade()
+    say(f"{store.url} {'was already' if before == after else 'is now'} in format {after}.")
+    return {"before": before, "after": after}

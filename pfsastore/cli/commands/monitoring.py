@@ -9,41 +9,32 @@ import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
-
-from pfsastore.cli import output
-from pfsastore.cli.options import inputs
-from pfsastore.cli.options.common import Json, Ref, StoreAt
-from pfsastore.cli.options.data_options import Files, ReadOptions
+import pfsastore as ps
+from pfsastore.cli import bars, output
+from pfsastore.cli.options.common import Argument, Option
+from pfsastore.cli.options.reading import STDIN, Reading
 from pfsastore.errors import DataError, OptionError
-from pfsastore.jsonable import jsonable
+from pfsastore.formats.export.targets import new_file
 
 if TYPE_CHECKING:
     from pfsastore.model.anomaly.alarms import Scores
-    from pfsastore.model.model import Model
 
 _PIECE = 1 << 16  # samples of a file between two saves of the state
 
 
+@Argument(
+    "files",
+    "[FILE]",
+    "A pipe or a file. Standard input unless given.",
+    default=STDIN,
+    callback=lambda context, argument, file: [file],
+)
+@Option("--state FILE", "Keep the monitor here, and resume from it.")
+@Option("--json as_json", "The lines are JSON in any case.")
 def monitor(
-    ref: Ref,
-    file: Annotated[
-        Path, Argument(metavar="[FILE]", help="A pipe or a file. Standard input unless given.")
-    ] = Path("-"),
-    *,
-    reading: ReadOptions,
-    store: StoreAt,
-    state: Annotated[
-        Path | None, Option(metavar="FILE", help="Keep the monitor here, and resume from it.")
-    ] = None,
-    threshold: Annotated[float, Option(help="Open alarms for scores above this.")] = 1.0,
-    only: Annotated[
-        list[str] | None,
-        Option(metavar="KIND", help="stuck, range, novel, surprise, level, predictable or long."),
-    ] = None,
-    as_json: Annotated[bool, Option("--json", help="The lines are JSON in any case.")] = False,
+    model: ps.Model, reading: Reading, state: Path | None, alarms: Any, as_json: bool
 ) -> None:
     """Watch a stream as it arrives, and print a line of JSON when an alarm opens or closes.
 
@@ -55,23 +46,20 @@ def monitor(
       pfsastore monitor pump today.csv --state pump.state
       pfsastore monitor pump@prod - --column flow --threshold 2
     """
-    from pfsastore.formats.export.targets import new_file
-
-    model, (saved, place) = store.load(ref), _saved(state)
-    watcher = model.monitor(threshold=threshold, kinds=only or None, state=saved)
-    if str(file) != "-" and not (file.is_fifo() or file.is_char_device()):
-        pieces = _of_file(file, reading, model, place)
+    (file,), (saved, place) = reading.files, _saved(state)
+    watcher = model.monitor(state=saved, **alarms)
+    if live := file == STDIN or file.is_fifo() or file.is_char_device():
+        pieces = _of_pipe(file, reading, model, watcher.n_channels)
     else:
-        pieces = (
-            (piece, None, None) for piece in _of_pipe(file, reading, model, watcher.n_channels)
-        )
-    for piece, times, place in pieces:
-        for line in _events(watcher.feed(piece), watcher, times):
-            print(json.dumps(jsonable(line)), flush=True)
-        if state is not None:
-            record = {"place": place, "monitor": base64.b64encode(watcher.state()).decode()}
-            with new_file(state, overwrite=True) as draft:
-                draft.write_text(json.dumps(record))
+        pieces = _of_file(file, reading, model, place)
+    with bars.hidden() if live else nullcontext():
+        for piece, times, place in pieces:
+            for line in _events(watcher.feed(piece), watcher, times):
+                output.print_json(line, indent=None)
+            if state is not None:
+                record = {"place": place, "monitor": base64.b64encode(watcher.state()).decode()}
+                with new_file(state, overwrite=True) as draft:
+                    draft.write_text(json.dumps(record))
 
 
 def _saved(state: Path | None) -> tuple[bytes | None, Any]:
@@ -86,26 +74,25 @@ def _saved(state: Path | None) -> tuple[bytes | None, Any]:
         raise DataError(f"{state} is no monitor's state.", "Name a new file for it.") from None
 
 
-def _of_pipe(file: Path, reading: ReadOptions, model: Model, n_channels: int) -> Iterator[Any]:
+def _of_pipe(file: Path, reading: Reading, model: ps.Model, n_channels: int) -> Iterator[Any]:
+    """Each piece as it arrives, with no times and no place."""
     from pfsastore.formats.read.live import Lines, arriving
 
-    allowed = ("column", "separator", "encoding")
-    if any(v != getattr(ReadOptions(), n) for n, v in vars(reading).items() if n not in allowed):
+    given = reading.given
+    if given.keys() - {"column", "separator", "encoding"}:
         raise OptionError(
             "A pipe is read by lines, with no options but --column, --separator and --encoding.",
             "Leave the others out, or give a file.",
         )
-    lines = Lines(model, n_channels, reading.column or [], reading.separator)
-    with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as stream:
-        for block in arriving(stream, reading.encoding):  # type: ignore[arg-type]
-            yield from lines.pieces(block)
+    lines = Lines(model, n_channels, given.get("column", []), given.get("separator"))
+    with nullcontext(sys.stdin.buffer) if file == STDIN else file.open("rb") as stream:
+        for block in arriving(stream, given.get("encoding", "utf-8")):  # type: ignore[arg-type]
+            yield from ((piece, None, None) for piece in lines.pieces(block))
 
 
-def _of_file(file: Path, reading: ReadOptions, model: Model, place: Any) -> Iterator[Any]:
+def _of_file(file: Path, reading: Reading, model: ps.Model, place: Any) -> Iterator[Any]:
     """Each piece, its times, and the place after it: a count of values, and a digest of them."""
-    from pfsastore.data.dataset import Dataset
-
-    data = inputs.read([file], reading, model)
+    data = reading.read(model)
 
     def digest(n: int) -> str:  # the last value may have been half written
         values = data.values[: max(n - 1, 1)]
@@ -123,7 +110,7 @@ def _of_file(file: Path, reading: ReadOptions, model: Model, place: Any) -> Iter
     while start < n:  # pieces grow, so that the digests take no longer than the reading
         at = slice(start, stop := min(start + max(_PIECE, start // 4), n))
         missing = None if data.missing is None else data.missing[at]
-        piece = Dataset(
+        piece = ps.Dataset(
             data.values[at], missing=missing, channels=data.channels, source=data.source
         )
         yield piece, None if data.times is None else data.times[at], (stop, digest(stop))
@@ -143,9 +130,7 @@ def _events(scores: Scores, watcher: Any, times: Any) -> Iterator[dict[str, Any]
         yield line | {"ref": scores.ref}
 
 
-def next_events(
-    ref: Ref, files: Files, reading: ReadOptions, store: StoreAt, as_json: Json = False
-) -> None:
+def next_events(model: ps.Model, reading: Reading) -> object:
     """Give each running case's likeliest next event, and the events that it has left.
 
     JSON has the probability of every event.
@@ -153,7 +138,7 @@ def next_events(
     Example:
       pfsastore next-events tickets open.csv --case ticket --column activity
     """
-    model = store.load(ref)
-    found = model.next_events(inputs.read(files, reading, model, traces=True))
-    names = "case", "event", "probability", "remaining"
-    output.records(found, as_json, lambda one: {n: getattr(one, n) for n in names}, "No cases.")
+    found = model.next_events(reading.read(model, traces=True))
+    rows = ((one.case, one.event, one.probability, one.remaining) for one in found)
+    output.table(["case", "event", "probability", "remaining"], rows, "No cases.")
+    return found

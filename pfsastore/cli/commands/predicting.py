@@ -4,41 +4,28 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from typer import Option
-
-from pfsastore.cli import output
-from pfsastore.cli.options import inputs
-from pfsastore.cli.options.common import Json, Overwrite, Ref, StoreAt
-from pfsastore.cli.options.data_options import Files, ReadOptions
-from pfsastore.errors import DataError, OptionError
+import pfsastore as ps
+from pfsastore.cli import bars, output
+from pfsastore.cli.options.common import Option, exclusive
+from pfsastore.cli.options.reading import Reading
+from pfsastore.errors import DataError
 from pfsastore.formats.export.targets import new_file
 
-if TYPE_CHECKING:
-    from pfsastore.data.dataset import Dataset
-    from pfsastore.model.model import Model
-
-_GLANCE = 1000
-_SYMBOL_COLUMNS = 8
-_ALL_STEPS = 20
+_GLANCE = 1000  # values, among which a signal nearly always has one that is no symbol
+_SYMBOL_COLUMNS = 8  # what a terminal's width holds
+_ALL_STEPS = 20  # a longer backtest is printed at round steps only
 
 
+@Option("--sequences", "Print the log2 probability of each sequence.")
+@Option("--surprisal", "Print the bits of each symbol.")
 def score(
-    ref: Ref,
-    files: Files,
-    reading: ReadOptions,
-    store: StoreAt,
-    sequences: Annotated[
-        bool, Option("--sequences", help="Print the log2 probability of each sequence.")
-    ] = False,
-    surprisal: Annotated[
-        bool, Option("--surprisal", help="Print the bits of each symbol.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
+    model: ps.Model, reading: Reading, sequences: bool, surprisal: bool, as_json: bool
+) -> object:
     """Measure a model's loss on data, in bits a symbol.
 
     A model of a signal takes a signal. To give it symbols, such as those of sample, add
@@ -48,30 +35,28 @@ def score(
       pfsastore score pump today.csv
       pfsastore score orders events.csv --case order --column step --sequences
     """
-    if sequences and surprisal:
-        raise OptionError("--sequences and --surprisal do not go together.", "Give one of them.")
-    model = store.load(ref)
-    if reading.value_kind == "symbols":
+    exclusive({"--sequences": sequences, "--surprisal": surprisal})
+    if reading.given.get("kind") == "symbols":
         model = replace(model, symbolizer=None)
-    data = inputs.read(files, reading, model)
-    if reading.value_kind is None:
+    data = reading.read(model)
+    if "kind" not in reading.given:
         _refuse_own_symbols(model, data)
-    if surprisal and as_json:
-        output.print_json({"ref": model.ref, "surprisal": model.surprisal(data)})
-    elif surprisal:
-        sys.stdout.writelines(f"{bits:z.6g}\n" for bits in model.surprisal(data))
-    elif sequences:
+    if surprisal:
+        bits = model.surprisal(data)
+        with bars.hidden():
+            sys.stdout.writelines(() if as_json else map("{:z.6g}\n".format, bits))
+        return {"ref": model.ref, "surprisal": bits}
+    if sequences:
         chances = model.log_prob(data).tolist()
-        named = zip(data.case_ids or range(len(chances)), chances, strict=True)
-        rows = [{"sequence": name, "log_prob": chance} for name, chance in named]
-        output.records(rows, as_json, dict, "The data has no sequences.")
-    else:
-        loss, rate = model.log_loss(data), model.machine.entropy_rate
-        line = f"{loss:.4f} bits a symbol under {model.ref}, whose entropy rate is {rate:.4f}."
-        output.result({"ref": model.ref, "log_loss": loss, "entropy_rate": rate}, as_json, line)
+        rows = list(zip(data.case_ids or range(len(chances)), chances, strict=True))
+        output.table(["sequence", "log_prob"], rows, "The data has no sequences.")
+        return ({"sequence": name, "log_prob": chance} for name, chance in rows)
+    loss, rate = model.log_loss(data), model.machine.entropy_rate
+    output.say(f"{loss:.4f} bits a symbol under {model.ref}, whose entropy rate is {rate:.4f}.")
+    return {"ref": model.ref, "log_loss": loss, "entropy_rate": rate}
 
 
-def _refuse_own_symbols(model: Model, data: Dataset) -> None:
+def _refuse_own_symbols(model: ps.Model, data: ps.Dataset) -> None:
     """A symbolizer would take its own symbols for a signal, and the loss would mean nothing."""
     import numpy as np
 
@@ -86,16 +71,16 @@ def _refuse_own_symbols(model: Model, data: Dataset) -> None:
         )
 
 
+@Option("-n N", "How many symbols, or how many traces.", default=100)
+@Option("--output -o path FILE", "Write to this file.")
 def sample(
-    ref: Ref,
-    store: StoreAt,
-    n: Annotated[int, Option("-n", help="How many symbols, or how many traces.")] = 100,
-    seed: Annotated[int, Option(help="The same seed gives the same sample.")] = 0,
-    path: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file.")
-    ] = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    store: ps.Store,
+    model: ps.Model,
+    n: int,
+    seed: int,
+    path: Path | None,
+    overwrite: bool,
+    as_json: bool,
 ) -> None:
     """Draw symbols or traces from a model.
 
@@ -105,39 +90,37 @@ def sample(
       pfsastore sample genome -n 1000 --seed 7
       pfsastore sample orders -n 50 -o made-up.txt
     """
-    from contextlib import ExitStack, redirect_stdout
-
     from pfsastore.formats.export.samples import write_sample
 
-    machine = store.load(ref).machine
+    machine = model.machine
     with ExitStack() as stack:
         if path is not None:
             draft = stack.enter_context(new_file(path, overwrite))
             file = stack.enter_context(draft.open("w", encoding="utf-8"))
             stack.enter_context(redirect_stdout(file))
         drawn = machine.sample(n, seed)
+        if path is None:
+            stack.enter_context(bars.hidden())
         if as_json:
             output.print_json(drawn)
         else:
             write_sample(drawn, machine.alphabet, sys.stdout)
 
 
+@Option("--horizon N", "How many steps ahead.", default=10)
+@Option("--backtest", "Check the forecasts from every position of the data.")
+@Option("--paths N", "Print N random continuations instead.")
+@Option("--level X", "The probability within a value's interval.", default=0.9)
 def forecast(
-    ref: Ref,
-    files: Files,
-    reading: ReadOptions,
-    store: StoreAt,
-    horizon: Annotated[int, Option(help="How many steps ahead.")] = 10,
-    backtest: Annotated[
-        bool, Option("--backtest", help="Check the forecasts from every position of the data.")
-    ] = False,
-    paths: Annotated[
-        int | None, Option(metavar="N", help="Print N random continuations instead.")
-    ] = None,
-    level: Annotated[float, Option(help="The probability within a value's interval.")] = 0.9,
-    seed: Annotated[int, Option(help="The seed of the paths.")] = 0,
-    as_json: Json = False,
-) -> None:
+    store: ps.Store,
+    model: ps.Model,
+    reading: Reading,
+    horizon: int,
+    backtest: bool,
+    paths: int | None,
+    level: float,
+    seed: int,
+) -> object:
     """Forecast what follows the data, or check a model's forecasts against it.
 
     Each step ahead gets the exact probability of each symbol. For a signal it also gets a value
@@ -150,26 +133,18 @@ def forecast(
     """
     from pfsastore.model.encoding import in_channel_order
 
-    if backtest and paths is not None:
-        raise OptionError("--backtest and --paths do not go together.", "Give one of them.")
-    model = store.load(ref)
-    data = reading.read(files, model)
-    for note in data.notes:
-        output.tell(note)
-    data = in_channel_order(model, data)
+    exclusive({"--backtest": backtest, "--paths": paths is not None})
+    data = in_channel_order(model, reading.read(model))
     if backtest:
-        _backtest(model, data, horizon, as_json)
-    elif paths is None:
-        _forecast(model, data, horizon, level, as_json)
-    elif as_json:
-        drawn = model.sample_paths(data, horizon, paths, seed).tolist()
-        output.print_json({"ref": model.ref, "paths": drawn})
-    else:
-        for path in model.sample_paths(data, horizon, paths, seed).tolist():
-            output.say(" ".join(map(str, path)))
+        return _backtest(model, data, horizon)
+    if paths is None:
+        return _forecast(model, data, horizon, level)
+    drawn = model.sample_paths(data, horizon, paths, seed).tolist()
+    output.say(*(" ".join(map(str, path)) for path in drawn))
+    return {"ref": model.ref, "paths": drawn}
 
 
-def _forecast(model: Model, data: Dataset, horizon: int, level: float, as_json: bool) -> None:
+def _forecast(model: ps.Model, data: ps.Dataset, horizon: int, level: float) -> object:
     from pfsastore.model.forecast.forecasting import Origin
     from pfsastore.model.forecast.value_forecasts import has_values
 
@@ -177,14 +152,7 @@ def _forecast(model: Model, data: Dataset, horizon: int, level: float, as_json: 
     chances = origin.forecast(horizon)
     likeliest = [alphabet[code] for code in chances.argmax(axis=1)]
     values = origin.values(horizon, level) if has_values(model) else None
-    change: dict[str, Any] | None = None
-    if origin.last >= 0 and model.mode != "jumps":
-        stay = origin.next_change(None)
-        change = {"symbol": stay.symbol, "median": stay.median, "mean": stay.mean}
-    if as_json:
-        found = {"alphabet": alphabet, "probabilities": chances, "likeliest": likeliest}
-        output.print_json({"ref": model.ref, **found, "values": values, "next_change": change})
-        return
+    stay = origin.next_change(None) if origin.last >= 0 and model.mode != "jumps" else None
     columns: dict[str, Any] = {"step": range(1, horizon + 1), "likeliest": likeliest}
     if len(alphabet) <= _SYMBOL_COLUMNS:
         columns |= {f"P({symbol!r})": chances[:, i] for i, symbol in enumerate(alphabet)}
@@ -192,15 +160,16 @@ def _forecast(model: Model, data: Dataset, horizon: int, level: float, as_json: 
         columns["probability"] = chances.max(axis=1)
     if values is not None:
         columns |= _for_each_channel(values, ("mean", "low", "high"), data)
-    output.table(list(columns), zip(*columns.values(), strict=True))
-    if change is not None and change["median"] is not None:
-        output.say(
-            f"The stay in {change['symbol']!r} ends at step {change['median']} (median); "
-            f"the mean is {change['mean']:.1f}."
-        )
+    output.table(columns, zip(*columns.values(), strict=True))
+    if stay and stay.median is not None:
+        ends = f"ends at step {stay.median} (median); the mean is {stay.mean:.1f}"
+        output.say(f"The stay in {stay.symbol!r} {ends}.")
+    change = stay and {"symbol": stay.symbol, "median": stay.median, "mean": stay.mean}
+    found = {"alphabet": alphabet, "probabilities": chances, "likeliest": likeliest}
+    return {"ref": model.ref, **found, "values": values, "next_change": change}
 
 
-def _for_each_channel(result: Any, names: Sequence[str], data: Dataset) -> dict[str, Any]:
+def _for_each_channel(result: Any, names: Sequence[str], data: ps.Dataset) -> dict[str, Any]:
     """A table's columns for these fields of a result, with a set for each of several channels."""
     fields = {name: field for name in names if (field := getattr(result, name)) is not None}
     if data.values.ndim == 1:
@@ -209,27 +178,20 @@ def _for_each_channel(result: Any, names: Sequence[str], data: Dataset) -> dict[
     return {f"{c} {name}": field[:, i] for i, c in channels for name, field in fields.items()}
 
 
-def _backtest(model: Model, data: Dataset, horizon: int, as_json: bool) -> None:
+def _backtest(model: ps.Model, data: ps.Dataset, horizon: int) -> object:
     result = model.backtest(data, horizon)
     names = "accuracy", "persistence", "mean_accuracy", "mean_persistence", "observed_every"
-    columns = {name: getattr(result, name) for name in names}
-    if as_json:
-        output.print_json({"ref": model.ref, **columns, **vars(result)})
-        return
-    columns |= _for_each_channel(result, ("error", "naive_error", "seasonal_error"), data)
-    round_steps = {digit * 10**power for power in range(6) for digit in (1, 2, 5)}
-    steps = [
-        step
-        for step in range(1, horizon + 1)
-        if horizon <= _ALL_STEPS or step in round_steps or step == horizon
-    ]
-    output.table(
-        ["step", *(name.replace("_", " ") for name in columns)],
-        ([step, *(column[step - 1] for column in columns.values())] for step in steps),
-    )
+    shares = {name: getattr(result, name) for name in names}
+    errors = _for_each_channel(result, ("error", "naive_error", "seasonal_error"), data)
+    columns = {"step": range(1, horizon + 1)} | shares | errors
+    shown = {horizon, *(digit * 10**power for power in range(6) for digit in (1, 2, 5))}
+    rows = zip(*columns.values(), strict=True)
+    headers = (name.replace("_", " ") for name in columns)
+    output.table(headers, (row for row in rows if horizon <= _ALL_STEPS or row[0] in shown))
+    return {"ref": model.ref, **shares, **vars(result)}
 
 
-def classes(ref: Ref, store: StoreAt, as_json: Json = False) -> None:
+def classes(store: ps.Store, model: ps.Model) -> object:
     """Show how distinct the classes of a model's mixture of windows are.
 
     Each class has its share of the windows, its nearest other class, the Bhattacharyya distance to
@@ -240,5 +202,6 @@ def classes(ref: Ref, store: StoreAt, as_json: Json = False) -> None:
     """
     from pfsastore.symbolize.mixture import as_mixture
 
-    rows = [row._asdict() for row in as_mixture(store.load(ref).symbolizer).distinctness()]
-    output.records(rows, as_json, dict, "The model has no classes.")
+    rows = as_mixture(model.symbolizer).distinctness()
+    output.table(rows[0]._fields if rows else (), rows, "The model has no classes.")
+    return rows

@@ -2,50 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
-
+import pfsastore as ps
 from pfsastore.cli import output
-from pfsastore.cli.options.common import (
-    Everything,
-    Json,
-    Name,
-    Page,
-    Ref,
-    StoreAt,
-    StoreOptions,
-    TimePage,
-)
-from pfsastore.errors import OptionError
+from pfsastore.cli.options.common import Argument, Option, exclusive
 from pfsastore.text import counted, probability, visible
 
 if TYPE_CHECKING:
-    from pfsastore.automaton.machine import Machine
-    from pfsastore.lineage.diff import Diff
-    from pfsastore.model.model import Model
-    from pfsastore.store.values import SavedRun, Version
+    from pfsastore.store.values import SavedRun
 
-# What fits a line, or a small terminal, unless --all is given.
-_SYMBOLS_SHOWN, _MOVES_SHOWN, _ROWS_SHOWN = 20, 4, 15
+_SYMBOLS_SHOWN, _MOVES_SHOWN = 20, 4  # what fits a line
 
 
-def list_(
-    filter: Annotated[
-        str | None, Argument(metavar="FILTER", help="A condition, written as in SQL.")
-    ] = None,
-    *,
-    all_versions: Annotated[
-        bool, Option("--all-versions", help="Search every version, not only the heads.")
-    ] = False,
-    archived: Annotated[bool, Option("--archived", help="Add the archived models.")] = False,
-    order_by: Annotated[
-        str | None, Option(metavar="FIELDS", help="The order, as in 'states desc, name'.")
-    ] = None,
-    page: Page,
-    store: StoreAt,
-    as_json: Json = False,
-) -> None:
+@Argument("filter", "[FILTER]", "A condition, written as in SQL.")
+@Option("--all-versions", "Search every version, not only the heads.")
+@Option("--order-by FIELDS", "The order, as in 'states desc, name'.")
+def list_(store: ps.Store, at: str | None, archived: bool, page: Any, **query: Any) -> object:
     """List the models, or the versions that pass a filter.
 
     A filter compares name, version, states, symbols, depth, entropy_rate, cost, distance, method,
@@ -58,31 +31,25 @@ def list_(
       pfsastore list "emits('a', 'b') and max_prob('c') >= 0.8"
       pfsastore list "alias = 'prod'" --at 2026-03-01T09:00Z
     """
-    with store.open() as opened:
-        found = opened.search(
-            filter,
-            all_versions=all_versions,
-            archived=archived,
-            order_by=order_by,
-            at=store.at,
-            **vars(page),
-        )
-    output.records(found, as_json, listed, "No model was found.")
+    found = store.search(at=at, archived=archived, **page, **query)
+    return _listed(found, "No model was found.")
 
 
-def listed(version: Version) -> dict[str, Any]:
-    marks: list[Any] = [*_marks(version, head=False), *([version.tags] if version.tags else [])]
-    return {
-        "ref": version.ref,
-        "states": version.n_states,
-        "entropy": version.entropy_rate,
-        "method": version.method,
-        "created": version.created,
-        "aliases and tags": marks,
-    }
+def _listed(versions: list[ps.Version], nothing: str) -> object:
+    headers = ["ref", "states", "entropy", "method", "created", "aliases and tags"]
+    rows = (
+        (v.ref, v.n_states, v.entropy_rate, v.method, v.created, _marks(v, False) + _tags(v))
+        for v in versions
+    )
+    output.table(headers, rows, nothing)
+    return versions
 
 
-def _marks(version: Version, head: bool = True) -> list[str]:
+def _tags(version: ps.Version) -> list[str]:
+    return [f"{key}={value}" for key, value in version.tags.items()]
+
+
+def _marks(version: ps.Version, head: bool = True) -> list[str]:
     held = {
         "head": head and version.is_head,
         "archived": version.archived,
@@ -91,7 +58,7 @@ def _marks(version: Version, head: bool = True) -> list[str]:
     return [mark for mark in held if held[mark]] + [f"@{alias}" for alias in version.aliases]
 
 
-def show(ref: Ref, store: StoreAt, everything: Everything = False, as_json: Json = False) -> None:
+def show(store: ps.Store, version: ps.Version, everything: bool) -> object:
     """Show a version: its measures, its origin and its states.
 
     The most used states come first, each with its likeliest transitions.
@@ -100,31 +67,21 @@ def show(ref: Ref, store: StoreAt, everything: Everything = False, as_json: Json
       pfsastore show pump
       pfsastore show pump:7 --json
     """
-    with store.open() as opened:
-        version = opened.version(ref, store.at)
-        model = opened.load(version)
-    machine = model.machine
-    states = _states(machine)
-    if as_json:
-        symbolizer = model.symbolizer and model.symbolizer.to_record()
-        measures = {"complexity": machine.complexity, "alphabet": machine.alphabet}
-        made_of = {"data": version.provenance.data, "bank": list(model.bank), "states": states}
-        output.print_json({**vars(version), **measures, "symbolizer": symbolizer, **made_of})
-        return
+    model = store.load(version)
+    machine, states = model.machine, _states(model.machine)
     output.facts(_facts(version, model))
     rows = [
-        (
-            state["id"],
-            visible(state["label"]),
-            state["share"],
-            _moves(state["transitions"], everything),
-        )
-        for state in sorted(states, key=lambda state: -state["share"])
+        (one["id"], visible(one["label"]), one["share"], _moves(one["transitions"], everything))
+        for one in sorted(states, key=lambda state: -state["share"])
     ]
     output.first_rows(["state", "label", "share", "symbol:probability>target"], rows, everything)
+    symbolizer = model.symbolizer and model.symbolizer.to_record()
+    measures = {"complexity": machine.complexity, "alphabet": machine.alphabet}
+    made_of = {"data": version.provenance.data, "bank": list(model.bank), "states": states}
+    return {**vars(version), **measures, "symbolizer": symbolizer, **made_of}
 
 
-def _facts(version: Version, model: Model) -> dict[str, Any]:
+def _facts(version: ps.Version, model: ps.Model) -> dict[str, Any]:
     from pfsastore.lineage.diff import described
 
     machine, origin = model.machine, version.provenance
@@ -156,7 +113,7 @@ def _facts(version: Version, model: Model) -> dict[str, Any]:
     }
 
 
-def _states(machine: Machine) -> list[dict[str, Any]]:
+def _states(machine: ps.Machine) -> list[dict[str, Any]]:
     ids = machine.state_ids
     states: list[dict[str, Any]] = [
         {"id": state, "label": label, "share": share, "transitions": []}
@@ -177,16 +134,8 @@ def _moves(transitions: list[dict[str, Any]], everything: bool) -> list[str]:
     return moves if everything else output.first_items(moves, _MOVES_SHOWN)
 
 
-def log(
-    ref: Ref,
-    *,
-    branches: Annotated[
-        bool, Option("--all", help="Print all the name's versions, on every branch.")
-    ] = False,
-    page: TimePage,
-    store: StoreAt,
-    as_json: Json = False,
-) -> None:
+@Option("--all branches", "Print all the name's versions, on every branch.")
+def log(store: ps.Store, ref: str, at: str | None, branches: bool, timeline: Any) -> object:
     """Print the steps from the root to a version.
 
     Each has the size and entropy rate that it left, and a merge or a run's last step also has
@@ -196,65 +145,47 @@ def log(
       pfsastore log pump
       pfsastore log pump --all --newest-first --limit 10
     """
-    if branches and store.at is not None:
-        raise OptionError("--all and --at do not go together.", "Give one of them.")
-    with store.open() as opened:
-        if branches:
-            found = opened.versions(ref, **vars(page))
-        else:
-            found = opened.log(ref, store.at, **vars(page))
-    output.records(found, as_json, lambda v: logged(v, branches), "No version was found.")
-    if not as_json and any(version.partial for version in found):
-        output.tell(
+    exclusive({"--all": branches, "--at": at is not None})
+    found = store.versions(ref, **timeline) if branches else store.log(ref, at, **timeline)
+    headers = ["version", *["parent"] * branches, "op", "states", "entropy", "d", "reason"]
+    output.table(headers, (_logged(one, branches) for one in found), "No version was found.")
+    if any(version.partial for version in found):
+        output.remark(
             "A version marked partial holds only part of its run's data, so it may predict far "
             "worse than its entropy says."
         )
+    return found
 
 
-def logged(version: Version, with_parent: bool = False) -> dict[str, Any]:
+def _logged(version: ps.Version, with_parent: bool) -> list[Any]:
     marks = " ".join(_marks(version))
-    return {
-        "version": version.number,
-        **({"parent": version.parent} if with_parent else {}),
-        "op": version.op,
-        "states": version.n_states,
-        "entropy": version.entropy_rate,
-        "d": version.distance,
-        "reason": f"({marks}) {version.reason}" if marks else version.reason,
-    }
+    numbers = [version.number, version.parent] if with_parent else [version.number]
+    reason = f"({marks}) {version.reason}" if marks else version.reason
+    return [*numbers, version.op, version.n_states, version.entropy_rate, version.distance, reason]
 
 
-def runs(name: Name, page: TimePage, store: StoreOptions, as_json: Json = False) -> None:
+def runs(store: ps.Store, name: str, timeline: Any) -> object:
     """List a model's saves, and why each run stopped.
 
     Example:
       pfsastore runs pump
     """
-    with store.open() as opened:
-        found = opened.runs(name, **vars(page))
-    output.records(found, as_json, _saved, "No run was found.")
+    found = store.runs(name, **timeline)
+    headers = ["versions", "base", "states", "saved", "run"]
+    output.table(headers, map(_saved, found), "No run was found.")
+    return found
 
 
-def _saved(run: SavedRun) -> dict[str, Any]:
+def _saved(run: SavedRun) -> list[Any]:
     origin = run.result.provenance
     made = origin.method if origin.operation == "learn" else origin.operation
     if origin.source and origin.operation not in ("reduce", "merge", "revert"):
         made += f" on {origin.source}"
-    return {
-        "versions": f"{run.first}-{run.last}" if run.last > run.first else str(run.first),
-        "base": run.base,
-        "states": run.result.n_states,
-        "saved": run.result.created,
-        "run": f"{made}: {run.stop_reason}",
-    }
+    span = f"{run.first}-{run.last}" if run.last > run.first else str(run.first)
+    return [span, run.base, run.result.n_states, run.result.created, f"{made}: {run.stop_reason}"]
 
 
-def derived(
-    ref: Ref,
-    store: StoreAt,
-    archived: Annotated[bool, Option("--archived", help="Add the archived models.")] = False,
-    as_json: Json = False,
-) -> None:
+def derived(store: ps.Store, ref: str, at: str | None, archived: bool) -> object:
     """List the heads that descend from a version.
 
     They may have any name: a model that continues from it, or was learnt --like it, counts.
@@ -262,18 +193,10 @@ def derived(
     Example:
       pfsastore derived pump:7
     """
-    with store.open() as opened:
-        found = opened.derived(ref, store.at, archived=archived)
-    output.records(found, as_json, listed, "No head descends from it.")
+    return _listed(store.derived(ref, at, archived=archived), "No head descends from it.")
 
 
-def lineage(
-    store: StoreOptions,
-    name: Annotated[
-        str | None, Argument(metavar="NAME", help="A model's name. Without one, the whole store.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+def lineage(store: ps.Store, name_or_all: str | None) -> object:
     """List each version with the one that it came from.
 
     A root under one name is joined to its origin under another. The JSON is networkx's node-link
@@ -283,23 +206,17 @@ def lineage(
       pfsastore lineage
       pfsastore lineage pump --json
     """
-    with store.open() as opened:
-        graph = opened.lineage(name)
-    if as_json:
-        nodes = [{"id": node, **facts} for node, facts in graph.nodes.items()]
-        edges = [{"source": a, "target": b, **facts} for (a, b), facts in graph.edges.items()]
-        output.print_json({"directed": True, "multigraph": False, "nodes": nodes, "edges": edges})
-        return
+    graph = store.lineage(name_or_all)
+    nodes = [{"id": node, **facts} for node, facts in graph.nodes.items()]
+    edges = [{"source": a, "target": b, **facts} for (a, b), facts in graph.edges.items()]
     sources = {child: graph.nodes[parent]["ref"] for parent, child in graph.edges}
-    rows = (
-        (v["ref"], sources.get(node), v["op"], v["n_states"]) for node, v in graph.nodes.items()
-    )
-    output.table(["ref", "from", "op", "states"], rows)
+    rows = ((v["ref"], sources.get(v["id"]), v["op"], v["n_states"]) for v in nodes)
+    output.table(["ref", "from", "op", "states"], rows, "No version was found.")
+    return {"directed": True, "multigraph": False, "nodes": nodes, "edges": edges}
 
 
-def diff(
-    a: Ref, b: Ref, store: StoreAt, everything: Everything = False, as_json: Json = False
-) -> None:
+@Argument("later", "REF", "The version to compare it with.")
+def diff(store: ps.Store, ref: str, later: str, at: str | None, everything: bool) -> object:
     """Say what changed from one version to another.
 
     It gives the change in size and entropy rate, the distance d, which states became which, and
@@ -310,17 +227,8 @@ def diff(
       pfsastore diff pump:3 pump
       pfsastore diff pump@prod pump --all
     """
-    with store.open() as opened:
-        change = opened.diff(a, b, store.at)
-    if as_json:
-        output.print_json(change)
-    else:
-        print_diff(change, everything)
-
-
-def print_diff(change: Diff, everything: bool = False) -> None:
+    change = store.diff(ref, later, at)
     output.facts({"versions": " -> ".join(map(str, change.refs)), **change.summary()})
-    for headers, rows, total in change.tables(None if everything else _ROWS_SHOWN):
-        output.first_rows(headers, rows, everything=True)
-        if len(rows) < total:
-            output.say(f"... and {total - len(rows):,} more, which --all prints.")
+    for headers, rows, total in change.tables(None if everything else output.FIRST_ROWS):
+        output.first_rows(headers, rows, everything, total)
+    return change

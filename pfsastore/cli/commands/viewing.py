@@ -1,73 +1,46 @@
 """The commands that show a model and its history: `plot`, `report` and `ui`."""
 
+from __future__ import annotations
+
 import inspect
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
-from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
+from click import Choice
 
 import pfsastore as ps
-from pfsastore.cli import output
-from pfsastore.cli.options import inputs
-from pfsastore.cli.options.common import Overwrite, Ref, StoreAt, StoreOptions
-from pfsastore.cli.options.data_options import ReadOptions
-from pfsastore.cli.options.groups import OptionGroup
+from pfsastore.cli import bars, output
+from pfsastore.cli.options.common import Argument, Option
+from pfsastore.cli.options.reading import Reading
 from pfsastore.errors import OptionError
 from pfsastore.formats.export.targets import new_file
 
-
-class Kind(StrEnum):
-    """The functions of `ps.plot`."""
-
-    automaton = "automaton"
-    context_tree = "context-tree"
-    step = "step"
-    reduction = "reduction"
-    steps = "steps"
-    tradeoff = "tradeoff"
-    signal = "signal"
-    shapes = "shapes"
-    distinctness = "distinctness"
-    transitions = "transitions"
-    durations = "durations"
-    forecast = "forecast"
-    accuracy = "accuracy"
-    anomalies = "anomalies"
+KINDS = [name.replace("_", "-") for name in ps.plot.__all__]  # type: ignore[attr-defined]
+_option = partial(Option, section="Options of some plots")
 
 
-def _option(text: str) -> Any:
-    return Option(metavar="N", help=text, rich_help_panel="Options of some plots")
-
-
-class PlotOptions(OptionGroup):
-    state: Annotated[int | None, _option("automaton: draw the states round this id.")] = None
-    max_states: Annotated[int | None, _option("Graphs: draw at most this many states.")] = None
-    start: Annotated[int | None, _option("signal, forecast: the first sample.")] = None
-    stop: Annotated[int | None, _option("signal: the sample to stop before.")] = None
-    length: Annotated[int | None, _option("shapes: the samples in a window.")] = None
-    horizon: Annotated[int | None, _option("forecast, accuracy, transitions: steps.")] = None
-    repeats: Annotated[int | None, _option("forecast: how many, one after another.")] = None
-    seed: Annotated[int | None, _option("durations: the seed of the simulation.")] = None
-
-
+@Argument("picture", "KIND", f"What to draw: {', '.join(KINDS)}.", type=Choice(KINDS))
+@Argument("files", "[FILE...]", "Data, for the plots that show it.")
+@Option("--output -o path FILE", "A .png, .svg or .pdf file.", required=True)
+@_option("--state N", "automaton: draw the states round this id.")
+@_option("--max-states N", "Graphs: draw at most this many states.")
+@_option("--start N", "signal, forecast: the first sample.")
+@_option("--stop N", "signal: the sample to stop before.")
+@_option("--length N", "shapes: the samples in a window.")
+@_option("--horizon N", "forecast, accuracy, transitions: steps.")
+@_option("--repeats N", "forecast: how many, one after another.")
+@_option("--seed N", "durations: the seed of the simulation.")
 def plot(
-    kind: Annotated[Kind, Argument(metavar="KIND", help="What to draw.")],
-    ref: Ref,
-    target: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
-    ],
-    options: PlotOptions,
-    reading: ReadOptions,
-    store: StoreAt,
-    files: Annotated[
-        list[Path] | None, Argument(metavar="FILE...", help="Data, for the plots that show it.")
-    ] = None,
-    overwrite: Overwrite = False,
+    picture: str,
+    version: ps.Version,
+    reading: Reading,
+    path: Path,
+    overwrite: bool,
+    store: ps.Store,
+    **options: Any,
 ) -> None:
     """Draw a machine, its run, or data as it sees it.
 
@@ -79,49 +52,33 @@ def plot(
       pfsastore plot step pump:30 -o merge.svg
       pfsastore plot accuracy pump today.csv --horizon 20 -o accuracy.pdf
     """
-    from pfsastore.plot.figures import picture_format
-
-    draw = getattr(ps.plot, kind.name)
-    given = {name: value for name, value in asdict(options).items() if value is not None}
-    takes = _checked(draw, kind, given, bool(files))
-    file_format = picture_format(target)
-    with new_file(target, overwrite) as draft:
-        with store.open() as opened:
-            version = opened.version(ref, store.at)
-            model = opened.load(version)
-            subject = opened.load_run(version) if "run" in takes else model
-        if kind is Kind.step:
+    draw = getattr(ps.plot, picture.replace("-", "_"))
+    takes = inspect.signature(draw).parameters
+    given = {name: value for name, value in options.items() if value is not None}
+    flags = {name: "--" + name.replace("_", "-") for name in options}
+    if foreign := [flags[name] for name in given if name not in takes]:
+        own = ", ".join(flags[name] for name in takes if name in flags)
+        hint = f"It takes {own}." if own else "Leave it out."
+        raise OptionError(f"The plot {picture} has no {foreign[0]}.", hint)
+    if reading.files and "data" not in takes:
+        raise OptionError(f"The plot {picture} shows no data.", "Leave the files out.")
+    if not reading.files and "data" in takes and takes["data"].default is not None:
+        raise OptionError(f"The plot {picture} needs data.", "Give a file after the ref.")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise OptionError(f"{path.name} is no picture's name.", "End it in .png, .svg or .pdf.")
+    with new_file(path, overwrite) as draft:
+        model = store.load(version)
+        if picture == "step":
             given["k"] = version.step
-        if files:
-            given["data"] = inputs.read(files, reading, model)
-        draw(subject, **given).savefig(draft, format=file_format, dpi=150)
-    output.say(f"Wrote {target}.")
+        if reading.files:
+            given["data"] = reading.read(model)
+        draw(store.load_run(version) if "run" in takes else model, **given).savefig(draft, dpi=150)
+    output.say(f"Wrote {path}.")
 
 
-def _checked(draw: Callable[..., Any], kind: Kind, given: dict[str, Any], data: bool) -> set[str]:
-    """The names of a plot's parameters, if it takes what was given and lacks nothing."""
-    parameters = inspect.signature(draw).parameters
-    flags = {name: "--" + name.replace("_", "-") for name in asdict(PlotOptions())}
-    own = ", ".join(flags[name] for name in parameters if name in flags)
-    for name in given:
-        if name not in parameters:
-            hint = f"It takes {own}." if own else "Leave it out."
-            raise OptionError(f"The plot {kind} has no {flags[name]}.", hint)
-    if data and "data" not in parameters:
-        raise OptionError(f"The plot {kind} shows no data.", "Leave the files out.")
-    if not data and "data" in parameters and parameters["data"].default is not None:
-        raise OptionError(f"The plot {kind} needs data.", "Give a file after the ref.")
-    return set(parameters)
-
-
+@Option("--max-steps N", "How many versions it can step through.", default=2000)
 def report(
-    ref: Ref,
-    target: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")],
-    store: StoreAt,
-    max_steps: Annotated[
-        int, Option(metavar="N", help="How many versions it can step through.")
-    ] = 2000,
-    overwrite: Overwrite = False,
+    store: ps.Store, ref: str, at: str | None, path: Path, max_steps: int, overwrite: bool
 ) -> None:
     """Write a version's audit report as one HTML page.
 
@@ -131,17 +88,14 @@ def report(
     Example:
       pfsastore report pump@prod -o audit.html
     """
-    with new_file(target, overwrite) as draft, store.open() as opened:
-        chosen = ref if store.at is None else opened.version(ref, store.at)
-        page = ps.report(opened, chosen, max_steps)
-        draft.write_text(page, "utf-8")
-    output.say(f"Wrote {target}.")
+    with new_file(path, overwrite) as draft:
+        chosen = ref if at is None else store.version(ref, at)
+        draft.write_text(ps.report(store, chosen, max_steps), "utf-8")
+    output.say(f"Wrote {path}.")
 
 
-def ui(
-    store: StoreOptions,
-    port: Annotated[int, Option(metavar="N", help="The port, or 0 for any that is free.")] = 8765,
-) -> None:
+@Option("--port N", "The port, or 0 for any that is free.", default=8765)
+def ui(location: str, port: int) -> None:
     """Browse the store in a web browser, read-only.
 
     It listens on this computer's loopback address alone, until Ctrl-C.
@@ -151,9 +105,9 @@ def ui(
     """
     from pfsastore.web.app import LOOPBACK, server
 
-    with ps.open(store.location, read_only=True) as opened:
-        opened.count()  # a mistyped path should fail here, and not on the first page
-        with server(opened, port) as listening, suppress(KeyboardInterrupt):
-            output.say(f"{opened.url} is at http://{LOOPBACK}:{listening.port}/ until Ctrl-C.")
+    with ps.open(location, read_only=True) as store:
+        store.count()  # a mistyped path should fail here, and not on the first page
+        with server(store, port) as listening, bars.hidden(), suppress(KeyboardInterrupt):
+            output.say(f"{store.url} is at http://{LOOPBACK}:{listening.port}/ until Ctrl-C.")
             sys.stdout.flush()
             listening.serve_forever()

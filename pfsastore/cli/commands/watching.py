@@ -2,44 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Sequence
+from typing import Any
 
-from typer import Option
+from click import IntRange
 
 import pfsastore as ps
 from pfsastore.cli import output
-from pfsastore.cli.options import inputs
-from pfsastore.cli.options.common import Json, Ref, StoreAt
-from pfsastore.cli.options.data_options import Files, ReadOptions
+from pfsastore.cli.options.common import Option, store
+from pfsastore.cli.options.reading import Reading
 from pfsastore.errors import OptionError
 from pfsastore.jsonable import jsonable
 from pfsastore.text import counted
 
-if TYPE_CHECKING:
-    from pfsastore.model.anomaly.alarms import Anomaly
-
 _SHOWN = 20
-Running = Annotated[bool, Option("--running", help="The cases have not ended.")]
+_running = Option("--running", "The cases have not ended.")
 
 
+@Option("--top N", "List the N that stand out most.")
+@Option("--explain", "List the costliest transitions of each too.")
+@_running
 def anomalies(
-    ref: Ref,
-    files: Files,
-    reading: ReadOptions,
-    store: StoreAt,
-    top: Annotated[int | None, Option(metavar="N", help="List the N that stand out most.")] = None,
-    threshold: Annotated[float, Option(help="Flag scores above this.")] = 1.0,
-    only: Annotated[
-        list[str] | None,
-        Option(metavar="KIND", help="stuck, range, novel, surprise, level, predictable or long."),
-    ] = None,
-    explain: Annotated[
-        bool, Option("--explain", help="List the costliest transitions of each too.")
-    ] = False,
-    running: Running = False,
-    as_json: Json = False,
-) -> None:
+    model: ps.Model, reading: Reading, alarms: Any, explain: bool, **options: Any
+) -> object:
     """List the stretches of data that do not look like a model's training data.
 
     The worst comes first. A score of 1 is the threshold that was set in learning. For a model of
@@ -49,49 +34,20 @@ def anomalies(
       pfsastore anomalies pump today.csv
       pfsastore anomalies pump@prod today.csv --top 5 --explain
     """
-    model = store.load(ref)
-    data = inputs.read(files, reading, model)
-    found = model.anomalies(data, top=top, threshold=threshold, kinds=only or None, running=running)
-    if as_json:
-        output.print_json(found)
-        return
-    if found:
-        names = (
-            "score",
-            "kinds",
-            "case",
-            "start",
-            "stop",
-            "peak",
-            "start_time",
-            "stop_time",
-            "detail",
-        )
-        _records(found, names)
-    if explain and found:
-        _explain(found)
-    if all(anomaly.score <= threshold for anomaly in found):
-        output.tell(f"{model.ref} flags nothing." + " --top lists the worst anyway." * (not top))
+    found = model.anomalies(reading.read(model), **alarms, **options)
+    _records(found, "score kinds case start stop peak start_time stop_time detail")
+    if explain:
+        rows = [(anomaly.start, *step) for anomaly in found for step in anomaly.transitions]
+        headers = ["start", "state", "label", "symbol", "times", "bits", "first at"]
+        output.first_rows(headers, rows, everything=True)
+    if all(anomaly.score <= alarms["threshold"] for anomaly in found):
+        hint = "" if options["top"] else " --top lists the worst anyway."
+        output.remark(f"{model.ref} flags nothing.{hint}")
+    return found
 
 
-def _explain(found: list[Anomaly]) -> None:
-    output.say()
-    output.table(
-        ["start", "state", "label", "symbol", "times", "bits", "first at"],
-        ([anomaly.start, *step] for anomaly in found for step in anomaly.transitions),
-    )
-
-
-def drift(
-    ref: Ref,
-    files: Files,
-    reading: ReadOptions,
-    store: StoreAt,
-    size: Annotated[
-        int | None, Option(metavar="N", help="Cut the data into batches of N samples or traces.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+@Option("--size N", "Cut the data into batches of N samples or traces.")
+def drift(model: ps.Model, reading: Reading, size: int | None) -> object:
     """Measure how far each batch of data has moved from a model.
 
     Each file is a batch, unless --size cuts it. Distances run from 0 to 1: states compares the
@@ -102,31 +58,27 @@ def drift(
       pfsastore drift pump january.csv february.csv march.csv
       pfsastore drift pump year.csv --size 10000
     """
-    model = store.load(ref)
-    found = model.drift([inputs.read([file], reading, model) for file in files], size=size)
-    if as_json:
-        output.print_json(found)
-        return
-    names = "batch", "start", "stop", "start_time", "distance", "usual", "states", "morph"
-    _records(found, (*names, "log_loss", "bank", "bank_usual", "member"))
+    found = model.drift([reading.read(model, files=[file]) for file in reading.files], size=size)
+    names = (
+        "batch start stop start_time distance usual states morph log_loss bank bank_usual member"
+    )
+    _records(found, names)
+    return found
 
 
+@Option("--model ref REF", "Score with this stored model of traces.")
+@Option("--top N", "List N cases. Unless told, a table has 20 and JSON all.", type=IntRange(1))
+@_running
+@Option("--folds N", "The parts that the cases are dealt into.", default=5)
+@Option("--seed N", "The seed of that deal.", default=0)
 def unusual(
-    files: Files,
-    reading: ReadOptions,
-    store: StoreAt,
-    model: Annotated[
-        str | None, Option(metavar="REF", help="Score with this stored model of traces.")
-    ] = None,
-    top: Annotated[
-        int | None,
-        Option(metavar="N", min=1, help="List N cases. Unless told, a table has 20 and JSON all."),
-    ] = None,
-    running: Running = False,
-    folds: Annotated[int, Option(help="The parts that the cases are dealt into.")] = 5,
-    seed: Annotated[int, Option(help="The seed of that deal.")] = 0,
-    as_json: Json = False,
-) -> None:
+    location: str,
+    at: str | None,
+    reading: Reading,
+    ref: str | None,
+    top: int | None,
+    **options: Any,
+) -> object:
     """Rank the cases of an event log, most unusual first.
 
     Each case is scored by a model that was learnt from other cases, so no store is needed. A score
@@ -136,30 +88,20 @@ def unusual(
       pfsastore unusual events.csv --case ticket --column activity
       pfsastore unusual today.log --model tickets --top 50
     """
-    stored = None if model is None else store.load(model)
-    data = inputs.read(files, reading, stored, traces=True)
-    found = ps.unusual(data, stored, running=running, folds=folds, seed=seed)
-    if as_json:
-        output.print_json([jsonable(case) | {"flagged": case.flagged} for case in found[:top]])
-        return
-    names = "case", "score", "flagged", "event", "after", "position", "bits", "length"
-    _records(found[: top or _SHOWN], names)
+    stored = None if ref is None else store(location).load(ref, at)
+    data = reading.read(stored, traces=True)
+    found = ps.unusual(data, stored, **options)
+    _records(found[: top or _SHOWN], "case score flagged event after position bits length")
     flagged = sum(case.flagged for case in found)
-    output.tell(f"Flagged: {flagged:,} of {counted(len(found), 'case')}.")
+    output.remark(f"Flagged: {flagged:,} of {counted(len(found), 'case')}.")
+    return (jsonable(case) | {"flagged": case.flagged} for case in found[:top])
 
 
+@Option("--model -m refs REF", "A model to choose from. Repeat it.", multiple=True, required=True)
+@Option("--each", "Classify each sequence or trace of a file on its own.")
 def classify(
-    files: Files,
-    reading: ReadOptions,
-    store: StoreAt,
-    model: Annotated[
-        list[str], Option("--model", "-m", metavar="REF", help="A model to choose from. Repeat it.")
-    ],
-    each: Annotated[
-        bool, Option("--each", help="Classify each sequence or trace of a file on its own.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
+    store: ps.Store, refs: list[str], at: str | None, reading: Reading, each: bool
+) -> object:
     """Say which of several models is likeliest to have made each file.
 
     The table gives each model's loss in bits a symbol, with its bank's if it has one; the lowest
@@ -171,28 +113,25 @@ def classify(
     from pfsastore.model.anomaly.explaining import case_of
     from pfsastore.model.classify import comparable_models, log_losses, reader_among
 
-    models = {ref: store.load(ref) for ref in model}
+    models = {ref: store.load(ref, at) for ref in refs}
     if len(models) < 2:
         raise OptionError("There is only one model to choose from.", "Give --model for each.")
     first, refs = reader_among(comparable_models(models)), list(models)
     found: list[dict[str, Any]] = []
-    for file in files:
-        data = inputs.read([file], reading, first)
+    for file in reading.files:
+        data = reading.read(first, files=[file])
         for i, losses in enumerate(log_losses(models, data, each=each)):
             row = {"file": str(file)} | ({"case": case_of(data, i)} if each else {})
             named = dict(zip(refs, losses.tolist(), strict=True))
             found.append(row | {"likeliest": refs[losses.argmin()], "log_loss": named})
-    if as_json:
-        output.print_json(found)
-        return
-    names = list(found[0])[:-1]
-    rows = ([*(row[name] for name in names), *row["log_loss"].values()] for row in found)
-    output.table([*names, *refs], rows)
+    rows = ([*cells, *named.values()] for *cells, named in map(dict.values, found))
+    output.table([*list(found[0])[:-1], *refs], rows)
+    return found
 
 
-def _records(records: Sequence[Any], names: Iterable[str]) -> None:
+def _records(records: Sequence[Any], fields: str) -> None:
     """A table of these fields, without those that no record has."""
-    names = [name for name in names if any(getattr(r, name) is not None for r in records)]
+    names = [name for name in fields.split() if any(getattr(r, name) is not None for r in records)]
     rows = ([_plain(getattr(record, name)) for name in names] for record in records)
     output.table([name.replace("_", " ") for name in names], rows)
 
