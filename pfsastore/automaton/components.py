@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 
 def closed_parts(machine: Machine) -> tuple[Ints, Array]:
     """The part of each state, and for each part whether nothing leaves it."""
-    sources, codes = np.nonzero(machine.morph)
-    targets = machine.delta[sources, codes]
+    sources, _, targets, *_ = machine.edges.possible()
     part = _tarjan(np.searchsorted(sources, np.arange(machine.n_states + 1)), targets)
     closed = np.ones(part.max() + 1, bool)
     closed[part[sources[part[sources] != part[targets]]]] = False

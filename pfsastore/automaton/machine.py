@@ -52,9 +52,31 @@ class Edges(NamedTuple):
         """With the frequencies of `counts` as their probabilities."""
         return cls(sources, codes, targets, counts / np.bincount(sources, counts)[sources], counts)
 
+    def take(self, chosen: Array | slice) -> Edges:
+        return Edges._make(None if column is None else column[chosen] for column in self)
+
     def in_order(self) -> Edges:
-        order = np.lexsort((self.codes, self.sources))
-        return Edges._make(None if column is None else column[order] for column in self)
+        return self.take(np.lexsort((self.codes, self.sources)))
+
+    def possible(self) -> Edges:
+        """Those of a probability above zero."""
+        return self if self.probabilities.all() else self.take(self.probabilities > 0)
+
+
+def _edges_of(n_symbols: int, delta: ArrayLike, **tables: ArrayLike | None) -> tuple[int, Edges]:
+    """The number of states, and the cells of `delta`, `morph` and `counts` that hold anything."""
+    targets = checks.table("delta", delta, n_symbols)
+    given = {
+        name: checks.table(name, table, n_symbols, targets)
+        for name, table in tables.items()
+        if table is not None or name == "morph"
+    }
+    used = targets != -1
+    for table in given.values():
+        used |= table != 0
+    cells = np.flatnonzero(used)
+    values = (given[name].take(cells) if name in given else None for name in ("morph", "counts"))
+    return len(targets), Edges._make((*np.divmod(cells, n_symbols), targets.take(cells), *values))
 
 
 def row_entropies(rows: Array) -> Floats:
@@ -82,10 +104,12 @@ class Machine(Displayed):
     """
 
     alphabet: Alphabet
+    n_states: int
+    edges: Edges
+    """All that a machine holds. With thousands of symbols each dense table takes hundreds of
+    megabytes, so one is filled in only when it is first read."""
     state_ids: tuple[int, ...]
     """A rising id for each row. It stays the same until its state is split or merged."""
-    stored_labels: tuple[str, ...]
-    """The labels as they were given. Stores and exports keep these; people are shown `labels`."""
     contexts: tuple[Context | None, ...]
     """For a state that stands for one recent word: its codes, oldest first. Else None."""
 
@@ -101,44 +125,9 @@ class Machine(Displayed):
         contexts: Iterable[Context | None] | None = None,
     ) -> None:
         symbols = as_alphabet(alphabet)
-        delta = checks.table("delta", delta, len(symbols))
-        morph = checks.table("morph", morph, len(symbols), delta)
-        checks.targets_exist(symbols, delta)
-        checks.rows_are_distributions(symbols, morph)
-        checks.emissions_lead_somewhere(symbols, delta, morph)
-        checks.traces_have_one_start(symbols, delta)
-        if morph.itemsize < 8:
-            morph = morph / morph.sum(axis=1, keepdims=True, dtype=np.float64)
-        if counts is not None:
-            counts = checks.table("counts", counts, len(symbols), delta)
-            checks.counts_are_whole(symbols, counts)
-            checks.counts_give_morph(symbols, counts, morph)
-        self.__dict__.update(
-            alphabet=symbols,
-            delta=frozen(delta, np.int64),
-            morph=frozen(morph + 0.0, np.float64),  # adding zero turns -0.0 into 0.0
-            counts=None if counts is None else frozen(counts, np.int64),
-        )
-        self._name_states(state_ids, labels, contexts)
-
-    def _name_states(
-        self,
-        state_ids: ArrayLike | None = None,
-        labels: Iterable[str] | None = None,
-        contexts: Iterable[Context | None] | None = None,
-    ) -> None:
-        ids = np.arange(self.n_states) if state_ids is None else np.asarray(state_ids)
-        checks.ids_rise(ids, self.n_states)
-        words = (None,) * self.n_states if contexts is None else tuple(contexts)
-        checks.one_for_each_state("contexts", words, self.n_states)
-        checks.contexts_are_words(words, len(self.alphabet))
-        if labels is None and None in words:
-            labels = (f"q{state}" for state in ids.tolist())
-        elif labels is None:
-            labels = spell((word for word in words if word is not None), self.alphabet)
-        names = tuple(map(str, labels))
-        checks.one_for_each_state("labels", names, self.n_states)
-        self.__dict__.update(state_ids=tuple(ids.tolist()), stored_labels=names, contexts=words)
+        n, edges = _edges_of(len(symbols), delta, morph=morph, counts=counts)
+        names: dict[str, Any] = {"state_ids": state_ids, "labels": labels, "contexts": contexts}
+        self.__dict__.update(vars(Machine._checked(symbols, n, edges, **names)))
 
     @classmethod
     def from_counts(
@@ -146,23 +135,57 @@ class Machine(Displayed):
     ) -> Machine:
         """The machine whose probabilities are the plain frequencies of `counts` (Equation 4)."""
         symbols = as_alphabet(alphabet)
-        table = checks.table("counts", counts, len(symbols))
-        checks.counts_are_whole(symbols, table)
-        return cls(symbols, delta, table / table.sum(axis=1, keepdims=True), counts=table, **names)
+        counts = checks.table("counts", counts, len(symbols))
+        return cls._checked(symbols, *_edges_of(len(symbols), delta, counts=counts), **names)
 
     @classmethod
-    def of_edges(cls, alphabet: Alphabet, edges: Edges, **names: Any) -> Machine:
-        """A learner's machine, from transitions that it knows to be sound.
+    def of_stored(
+        cls, alphabet: Alphabet, edges: Edges, ids: Ints, nodes: Ints, **names: Any
+    ) -> Machine:
+        """From edges in any order, whose sources are among `ids` and targets among `nodes`."""
+        sources, targets = checks.rows_of(edges.sources, ids), checks.rows_of(edges.targets, nodes)
+        edges = edges._replace(sources=sources, targets=targets).in_order()
+        checks.cells_are_distinct(edges, len(alphabet))
+        return cls._checked(alphabet, len(ids), edges, state_ids=ids, **names)
 
-        Its tables are filled in when they are first read. Most machines of a search never need
-        them, and with thousands of symbols each would take hundreds of megabytes.
-        """
-        machine, n_states = cls.__new__(cls), edges.sources.item(-1) + 1
+    @classmethod
+    def _checked(cls, alphabet: Alphabet, n_states: int, edges: Edges, **names: Any) -> Machine:
         limits.check_machine_size(n_states, len(alphabet))
-        assert np.bincount(edges.sources).all(), "every state has a transition"
-        machine.__dict__.update(alphabet=alphabet, n_states=n_states, edges=edges)
-        machine._name_states(**names)
+        if names.get("state_ids") is not None:
+            checks.ids_rise(np.asarray(names["state_ids"]), n_states)
+        machine = cls.of_edges(alphabet, checks.sound(alphabet, n_states, edges), **names)
+        checks.names_fit(machine)
         return machine
+
+    @classmethod
+    def of_edges(
+        cls,
+        alphabet: Alphabet,
+        edges: Edges,
+        state_ids: ArrayLike | None = None,
+        labels: Iterable[str] | None = None,
+        contexts: Iterable[Context | None] | None = None,
+    ) -> Machine:
+        """From transitions and names that are known to be sound, as a learner's are."""
+        machine, n = cls.__new__(cls), edges.sources.item(-1) + 1
+        limits.check_machine_size(n, len(alphabet))
+        machine.__dict__.update(
+            alphabet=alphabet,
+            n_states=n,
+            edges=edges,
+            state_ids=tuple(range(n) if state_ids is None else np.asarray(state_ids).tolist()),
+            contexts=(None,) * n if contexts is None else tuple(contexts),
+        )
+        if labels is not None:
+            machine.__dict__["stored_labels"] = tuple(map(str, labels))
+        return machine
+
+    @cached_property
+    def stored_labels(self) -> tuple[str, ...]:
+        """The labels as they were given. Stores and exports keep these; people see `labels`."""
+        if None in self.contexts:
+            return tuple(f"q{state}" for state in self.state_ids)
+        return tuple(spell((word or () for word in self.contexts), self.alphabet))
 
     @cached_property
     def delta(self) -> Ints:
@@ -182,23 +205,12 @@ class Machine(Displayed):
         return frozen(table, values.dtype)
 
     @cached_property
-    def edges(self) -> Edges:
-        """What the tables hold, without their empty cells."""
-        rows, codes = cells = np.nonzero(self.delta >= 0)
-        counts = None if self.counts is None else self.counts[cells]
-        return Edges(rows.copy(), codes.copy(), self.delta[cells], self.morph[cells], counts)
-
-    @cached_property
     def edge_flows(self) -> Floats:
         """`flows` for each of the edges."""
         edges = self.edges
         if edges.counts is None:
             return np.asarray(self.stationary[edges.sources] * edges.probabilities)
         return edges.counts.astype(np.float64)
-
-    @cached_property
-    def n_states(self) -> int:
-        return len(self.delta)
 
     @property
     def traces(self) -> bool:
@@ -208,7 +220,9 @@ class Machine(Displayed):
     @cached_property
     def start(self) -> int | None:
         """The row of the state in which a trace starts; None for a stream."""
-        return int(self.delta[:, -1].max()) if self.traces else None
+        if not self.traces:
+            return None
+        return int(self.edges.targets[self.edges.codes.argmax()])
 
     def transitions(self) -> Iterator[Transition]:
         """Every transition, by row and then by symbol, those of probability 0 included."""
@@ -240,8 +254,8 @@ class Machine(Displayed):
     @cached_property
     def stationary(self) -> Floats:
         """The long-run share of each state. For a learnt machine, its share of the counts."""
-        if self.counts is not None:
-            totals = self.counts.sum(axis=1)
+        if self.edges.counts is not None:
+            totals = np.bincount(self.edges.sources, self.edge_flows)
             return frozen(totals / totals.sum(), np.float64)
         from pfsastore.automaton.chain import solve_stationary
 
@@ -258,8 +272,7 @@ class Machine(Displayed):
     @cached_property
     def flows(self) -> Floats:
         """How much each transition is used: its count, or stationary probability times morph."""
-        flows = self.stationary[:, None] * self.morph if self.counts is None else self.counts
-        return frozen(flows, np.float64)
+        return self._table(self.edge_flows, 0)
 
     @cached_property
     def entropy_rate(self) -> float:
@@ -356,8 +369,7 @@ class Machine(Displayed):
         return graph
 
     def _content(self) -> tuple[Any, ...]:
-        counts = None if self.counts is None else self.counts.tobytes()
-        return repr(self.alphabet), self.delta.tobytes(), self.morph.tobytes(), counts
+        return repr(self.alphabet), *(None if c is None else c.tobytes() for c in self.edges)
 
     def _names(self) -> dict[str, Any]:
         labels = self.stored_labels
@@ -381,8 +393,7 @@ class Machine(Displayed):
         self.__setattr__(name, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        build = partial(Machine, counts=self.counts, **self._names())
-        return build, (self.alphabet, self.delta, self.morph)
+        return partial(Machine.of_edges, **self._names()), (self.alphabet, self.edges)
 
     def __repr__(self) -> str:
         return (

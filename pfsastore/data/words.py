@@ -21,6 +21,7 @@ _SHARD = 1 << 21  # some milliseconds of counting, which outweigh handing it to 
 MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
 _DIRECT = 1 << 19  # up to so many possible words, a cell for each is faster than a hash table
 _FEW_WORDS = 32  # sorting a word costs about as much as counting so many symbols again
+_SHORT = 1 << 14  # so few codes take less time to count than a table takes to grow
 _FIRST_BITS = 12  # the first hash table fits the processor's nearest caches
 
 
@@ -121,9 +122,10 @@ def _count_shard(length: int, n_symbols: int, end: int, shard: Shard) -> Words:
     base = n_symbols if n_keys < 2**64 else int(MIX)
     rolling = np.array([base, pow(base, length, 2**64), 0, 0], np.uint64)
     keys, counts, places = np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64)
-    bits, t = _FIRST_BITS, 0
+    bits, t = (2 * len(codes)).bit_length(), 0  # which is never over half full
+    bits = bits if len(codes) <= _SHORT else _FIRST_BITS
     while t < len(codes):
-        direct = n_keys <= min(len(codes), _DIRECT)
+        direct = n_keys <= min(8 * len(codes), _DIRECT)
         where = np.empty(n_keys if direct else 1 << bits, np.int32)
         table = np.zeros(len(where) * (1 if direct else 2), np.uint64)
         t = _fill(codes, weights, t, past, length, end, rolling, keys, counts, places, table, where)
@@ -133,7 +135,9 @@ def _count_shard(length: int, n_symbols: int, end: int, shard: Shard) -> Words:
         counts, places = tallies[used], where[used].astype(np.int64)
         _check(len(keys), length)
         bits += 3 if bits < 18 else 1
-    return Words(_spell(codes, places, length, end), counts, keys)
+    rows = np.empty((len(keys), length), codes.dtype)
+    _spell(codes, places, end, rows)
+    return Words(rows, counts, keys)
 
 
 def _check(n_words: int, length: int) -> None:
@@ -189,7 +193,7 @@ def _fill(
             slot = (slot + one + one) & mask
         table[slot], table[slot + one], where[slot >> one] = keys[i], counts[i], places[i]
     # A collision costs a mispredicted branch, so a table that fits the cache is kept sparse.
-    room = len(where) // (16 if len(where) <= 1 << 15 else 2) - len(keys)
+    room = len(where) // (16 if len(where) <= 1 << 15 and len(codes) > _SHORT else 2) - len(keys)
     base, oldest, key, run = rolling[0], rolling[1], rolling[2], int(np.int64(rolling[3]))
     plain, t = len(table) == len(where) and not len(weights), start - 1
     while (t := t + 1) < len(codes):
@@ -251,15 +255,13 @@ def _fill_directly(
     return len(codes) - 1, key
 
 
-def _spell(codes: Array, places: Ints, length: int, end: int) -> Array:
-    """The words that end at these places, newest symbol first."""
-    windows = sliding_window_view(codes, length)
-    whole = windows.view(f"V{length * codes.itemsize}")[:, 0]  # gathered faster than rows are
-    backwards = whole[places[::-1] - (length - 1)].view(codes.dtype)
-    rows: Array = backwards[::-1].copy().reshape(-1, length)
-    breaks = rows < 0
-    if end != _NO_END:
-        breaks[:, 2:] |= rows[:, 1:-1] == end
-    broken = np.unique(np.flatnonzero(breaks) // length)
-    rows[broken] = np.where(np.logical_or.accumulate(breaks[broken], axis=1), GAP, rows[broken])
-    return rows
+@kernel(steps=lambda *args: args[-1].size // 4, views=True)
+def _spell(codes: Array, places: Ints, end: int, rows: Array) -> None:
+    """Write the words that end at these places, newest symbol first."""
+    for word in range(len(places)):
+        place, known = places[word], True
+        for back in range(rows.shape[1]):
+            code = codes[max(place - back, 0)]
+            known &= code >= 0
+            rows[word, back] = code if known else GAP
+            known &= code != end or back == 0

@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from pfsastore import progress
-from pfsastore.automaton.machine import Machine
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError
-from pfsastore.learning.contexts.splitting import Splitter
 from pfsastore.learning.dependence import couplings, period_of
 from pfsastore.learning.methods import tree
 from pfsastore.learning.recounting import count_on, restricted
@@ -43,19 +41,9 @@ def learn_bank(dataset: Dataset, like: Mapping[str, Model]) -> dict[str, Model]:
     with progress.task("Learning the bank", len(chosen)) as advance:
         for name, reads in chosen.items():
             if read := reader.read(reads):
-                bank[name] = Model(_tree_machine(read[1]), read[0])
+                bank[name] = Model(tree.machine(read[1], DEPTH), read[0])
             advance(1)
     return bank
-
-
-def _tree_machine(symbols: Symbols) -> Machine:
-    """The machine that `tree` learns, without the history that would take as long again."""
-    pruned = tree.first_tree(symbols, DEPTH)
-    splitter, nodes = Splitter(pruned, split_root=False), list(pruned.inner & {0})
-    for node in nodes:
-        splitter.split(node, "", {})
-        nodes += [child for child in pruned.children(node) if child in pruned.inner]
-    return splitter.machine()
 
 
 def name_of(symbolizer: Filtered) -> str:

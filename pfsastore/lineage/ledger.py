@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pfsastore.arrays import Floats, Ints
-from pfsastore.automaton.machine import Context, Machine
+from pfsastore.automaton.machine import Context, Edges, Machine
 from pfsastore.data.alphabet import Alphabet
-from pfsastore.errors import MachineError
 
 NO_COUNT = -1
 
@@ -56,20 +55,14 @@ class Ledger:
         """One machine that lives for one step."""
         ids = np.array(machine.state_ids)
         nodes = ids if nodes is None else nodes
-        rows, symbols = np.nonzero(machine.delta >= 0)
+        rows, symbols, targets, probabilities, counts = machine.edges
         at, edge_at = np.full(len(ids), step), np.full(len(rows), step)
-        counts = machine.counts
+        counts = np.full(len(rows), NO_COUNT) if counts is None else counts
         return cls(
             machine.alphabet,
             StateRows(ids, nodes, at, at, machine.stored_labels, machine.contexts),
             TransitionRows(
-                ids[rows],
-                symbols,
-                nodes[machine.delta[rows, symbols]],
-                np.full(len(rows), NO_COUNT) if counts is None else counts[rows, symbols],
-                machine.morph[rows, symbols],
-                edge_at,
-                edge_at,
+                ids[rows], symbols, nodes[targets], counts, probabilities, edge_at, edge_at
             ),
         )
 
@@ -85,31 +78,16 @@ class Ledger:
         alive = np.flatnonzero((states.first <= step) & (step <= states.last))
         used = (self.transitions.first <= step) & (step <= self.transitions.last)
         edges = TransitionRows._make(column[used] for column in self.transitions)
-        ids, shape = states.ids[alive], (len(alive), len(self.alphabet))
-        if ((edges.symbols < 0) | (edges.symbols >= shape[1])).any():
-            raise MachineError("A transition has no such symbol.", "The history is damaged.")
-        cells = _rows_of(edges.sources, ids), edges.symbols
-        delta, morph, counts = np.full(shape, -1), np.zeros(shape), np.zeros(shape, np.int64)
-        delta[cells] = _rows_of(edges.nodes, states.nodes[alive])
-        morph[cells], counts[cells] = edges.probabilities, edges.counts
-        rows = alive.tolist()
-        return Machine(
+        counts = None if (edges.counts == NO_COUNT).all() else edges.counts
+        rows, ids = alive.tolist(), states.ids[alive]
+        return Machine.of_stored(
             self.alphabet,
-            delta,
-            morph,
-            counts=None if (edges.counts == NO_COUNT).all() else counts,
-            state_ids=ids,
+            Edges(edges.sources, edges.symbols, edges.nodes, edges.probabilities, counts),
+            ids,
+            states.nodes[alive],
             labels=[states.labels[row] for row in rows],
             contexts=[states.contexts[row] for row in rows],
         )
-
-
-def _rows_of(wanted: Ints, names: Ints) -> Ints:
-    order = np.argsort(names)
-    places = np.searchsorted(names[order], wanted)
-    if (places == len(names)).any() or (names[order[places]] != wanted).any():
-        raise MachineError("A transition names a state that is absent.", "The history is damaged.")
-    return order[places]
 
 
 def _joined_states(parts: list[StateRows]) -> StateRows:

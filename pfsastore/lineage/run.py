@@ -63,10 +63,11 @@ def outcome(machine: Machine, last: Step) -> dict[str, Any]:
 
 def fingerprint(machine: Machine) -> str:
     """A short digest that tells the machines of one history apart."""
-    tables = machine.delta, machine.morph if machine.counts is None else machine.counts
-    sha = hashlib.sha256()
-    for table in tables:
-        sha.update(table.data)
+    *cells, probabilities, counts = machine.edges
+    columns = *cells, probabilities if counts is None else counts
+    sha = hashlib.sha256(str(len(machine.alphabet)).encode())
+    for column in columns:
+        sha.update(column.tobytes())
     return sha.hexdigest()[:16]
 
 

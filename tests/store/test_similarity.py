@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.automaton.filtering import Tables
 from pfsastore.store.query import bare
 from tests import sources
 from tests.store.histories import random_history
@@ -64,20 +63,3 @@ def test_a_damaged_version_is_named(store, url, coin, damage):
     for ask in lambda: store.nearest("good"), lambda: store.explain("HT"):
         with pytest.raises(ps.PfsaError, match="bad:1"):
             ask()
-
-
-@pytest.mark.parametrize("repeats", [True, False])
-def test_machines_laid_out_together_get_the_tables_that_each_gets_alone(repeats):
-    rng = np.random.default_rng(0)
-    machines = []
-    for k in range(40):
-        given = sources.random_machine(rng, int(rng.integers(1, 9)), 2 + k % 2, absent=0.3)
-        stays = np.repeat(given.sample(60, seed=k), rng.integers(1, 9, 60))
-        machines += [given, ps.learn(stays, "fixed", depth=k % 3).machine]
-        machines += [
-            ps.Machine.from_counts(
-                given.alphabet, given.delta, np.ceil(given.morph * k + given.morph)
-            )
-        ]
-    for machine, tables in zip(machines, Tables.of_each(machines, repeats), strict=True):
-        np.testing.assert_equal(tables._asdict(), Tables.of(machine, repeats)._asdict())

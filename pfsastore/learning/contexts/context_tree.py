@@ -1,5 +1,8 @@
 """The tree of contexts in some data, whose leaves are the states of a machine."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from pfsastore import limits
@@ -11,15 +14,23 @@ from pfsastore.data.words import Words, end_code
 from pfsastore.errors import DataError, LimitError
 from pfsastore.learning.contexts import context_kernels as kernels
 from pfsastore.learning.contexts.context_kernels import (
+    BEFORE,
+    BEST,
+    CAUSE,
     CHILDREN,
     DEPTH,
     FIRST,
+    GAIN,
+    ID,
+    NODES,
     OWN,
     START,
     STOP,
-    SYMBOL,
+    TOTAL,
+    TURN,
 )
 from pfsastore.learning.description import prices
+from pfsastore.lineage.recorder import Move, Recorder
 
 FEW = 0.02
 """The share of the data that may go uncounted for want of a long enough past."""
@@ -45,131 +56,185 @@ def apportion(amounts: Ints, weights: Ints) -> Ints:
 
 
 class ContextTree:
-    """Nodes are numbered from the root, 0. Children are found when they are first asked for."""
+    """Nodes are numbered from the root, 0. Children are found when they are first asked for.
+
+    The states are a cut through the tree, which starts at the root and moves down with each split.
+    """
 
     def __init__(self, words: Words, symbols: Symbols) -> None:
         self.alphabet, self.words = symbols.alphabet, words
         n_words, length = words.rows.shape
-        n_symbols = len(self.alphabet)
+        n_symbols, self.max_depth = len(self.alphabet), length - 1
         room = min(n_words * length, _MAX_NODES) + n_symbols + 2
-        self.nodes, self.bits = np.empty((room, 7), np.int64), np.empty((room, 5))
-        self.size, self.max_depth = 1, length - 1
-        self.inner: set[int] = set()
-        """The nodes that `grow` split."""
-        self._order = np.empty((2, n_words), np.int64)
-        self._order[0] = np.arange(n_words)
-        self._shared = words.rows, words.counts, self._order, self.nodes, self.bits
-        work, table = np.zeros((3, n_symbols + 1), np.int64), prices(n_symbols)
-        self._tools = end_code(symbols), work, table
-        own, loss, self.total = kernels.price(*self._shared[:3], 0, n_words, work, table)
-        self.nodes[0], self.bits[0] = (0, n_words, 0, -1, -1, 0, self.total), (own, own, 0, 0, loss)
+        self._nodes, self._bits = np.empty((room, 11), np.int64), np.empty((room, 5))
+        self._sizes, self._work = np.array([1, 0, 1]), np.zeros((3, n_symbols + 1), np.int64)
+        self._order = np.empty((2, n_words), np.uint32)
+        self._order[0] = np.arange(n_words, dtype=np.uint32)
+        self._words = words.rows, words.counts, self._order
+        arrays = *self._words, self._nodes, self._bits, self._work, prices(n_symbols)
+        kernels.plant(*arrays)
+        self._all = *arrays, end_code(symbols), self._sizes
+        self.total: int = self._nodes.item(0, TOTAL)
+        self._unrecorded = 0
+
+    @property
+    def size(self) -> int:
+        return int(self._sizes[NODES])
 
     def grow(self, prune: bool) -> None:
         """Find every node; with `prune`, only those of the tree of least description length."""
-        path = np.zeros((self.max_depth + 2, 2), np.int64)
-        self.size = int(kernels.grow(*self._shared, *self._tools, path, prune))
-        if self.size < 0:
-            raise _too_many()
-        self.inner = set(np.flatnonzero(self.nodes[: self.size, CHILDREN]).tolist())
+        _check_room(kernels.grow(*self._all, np.zeros((self.max_depth + 2, 2), np.int64), prune))
 
     def children(self, node: int) -> range:
-        if self.nodes[node, FIRST] < 0:
-            if self.size + len(self.alphabet) > len(self.nodes):
-                raise _too_many()
-            self.size = kernels.expand(*self._shared, self.size, node, *self._tools)
-        first = self.nodes.item(node, FIRST)
-        return range(first, first + self.nodes.item(node, CHILDREN))
+        if self._nodes[node, FIRST] < 0:
+            _check_room(kernels.expand(*self._all, node))
+        first = self._nodes.item(node, FIRST)
+        return range(first, first + self._nodes.item(node, CHILDREN))
 
-    def by_symbol(self, node: int) -> dict[int, int]:
-        """A node's children, by the older symbol that each adds to its context."""
-        children = self.children(node)
-        symbols = self.nodes[children.start : children.stop, SYMBOL].tolist()
-        return dict(zip(symbols, children, strict=True))
-
-    def leaves(self) -> Ints:
-        return np.flatnonzero(self.nodes[: self.size, CHILDREN] == 0)
-
-    def heaviest(self, nodes: list[int], n: int) -> list[int]:
-        order = np.argsort(-self.nodes[nodes, kernels.TOTAL], kind="stable")
-        return [nodes[i] for i in order[:n]]
+    def kept(self) -> Ints:
+        """The nodes whose splits pay, shorter contexts first."""
+        kept = np.flatnonzero(self._bits[: self.size, BEST] < self._bits[: self.size, OWN])
+        return kept[np.lexsort((self._nodes[kept, START], self._nodes[kept, DEPTH]))]
 
     def depth(self) -> int:
-        """The length of the longest context that `grow` kept."""
-        return int(self.nodes[list(self.inner), DEPTH].max(initial=-1)) + 1
+        """The length of the longest context that pays."""
+        return int(self._nodes[self.kept(), DEPTH].max(initial=-1)) + 1
 
     def description_length(self) -> float:
         """The bits of the tree that `grow` kept, and of its data."""
-        return float(self.bits.item(0, kernels.BEST))
+        return float(self._bits[0, BEST])
 
     def saving(self, node: int) -> float:
         """The bits of description that the best subtree below a node saves."""
-        return float(self.bits.item(node, OWN) - self.bits.item(node, kernels.BEST))
+        return float(self._bits.item(node, OWN) - self._bits.item(node, BEST))
 
     def gain(self, node: int) -> float:
         """By how much splitting a node lowers the entropy rate."""
-        return (
-            max(self.bits.item(node, kernels.GAIN), 0.0) / self.total
-            if self.children(node)
-            else 0.0
-        )
+        return max(self._bits.item(node, GAIN), 0.0) / self.total if self.children(node) else 0.0
 
-    def machine(self, leaves: Ints, inner: Ints, state_ids: Ints | None = None) -> Machine:
-        """The machine whose states are these leaves. `inner` are the nodes above them."""
+    def state(self, node: int) -> int | None:
+        """The id of the state at a node, if the cut passes there."""
+        state: int = self._nodes.item(node, ID)
+        return state if state >= 0 > self._nodes.item(node, TURN) else None
+
+    def states(self) -> Ints:
+        """The nodes of the cut, by rising id."""
+        nodes = self._nodes[: self.size]
+        states = np.flatnonzero((nodes[:, ID] >= 0) & (nodes[:, TURN] < 0))
+        return states[np.argsort(nodes[states, ID])]
+
+    def heaviest(self, n: int) -> list[int]:
+        states = self.states()
+        return list(states[np.argsort(-self._nodes[states, TOTAL], kind="stable")[:n]].tolist())
+
+    def forced_by(self, node: int) -> list[int]:
+        """The nodes that must be split before this one."""
+        before = self._nodes.item(node, BEFORE)
+        return [*self.forced_by(before), before] if before >= 0 > self._nodes[before, TURN] else []
+
+    def split(self, chosen: Ints) -> None:
+        """Split these nodes in turn, each after the splits that it forces."""
+        while (unopened := kernels.split(self._nodes, self._sizes, chosen)) >= 0:
+            self.children(unopened)
+            chosen = chosen[np.argmax(self._nodes[chosen, TURN] < 0) :]
+
+    def start_from_symbols(self) -> None:
+        """Let the run start with a state for each symbol, where the data has any past."""
+        if self.children(0):
+            self._sizes[kernels.IDS], self._unrecorded = 0, 1
+            self.split(np.zeros(1, np.int64))
+
+    def recorder(
+        self, reason: str, n_symbols: int, why: Callable[[int], tuple[str, dict[str, Any]]]
+    ) -> Recorder:
+        """The splits so far as a run, on data of `n_symbols`. `reason` is that of its start, and
+        `why` gives the reason and the facts for a node whose split was not forced."""
+        nodes, moves = self._nodes, []
+        inner = self._inner()
+        inner = inner[np.argsort(nodes[inner, TURN])][self._unrecorded :]
+        causes = np.where(nodes[inner, CAUSE] < 0, -1, nodes[nodes[inner, CAUSE], ID])
+        columns = inner, nodes[inner, ID], nodes[nodes[inner, FIRST], ID], nodes[inner, CHILDREN]
+        for node, state, first, n, cause in np.column_stack([*columns, causes]).tolist():
+            if cause < 0:
+                text, facts = why(node)
+            else:
+                text = f"forced by the split of state {cause}"
+                facts = {"forced_by": cause, "gain": self.gain(node)}
+            moves.append(Move({state: tuple(range(first, first + n))}, text, facts))
+        recorder = Recorder.grown(self.machine(), moves, reason)
+        recorder.details["skipped"] = n_symbols - int(recorder.machine.edge_flows.sum())
+        return recorder
+
+    def _inner(self) -> Ints:
+        return np.flatnonzero(self._nodes[: self.size, TURN] >= 0)
+
+    def machine(self) -> Machine:
+        """The machine of the cut."""
+        states = self.states()
+        return self._machine(states, self._nodes[states, ID])
+
+    def chain(self) -> Machine:
+        """The machine of all the leaves."""
+        return self._machine(np.flatnonzero(self._nodes[: self.size, CHILDREN] == 0), None)
+
+    def _machine(self, leaves: Ints, ids: Ints | None) -> Machine:
         limits.check_machine_size(len(leaves), len(self.alphabet))
-        counts = self._tally(self.nodes[leaves, START], self.nodes[leaves, STOP])
-        if counts.sum() < (1 - FEW) * self.total:
-            self._pad(counts, leaves, inner)
-        if self.alphabet[-1] is END and not counts[:, -1].any():
-            self._place_ends(counts)
-        row_of = np.full(self.size, -1)
+        cells = self._tally(self._nodes[leaves, START : STOP + 1])
+        if cells[2].sum() < (1 - FEW) * self.total:
+            self._pad(cells, self._nodes[leaves, START][cells[0]])
+        if self.alphabet[-1] is END and cells[1].max() < len(self.alphabet) - 1:
+            cells = self._with_ends(cells)
+        sources, codes, counts = cells
+        row_of, targets = np.full(self.size, -1), np.empty(len(codes), np.int64)
         row_of[leaves] = np.arange(len(leaves))
-        delta = np.where(counts > 0, 0, -1)
-        kernels.connect(self.words.rows, self._order, self.nodes, row_of, leaves, delta)
-        cells = np.flatnonzero(counts)
-        edges = Edges.counted(
-            *np.divmod(cells, counts.shape[1]), delta.take(cells), counts.take(cells)
+        tree = self.words.rows, self._order, self._nodes
+        kernels.connect(*tree, row_of, leaves[sources], codes, targets)
+        edges = Edges.counted(sources, codes, targets, counts)
+        return Machine.of_edges(self.alphabet, edges, ids, contexts=self._contexts(leaves))
+
+    def _tally(self, ranges: Ints) -> Ints:
+        """Three rows: the number of a range of words, one of its symbols, and how often."""
+        room = min(len(self.words.counts), len(ranges) * len(self.alphabet))
+        cells = np.empty((3, room), np.int64)
+        return cells[:, : kernels.tally(*self._words, self._work, ranges, cells)].copy()
+
+    def _pad(self, cells: Ints, places: Ints) -> None:
+        """Give symbols with too short a past to the states that they could have come from.
+        `places` is where the words of each cell's state start."""
+        inner = self._inner()
+        inner = self._nodes[inner[np.argsort(-self._nodes[inner, DEPTH], kind="stable")]]
+        owners, codes, amounts = self._tally(
+            np.column_stack([inner[:, START], self._nodes[inner[:, FIRST], START]])
         )
-        contexts = self._contexts(leaves)
-        return Machine.of_edges(self.alphabet, edges, state_ids=state_ids, contexts=contexts)
+        keys = cells[1] * len(self.words.counts) + places
+        order = np.argsort(keys)
+        wanted = codes * len(self.words.counts) + inner[owners, START : STOP + 1].T
+        starts, stops = np.searchsorted(keys[order], wanted)
+        kernels.pad(cells[2], order, starts, stops, amounts)
 
-    def _tally(self, start: Array, stop: Array) -> Ints:
-        totals = np.zeros((len(start), len(self.alphabet)), np.int64)
-        kernels.tally(self.words.rows, self.words.counts, self._order, start, stop, totals)
-        return totals
-
-    def _pad(self, counts: Ints, leaves: Ints, inner: Ints) -> None:
-        """Give symbols with too short a past to the states that they could have come from."""
-        by_place = np.argsort(self.nodes[leaves, START])
-        places = self.nodes[leaves[by_place], START]
-        short = self._tally(self.nodes[inner, START], self.nodes[self.nodes[inner, FIRST], START])
-        for i in np.argsort(-self.nodes[inner, DEPTH], kind="stable"):
-            if short[i].any():
-                below = by_place[
-                    slice(*np.searchsorted(places, self.nodes[inner[i], [START, STOP]]))
-                ]
-                counts[below] += apportion(short[i], counts[below])
-
-    def _place_ends(self, counts: Ints) -> None:
+    def _with_ends(self, cells: Ints) -> Ints:
         """Where a gap hides the state before every end, let the heaviest state end the traces."""
-        ends = self.words.counts[self.words.rows[:, 0] == len(self.alphabet) - 1].sum()
-        if not ends:
+        end = len(self.alphabet) - 1
+        if not (ends := self.words.counts[self.words.rows[:, 0] == end].sum()):
             raise DataError(
                 "Every trace has a missing value too near its end for this depth.",
                 "Use a smaller depth, or drop the missing values.",
             )
-        counts[counts.sum(axis=1).argmax(), -1] = ends
+        row = int(np.bincount(cells[0], cells[2]).argmax())
+        return np.insert(cells, np.searchsorted(cells[0], row, "right"), [row, end, int(ends)], axis=1)
 
     def _contexts(self, leaves: Ints) -> list[Context]:
-        depths = self.nodes[leaves, DEPTH]
-        words = self.words.rows[self._order[0, self.nodes[leaves, START]], : depths.max() + 1]
+        depths = self._nodes[leaves, DEPTH]
+        words = self.words.rows[self._order[0, self._nodes[leaves, START]], : depths.max() + 1]
         return [
             tuple(word[depth:0:-1])
             for word, depth in zip(words.tolist(), depths.tolist(), strict=True)
         ]
 
 
-def _too_many() -> LimitError:
-    return LimitError(
-        f"The data has more contexts than the limit of {limits.MAX_STATES:,} states allows.",
-        "Use a smaller depth.",
-    )
+def _check_room(fits: bool) -> None:
+    if not fits:
+        raise LimitError(
+            f"The data has more contexts than the limit of {limits.MAX_STATES:,} states allows.",
+            "Use a smaller depth.",
+        )

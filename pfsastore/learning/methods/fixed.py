@@ -1,7 +1,5 @@
 """`fixed`: a state for every observed word of one length."""
 
-import numpy as np
-
 from pfsastore import limits
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import count_words
@@ -23,8 +21,7 @@ def learn(symbols: Symbols, *, depth: int = 1) -> Recorder:
     limits.check_machine_size(len(usable.counts) // n_symbols, n_symbols)
     tree = ContextTree(usable, symbols)
     tree.grow(prune=False)
-    machine = tree.machine(tree.leaves(), np.empty(0, np.int64))
-    recorder = Recorder(machine, f"every observed word of length {depth}")
+    recorder = Recorder(tree.chain(), f"every observed word of length {depth}")
     recorder.details["skipped"] = int(words.counts.sum()) - tree.total
     recorder.stop_reason = "a chain of fixed depth takes no steps"
     return recorder

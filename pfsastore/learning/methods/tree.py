@@ -1,13 +1,13 @@
 """`tree`: splitting that looks ahead, and chooses its own depth and size."""
 
 import math
-from collections import deque
+from typing import Any
 
+from pfsastore.automaton.machine import Machine
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import count_words
 from pfsastore.errors import LimitError
 from pfsastore.learning.contexts.context_tree import ContextTree
-from pfsastore.learning.contexts.splitting import Splitter
 from pfsastore.limits import MAX_CELLS, MAX_STATES
 from pfsastore.lineage.recorder import Recorder
 
@@ -76,24 +76,29 @@ def _pruned(symbols: Symbols, depth: int) -> ContextTree:
     return tree
 
 
+def machine(symbols: Symbols, depth: int) -> Machine:
+    """The machine that `learn` gives at this `max_depth`, without its history."""
+    tree = _pruned(symbols, depth)
+    tree.split(tree.kept())
+    return tree.machine()
+
+
 def record(tree: ContextTree) -> Recorder:
     """A pruned tree's splits as a run."""
-    kept = tree.inner
-    splitter = Splitter(tree, split_root=False)
-    waiting = deque(kept & {0})
-    while waiting:  # shorter contexts first, so that only splits that do not pay are forced
-        node = waiting.popleft()
+
+    def why(node: int) -> tuple[str, dict[str, Any]]:
         gain, saving = tree.gain(node), tree.saving(node)
         reason = f"gains {gain:.3g} bits a symbol; its subtree saves {saving:,.0f} bits"
-        splitter.split(node, reason, {"gain": round(gain, 10), "saving": round(saving, 1)})
-        waiting.extend(child for child in tree.children(node) if child in kept)
-    recorder = splitter.recorder("one state, with no memory", tree.total)
+        return reason, {"gain": round(gain, 10), "saving": round(saving, 1)}
+
+    tree.split(tree.kept())  # shorter contexts first, so only splits that do not pay are forced
+    recorder = tree.recorder("one state, with no memory", tree.total, why)
     recorder.details["searched_depth"] = tree.max_depth
     recorder.stop_reason = f"no other split to depth {tree.max_depth} pays for itself"
-    gain, node = max((tree.gain(node), node) for node in tree.heaviest(list(splitter.state_of), 8))
+    gain, node = max((tree.gain(node), node) for node in tree.heaviest(8))
     if gain > 0:
         recorder.stop_reason += (
-            f"; the best among the heaviest states, of state {splitter.state_of[node]}, "
+            f"; the best among the heaviest states, of state {tree.state(node)}, "
             f"would gain {gain:.3g} bits a symbol"
         )
     return recorder

@@ -120,7 +120,7 @@ def by_series(statistics: Sequence[Statistic]) -> Iterator[list[int]]:
 def moments(model: Model, bits: Floats | None = None) -> tuple[float, float]:
     """The mean of a machine's surprisal, and its standard deviation, kept away from zero."""
     edges, flows = model.machine.edges, model.machine.edge_flows
-    bits = (bits_table(model) if bits is None else bits)[edges.sources, edges.codes]
+    bits = -np.log2(model.tables.smoothed.chances) if bits is None else bits[edges[:2]]
     shares = flows / flows.sum()
     mean = float((shares * bits).sum())
     return mean, float((shares * (bits - mean) ** 2).sum()) ** 0.5 + 0.01
@@ -128,8 +128,7 @@ def moments(model: Model, bits: Floats | None = None) -> tuple[float, float]:
 
 def bits_table(model: Model) -> Floats:
     """The bits of each state and symbol."""
-    n_states, n_symbols = model.machine.delta.shape
-    return model.tables.bits.reshape(n_states, -1)[:, :n_symbols]
+    return 0.0 - np.log2(model.tables.smoothed.table(model.machine.edges))
 
 
 class Summary:

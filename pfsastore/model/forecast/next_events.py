@@ -37,7 +37,7 @@ def next_events(model: Model, cases: Any) -> list[NextEvent]:
         )
     dataset = dataset_for(model, cases)
     symbols = symbols_for(model, dataset).recoded(machine.alphabet)
-    chances = model.tables.chances.reshape(machine.n_states, -1)[:, : len(machine.alphabet)]
+    chances = model.tables.smoothed.table(machine.edges)
     outlook = np.column_stack([chances, machine.hitting_time(END) - 1])
     ends = np.append(symbols.starts[1:], len(symbols)) - 1
     walk, found = Walker(model.tables).feed(symbols.codes), []

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from sqlalchemy import text
 
-from pfsastore.arrays import Array, readonly
+from pfsastore.arrays import Array
 from pfsastore.automaton.checks import TOLERANCE
-from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.machine import Edges, Machine
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.store.db import fields
 from pfsastore.store.db.session import Session
@@ -57,14 +57,6 @@ _TRANSITIONS = _for_each_key(
 )
 
 
-class Bare(Machine):
-    """A stored machine without the ids, labels and contexts of its states. It is not checked alone,
-    and never leaves the store."""
-
-    def __init__(self, **tables: Any) -> None:
-        self.__dict__.update(tables)
-
-
 def batches(versions: Sequence[Any]) -> Iterator[list[Any]]:
     """Rows with `n_states` and `n_symbols`, in lists of bounded size."""
     batch, cells = [], 0
@@ -103,40 +95,36 @@ def _records(rows: list[Any], types: str) -> list[Array]:
 def _assembled(
     alphabets: list[Alphabet], states: list[Array], edges: list[Array]
 ) -> Iterator[Machine]:
-    """The states of all machines are numbered together, and their tables laid end to end."""
+    """The states of all machines are numbered together, and their edges laid end to end."""
     order = np.lexsort((states[1], states[0]))
     owner, ids, nodes, merged, shares = (column[order] for column in states)
     machine, sources, codes, targets, counts, probabilities = edges
     sizes = np.bincount(owner, minlength=len(alphabets))
     widths = np.array(list(map(len, alphabets)))
-    first_row, first_cell = (np.append(0, np.cumsum(n)) for n in (sizes, sizes * widths))
+    first_row = np.append(0, np.cumsum(sizes))
     rows = _positions((machine, sources), (owner, ids))
-    cells = first_cell[machine] + (rows - first_row[machine]) * widths[machine] + codes
     totals = np.bincount(rows, probabilities, len(owner))
     inside = (codes >= 0) & (codes < widths[machine]) & (probabilities >= 0)
     if not (sizes.all() and inside.all() and (np.abs(totals - 1) <= TOLERANCE).all()):
         raise ValueError("the rows are no machine's")
-    delta, morph = np.full(first_cell[-1], -1), np.zeros(first_cell[-1])
-    times = np.zeros(first_cell[-1], np.int64)
-    delta[cells] = _positions((machine, targets), (owner, nodes)) - first_row[machine]
-    morph[cells], times[cells] = probabilities, counts
+    targets = _positions((machine, targets), (owner, nodes)) - first_row[machine]
+    every = Edges(rows - first_row[machine], codes.astype(np.int64), targets, probabilities, counts)
+    every = every.take(np.lexsort((codes, rows)))
+    first_edge = np.append(0, np.bincount(machine).cumsum())
     visits = np.bincount(rows, counts, len(owner))
     shares = np.where(visits > 0, visits / np.bincount(owner, visits)[owner], shares)
-    delta, morph, times, shares = map(readonly, (delta, morph, times, shares))
+    shares.flags.writeable = False
     counted, has_merged = (
         np.bincount(*pair).tolist() for pair in ((machine, counts >= 0), (owner, merged))
     )
-    spans = (starmap(slice, pairwise(first.tolist())) for first in (first_row, first_cell))
+    spans = (starmap(slice, pairwise(first.tolist())) for first in (first_row, first_edge))
     for k, (alphabet, own_rows, own) in enumerate(zip(alphabets, *spans, strict=True)):
-        shape, stationary = (-1, len(alphabet)), shares[own_rows]
-        yield Bare(
-            alphabet=alphabet,
-            delta=delta[own].reshape(shape),
-            morph=morph[own].reshape(shape),
-            counts=times[own].reshape(shape) if counted[k] else None,
-            contexts=(None if has_merged[k] else (),) * len(stationary),
-            **({"stationary": stationary} if stationary[0] >= 0 else {}),
-        )
+        own_edges = every.take(own) if counted[k] else every.take(own)._replace(counts=None)
+        contexts = (None if has_merged[k] else (),) * sizes[k]
+        bare = Machine.of_edges(alphabet, own_edges, contexts=contexts)
+        if shares[own_rows.start] >= 0:
+            vars(bare)["stationary"] = shares[own_rows]
+        yield bare
 
 
 def _positions(wanted: tuple[Array, Array], held: tuple[Array, Array]) -> Array:

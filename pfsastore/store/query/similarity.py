@@ -11,7 +11,6 @@ from typing import Any
 from sqlalchemy import case
 
 from pfsastore import progress
-from pfsastore.automaton.filtering import Tables
 from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.metric import WordTree, between
 from pfsastore.data.alphabet import Alphabet
@@ -109,14 +108,13 @@ def explain(
     refusal, scored, kinds = None, [], dict[Any, Model]()
     codings: dict[Any, Symbols] = {}
     for batch in _models(database, rows, like):
-        tables = _tables([model for _, model in batch])
-        for k, (row, model) in enumerate(batch):
+        for row, model in batch:
             reading = row.mode, row.symbolizer, repr((model.machine.alphabet, model.calibration))
             try:
                 if reading not in codings:
                     codings = {} if len(codings) == _KEPT else codings
                     codings[reading] = encode(model, data if model.machine.traces else dataset)
-                scored.append((scoring.log_loss(tables[k], codings[reading]), row))
+                scored.append((scoring.log_loss(model.tables, codings[reading]), row))
             except DataError as error:  # such as a signal, for a model of symbols
                 refusal = error
                 continue
@@ -137,15 +135,6 @@ def _refuse_a_mix(models: list[Model]) -> None:
                 + option("like")
                 + ".",
             )
-
-
-def _tables(models: list[Model]) -> dict[int, Tables]:
-    """Each model's `tables`, by its position."""
-    tables: dict[int, Tables] = {}
-    for repeats in True, False:
-        machines = {k: m.machine for k, m in enumerate(models) if (m.mode != "jumps") == repeats}
-        tables.update(zip(machines, Tables.of_each([*machines.values()], repeats), strict=True))
-    return tables
 
 
 def _candidates(database: Database, search: Search) -> list[Any]:
