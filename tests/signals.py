@@ -1,7 +1,6 @@
 """Signals and sequences of stays, for tests and benchmarks."""
 
 import itertools
-
 from dataclasses import replace
 
 import numpy as np

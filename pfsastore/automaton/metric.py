@@ -124,7 +124,8 @@ class WordTree(NamedTuple):
     def excess(self, delta: Ints, morph: Floats, stationary: Floats, most: float = 2.0) -> float:
         """d to a machine's bare tables. The sum only grows, so it stops once it reaches `most`."""
         tables = readonly(delta), readonly(morph), readonly(stationary)
-        return _excess(*tables, self.symbols, self.lengths, self.probabilities, self.length, most)
+        words = self.symbols, self.lengths, self.probabilities
+        return excess_of(*tables, *words, self.length, 0.5**self.length, most)
 
 
 def _longest_that_may_fit(machine: Machine, length: int) -> int:
@@ -258,7 +259,7 @@ def _steps_to_walk(delta: Ints, morph: Floats, stationary: Floats, words: Ints, 
 
 
 @kernel(steps=_steps_to_walk)
-def _excess(
+def excess_of(
     delta: Ints,
     morph: Floats,
     stationary: Floats,
@@ -266,14 +267,17 @@ def _excess(
     lengths: Ints,
     probabilities: Floats,
     length: int,
+    last_weight: float,
     most: float,
 ) -> float:
+    """The sum for d, in which the words of the full `length` have `last_weight`."""
     states, weights, sizes, slots = _begin(stationary, length)
     total = 0.0
     for word in range(len(symbols)):
         level = lengths[word]
         own = _extend(delta, morph, states, weights, sizes, slots, level, symbols[word])
-        total += max(probabilities[word] - own, 0.0) / (1 << level)
+        weight = last_weight if level == length else 1 / (1 << level)
+        total += max(probabilities[word] - own, 0.0) * weight
         if total >= most:
             break
     return total

@@ -3,8 +3,9 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.automaton.depth import depth
-from pfsastore.learning.merge import depth_bound
-from pfsastore.learning.merge.depth_bound import TOO_DEEP, DepthBound
+from pfsastore.automaton.metric import excess_of
+from pfsastore.learning.merge import screen
+from pfsastore.lineage.recorder import words_of
 from tests import naive, sources
 from tests.rules import assert_sound
 
@@ -62,24 +63,47 @@ def test_decisions_match_the_twins(seed):
     assert_sound(run)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_remembered_refusal_is_still_true(seed, monkeypatch):
-    machine = ps.learn(np.random.default_rng(seed).integers(3, size=130), "fixed", depth=4).machine
-    screen, refused = DepthBound.screen, []
+@pytest.mark.parametrize(
+    ("length", "limits"), [(130, {"eta": 0.2}), (130, {"max_states": 9}), (400, {"eta": 0.035})]
+)
+def test_the_screen_refuses_only_merges_that_break_a_limit(length, limits, monkeypatch):
+    data = np.random.default_rng(0).integers(3, size=length)
+    machine = ps.learn(data, "fixed", depth=4).machine
+    refused, faults, words = screen.Screen.refused, [], words_of(machine)
 
-    def checked(bound, partition, pairs, goal):
-        verdicts = screen(bound, partition, pairs, goal)
-        for a, b in pairs[verdicts == TOO_DEEP].tolist():
+    def checked(self, pairs):
+        n, partition = refused(self, pairs), self._partition
+        for a, b in pairs[:n].tolist():
             partition.merge(a, b)
-            refused.append(depth(partition.tables()[0], machine.depth))
+            tables = partition.tables()
+            faults.append(
+                depth(tables[0], machine.depth) is None
+                or partition.size < limits.get("max_states", 1)
+                or words.excess(*tables) >= limits.get("eta", 2)
+            )
             partition.undo()
-        return verdicts
+        return n
 
-    monkeypatch.setattr(DepthBound, "screen", checked)
-    monkeypatch.setattr(depth_bound, "_MISSES", 0)  # seek witnesses from the start
-    ps.reduce(machine, eta=0.2, method="dmarkov")
-    assert len(refused) > 500
-    assert set(refused) == {None}
+    monkeypatch.setattr(screen.Screen, "refused", checked)
+    monkeypatch.setattr(screen, "_MISSES", 1)  # seek witnesses from the start
+    ps.reduce(machine, **limits, method="dmarkov")
+    assert len(faults) > 500
+    assert all(faults)
+
+
+def test_short_words_bound_d_from_below():
+    rng = np.random.default_rng(0)
+    words = words_of(ps.learn(rng.integers(4, size=300), "fixed", depth=2).machine)
+    *columns, trees = screen._bounds(words, 0)
+    assert len(trees) > 2
+    for order in range(3):
+        other = ps.learn(rng.integers(4, size=300), "fixed", depth=order).machine
+        tables, bounds = (other.delta, other.morph, other.stationary), []
+        for start, stop, length in trees.tolist():
+            tree = (column[start:stop] for column in columns)
+            bounds.append(excess_of(*tables, *tree, length, 2 / 2**length - 1 / 256, 2.0))
+        assert bounds == sorted(bounds)
+        assert 0.9 * bounds[-1] < bounds[0] < bounds[-1] == words.distance(other)
 
 
 def test_a_forced_split_comes_first_and_names_its_cause():

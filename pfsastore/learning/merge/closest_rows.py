@@ -1,27 +1,28 @@
 """Algorithm 4: merge the two states whose rows are closest, as long as d allows."""
 
 import heapq
-import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from pfsastore import progress
-from pfsastore.arrays import Floats, Ints
+from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.automaton.depth import depth
 from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
-from pfsastore.learning.merge.depth_bound import OPEN, TOO_DEEP, DepthBound
 from pfsastore.learning.merge.greedy import Neighbours
 from pfsastore.learning.merge.least_loss import chains
 from pfsastore.learning.merge.merger import Reference, Tolerance, out_of_reach, record
 from pfsastore.learning.merge.partition import Pairs, Partition
+from pfsastore.learning.merge.screen import Screen
 from pfsastore.lineage.recorder import Recorder
 
-_FIRST_PARTNERS = 4  # listed for a state at first; each later list is this many times as long
-_BATCH = 512  # pairs screened at once; the first that passes may make the rest needless
-
-Pair = tuple[float, int, int]
-"""The distance of two rows, then the newer state and the older, numbered in order of birth."""
+_GROWTH = 4  # of a state's list of partners, and of the batches of pairs that follow a merge
+_FIRST_BATCH = 16
+_LISTING = 1 << 25  # differences of probabilities in one call, which bounds the wait for Ctrl-C
+_START, _NEXT, _STOP = range(3)
+_TOO_FEW = "would leave too few states"
 
 
 def merge_closest_rows(
@@ -59,167 +60,175 @@ class _Path:
     def __init__(
         self, machine: Machine, tolerance: Tolerance, goal: int, apart: Pairs, groups: Ints
     ) -> None:
-        self.partition, self._bound = Partition.of(machine, apart), DepthBound(machine)
+        self.partition = partition = Partition.of(machine, apart)
         self._tolerance, self._goal, self._groups = tolerance, goal, groups
-        self._queue = _Queue(self.partition, self._bound, groups)
-        self.refusal = self._merge_in_order()
-        """Why the closest pair may not merge, if the goal was not met."""
-        if self._queue.fewest > 1 and self.partition.size > goal:
-            self._overshoot()
-        self.merit = max(self.partition.size, goal), self.partition.loss
-
-    def _allowed(self) -> bool:
-        partition = self.partition
-        return not (self._bound.objection(partition) or self._tolerance.objection(partition, True))
-
-    def _merge_in_order(self) -> str:
-        """Merge until the goal is met or no pair may merge. Returns why the closest may not."""
-        partition = self.partition
+        # A machine with all its transitions cannot get deeper.
+        self._deepest = None if (machine.delta >= 0).all() else machine.depth
+        self._screen = screen = Screen(partition, self._deepest)
+        queue = _Queue(screen.morph, groups)
         with progress.task("Merging") as advance:
-            while partition.size > self._goal and self._queue.offer(self._take):
-                self._queue.replace(partition.joined())
+            while partition.size > goal and any(map(self._take_closest, queue.batches())):
+                screen.merged()
+                queue.replace(screen.morph, screen.rows, screen.classes)
                 advance(1)
-        if partition.size <= self._goal:
-            return ""
-        partition.merge(*self._queue.closest())
-        objection = self._tolerance.objection(partition) or self._bound.objection(partition)
-        partition.undo()
-        return f"no pair may merge; the closest {objection or 'would leave too few states'}"
+        self.refusal = ""
+        """Why the closest pair may not merge, if the goal was not met."""
+        if partition.size > goal:
+            partition.merge(*next(queue.batches())[0].tolist())
+            objection = tolerance.objection(partition) or self._too_deep()
+            self.refusal = f"no pair may merge; the closest {objection or _TOO_FEW}"
+            partition.undo()
+            if screen.fewest > 1:
+                self._overshoot()
+        self.merit = max(partition.size, goal), partition.loss
 
-    def _take(self, a: int, b: int) -> bool:
-        self.partition.merge(a, b, "have the closest rows that may merge")
-        if self._allowed():
-            if self.partition.size >= self._goal:
+    def _too_deep(self) -> str:
+        if self._deepest is None or depth(self.partition.tables()[0], self._deepest) is not None:
+            return ""
+        return f"would need a memory longer than {self._deepest} symbols"
+
+    def _take(self, pairs: Ints, why: str, fewest: int) -> bool:
+        """Merge the first pair of rows that may merge and leaves `fewest` states, if any does."""
+        partition, screen, tolerance = self.partition, self._screen, self._tolerance
+        while len(pairs := pairs[screen.refused(pairs) :]):
+            partition.merge(pairs.item(0, 0), pairs.item(0, 1), why)
+            if self._too_deep():
+                screen.missed_depth()
+            elif tolerance.objection(partition, True):
+                if tolerance.eta is not None:
+                    screen.missed_distance(tolerance.words, tolerance.eta)
+            elif partition.size < fewest:
+                screen.fewest = fewest
+            else:
                 return True
-            self._queue.fewest = self._goal
-        self.partition.undo()
+            partition.undo()
+            pairs = pairs[1:]
         return False
+
+    def _take_closest(self, pairs: Ints) -> bool:
+        return self._take(pairs, "have the closest rows that may merge", self._goal)
 
     def _overshoot(self) -> None:
         """Make the merge to fewer states than the goal that loses least, if any is allowed."""
-        partition = self.partition
+        partition, self._screen = self.partition, Screen(self.partition, self._deepest)
         a, b = Neighbours(partition).pairs()
         removed, losses = partition.try_pairs(a, b)
         within = self._groups[a] == self._groups[b]
         below = np.flatnonzero(within & (partition.size - removed < self._goal))
-        for i in below[np.unique(losses[below], return_index=True)[1]].tolist():
-            partition.merge(a.item(i), b.item(i), "lose least of those that reach the size")
-            if self._allowed():
-                return
-            partition.undo()
+        order = below[np.unique(losses[below], return_index=True)[1]]
+        self._take(np.column_stack([a, b])[order], "lose least of those that reach the size", 1)
+
+
+class _States(NamedTuple):
+    """All states that there have been, in order of birth. The last is never born."""
+
+    morph: Floats
+    rows: Ints
+    """-1 for a state that is gone."""
+    groups: Ints
+    lists: Ints
+    """Where its list of partners starts, goes on and stops, in a pool that all share."""
 
 
 class _Queue:
     """The pairs of current states by the distance of their rows; ties by the newer, then the older.
 
-    Each state lists its nearest older states, and more of them once those are used up. A pair that
-    was turned down is due again after every merge. There are very many, so they wait in an array,
-    and only those that pass the screen of the depth bound enter the heap.
+    Each state lists its nearest older states, and more of them once those are used up. A merge only
+    adds newer states, so the lists stay in order. An infinite distance ends a complete one.
     """
 
-    def __init__(self, partition: Partition, bound: DepthBound, groups: Ints) -> None:
-        self._partition, self._bound, self._groups = partition, bound, groups
-        self.fewest = 1
-        """A pair that would leave fewer states is dropped: later merges only make it worse."""
-        n = partition.size
-        self._morph = np.empty((2 * n, partition.n_symbols))
-        self._morph[:n] = partition.tables()[1]
-        self._row = np.concatenate([np.arange(n), np.full(n, -1)])  # by birth; -1 once merged away
-        self._birth, self._born = list(range(n)), n
-        self._heap: list[Pair] = []
-        self._lists = [((-1.0, state, -1), _FIRST_PARTNERS) for state in range(n)]
-        """A heap of the pair after which each state's list goes on, with its next length."""
-        self._waiting = [np.empty((0, 3))]
+    def __init__(self, morph: Floats, groups: Ints) -> None:
+        self._born = n = len(morph)
+        rows, lists = np.append(np.arange(n), np.full(n, -1)), np.tile([0, 0, 1], (2 * n, 1))
+        self._states = _States(np.vstack([morph, morph]), rows, np.tile(groups, 2), lists)
+        # At first every list is the pool's first entry: the unborn state, nearer than any other.
+        self._gaps, self._partners = np.full(1, -1.0), np.full(1, 2 * n - 1, np.int32)
+        self._used = 1
 
-    def offer(self, take: Callable[[int, int], bool]) -> bool:
-        """Offer the rows of pairs, closest first, until one is taken. Returns whether one was."""
-        due, self._waiting = np.concatenate(self._waiting), []
-        due = due[np.argsort(due[:, 0], kind="stable")]
-        gaps, screened = due[:, 0].copy(), 0
-        while True:
-            first = self._heap[0] if self._heap else (math.inf, 0, 0)
-            listing = bool(self._lists) and self._lists[0][0] < first
-            upto = int(gaps.searchsorted((self._lists[0][0] if listing else first)[0], "right"))
-            if screened < upto:
-                start, screened = screened, min(upto, screened + _BATCH)
-                self._screen(due[start:screened])
-            elif listing:
-                self._extend(*heapq.heappop(self._lists))
-            elif not self._heap:
-                return False
-            elif min(rows := self._rows(heapq.heappop(self._heap))) >= 0:
-                if take(*rows):
-                    self._waiting.append(due[screened:])
-                    return True
-                self._waiting.append(np.array([first]))
+    def batches(self) -> Iterator[Ints]:
+        """All pairs of rows, the closest first."""
+        lists, size = self._states.lists, _FIRST_BATCH
+        lists[:, _NEXT], more = lists[:, _START], True
+        while more:
+            if len(self._gaps) < self._used + 2 * _GROWTH * len(lists):
+                room = 2 * self._used + 2 * _GROWTH * len(lists)
+                self._gaps = np.resize(self._gaps, room)
+                self._partners = np.resize(self._partners, room)
+            pairs = np.empty((size, 2), np.int64)
+            pool = self._gaps, self._partners, self._used
+            n, self._used, more = _next_pairs(self._states, *pool, pairs)
+            if n:
+                yield pairs[:n]
+                size = min(size * _GROWTH, len(lists))
 
-    def closest(self) -> tuple[int, int]:
-        states = np.flatnonzero(self._row >= 0)[1:].tolist()
-        nearest = (self._nearest((-1.0, state, -1), 1).tolist() for state in states)
-        gap, newer, older = min(pair for found in nearest for pair in found)
-        return self._rows((gap, int(newer), int(older)))
-
-    def replace(self, groups: dict[int, list[int]]) -> None:
-        """Let each group of rows be one new state. They are born in the order of their ids."""
-        for members, root in sorted(
-            (sorted(self._birth[row] for row in rows), root) for root, rows in groups.items()
-        ):
-            morph = self._partition.morph(root)
-            self._morph[self._born] = morph if morph.any() else self._morph[members].mean(axis=0)
-            self._row[members], self._row[self._born], self._birth[root] = -1, root, self._born
-            heapq.heappush(self._lists, ((-1.0, self._born, -1), _FIRST_PARTNERS))
-            self._born += 1
-
-    def _rows(self, pair: Pair) -> tuple[int, int]:
-        return self._row.item(pair[2]), self._row.item(pair[1])
-
-    def _extend(self, last: Pair, length: int) -> None:
-        if self._row[last[1]] >= 0:
-            pairs = self._nearest(last, length)
-            self._screen(pairs)
-            if len(pairs) == length:
-                last = pairs.item(-1, 0), last[1], int(pairs[-1, 2])
-                heapq.heappush(self._lists, (last, length * _FIRST_PARTNERS))
-
-    def _nearest(self, last: Pair, length: int) -> Floats:
-        """The next pairs of a state with older ones, a row each."""
-        gap, state, older = last
-        pairs = np.empty((min(length, state), 3))
-        return pairs[: _next_pairs(self._morph, self._row, self._groups, state, gap, older, pairs)]
-
-    def _screen(self, pairs: Floats) -> None:
-        if self._bound.can_refuse(self._partition, self.fewest):
-            rows = self._row[pairs[:, 1:].astype(np.int64)]
-            alive = rows.min(axis=1) >= 0
-            verdicts = self._bound.screen(self._partition, rows[alive], self.fewest)
-            self._waiting.append(pairs[alive][verdicts == TOO_DEEP])
-            pairs = pairs[alive][verdicts == OPEN]
-        for gap, newer, older in pairs.tolist():
-            heapq.heappush(self._heap, (gap, int(newer), int(older)))
+    def replace(self, morph: Floats, rows: Ints, classes: Ints) -> None:
+        """Follow a merge, given its machine. New states are born in the order of their members."""
+        own = self._states
+        alive = np.flatnonzero(own.rows >= 0)
+        states = classes[own.rows[alive]]
+        merged = np.bincount(states)[states] > 1
+        alive, states = alive[merged], states[merged]
+        firsts = np.sort(np.unique(states, return_index=True)[1])
+        new, made = self._born + np.arange(len(firsts)), states[firsts]
+        own.morph[new], own.groups[new] = morph[made], own.groups[rows[made]]
+        for state in np.flatnonzero(~morph[made].any(axis=1)):  # without flow, the mean of its rows
+            own.morph[new[state]] = own.morph[alive[states == made[state]]].mean(axis=0)
+        own.rows[alive], own.rows[new] = -1, rows[made]
+        self._born += len(new)
 
 
-@kernel(steps=lambda morph, row, groups, state, *_: state * morph.shape[1])
+@kernel(steps=lambda states, gaps, partners, used, pairs: 2 * len(states.rows) + 8 * len(pairs))
 def _next_pairs(
-    morph: Floats, row: Ints, groups: Ints, state: int, floor: float, older: int, pairs: Floats
-) -> int:
-    """Fill `pairs` with the nearest older states of the same group that come after the one at
-    distance `floor`, which is `older`. Returns how many there are."""
-    size = 0
+    states: _States, gaps: Floats, partners: Array, used: int, pairs: Ints
+) -> tuple[int, int, bool]:
+    """Fill `pairs`, or stop short for lack of time or of room in the pool.
+
+    Returns how many there are, how much of the pool is used, and whether more may follow.
+    """
+    morph, rows, _, lists = states
+    heap = [(np.inf, 0)]
+    for state in range(len(rows)):  # beside a comprehension, Numba would drop writes to `lists`
+        if rows[state] >= 0:
+            heap.append((gaps[lists[state, _NEXT]], state))
+    heapq.heapify(heap)
+    n = effort = 0
+    while heap[0][0] < np.inf and n < len(pairs):
+        if effort > _LISTING or len(gaps) < used + _GROWTH * len(rows):
+            break
+        state = heap[0][1]
+        place = lists[state, _NEXT]
+        if rows[partners[place]] >= 0:
+            pairs[n, 0], pairs[n, 1], n = rows[partners[place]], rows[state], n + 1
+        elif place == lists[state, _START]:
+            lists[state, _START] += 1
+        lists[state, _NEXT] += 1
+        if place + 1 == lists[state, _STOP]:
+            used, effort = _extend(states, state, gaps, partners, used), effort + morph.size
+        heapq.heapreplace(heap, (gaps[lists[state, _NEXT]], state))
+    return n, used, heap[0][0] < np.inf
+
+
+@kernel
+def _extend(states: _States, state: int, gaps: Floats, partners: Array, used: int) -> int:
+    """Move a state's list to the end of the pool, and add its next partners. Returns that end."""
+    morph, rows, groups, lists = states
+    start, stop = lists[state, _START], lists[state, _STOP]
+    lists[state, _START] = used
+    for place in range(start, stop):
+        if rows[partners[place]] >= 0:
+            gaps[used], partners[used], used = gaps[place], partners[place], used + 1
+    size = min((_GROWTH - 1) * (used - lists[state, _START] + 1), state + 1)
+    last = gaps[stop - 1], np.int64(partners[stop - 1])
+    nearest = [(-np.inf, 1 - len(rows))] * size  # negated, so the furthest is on top
     for other in range(state):
-        if row[other] < 0 or groups[row[other]] != groups[row[state]]:
-            continue
-        gap = 0.0
-        for symbol in range(morph.shape[1]):
-            gap += abs(morph[state, symbol] - morph[other, symbol])
-        if gap < floor or (gap == floor and other <= older):
-            continue
-        place, size = size, min(size + 1, len(pairs))
-        while place and pairs[place - 1, 0] > gap:
-            if place < size:
-                pairs[place, 0], pairs[place, 2] = pairs[place - 1, 0], pairs[place - 1, 2]
-            place -= 1
-        if place < size:
-            pairs[place, 0], pairs[place, 2] = gap, other
-    for place in range(size):
-        pairs[place, 1] = state
-    return size
+        if rows[other] >= 0 and groups[other] == groups[state]:
+            gap = 0.0
+            for symbol in range(morph.shape[1]):
+                gap += abs(morph[state, symbol] - morph[other, symbol])
+            if -gap > nearest[0][0] and (gap, other) > last:
+                heapq.heapreplace(nearest, (-gap, -other))
+    for place in range(used + size - 1, used - 1, -1):
+        gap, other = heapq.heappop(nearest)
+        gaps[place], partners[place] = -gap, -other
+    lists[state, _NEXT], lists[state, _STOP] = used, used + size
+    return used + size
