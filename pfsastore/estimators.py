@@ -4,7 +4,7 @@ X is a list of strings, lists or arrays, a 2-D array or DataFrame of rows by tim
 of rows by time by channels.
 """
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -70,33 +70,21 @@ def _sequences(X: Any) -> Dataset:
     return dataset
 
 
+@dataclass(eq=False, repr=False)
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """The parameters are those of `ps.learn`. One that is None keeps its default."""
 
-    def __init__(
-        self,
-        method: str = "auto",
-        *,
-        symbolizer: Symbolizer | None = None,
-        alphabet: Any = None,
-        traces: bool | None = None,
-        bank: bool | None = None,
-        depth: int | None = None,
-        max_depth: int | None = None,
-        max_states: int | None = None,
-        eta: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.method = method
-        self.symbolizer = symbolizer
-        self.alphabet = alphabet
-        self.traces = traces
-        self.bank = bank
-        self.depth = depth
-        self.max_depth = max_depth
-        self.max_states = max_states
-        self.eta = eta
-        self.seed = seed
+    method: str = "auto"
+    _: KW_ONLY
+    symbolizer: Symbolizer | None = None
+    alphabet: Any = None
+    traces: bool | None = None
+    bank: bool | None = None
+    depth: int | None = None
+    max_depth: int | None = None
+    max_states: int | None = None
+    eta: float | None = None
+    seed: int = 0
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """With `deep`, also those of the symbolizer, such as `symbolizer__k`."""
@@ -171,16 +159,14 @@ class PfsaClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
                 "Give one label for each row of X.",
             )
         classes, which, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        pooled, rows = (
-            self._pooled(dataset),
-            [np.flatnonzero(which == i) for i in range(len(counts))],
-        )
-        models = [self._learn_like(pooled, dataset.take(own)) for own in rows]
-        self.models_ = dict(zip(classes.tolist(), models, strict=True))
-        self.classes_, self.class_prior_ = classes, counts / counts.sum()
-        self.rule_ = "bayes"
+        pooled = self._pooled(dataset)
+        self.models_ = {
+            name: self._learn_like(pooled, dataset, which == i)
+            for i, name in enumerate(classes.tolist())
+        }
+        self.classes_, self.class_prior_, self.rule_ = classes, counts / counts.sum(), "bayes"
         if pooled.bank and len(classes) > 1:
-            self._choose_rule(pooled, dataset, rows, which)
+            self._choose_rule(pooled, dataset, which)
         return self
 
     def _pooled(self, dataset: Dataset) -> Model:
@@ -194,22 +180,20 @@ class PfsaClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         model = learn(dataset, "fixed", depth=0, bank=bank, **given).model
         return replace(model, provenance=Provenance())  # so that it passes on no method
 
-    def _learn_like(self, pooled: Model, dataset: Dataset) -> Model:
-        return self._learn(dataset, like=pooled, symbolizer=None, bank=bool(pooled.bank))
+    def _learn_like(self, pooled: Model, dataset: Dataset, chosen: Array) -> Model:
+        rows = dataset.take(np.flatnonzero(chosen))
+        return self._learn(rows, like=pooled, symbolizer=None, bank=bool(pooled.bank))
 
-    def _choose_rule(self, pooled: Model, dataset: Dataset, rows: list[Ints], labels: Ints) -> None:
+    def _choose_rule(self, pooled: Model, dataset: Dataset, labels: Ints) -> None:
         """Likelihood wins a near tie: it fits no weights to these rows, and bears change better."""
-        words = WordRidge(pooled.bank, dataset, labels)
-        scores, models = np.empty((len(labels), len(rows))), list(self.models_.values())
-        for fold in range(_FOLDS):
-            held = np.concatenate([own[fold::_FOLDS] for own in rows])
-            kept = [np.setdiff1d(own, held) for own in rows]
+        words, own = WordRidge(pooled.bank, dataset, labels), labels == np.unique(labels)[:, None]
+        scores, folds = np.empty(own.T.shape), ((own.cumsum(axis=1) - 1) * own).sum(axis=0) % _FOLDS
+        for held in folds == np.unique(folds)[:, None]:
             others = [  # a class with one row cannot leave it out
-                self._learn_like(pooled, dataset.take(rest)) if 0 < len(rest) < len(own) else model
-                for rest, own, model in zip(kept, rows, models, strict=True)
+                self._learn_like(pooled, dataset, rows & ~held) if rows.sum() > 1 else model
+                for rows, model in zip(own, self.models_.values(), strict=True)
             ]
-            if len(held):
-                scores[held] = _evidence(others, dataset.take(held))
+            scores[held] = _evidence(others, dataset.take(np.flatnonzero(held)))
         scores, labels = scores[words.checked], labels[words.checked]
         right = [(one.argmax(axis=1) == labels).mean() for one in (scores, words.left_out)]
         self.rule_ = "words" if right[1] > right[0] + _NEAR_TIE else "likelihood"
@@ -240,6 +224,7 @@ def _evidence(models: list[Model], dataset: Dataset) -> Floats:
     return np.asarray(logs / np.sqrt(np.maximum(lengths, 1))[:, None])
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PfsaOutlierDetector(OutlierMixin, _Estimator):  # type: ignore[misc]
     """One model of all the rows. A row is an outlier, -1, if it holds an anomaly.
 
@@ -251,34 +236,7 @@ class PfsaOutlierDetector(OutlierMixin, _Estimator):  # type: ignore[misc]
     and `seed` are as in `ps.learn`.
     """
 
-    def __init__(
-        self,
-        method: str = "auto",
-        *,
-        contamination: float | str = "auto",
-        symbolizer: Symbolizer | None = None,
-        alphabet: Any = None,
-        traces: bool | None = None,
-        bank: bool | None = None,
-        depth: int | None = None,
-        max_depth: int | None = None,
-        max_states: int | None = None,
-        eta: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(
-            method,
-            symbolizer=symbolizer,
-            alphabet=alphabet,
-            traces=traces,
-            bank=bank,
-            depth=depth,
-            max_depth=max_depth,
-            max_states=max_states,
-            eta=eta,
-            seed=seed,
-        )
-        self.contamination = contamination
+    contamination: float | str = "auto"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         dataset, given = self._training_rows(X), self.contamination

@@ -9,12 +9,12 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge, RidgeCV
 
-from pfsastore import progress
 from pfsastore.arrays import Floats, Ints
 from pfsastore.data.dataset import Dataset
-from pfsastore.model.bank_reading import Columns, filter_of, step_of, table_of
+from pfsastore.data.symbols import GAP, Symbols
+from pfsastore.model.bank_reading import filter_of
+from pfsastore.model.classify import in_phases
 from pfsastore.model.model import Model
-from pfsastore.symbolize.filtered import Filtered
 
 _WORD = 3  # symbols; of eight cells that makes 512 words, more than a short signal can fill
 _PENALTIES = np.logspace(-3, 1, 9)  # times the total variance: from interpolating to class means
@@ -24,39 +24,30 @@ _CROSS_VALIDATED = 1500  # rows; leaving each out takes a time that grows with t
 def word_shares(bank: Mapping[str, Model], dataset: Dataset) -> Any:
     """A sparse row for each sequence: the root of each word's share, for each member.
 
-    Distances between such rows are Hellinger's. Levels are read at the finest scale alone, for the
-    reason that `model.classify.log_likelihoods` gives.
+    Distances between such rows are Hellinger's. Coarse members weigh less, and levels are read at
+    the finest scale alone, for the reasons that `model.classify.log_likelihoods` gives.
     """
-    columns = Columns(table_of(dataset), np.arange(len(dataset.values)))
-    blocks: list[Any] = []
-    with progress.task("Counting words", len(bank)) as advance:
-        for reads in (filter_of(bank[name]) for name in sorted(bank)):
-            if reads.scale == 1 or not reads.is_level:
-                blocks += _root_shares(reads, columns, dataset.offsets)
-            advance(1)
+    filters = {name: filter_of(member) for name, member in bank.items()}
+    filters = {name: f for name, f in filters.items() if f.scale == 1 or not f.is_level}
+    blocks = [
+        sparse.csr_array(np.sqrt(shares / np.sqrt(filters[name].scale)))
+        for name, chains in in_phases(filters, dataset)
+        for shares in _shares(chains)
+    ]
     return sparse.hstack(blocks, "csr")
 
 
-def _root_shares(reads: Filtered, columns: Columns, offsets: Ints) -> Iterator[Any]:
-    """A block of columns for each length of word.
-
-    A coarser member has fewer independent symbols, so its shares weigh less: by the root of its
-    scale, as their standard errors grow.
-    """
-    step = step_of(reads.scale)
-    ends, bounds = reads.ends(offsets, step)
-    codes, n = reads.cut(reads.at(columns, ends)).astype(np.int64), len(bounds) - 1
-    rows = np.repeat(np.arange(n), np.diff(bounds))
-    places, words = np.arange(len(codes)), np.zeros(len(codes), np.int64)
+def _shares(chains: list[Symbols]) -> Iterator[Floats]:
+    """For each length of word, a table of sequences by words."""
+    n, k = len(chains[0].starts), len(chains[0].alphabet)
+    codes = np.concatenate([np.append(chain.codes, GAP) for chain in chains]).astype(np.int64)
+    rows = np.concatenate([np.append(np.arange(n).repeat(chain.lengths), 0) for chain in chains])
+    words, whole = rows, np.ones(len(codes), bool)  # a word's first digit is its sequence
     for length in range(1, _WORD + 1):
-        whole = places >= bounds[rows]
-        whole[whole] = codes[places[whole]] >= 0
-        places, rows, words = places[whole], rows[whole], words[whole]
-        words, width = words * reads.n_symbols + codes[places], reads.n_symbols**length
-        counts = np.bincount(rows * width + words, minlength=n * width).reshape(n, width)
-        totals = np.maximum(counts.sum(axis=1, keepdims=True), 1) * np.sqrt(reads.scale)
-        yield sparse.csr_array(np.sqrt(counts / totals))
-        places = places - reads.scale // step
+        newest = np.roll(codes, 1 - length)
+        words, whole = words * k + newest, whole & (newest != GAP)
+        counts = np.bincount(words[whole], minlength=n * k**length).reshape(n, -1)
+        yield counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
 
 class WordRidge:

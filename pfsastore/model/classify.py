@@ -1,19 +1,24 @@
 """`ps.classify`: which of several models is likeliest to have made the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
+from pfsastore import progress
 from pfsastore.arrays import Floats, Ints
 from pfsastore.data.alphabet import are_characters
+from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError, OptionError, option
 from pfsastore.model import scoring
-from pfsastore.model.bank_reading import filter_of
+from pfsastore.model.bank_reading import filter_of, step_of
 from pfsastore.model.comparison import comparable
 from pfsastore.model.encoding import as_seen_by, dataset_for, own_symbols
 from pfsastore.model.model import Model, as_model
+from pfsastore.symbolize.base import as_signal
+from pfsastore.symbolize.filtered import Filtered
 
 
 def classify(models: Mapping[Any, Any], data: Any, *, each: bool = False) -> Any:
@@ -79,29 +84,73 @@ def reader_among(models: Sequence[Model]) -> Model:
     )
 
 
-def log_likelihoods(models: Sequence[Model], data: Any) -> tuple[Floats, Ints]:
+def log_likelihoods(models: Sequence[Model], data: Any) -> tuple[Floats, Floats]:
     """The log2 probability of each sequence under each model, and each sequence's symbols.
 
-    Both are summed over the main machine and the members that all the models' banks share. The main
-    machine judges the signal's level, so members on levels are left out: they would count one
-    offset of a sensor again at every scale.
+    Both are weighted sums over the main machine and the members that all the banks share. A coarse
+    member has few symbols, but recordings of one class differ by more than chance, so a count of
+    symbols would understate it: its bits a symbol weigh by one over the root of its scale.
+
+    The main machine judges the signal's level, so members on levels are left out: they would count
+    one offset of a sensor again at every scale.
     """
     dataset = dataset_for(first := reader_among(models), data, sequences=True)
     symbols = own_symbols(dataset, first.symbolizer, first.machine.traces)
-    logs, lengths = _scored(models, [as_seen_by(model, dataset, symbols) for model in models])
-    for name in sorted(first.bank):
-        reads, members = filter_of(first.bank[name]), [model.bank.get(name) for model in models]
-        alike = [m for m in members if m is not None and m.symbolizer == reads]
-        if len(alike) == len(models) and not reads.is_level:
-            more, n = _scored(alike, [reads.symbols(dataset)] * len(alike))
-            logs, lengths = logs + more, lengths + n
+    seen = [as_seen_by(m, dataset, symbols).recoded(m.machine.alphabet) for m in models]
+    logs = np.column_stack(list(map(scoring.log_prob, (m.tables for m in models), seen)))
+    lengths = _tally(seen[0], seen[0].codes != GAP).astype(np.float64)
+    shared = {
+        name: reads
+        for name, member in first.bank.items()
+        if not (reads := filter_of(member)).is_level
+        and all(name in model.bank and model.bank[name].symbolizer == reads for model in models)
+    }
+    for name, chains in in_phases(shared, dataset):
+        weight = np.sqrt(shared[name].scale) / len(chains)
+        for chain in chains:
+            counts = np.column_stack([_tally(chain, chain.codes == c) for c in chain.alphabet])
+            for column, model in zip(logs.T, models, strict=True):
+                column += weight * _evidence(model.bank[name], chain, counts, len(chains))
+            lengths += 2 * weight * counts.sum(axis=1)
     return logs, lengths
 
 
-def _scored(models: Sequence[Model], seen: Sequence[Symbols]) -> tuple[Floats, Ints]:
-    logs = [
-        scoring.log_prob(model.tables, own.recoded(model.machine.alphabet))
-        for model, own in zip(models, seen, strict=True)
-    ]
-    present = np.append(seen[0].codes != GAP, False)
-    return np.column_stack(logs), np.add.reduceat(present, seen[0].starts, dtype=np.int64)
+def _tally(symbols: Symbols, marks: Any) -> Ints:
+    """How many of each sequence's codes are marked."""
+    return np.add.reduceat(np.append(marks, False), symbols.starts, dtype=np.int64)
+
+
+def _evidence(member: Model, chain: Symbols, counts: Ints, phases: int) -> Floats:
+    """Each sequence's log2 probability by a member's machine, and again by its plain frequencies.
+
+    Given its past, a symbol of a smooth signal hardly shows which cells the class dwells in. And
+    p probabilities estimated from n symbols cost about p / 2n nats a symbol even on data of their
+    own class, which is given back so that a class with little data is not passed over.
+    """
+    flows = member.machine.flows
+    plain, estimated = flows.sum(axis=0) + 1, np.count_nonzero(flows) - len(flows)
+    regret = np.log2(1 + estimated * phases / flows.sum()) / 2
+    by_symbol = np.log2(plain / plain.sum()) + regret
+    return np.asarray(scoring.log_prob(member.tables, chain) + counts @ by_symbol)
+
+
+def in_phases(
+    members: Mapping[str, Filtered], dataset: Dataset
+) -> Iterator[tuple[str, list[Symbols]]]:
+    """Each member's name, and its chain of symbols in each of the phases that it learnt from."""
+    names = sorted(members, key=lambda name: (members[name].scale, name))
+    with progress.task("Reading with the bank", len(names)) as advance:
+        for scale, alike in groupby(names, lambda name: members[name].scale):
+            later = [_without_first(as_signal(dataset), n) for n in range(0, scale, step_of(scale))]
+            for name in alike:
+                yield name, list(map(members[name].symbols, later))
+                advance(1)
+
+
+def _without_first(signal: Dataset, n: int) -> Dataset:
+    """Each sequence from its sample `n` on."""
+    if signal.bounds is None:
+        return Dataset(signal.values[n:])
+    lengths = np.diff(signal.bounds)
+    kept = np.arange(len(signal.values)) >= np.repeat(signal.bounds[:-1] + n, lengths)
+    return Dataset(signal.values[kept], np.append(0, (lengths - n).clip(0).cumsum()))
