@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
+from pfsastore.model.classify import log_losses
 from tests import planted, sources
 
 SOURCES = {"even": sources.even(), "rrxor": sources.rrxor(), "lag": sources.lag3()}
@@ -75,3 +76,34 @@ def test_a_level_alone_tells_classes_apart():
     for shifted in models:
         pieces = list(noise[2].reshape(-1, 200) + 0.6 * shifted)
         assert ps.classify(models, pieces, each=True) == [shifted] * 20
+
+
+def test_a_class_with_little_data_is_not_passed_over():
+    def rows(pole, n, seed):
+        return [planted.autoregressive(200, seed + i, pole) for i in range(n)]
+
+    first = ps.learn(rows(0.5, 60, 0))
+    models = {0.5: first, 0.75: ps.learn(rows(0.75, 6, 100), like=first)}
+    for pole in models:
+        assert ps.classify(models, rows(pole, 40, 200), each=True).count(pole) >= 34
+
+
+def test_a_sequence_is_judged_alike_alone_and_among_others():
+    first = ps.learn(planted.wave(2000, 0))
+    models = {0: first, 1: ps.learn(planted.wave(2000, 1) * 2, like=first)}
+    rows = [planted.wave(n, n) for n in (300, 2, 45, 131)]
+    rows[0][100] = np.nan
+    alone = np.vstack([log_losses(models, row) for row in rows])
+    assert log_losses(models, rows, each=True) == pytest.approx(alone)
+
+
+def test_short_shapes_are_told_apart(public_data):
+    right = []
+    for path in (public_data / "classification").glob("*_TRAIN*"):
+        train, test = (
+            ps.read(str(path).replace("TRAIN", part), rows=True) for part in ("TRAIN", "TEST")
+        )
+        pooled, labels = ps.learn(train), np.array(train.labels)
+        models = {c: ps.learn(train[np.flatnonzero(labels == c)], like=pooled) for c in set(labels)}
+        right.append(np.mean(np.array(ps.classify(models, test, each=True)) == test.labels))
+    assert np.mean(right) >= 0.88

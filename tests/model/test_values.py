@@ -93,3 +93,21 @@ def test_a_season_is_followed_further_ahead_than_the_history_can_test():
     values = ps.learn(past).model.forecast_values(past, 1500)
     assert np.abs(values.median - future).mean() < 1.2  # the last period errs by 1.13, a level by 6
     assert np.mean((values.low <= future) & (future <= values.high)) > 0.9
+
+
+@pytest.mark.parametrize("since", [6, 40, 150])
+def test_a_shift_of_the_level_is_followed_before_a_whole_horizon_has_passed(daily, since):
+    noise = np.random.default_rng(since).normal(size=3000)
+    history = np.append(noise[since:], 20 + noise[:since])
+    assert np.abs(daily.forecast_values(history, 200).median - 20).max() < 3
+
+
+def test_a_spike_is_not_taken_for_a_shift(daily):
+    history = np.append(np.random.default_rng(0).normal(size=3000), [20, 20])
+    assert np.abs(daily.forecast_values(history, 200).median).mean() < 1
+
+
+def test_random_walks_are_forecast_about_as_well_as_by_their_last_value():
+    walks = np.random.default_rng(0).normal(size=(1550, 20)).cumsum(axis=0)
+    median = ps.learn(walks[:750]).model.forecast_values(walks[:1500], 50).median
+    assert np.abs(median - walks[1500:]).mean() < 1.05 * np.abs(walks[1499] - walks[1500:]).mean()

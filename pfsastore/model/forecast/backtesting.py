@@ -9,13 +9,13 @@ weighed, a wide belief is stood for by evenly spaced draws from it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from pfsastore import limits, progress
-from pfsastore.arrays import Array, Floats, Ints, spans
+from pfsastore.arrays import Array, spans
 from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError
@@ -34,24 +34,6 @@ _EXACT = 1 << 22
 _DRAWS = (np.arange(32) + 0.5) / 32
 
 
-class Origins(NamedTuple):
-    """Consecutive positions, each with the model's state just after its symbol."""
-
-    start: int
-    rows: Array
-    doubted: Ints
-    """Which of these positions leave several states possible."""
-    beliefs: Any
-    """A sparse row of state probabilities for each of those."""
-
-    def guesses(self, table: Floats) -> Array:
-        """The likeliest symbol from each position, given the forecast from each state."""
-        guesses: Array = table.argmax(axis=1).astype(np.int16).take(self.rows)
-        if len(self.doubted):
-            guesses[self.doubted] = (self.beliefs @ table[: self.beliefs.shape[1]]).argmax(axis=1)
-        return guesses
-
-
 def states_after(tables: Tables, codes: Array) -> Iterator[tuple[int, Array, Array]]:
     """Pieces of the codes, as their start, the likeliest row after each code, and if it is sure."""
     walker = Walker(tables)
@@ -61,37 +43,35 @@ def states_after(tables: Tables, codes: Array) -> Iterator[tuple[int, Array, Arr
         yield start, np.append(walk.rows[1:], belief.argmax()), sure
 
 
-def _origins(tables: Tables, codes: Array) -> Iterator[Origins]:
-    """A second walker follows the first, and stops at each position in doubt for its belief."""
+def _origins(tables: Tables, codes: Array) -> Iterator[tuple[int, Array, Any]]:
+    """Pieces of the codes, as their start, the row after each code, and a sparse matrix of beliefs.
+
+    Where several states are possible, the row is numbered on from the machine's last, and is one of
+    the beliefs. A second walker follows the first, and stops at those positions.
+    """
     follower, fed, weighed, n = Walker(tables), 0, 0, len(tables.stationary)
-
-    def gathered(begin: int, rows: Array, held: list[tuple[int, Ints, Floats]]) -> Origins:
-        if not held:
-            return Origins(begin, rows, np.empty(0, np.int64), None)
-        places, states, weights = zip(*held, strict=True)
-        parts = np.concatenate(weights), np.concatenate(states), np.cumsum([0, *map(len, states)])
-        beliefs = sparse.csr_array(parts, shape=(len(held), n))
-        return Origins(begin, rows, np.array(places) - begin, beliefs)
-
     for start, rows, sure in states_after(tables, codes):
-        begin, size = start, 0
-        held: list[tuple[int, Ints, Floats]] = []
-        doubts = ~sure & (codes[start : start + len(rows)] != GAP)
-        for place in (start + np.flatnonzero(doubts)).tolist():
-            if size > _BELIEFS:
-                yield gathered(begin, rows[begin - start : place - start], held)
-                begin, size, held = place, 0, []
-            for first, stop in spans(place + 1 - fed, _PIECE):
-                follower.feed(codes[fed + first : fed + stop])
-            fed, belief = place + 1, follower.belief
-            states = np.flatnonzero(belief > 0)
-            weights, weighed = belief[states], weighed + len(states)
-            if weighed > _EXACT and len(states) > len(_DRAWS):
-                states = states[np.searchsorted(np.cumsum(weights), _DRAWS)]
-                weights = np.ones(len(_DRAWS))
-            held.append((place, states, weights))
-            size += len(states) + _OVERHEAD
-        yield gathered(begin, rows[begin - start :], held)
+        doubts = np.flatnonzero(~sure & (codes[start : start + len(rows)] != GAP)).tolist()[::-1]
+        begin = 0
+        while begin < len(rows):
+            states, weights, bounds = [np.empty(0, np.int64)], [np.empty(0)], [0]
+            while doubts and bounds[-1] + _OVERHEAD * (len(bounds) - 1) <= _BELIEFS:
+                rows[place := doubts.pop()] = n + len(bounds) - 1
+                for first, stop in spans(start + place + 1 - fed, _PIECE):
+                    follower.feed(codes[fed + first : fed + stop])
+                fed, belief = start + place + 1, follower.belief
+                possible = np.flatnonzero(belief > 0)
+                shares, weighed = belief[possible], weighed + len(possible)
+                if weighed > _EXACT and len(possible) > len(_DRAWS):
+                    possible = possible[shares.cumsum().searchsorted(_DRAWS)]
+                    shares = np.ones(len(_DRAWS))
+                states.append(possible)
+                weights.append(shares)
+                bounds.append(bounds[-1] + len(possible))
+            parts = np.concatenate(weights), np.concatenate(states), bounds
+            end = doubts[-1] if doubts else len(rows)
+            yield start + begin, rows[begin:end], sparse.csr_array(parts, (len(bounds) - 1, n))
+            begin = end
 
 
 class Future:
@@ -127,14 +107,15 @@ def backtest(model: Model, data: Any, horizon: int) -> Backtest:
     _require_a_stretch(codes, 1 if own.traces else horizon)
     each, every = np.zeros((2, 3, horizon), np.int64)  # checked, right, and right by persistence
     with progress.task("Backtesting", len(codes) * horizon) as advance:
-        for origins in _origins(model.tables, codes):
-            start, n = origins.start, len(origins.rows)
+        for start, rows, beliefs in _origins(model.tables, codes):
+            n, n_states = len(rows), beliefs.shape[1]
             future, last = Future(truth, start, n, horizon, end), truth[start : start + n]
             so_far = np.zeros((3, n), np.int32)
             for i, table in enumerate(model.dynamics.backwards(horizon)):
-                actual = future.at(i + 1)
+                likeliest = np.vstack([table[:n_states], beliefs @ table[:n_states]]).argmax(axis=1)
+                guesses, actual = likeliest.astype(np.int16).take(rows), future.at(i + 1)
                 checked = actual != GAP
-                marks = checked, origins.guesses(table) == actual, checked & (last == actual)
+                marks = checked, guesses == actual, checked & (last == actual)
                 for kind, mark in enumerate(marks):
                     each[kind, i] += np.count_nonzero(mark)
                     so_far[kind] += mark
@@ -146,11 +127,8 @@ def backtest(model: Model, data: Any, horizon: int) -> Backtest:
     observed, repeated = np.divide(
         every[1:], every[0], out=np.full((2, horizon), np.nan), where=every[0] > 0
     )
-    errors = (
-        backtest_errors(model, dataset, horizon)
-        if has_values(model) and model.mode == "stream"
-        else ()
-    )
+    in_values = has_values(model) and model.mode == "stream"
+    errors = backtest_errors(model, dataset, horizon) if in_values else ()
     in_units = (None if np.isnan(table).all() else by_channel(table) for table in errors)
     return Backtest(accuracy, persistence, each[0], observed, repeated, *in_units)
 

@@ -41,16 +41,6 @@ def spread_over(start: int, stop: int, most: int) -> Ints:
     return start + np.unique((np.arange(most) * _GOLDEN % 1 * (stop - start)).astype(np.int64))
 
 
-def members_of(model: Model, channel: int) -> dict[str, Model]:
-    """The members that read one channel's level or its first difference, finest first."""
-    filters = {name: filter_of(member) for name, member in model.bank.items()}
-    return {
-        name: model.bank[name]
-        for name, reads in sorted(filters.items(), key=lambda item: (item[1].scale, item[0]))
-        if reads.channel == channel and reads.driver is None and reads.order < 2
-    }
-
-
 class Series:
     """One channel's values. A forecast takes a missing one to be the last that was present."""
 
@@ -80,9 +70,9 @@ class Series:
         found: dict[str, Forecaster] = {}
         if period:
             found[SEASONAL_NAIVE] = partial(self._seasonal, period, 1)
-            for n in (3, 7, PERIODS):
+            for n in (3, PERIODS):
                 found[f"the median of {n} periods"] = partial(self._seasonal, period, n)
-            found["the season at the last period's level"] = partial(self._levelled, period)
+            found["the season from the last value"] = partial(self._levelled, period)
             found["the last period and its trend"] = partial(self._trending, period)
             found["between the last value and period"] = partial(self._between, period)
         found[NAIVE] = partial(self._recent, 1)
@@ -103,13 +93,8 @@ class Series:
         return np.asarray(np.median(self.at(latest - back * period), axis=2))
 
     def _levelled(self, period: int, origins: Ints, steps: Ints) -> Floats:
-        phases = spread_over(1, period + 1, _PHASES)
-        excess = self.at(origins[:, None] + phases - period) - self._seasonal(
-            period, PERIODS, origins, phases
-        )
-        return np.asarray(
-            self._seasonal(period, PERIODS, origins, steps) + excess.mean(axis=1, keepdims=True)
-        )
+        season = self._seasonal(period, PERIODS, origins, np.append(period, steps))
+        return np.asarray(season[:, 1:] + self.at(origins)[:, None] - season[:, :1])
 
     def _trending(self, period: int, origins: Ints, steps: Ints) -> Floats:
         recent = origins[:, None] - spread_over(0, _REPEATS * period, _PHASES)
@@ -135,8 +120,8 @@ class Series:
         variogram, lags = sums / np.arange(known, 0, -1) + 1e-9, np.arange(2, known // _REPEATS)
         multiples = lags * np.arange(1, _REPEATS - 1)[:, None]
         around = (variogram[multiples - lags // 2] + variogram[multiples + lags // 2]) / 2
-        # A dip at a long lag rests on few repeats, so it must be deeper by two standard errors.
-        dips = (1 - variogram[multiples] / around).mean(axis=0) - np.sqrt(8 * lags / known)
+        # A dip at a long lag rests on few repeats, so it must be deeper than noise or wander dips.
+        dips = (1 - variogram[multiples] / around).mean(axis=0) - np.sqrt(2 * lags / known)
         return int(lags[dips.argmax()]) if dips.max() > 0 else 0
 
 

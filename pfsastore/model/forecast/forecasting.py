@@ -76,7 +76,7 @@ class Origin(NamedTuple):
         chances = self.forecast(horizon)
         if by_bank(model):
             _checked(horizon, self.history.values[:1].size)
-            channels = from_bank(model, self.history, chances, level)
+            channels = list(from_bank(model, self.history, chances, level))
         else:
             channels = [from_cells(model, chances, level)]
         *columns, names = zip(*channels, strict=True)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Array, Floats, Ints, frozen
+from pfsastore.arrays import Array, Floats
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import OptionError
 from pfsastore.symbolize.cells import Cells
@@ -43,16 +42,10 @@ def measure_levels(model: Model, dataset: Dataset) -> dict[str, Any]:
     return {"levels": {name: array.tolist() for name, array in levels.items()}}
 
 
-@lru_cache(maxsize=4)
-def _places(n: int, size: int) -> Ints:
-    """Random, because a fixed stride could fall in step with a periodic signal."""
-    chosen = np.arange(n) if n <= size else np.sort(np.random.default_rng(0).integers(n, size=size))
-    return frozen(chosen, np.int64)
-
-
 def _sample(dataset: Dataset, segment: int) -> Array:
     """Finite values in order; with `segment` above one, means of that many samples."""
-    places = _places(len(dataset.values) // segment, max(_SAMPLE // segment, 512))
+    n, size = len(dataset.values) // segment, max(_SAMPLE // segment, 512)
+    places = np.arange(n) if n <= size else np.sort(np.random.default_rng(0).integers(n, size=size))
     places = places * segment + np.arange(segment)[:, None]
     values = np.asarray(dataset.values[places], np.float64)
     if dataset.missing is not None:

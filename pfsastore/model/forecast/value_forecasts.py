@@ -6,6 +6,7 @@ forecasts, and its errors give the interval. Without one, the main machine's cel
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from statistics import NormalDist
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,8 +24,8 @@ from pfsastore.model.forecast.forecasters import (
     ORIGINS,
     PERIODS,
     SEASONAL_NAIVE,
+    Forecaster,
     Series,
-    members_of,
     spread_over,
 )
 from pfsastore.model.forecast.levels import Levels
@@ -36,8 +37,9 @@ MAIN = "the main machine"
 _HISTORY = 1 << 14  # samples that are backtested, unless the period or the horizon needs more
 _CHECKED = 1 << 20  # the samples, and the forecast values, that a backtest reads at most
 _FEWEST = 64  # origins; fewer errors would not show the ends of a 90% interval
-_CHOICES = 64  # in a backtest; each weighs all the errors so far
 _STEPS = 16  # tried among the near steps, and again among all; errors change smoothly between
+_LUCK = 0.1  # by which the naive forecast must be beaten: the least of thirty errors flatters
+_LATEST, _RARE = 4, 0.01  # so many errors in a row, each as rare as this, are no chance and no spike
 
 
 class Values(NamedTuple):
@@ -67,26 +69,35 @@ def from_cells(model: Model, chances: Floats, level: float) -> Values:
     return Values(chances @ levels.means, median, low, high, MAIN)
 
 
-def from_bank(model: Model, history: Dataset, chances: Floats, level: float) -> list[Values]:
+def from_bank(model: Model, history: Dataset, chances: Floats, level: float) -> Iterator[Values]:
     """A forecast for each channel. `chances` is the main machine's, for the same steps."""
-    main = from_cells(model, chances, level) if "levels" in model.calibration else None
-    found, table, horizon = [], table_of(history), len(chances)
-    with progress.task("Forecasting values", table.shape[1]) as advance:
-        for channel, column in enumerate(table.T):
-            members = members_of(model, channel)
-            period = _period(members, len(column))
-            series = Series(column[-max(_HISTORY, (PERIODS + 1) * period, 4 * horizon) :])
-            period = period or series.faint_period(len(series.values))
-            origins = spread_over(max(period - 1, 0), len(series.values) - 1, ORIGINS)
-            origins = origins[~np.isnan(series.values[origins + 1])]
-            needed = 2 * min(horizon, period or horizon)  # a whole period shows who follows it
-            if len(origins) >= _FEWEST and origins[-1] - origins[0] >= needed:
-                found.append(_best(series, members, period, origins, horizon, level))
-            else:
-                own = main if main and _within_training(model, series) else None
-                found.append(_untested(series, members, period, horizon, level, own))
+    horizon = len(chances)
+    for column, members in _channels(model, table_of(history), "Forecasting values"):
+        period = _period(members, len(column))
+        series = Series(column[-max(_HISTORY, (PERIODS + 1) * period, 4 * horizon) :])
+        now, period = len(series.values) - 1, period or series.faint_period(len(series.values))
+        first = max(period - 1, 0)
+        recent = now - _near_and_far(max(now - first, 1))
+        origins = np.union1d(spread_over(first, now, ORIGINS), recent[recent >= first])
+        origins = origins[~np.isnan(series.values[origins + 1])]
+        needed = 2 * min(horizon, period or horizon)  # a whole period shows who follows it
+        if len(origins) >= _FEWEST and origins[-1] - origins[0] >= needed:
+            forecasters = series.forecasters(members, period, horizon, now + 1)
+            yield _best(series, forecasters, origins, horizon, level)
+        else:
+            yield _untested(model, series, members, period, chances, level)
+
+
+def _channels(model: Model, table: Array, task: str) -> Iterator[tuple[Array, dict[str, Model]]]:
+    """Each channel's values, and the members on its level or first difference, finest first."""
+    members: list[dict[str, Model]] = [{} for _ in table.T]
+    for name in sorted(model.bank, key=lambda name: (filter_of(model.bank[name]).scale, name)):
+        if (reads := filter_of(model.bank[name])).driver is None and reads.order < 2:
+            members[reads.channel][name] = model.bank[name]
+    with progress.task(task, len(members)) as advance:
+        for channel in zip(table.T, members, strict=True):
+            yield channel
             advance(1)
-    return found
 
 
 def _period(members: dict[str, Model], most: int) -> int:
@@ -95,39 +106,50 @@ def _period(members: dict[str, Model], most: int) -> int:
     return next((reads.lag for reads in filters if reads.seasonal and reads.lag <= most), 0)
 
 
-def _tried_steps(horizon: int) -> Ints:
-    near = np.geomspace(1, horizon, _STEPS).round().astype(np.int64)
-    return np.union1d(near, spread_over(1, horizon + 1, _STEPS))
+def _near_and_far(most: int) -> Ints:
+    near = np.geomspace(1, most, _STEPS).round().astype(np.int64)
+    return np.union1d(near, spread_over(1, most + 1, _STEPS))
 
 
-def _choose(errors: list[Floats], origins: Ints, horizon: int, now: int) -> int:
-    """Which of these errors at the tried steps are least, of those that are known at sample `now`.
+class _Trial:
+    """The errors of each forecaster from some origins, at some of the steps to a horizon."""
 
-    Signals change their ways, so an error's weight falls as 1 / age, from an eighth of the history.
-    """
-    steps = _tried_steps(horizon)
-    ages = now - (origins[:, None] + steps)
-    weights = (ages >= 0) * np.diff(steps, prepend=0) / (np.abs(ages) + now // 8 + 1)
-    return int(np.nansum(np.abs(errors) * weights, axis=(1, 2)).argmin())
+    def __init__(
+        self, series: Series, forecasters: dict[str, Forecaster], origins: Ints, horizon: int
+    ) -> None:
+        self.steps, self._origins = _near_and_far(horizon), origins
+        self.errors = {n: series.errors(f, origins, self.steps) for n, f in forecasters.items()}
+        sizes = np.nan_to_num(np.abs(list(self.errors.values())))
+        sizes[list(forecasters).index(NAIVE)] *= 1 - _LUCK
+        self._first_step = sizes[..., 0].copy()
+        sizes *= np.diff(self.steps, prepend=0)
+        self._up_to_step = np.pad(sizes, ((0, 0), (0, 0), (1, 0))).cumsum(axis=2)
+
+    def best(self, now: int) -> str:
+        """The forecaster with the least absolute error, of those that are known at sample `now`.
+
+        Signals change their ways, and nothing says how long ago. So an origin weighs as 1 / age,
+        and each doubling of the age counts alike. A shift takes a whole horizon to show in that,
+        but it shows at once in the next step's errors. Where the latest of those are all beyond
+        nearly all that came before, the record no longer speaks for the forecaster.
+        """
+        ages, gaps = now - self._origins, np.diff(self._origins, prepend=self._origins[0] - 1)
+        known = self._up_to_step[:, np.arange(len(ages)), self.steps.searchsorted(ages, "right")]
+        latest = self._first_step[:, ages > 0][:, -_LATEST:].min(axis=1, initial=np.inf)
+        before = self._first_step[:, ages > max(self.steps[-1], _LATEST)]
+        astray = (before >= latest[:, None]).sum(axis=1) < _RARE * before.shape[1]
+        return list(self.errors)[np.lexsort((known @ (gaps / ages.clip(1)), astray))[0]]
 
 
 def _best(
-    series: Series,
-    members: dict[str, Model],
-    period: int,
-    origins: Ints,
-    horizon: int,
-    level: float,
+    series: Series, forecasters: dict[str, Forecaster], origins: Ints, horizon: int, level: float
 ) -> Values:
     """Past the steps that the history can test, the interval widens as a random walk's does."""
-    n, span = len(series.values), int(origins[-1] - origins[0])
-    tested = min(horizon, span // 2)
-    steps = _tried_steps(tested)
-    forecasters = series.forecasters(members, period, horizon, n)
-    errors = {name: series.errors(one, origins, steps) for name, one in forecasters.items()}
-    name = list(errors)[_choose(list(errors.values()), origins, tested, n - 1)]
-    checked = ~np.isnan(errors[name]).all(axis=0)
-    steps, own = steps[checked], errors[name][:, checked]
+    now, span = len(series.values) - 1, int(origins[-1] - origins[0])
+    trial = _Trial(series, forecasters, origins, tested := min(horizon, span // 2))
+    own = trial.errors[name := trial.best(now)]
+    checked = ~np.isnan(own).all(axis=0)
+    steps, own = trial.steps[checked], own[:, checked]
     low, middle, high = np.nanquantile(own, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
     # Errors far ahead overlap, and so few independent ones understate their spread.
     wider = 1 + 2 * steps / span
@@ -135,43 +157,40 @@ def _best(
     size = np.nanmean(np.abs(own), axis=0)
     skew = size * (np.nanmean(own, axis=0) - middle).sum() / (size.sum() or 1)
     ahead = np.arange(1, horizon + 1)
-    median = forecasters[name](np.array([n - 1]), ahead)[0]
+    median = forecasters[name](np.array([now]), ahead)[0]
     growth = np.sqrt(np.maximum(ahead / tested, 1))
     low, high = (median + growth * np.interp(ahead, steps, shift) for shift in (below, above))
-    mean = median + np.interp(ahead, steps, skew)
-    return Values(mean, median, low, high, name)
-
-
-def _within_training(model: Model, series: Series) -> bool:
-    """Whether the main machine's cells can speak of the last value, if there is one."""
-    quantiles, last = Levels.of(model).quantiles, series.values[-1:]
-    return not ((last < quantiles.min()) | (last > quantiles.max())).any()
+    return Values(median + np.interp(ahead, steps, skew), median, low, high, name)
 
 
 def _untested(
+    model: Model,
     series: Series,
     members: dict[str, Model],
     period: int,
-    horizon: int,
+    chances: Floats,
     level: float,
-    main: Values | None,
 ) -> Values:
     """For a history too short to backtest: the forecast with the narrowest interval.
 
-    The naive and the seasonal naive forecast are taken for random walks with normal steps, whose
-    deviation the outer edges of the finest members give.
+    The main machine speaks if its cells hold the last value. The naive and the seasonal naive
+    forecast are taken for random walks with normal steps, whose deviation the outer edges of the
+    finest members give.
     """
-    found, normal, n = [] if main is None else [main], NormalDist(), len(series.values)
-    ahead, filters = np.arange(1, horizon + 1), map(filter_of, members.values())
-    forecasters = series.forecasters({}, period, horizon, n)
-    for reads in filters if np.isfinite(series.values).any() else ():
+    found, normal, last = [], NormalDist(), series.values[-1:]
+    if "levels" in model.calibration:
+        seen = Levels.of(model).quantiles
+        if not ((last < seen.min()) | (last > seen.max())).any():
+            found.append(from_cells(model, chances, level))
+    ahead, forecasters = np.arange(1, len(chances) + 1), series.forecasters({}, period, 0, 0)
+    for reads in map(filter_of, members.values()) if np.isfinite(series.values).any() else ():
         if reads.scale == reads.order == 1 and reads.lag in (1, period):
             name = SEASONAL_NAIVE if reads.seasonal else NAIVE
-            median = forecasters[name](np.array([n - 1]), ahead)[0]
-            outer = -normal.inv_cdf(1 / max(reads.n_symbols, 3))
-            deviation = np.abs(reads.edges).max(initial=0) / outer
-            half = deviation * np.sqrt(np.ceil(ahead / reads.lag))
-            half *= -normal.inv_cdf(max((1 - level) / 2, 1e-9))
+            median = forecasters[name](np.array([len(series.values) - 1]), ahead)[0]
+            ratio = normal.inv_cdf(max(1 - level, 1e-9) / 2) / normal.inv_cdf(
+                1 / max(reads.n_symbols, 3)
+            )
+            half = ratio * np.abs(reads.edges).max(initial=0) * np.sqrt(np.ceil(ahead / reads.lag))
             found.append(Values(median, median, median - half, median + half, name))
     if not found:
         raise DataError("The history has no value to forecast from.", "Give a longer one.")
@@ -179,45 +198,41 @@ def _untested(
 
 
 def backtest_errors(model: Model, dataset: Dataset, horizon: int) -> Floats:
-    """The mean absolute errors of the median, the naive and the seasonal naive forecast.
+    """The mean absolute errors of the median, the naive and the seasonal naive forecast, or NaN.
 
     They come as (3, horizon, channels), from origins spread over the longest sequence.
     """
     longest = int(np.diff(dataset.offsets).argmax())
     table = table_of(dataset)[slice(*dataset.offsets[longest : longest + 2])][-_CHECKED:]
-    if not by_bank(model):
-        return _cell_errors(model, table[:, 0], horizon)[..., None]
-    found = []
-    with progress.task("Backtesting values", table.shape[1]) as advance:
-        for channel, column in enumerate(table.T):
-            found.append(_bank_errors(Series(column), members_of(model, channel), horizon))
-            advance(1)
-    return np.stack(found, axis=2)
+    result = np.full((3, horizon, table.shape[1]), np.nan)
+    for channel, (column, members) in enumerate(_channels(model, table, "Backtesting values")):
+        found = (
+            _bank_errors(Series(column), members, horizon)
+            if by_bank(model)
+            else _cell_errors(model, column, horizon)
+        )
+        for row, errors in zip(result[..., channel], found, strict=False):
+            counts = np.isfinite(errors).sum(axis=0)
+            np.divide(np.nansum(np.abs(errors), axis=0), counts, out=row, where=counts > 0)
+    return result
 
 
-def _bank_errors(series: Series, members: dict[str, Model], horizon: int) -> Floats:
-    """The forecaster is chosen anew from time to time, by the errors that were known then.
-
-    The first third of the data is history alone.
-    """
-    n, steps = len(series.values), _tried_steps(horizon)
+def _bank_errors(series: Series, members: dict[str, Model], horizon: int) -> list[Floats]:
+    """Each origin chooses by the errors that were known then. The first third is history alone."""
+    n, ahead = len(series.values), np.arange(1, horizon + 1)
     period = _period(members, n - horizon) or series.faint_period(n // 3)
-    ahead = np.arange(1, horizon + 1)
     origins = spread_over(max(period - 1, 0), n - horizon, min(ORIGINS, _CHECKED // horizon))
     checked = origins[len(origins) // 3 :]
     if not len(checked):
-        return np.full((3, horizon), np.nan)
+        return []
     named = series.forecasters(members, period, horizon, int(checked[0]) + 1)
-    forecasters = list(named.values())
-    errors = [series.errors(one, origins, steps) for one in forecasters]
-    groups = np.array_split(checked, min(_CHOICES, len(checked)))
-    chosen = np.concatenate([[_choose(errors, origins, horizon, g[0])] * len(g) for g in groups])
-    own = [series.errors(forecasters[i], checked[chosen == i], ahead) for i in np.unique(chosen)]
+    chosen = np.array(list(map(_Trial(series, named, origins, horizon).best, checked)))
+    own = [series.errors(named[name], checked[chosen == name], ahead) for name in np.unique(chosen)]
     plain = [series.errors(named[n], checked, ahead) for n in (NAIVE, SEASONAL_NAIVE) if n in named]
-    return _mean_sizes([np.concatenate(own), *plain])
+    return [np.concatenate(own), *plain]
 
 
-def _cell_errors(model: Model, column: Array, horizon: int) -> Floats:
+def _cell_errors(model: Model, column: Array, horizon: int) -> list[Floats]:
     assert model.symbolizer is not None
     stride, levels, walker = model.symbolizer.stride, Levels.of(model), Walker(model.tables)
     column = column[: len(column) // stride * stride].astype(np.float64)
@@ -229,13 +244,4 @@ def _cell_errors(model: Model, column: Array, horizon: int) -> Floats:
         walker.feed(piece)
         row[:] = levels.quantile(model.dynamics.forwards(walker.belief, horizon), 0.5)
     truth = series.values[origins[:, None] + np.arange(1, horizon + 1)]
-    return _mean_sizes([truth - medians, truth - series.at(origins)[:, None]])
-
-
-def _mean_sizes(errors: list[Floats]) -> Floats:
-    """Three rows of mean absolute errors by step, with NaN for any that is lacking."""
-    result = np.full((3, errors[0].shape[1]), np.nan)
-    for row, own in zip(result, errors, strict=False):
-        counts = np.isfinite(own).sum(axis=0)
-        np.divide(np.nansum(np.abs(own), axis=0), counts, out=row, where=counts > 0)
-    return result
+    return [truth - medians, truth - series.at(origins)[:, None]]
