@@ -39,7 +39,10 @@ _CHECKED = 1 << 20  # the samples, and the forecast values, that a backtest read
 _FEWEST = 64  # origins; fewer errors would not show the ends of a 90% interval
 _STEPS = 16  # tried among the near steps, and again among all; errors change smoothly between
 _LUCK = 0.1  # by which the naive forecast must be beaten: the least of thirty errors flatters
-_LATEST, _RARE = 4, 0.01  # so many errors in a row, each as rare as this, are no chance and no spike
+_LATEST, _RARE = (
+    4,
+    0.01,
+)  # so many errors in a row, each as rare as this, are no chance and no spike
 
 
 class Values(NamedTuple):
