@@ -64,7 +64,7 @@ def test_decisions_match_the_twins(seed):
 
 
 @pytest.mark.parametrize(
-    ("length", "limits"), [(130, {"eta": 0.2}), (130, {"max_states": 9}), (400, {"eta": 0.035})]
+    ("length", "limits"), [(130, {"eta": 0.02}), (110, {"max_states": 12}), (400, {"eta": 0.005})]
 )
 def test_the_screen_refuses_only_merges_that_break_a_limit(length, limits, monkeypatch):
     data = np.random.default_rng(0).integers(3, size=length)
