@@ -64,14 +64,11 @@ def certain_bits(table: Floats) -> float:
 
 
 @kernel
-def x_log_x(x: float) -> float:
-    return x * math.log(x) * _LOG2E if x > 0 else 0.0
-
-
-@kernel
 def count_log_count(count: float, table: Floats) -> float:
-    """`x_log_x` of a whole number. Most counts are small, and a look-up beats a logarithm."""
-    return float(table[_TABLED + int(count)]) if count < _TABLED else x_log_x(count)
+    """x log2 x, of a whole number or a probability. Most counts are small enough to look up."""
+    if 1 <= count < _TABLED:
+        return float(table[_TABLED + int(count)])
+    return count * math.log(count) * _LOG2E if count > 0 else 0.0
 
 
 @kernel(steps=lambda counts, *_: 2 * len(counts))

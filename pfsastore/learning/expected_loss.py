@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Ints
+from pfsastore.arrays import Array, Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.smoothing import left_out_bits
 from pfsastore.data.symbols import Symbols
-from pfsastore.data.words import Words, end_code, prefixes
-from pfsastore.learning.contexts.context_tree import FEW, has_whole_past
+from pfsastore.data.words import Words, end_code
+from pfsastore.learning.contexts.context_tree import FEW
 from pfsastore.learning.description import uncounted_bits
 
 _LOG2E = 1 / math.log(2)
 _DEEPEST = 10  # where a longer memory helps, it helps after few contexts, which is a tree's job
+_OVERFIT = 1.01  # times the least loss; on the way to a long memory, a chain loses far less
 _MOST_CELLS = 4_000_000  # states times symbols in a chain: some 200 MB of dense tables
 
 
@@ -48,24 +49,40 @@ def of_machine(machine: Machine, n: int) -> Estimate:
 
 
 def of_chains(words: Words, symbols: Symbols, deepest: int) -> list[Estimate]:
-    """The estimates for the plain chains of order 0 to `deepest`, from the data's words alone."""
-    rows, n_symbols = words.rows[:, : min(deepest, _DEEPEST) + 1], len(symbols.alphabet)
-    pasts = np.column_stack([np.zeros_like(rows[:, 0]), rows[:, 1:]])
-    levels = zip(prefixes(rows, words.counts), prefixes(pasts, words.counts), strict=True)
+    """The estimates for the plain chains of order 0 to `deepest`, from the data's words alone.
+
+    They end once one has so many states that it does clearly worse than a shorter one.
+    """
+    n_symbols, end, times = len(symbols.alphabet), end_code(symbols), words.counts.astype(float)
+    columns = words.rows[:, : min(deepest, _DEEPEST) + 1].T
+    codes, total = columns[0].astype(np.int64), times.sum()
+    states, begun = np.zeros(len(times), np.int64), np.zeros(len(times), bool)
     chains: list[Estimate] = []
-    for depth, (cells, states) in enumerate(levels):
-        codes = cells.columns[0, cells.first]
-        size = int(has_whole_past(states.columns[: depth + 1, states.first].T, symbols).sum())
-        counted = has_whole_past(cells.columns[: depth + 1, cells.first].T, symbols)
-        # A chain skips the symbols whose past is too short, and must not skip much or every end.
-        skips = cells.counts[~counted].sum() > FEW * cells.counts.sum() + depth
-        endless = symbols.traces and end_code(symbols) not in codes[counted]
-        if depth and (skips or endless or not 0 < size * n_symbols <= _MOST_CELLS):
+    size = 1
+    for depth, older in enumerate(columns):
+        if depth:
+            states, begun = _ranks(states * (n_symbols + 1) + older + 1), begun | (older == end)
+            whole = begun | (older >= 0)
+            size = int(np.count_nonzero(np.bincount(states[whole])))
+            # A chain skips symbols whose past is too short. It must not skip much, or every end.
+            skips = times[~whole].sum() > FEW * total + depth
+            endless = symbols.traces and end not in codes[whole]
+            if skips or endless or not 0 < size * n_symbols <= _MOST_CELLS:
+                break
+        table = np.bincount(states * n_symbols + codes, times)
+        cells = np.flatnonzero(table > 0)
+        counts = table[cells].astype(np.int64)
+        totals = np.bincount(cells // n_symbols, counts).astype(np.int64)
+        left_out = left_out_bits(cells % n_symbols, counts, totals, n_symbols)
+        chains.append(Estimate(size, _x_log_x(totals) - _x_log_x(counts), min(left_out.values())))
+        if chains[-1].expected > _OVERFIT * min(chain.expected for chain in chains):
             break
-        left_out = left_out_bits(codes, cells.counts, states.counts, n_symbols)
-        seen = _x_log_x(states.counts) - _x_log_x(cells.counts)
-        chains.append(Estimate(size, seen, min(left_out.values())))
     return chains
+
+
+def _ranks(keys: Array) -> Ints:
+    """Small whole numbers, renumbered from 0 without gaps."""
+    return np.asarray(((np.bincount(keys) > 0).cumsum() - 1)[keys])
 
 
 def _x_log_x(counts: Ints) -> float:

@@ -105,25 +105,15 @@ class _ChainNeighbours(Neighbours):
     def __init__(self, machine: Machine, symbol: Ints, elapsed: Ints, partition: Partition) -> None:
         rows = partition.rows()
         rows = rows[np.argsort(-partition.visits(rows), kind="stable")]
-        self._find, self._partners = partition.find, defaultdict[int, list[int]](list)
-        for row in rows[:: -1 - len(rows) * elapsed[rows].max() // _FOLDING].tolist():
-            if (following := machine.delta.item(row, symbol[row])) >= 0:
-                self._partners[row].append(following)
+        partners = np.full((len(rows), 1 + _TWINS), -1)
+        folding = slice(None, None, -1 - len(rows) * elapsed[rows].max() // _FOLDING)
+        partners[folding, 0] = machine.delta[rows, symbol[rows]][folding]
         twins = defaultdict[tuple[int, int], list[int]](list)
-        for row in rows[elapsed[rows] & (elapsed[rows] - 1) == 0].tolist():
-            others = twins[symbol[row], elapsed[row]]
-            self._partners[row] += others[:_TWINS]
-            others.append(row)
-        self.complete = False
-
-    def spans(self) -> tuple[Ints, Ints]:
-        partners = [self.around(row) for row in self._partners]
-        stops = np.cumsum([0, *map(len, partners)])
-        spans = np.column_stack([np.array(list(self._partners), np.int64), stops[:-1], stops[1:]])
-        return spans, np.concatenate([np.empty(0, np.int64), *partners])
-
-    def around(self, row: int) -> Ints:
-        return np.array([self._find(other) for other in self._partners[row]], np.int64)
+        for place in np.flatnonzero(elapsed[rows] & (elapsed[rows] - 1) == 0).tolist():
+            others = twins[symbol[rows[place]], elapsed[rows[place]]]
+            partners[place, 1 : 1 + len(others)] = others[:_TWINS]
+            others.append(rows[place])
+        self.rows, self.partners, self.complete = rows, partners, False
 
 
 class _Guard:

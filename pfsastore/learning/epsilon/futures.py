@@ -11,14 +11,15 @@ import numpy as np
 from pfsastore.arrays import Array, Ints
 from pfsastore.automaton.components import closed_parts
 from pfsastore.automaton.filtering import Tables, Walker
-from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.machine import Edges, Machine
 from pfsastore.data.subsample import subsample
 from pfsastore.data.symbols import Symbols
 from pfsastore.learning.contexts.context_tree import FEW
 from pfsastore.learning.description import description_length
 from pfsastore.learning.epsilon.red_blue import fold
-from pfsastore.learning.merge.least_loss import search
-from pfsastore.learning.recounting import count_on, living, restricted
+from pfsastore.learning.merge.greedy import Greedy
+from pfsastore.learning.merge.partition import Partition
+from pfsastore.learning.recounting import count_on, living
 
 SEARCHED = 2_000_000  # symbols; their prefix tree takes up to 80 MB
 MOST_STATES = 1024  # each blue node is tested against them all, so time grows with their square
@@ -98,16 +99,17 @@ def _heaviest(machine: Machine, n: int) -> list[int]:
 
 def _cuts(rows: Array, row: int) -> Ints:
     """The first place in each segment of the data where the machine is surely in this row."""
-    places = np.flatnonzero(rows == row)
-    return places[np.diff(places // _SEGMENT, prepend=-1) > 0]
+    here = np.append(rows == row, np.zeros(-len(rows) % _SEGMENT, bool)).reshape(-1, _SEGMENT)
+    places: Ints = here.argmax(axis=1) + np.arange(0, here.size, _SEGMENT)
+    return places.compress(here.take(places))
 
 
 def _folded(symbols: Symbols, starts: Ints, bounds: Bounds) -> Found | None:
     """The machine that the segments from each start to the next fold into."""
     stops = np.append(starts[1:], len(symbols))
     tables = fold(symbols, starts, stops, *bounds) if len(starts) else None
-    machine = None if tables is None else _merged(symbols, *tables)
-    return None if machine is None else _counted(_recurrent(machine, np.inf), symbols)
+    machine = None if tables is None else _least(symbols, *tables, np.inf)
+    return None if machine is None else _counted(machine, symbols)
 
 
 def _counted(machine: Machine, symbols: Symbols) -> Found | None:
@@ -117,29 +119,34 @@ def _counted(machine: Machine, symbols: Symbols) -> Found | None:
     longer part of the data is behaviour to keep, though it never came back.
     """
     (delta, counts), n = count_on(machine, symbols), symbols.n_present()
-    merged = _merged(symbols, delta, counts) if 2 * counts.sum() >= n else None
-    if merged is None:
+    transient = min(_SETTLING * symbols.weights_at(symbols.starts).sum(), FEW * n)
+    least = _least(symbols, delta, counts, transient) if 2 * counts.sum() >= n else None
+    return None if least is None else Found(description_length(least, n), least)
+
+
+def _least(symbols: Symbols, delta: Ints, counts: Ints, transient: float) -> Machine | None:
+    """The machine of these tables after the merges that pay. Of that, only the heaviest part whose
+    states all reach each other, unless this would drop over `transient` counts."""
+    machine = _without_dead_ends(symbols, delta, counts)
+    if machine is None:
         return None
-    machine = _recurrent(merged, min(_SETTLING * symbols.weights_at(symbols.starts).sum(), FEW * n))
-    return Found(description_length(machine, n), machine)
+    Greedy(partition := Partition.of(machine)).run(None)
+    machine = partition.machine(machine)
+    part, _ = closed_parts(machine)
+    if not part.any():
+        return machine
+    keep = part == np.bincount(part, machine.stationary).argmax()
+    recurrent = _without_dead_ends(symbols, machine.delta, keep[:, None] * machine.counts)
+    if recurrent is None or partition.total - recurrent.edge_flows.sum() > transient:
+        return machine
+    return recurrent
 
 
-def _merged(symbols: Symbols, delta: Ints, counts: Ints) -> Machine | None:
-    """The machine of these tables without its dead ends, after the merges that pay."""
+def _without_dead_ends(symbols: Symbols, delta: Ints, counts: Ints) -> Machine | None:
     alive, counts = living(delta, counts)
     if not alive.any() or (symbols.traces and not counts[:, -1].any()):
         return None
-    rows = np.where(counts > 0, np.cumsum(alive)[delta] - 1, -1)
-    return search(Machine.from_counts(symbols.alphabet, rows[alive], counts[alive]), None).machine
-
-
-def _recurrent(machine: Machine, most: float) -> Machine:
-    """The heaviest part whose states all reach each other, unless that drops over `most` counts."""
-    assert machine.counts is not None
-    part, _ = closed_parts(machine)
-    keep = part == np.bincount(part, machine.stationary).argmax()
-    alive, counts = living(machine.delta, machine.counts * keep[:, None])
-    ends = not machine.traces or counts[:, -1].any()
-    if alive.any() and ends and machine.counts.sum() - counts.sum() <= most:
-        return restricted(machine, alive, machine.delta, counts)
-    return machine
+    (sources, codes), number = np.nonzero(counts), alive.cumsum() - 1
+    targets = number[delta[sources, codes]]
+    edges = Edges.counted(number[sources], codes.copy(), targets, counts[sources, codes])
+    return Machine.of_edges(symbols.alphabet, edges)

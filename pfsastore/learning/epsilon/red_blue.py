@@ -6,20 +6,26 @@ becomes red if it differs from all.
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
-from pfsastore.arrays import Array, Ints, readonly
-from pfsastore.compiled import kernel
+from pfsastore import progress
+from pfsastore.arrays import Array, Floats, Ints, readonly
+from pfsastore.compiled import ZERO, kernel
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import end_code
 
 # Columns of the tree. A row is both an edge and the node below it, until the edge is redirected.
 SYMBOL, COUNT, TARGET, SIBLING, CHILD, TOTAL, RED = range(7)
+_OF_TOTALS, _OF_COUNTS = ZERO, ZERO + 1  # rows of the table of priors
+_LOG2E = 1 / math.log(2)
 _COMPARED = 256  # pairs of nodes in one test, nearest first; those further on hold few counts
 _NOVELTY = 0.02  # how much a red node that a symbol has never entered counts as if it had
 _DOUBT = 4.0  # bits of evidence against a merge that forbid it: odds of 16 to 1
 _HOPELESS = 16.0  # bits against a merge from which the rarer pairs still to come never recover
+_TABLED = 4096  # nearly all the counts that are compared are smaller
+_AT_ONCE = 5_000_000  # edges looked at in one call of the kernel, which bounds the wait for Ctrl-C
 
 
 def fold(
@@ -30,28 +36,46 @@ def fold(
     None if it needs more than `most` states, or its tests look at more than `effort` edges.
     """
     n_symbols, end = len(symbols.alphabet), end_code(symbols)
-    weights = symbols.weights_at(starts)
-    kind = np.int32 if symbols.n_present() < 2**31 else np.int64  # narrow rows fill less cache
-    tree = np.zeros((int((stops - starts).sum()) + 1, 7), kind)
+    weights, lengths = symbols.weights_at(starts), stops - starts
+    kind = np.int32 if weights @ lengths < 2**31 else np.int64  # narrow rows fill less cache
+    tree = np.empty((int(lengths.sum()) + 1, 7), kind)
     reds, entered = np.zeros(most, np.int64), np.zeros((n_symbols, most), np.int32)
     pairs, edges = np.empty((len(tree) + _COMPARED, 3), np.int32), np.zeros(n_symbols, np.int64)
     _build(readonly(symbols.codes), readonly(starts), stops, readonly(weights), end, tree)
-    n = _colour(tree, reds, entered, pairs, edges, end, effort)
-    if n < 0:
-        return None
+    n, done, priors = 1, False, _priors(n_symbols)
+    with progress.task("Folding") as advance:
+        while not done:
+            if effort <= 0 or n > most:
+                return None
+            at_once = min(effort, _AT_ONCE)
+            n, done = _colour(tree, reds, n, entered, pairs, edges, priors, end, at_once)
+            effort -= at_once
+            advance(1)
     delta, counts = np.full((n, n_symbols), -1), np.zeros((n, n_symbols), np.int64)
-    for row, red in enumerate(reds[:n].tolist()):
-        edge = tree[red, CHILD]
-        while edge:
-            symbol, count, target, edge = tree[edge, :CHILD].tolist()
-            delta[row, symbol], counts[row, symbol] = tree[target, RED] - 1, count
+    rows, edge = np.arange(n), tree[reds[:n], CHILD]
+    while edge.any():
+        rows, cells = rows[edge > 0], tree[edge[edge > 0]]
+        delta[rows, cells[:, SYMBOL]] = tree[cells[:, TARGET], RED] - 1
+        counts[rows, cells[:, SYMBOL]], edge = cells[:, COUNT], cells[:, SIBLING]
     return delta, counts
+
+
+@cache
+def _priors(n_symbols: int) -> Floats:
+    """For a row's total, and for one of its counts: log Gamma(i + prior) by i, then the prior."""
+    strength = min(n_symbols / 2, 2.0)  # Jeffreys' prior, but a large alphabet has sparse rows
+    priors = strength, strength / n_symbols
+    return np.array(
+        [[*(math.lgamma(i + prior) for i in range(_TABLED)), prior] for prior in priors]
+    )
 
 
 @kernel(steps=lambda codes, *_: len(codes), views=True)
 def _build(codes: Array, starts: Ints, stops: Ints, weights: Ints, end: int, tree: Array) -> None:
     """Write the prefix tree. A node's edges are a list, linked by SIBLING and ended by 0."""
     size = 1
+    tree[0, CHILD] = tree[0, TOTAL] = 0
+    tree[0, RED] = 1
     for segment in range(len(starts)):
         node = 0
         for t in range(starts[segment], stops[segment]):
@@ -65,6 +89,7 @@ def _build(codes: Array, starts: Ints, stops: Ints, weights: Ints, end: int, tre
                 edge, size = size, size + 1
                 tree[edge, SYMBOL], tree[edge, TARGET] = code, 0 if code == end else edge
                 tree[edge, SIBLING], tree[node, CHILD] = tree[node, CHILD], edge
+                tree[edge, COUNT] = tree[edge, CHILD] = tree[edge, TOTAL] = tree[edge, RED] = 0
             tree[edge, COUNT] += weights[segment]
             tree[node, TOTAL] += weights[segment]
             node = edge
@@ -72,14 +97,22 @@ def _build(codes: Array, starts: Ints, stops: Ints, weights: Ints, end: int, tre
 
 @kernel(steps=lambda tree, *_: 3 * len(tree), views=True)
 def _colour(
-    tree: Array, reds: Ints, entered: Array, pairs: Array, edges: Ints, end: int, effort: int
-) -> int:
-    """Colour the whole tree. Returns the number of red nodes, or -1 if it gives up.
+    tree: Array,
+    reds: Ints,
+    n: int,
+    entered: Array,
+    pairs: Array,
+    edges: Ints,
+    priors: Floats,
+    end: int,
+    effort: int,
+) -> tuple[int, bool]:
+    """Decide blue nodes while the effort lasts. Returns the number of red ones, which were `n`
+    before, and whether the tree is done. It stops at a red node for which there is no room.
 
     `entered` counts the transitions on each symbol into each red node. Where a blue node has few
     futures to go by, it does best to go where its symbol has led before.
     """
-    n, tree[0, RED] = 1, 1
     while effort > 0:
         blue = 0
         for i in range(n):
@@ -90,14 +123,15 @@ def _colour(
                     blue = edge
                 edge, effort = tree[edge, SIBLING], effort - 1
         if not blue:
-            return n
+            return n, True
         best, most, symbol, usual = -1, -_DOUBT, tree[blue, SYMBOL], _NOVELTY
         for i in range(n):
             usual += entered[symbol, i] / n
         for i in range(n):
             tree[blue, TARGET] = reds[i]
-            evidence, looked_at = _evidence(tree, reds[i], blue, pairs, edges, end)
-            evidence += math.log((entered[symbol, i] + _NOVELTY) / usual) / math.log(2)
+            evidence, looked_at = _evidence(tree, reds[i], blue, pairs, edges, priors, end)
+            if evidence > -np.inf:
+                evidence += math.log((entered[symbol, i] + _NOVELTY) / usual) * _LOG2E
             effort -= looked_at
             if evidence > most:
                 best, most = i, evidence
@@ -106,25 +140,32 @@ def _colour(
             entered[symbol, best] += 1
             _absorb(tree, reds[best], blue, pairs, end)
         elif n == len(reds):
-            break
+            return n + 1, False
         else:
             entered[symbol, n] = 1
             reds[n], tree[blue, TARGET], tree[blue, RED], n = blue, blue, n + 1, n + 1
-    return -1
+    return n, False
 
 
 @kernel
-def _together(x: float, y: float, prior: float) -> float:
+def _log_gamma(count: int, priors: Floats, kind: int) -> float:
+    if count < _TABLED:
+        return float(priors[kind, count])
+    return math.lgamma(count + priors[kind, _TABLED])
+
+
+@kernel
+def _together(x: int, y: int, priors: Floats, kind: int) -> float:
     """A term of the log Bayes factor for two counts coming from one Dirichlet draw, in bits."""
-    if y == 1:
-        return math.log((x + prior) / prior) / math.log(2)
-    both = math.lgamma(x + y + prior) + math.lgamma(prior)
-    return (both - math.lgamma(x + prior) - math.lgamma(y + prior)) / math.log(2)
+    if y == 1 and x >= _TABLED:
+        return math.log((x + priors[kind, _TABLED]) / priors[kind, _TABLED]) * _LOG2E
+    both = _log_gamma(x + y, priors, kind) + priors[kind, 0]
+    return float(both - _log_gamma(x, priors, kind) - _log_gamma(y, priors, kind)) * _LOG2E
 
 
 @kernel
 def _evidence(
-    tree: Array, red: int, blue: int, pairs: Array, edges: Ints, end: int
+    tree: Array, red: int, blue: int, pairs: Array, edges: Ints, priors: Floats, end: int
 ) -> tuple[float, int]:
     """The bits of evidence that two nodes have the same futures, and the edges looked at.
 
@@ -132,7 +173,6 @@ def _evidence(
     which gives minus infinity. The rarer the pair, the more such pairs there are, and the plainer
     the difference must be.
     """
-    strength = min(len(edges) / 2, 2.0)  # Jeffreys' prior, but a large alphabet has sparse rows
     pairs[0, 0], pairs[0, 1], pairs[0, 2] = red, blue, 0
     head, tail, total, looked_at = 0, 1, 0.0, 0
     while head < tail:
@@ -143,13 +183,12 @@ def _evidence(
         edge = tree[x, CHILD]
         while edge:
             edges[tree[edge, SYMBOL]], edge, looked_at = edge, tree[edge, SIBLING], looked_at + 1
-        bits = -_together(float(tree[x, TOTAL]), float(tree[y, TOTAL]), strength)
+        bits = -_together(tree[x, TOTAL], tree[y, TOTAL], priors, _OF_TOTALS)
         edge = tree[y, CHILD]
         while edge:
             twin = edges[tree[edge, SYMBOL]]
             if twin:
-                here, there = float(tree[twin, COUNT]), float(tree[edge, COUNT])
-                bits += _together(here, there, strength / len(edges))
+                bits += _together(tree[twin, COUNT], tree[edge, COUNT], priors, _OF_COUNTS)
                 if tail < _COMPARED and tree[edge, SYMBOL] != end:
                     pairs[tail, 0], pairs[tail, 1] = tree[twin, TARGET], edge
                     pairs[tail, 2], tail = depth + 1, tail + 1
@@ -158,8 +197,8 @@ def _evidence(
         while edge:
             edges[tree[edge, SYMBOL]], edge = 0, tree[edge, SIBLING]
         total += bits
-        rarity = math.log((depth + 1.0) * tree[blue, TOTAL] / tree[y, TOTAL]) / math.log(2)
-        if bits < -_DOUBT - rarity or total < -_HOPELESS:
+        rarity = (depth + 1.0) * tree[blue, TOTAL] / tree[y, TOTAL]
+        if total < -_HOPELESS or (bits < -_DOUBT and bits < -_DOUBT - math.log(rarity) * _LOG2E):
             return -np.inf, looked_at
     return total, looked_at
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.compiled import ZERO, kernel
-from pfsastore.learning.description import count_bits, size_bits, x_log_x
+from pfsastore.learning.description import count_bits, count_log_count, size_bits
 
 # Columns of `links`: a row's parent; its weight in union by size; how many transitions it has, and
 # how many of them have flow; and, in row i, the root that the i-th union removed.
@@ -18,9 +18,6 @@ PARENT, WEIGHT, WIDTH, EMITTED, REMOVED = range(5)
 # Columns of `flows`: a flow and its x log x. A cell that was added to another keeps that one's
 # earlier values in the next two.
 FLOW, X_LOG_X, OLD_FLOW, OLD_X_LOG_X = range(4)
-
-_GRACE = 8  # a costly first union may be made up for by about this many cheap ones that it forces
-_MARGIN = 4.0  # bits; a merge may save a little more than the price of one of its rows
 
 UNPRICED = cast(bool, np.False_)
 """A plain False would compile `close` once more, as 0 would in place of `ZERO`."""
@@ -45,7 +42,7 @@ class Forest(NamedTuple):
     prices: Floats
 
 
-def _steps(forest: Forest, *_: Any) -> int:
+def steps(forest: Forest, *_: Any) -> int:
     """Most merges force few others, but some sweep the whole machine."""
     return 10 + len(forest.targets) // 16
 
@@ -57,31 +54,47 @@ def find(links: Ints, row: int) -> int:
     return row
 
 
-@kernel(steps=len)
-def take_logarithms(flows: Floats) -> None:
+@kernel(steps=lambda forest, sources, codes: 3 * len(sources))
+def plant(forest: Forest, sources: Ints, codes: Ints) -> None:
+    """Fill a forest, which is all zeros but for its transitions' targets and flows."""
+    links, flows, n = forest.links, forest.flows, len(forest.links)
+    for cell in range(n, len(flows)):
+        row, symbol = sources[cell - n], codes[cell - n]
+        forest.cells[row, symbol], forest.symbols[row, links[row, WIDTH]] = cell, symbol
+        links[row, WIDTH] += 1
+        links[row, EMITTED] += flows[cell, FLOW] > 0
+        flows[row, FLOW] += flows[cell, FLOW]
+    for row in range(n):
+        links[row, PARENT], links[row, WEIGHT] = row, 1 + links[row, WIDTH]
     for cell in range(len(flows)):
-        flows[cell, X_LOG_X] = x_log_x(flows[cell, FLOW])
+        flows[cell, X_LOG_X] = count_log_count(flows[cell, FLOW], forest.prices)
 
 
 @kernel
-def _add(flows: Floats, kept: int, gone: int) -> float:
+def _add(flows: Floats, kept: int, gone: int, prices: Floats) -> float:
     """Add one cell to another, and return by how much the sum of x log x grows."""
     flows[gone, OLD_FLOW], flows[gone, OLD_X_LOG_X] = flows[kept, FLOW], flows[kept, X_LOG_X]
     flows[kept, FLOW] += flows[gone, FLOW]
-    flows[kept, X_LOG_X] = x_log_x(flows[kept, FLOW])
+    flows[kept, X_LOG_X] = count_log_count(flows[kept, FLOW], prices)
     return float(flows[kept, X_LOG_X] - flows[gone, OLD_X_LOG_X] - flows[gone, X_LOG_X])
 
 
-@kernel(steps=_steps)
+@kernel(steps=steps)
 def close(
-    forest: Forest, done: int, a: int, b: int, rate: float, most: int, longest: int, priced: bool
+    forest: Forest,
+    done: int,
+    a: int,
+    b: int,
+    rate: float,
+    allowance: float,
+    longest: int,
+    priced: bool,
 ) -> tuple[int, float, float]:
     """Merge two states and all that this forces, after `done` earlier unions.
 
     Returns the unions made, the bits of likelihood lost and, if `priced`, the bits of description
     saved. The loss is infinite if states that must stay apart have met, or if the trial was given
-    up: after `longest` unions, or once it had lost more than `rate` for each state removed, of
-    which no more than `most` count.
+    up: after `longest` unions, or on losing more than `allowance` plus `rate` for each union.
     """
     links, symbols, cells, targets, flows, pending, apart, prices = forest
     pending[0, 0], pending[0, 1] = a, b
@@ -99,7 +112,7 @@ def close(
         links[done + unions, REMOVED], links[gone, PARENT], unions = gone, kept, unions + 1
         links[kept, WEIGHT] += links[gone, WEIGHT]
         links[kept, EMITTED] += links[gone, EMITTED]
-        loss += _add(flows, kept, gone)
+        loss += _add(flows, kept, gone, prices)
         for i in range(links[gone, WIDTH]):
             symbol = symbols[gone, i]
             here, there = cells[kept, symbol], cells[gone, symbol]
@@ -108,7 +121,7 @@ def close(
                 links[kept, WIDTH] += 1
                 continue
             x, y = flows[here, FLOW], flows[there, FLOW]
-            loss -= _add(flows, here, there)
+            loss -= _add(flows, here, there, prices)
             if x > 0 and y > 0:
                 links[kept, EMITTED] -= 1
                 if priced:
@@ -118,7 +131,7 @@ def close(
                 pending[tail, 0], pending[tail, 1], tail = targets[here], targets[there], tail + 1
         if priced:
             saved -= size_bits(flows[kept, FLOW], links[kept, EMITTED], prices)
-        if loss > rate * min(unions + _GRACE, most) or unions == longest:
+        if loss > rate * unions + allowance or unions == longest:
             return unions, np.inf, saved
     for pair in range(len(apart)):
         if find(links, apart[pair, 0]) == find(links, apart[pair, 1]):
@@ -126,7 +139,7 @@ def close(
     return unions, max(loss, 0.0), saved
 
 
-@kernel(steps=_steps)
+@kernel(steps=steps)
 def undo(forest: Forest, done: int, unions: int) -> None:
     """Take back the `unions` that followed `done` earlier ones."""
     links, symbols, cells, flows = forest.links, forest.symbols, forest.cells, forest.flows
@@ -160,81 +173,13 @@ def row_distance(forest: Forest, a: int, b: int) -> float:
     return distance
 
 
-def _steps_for_each(forest: Forest, done: int, a: Any, partners: Ints, *_: Any) -> int:
-    return len(partners) * _steps(forest)
-
-
-@kernel(steps=_steps_for_each)
-def best_partner(
-    forest: Forest,
-    done: int,
-    a: int,
-    partners: Ints,
-    rate: float,
-    most: int,
-    must_pay: bool,
-    budget: int,
-) -> tuple[float, int]:
-    """The partner whose merge with `a` loses least for each state removed, and at most `rate`.
-
-    With `must_pay`, the merge must also shorten the description. The partner is -1 if there is
-    none. Most long closures collapse the machine, so past a `budget` of unions none is followed.
-    """
-    links, flows = forest.links, forest.flows
-    if must_pay:  # a merge saves about what it costs to state a row, beyond the row's likelihood
-        price = size_bits(flows[a, FLOW], links[a, EMITTED], forest.prices) - flows[a, X_LOG_X]
-        for i in range(links[a, WIDTH]):
-            cell = forest.cells[a, forest.symbols[a, i]]
-            if flows[cell, FLOW] > 0:
-                price += count_bits(flows[cell, FLOW], forest.prices) + flows[cell, X_LOG_X]
-        rate = min(rate, price + _MARGIN)
-    best = -1
-    for b in partners:
-        if links[b, PARENT] != b or b == a:
-            continue
-        unions, loss, _ = close(forest, done, a, b, rate, most, max(budget, _GRACE), UNPRICED)
-        undo(forest, done, unions)
-        budget -= unions
-        own = loss / max(min(unions, most), 1)
-        better = own < rate or (own == rate and best < 0 and own < np.inf)
-        if better and must_pay:
-            better = close(forest, done, a, b, rate, most, ZERO, must_pay)[2] > 0
-            undo(forest, done, unions)
-        if better:
-            rate, best = own, b
-    return rate, best
-
-
-@kernel(steps=lambda forest, done, spans, *_: (spans[:, 2] - spans[:, 1]).sum() * _steps(forest))
-def best_partners(
-    forest: Forest,
-    done: int,
-    spans: Ints,
-    pool: Ints,
-    rate: float,
-    most: int,
-    must_pay: bool,
-    budget: int,
-) -> tuple[Floats, Ints]:
-    """`best_partner` for each span: a row, and where its partners start and stop in `pool`."""
-    rates, best = np.empty(len(spans)), np.empty(len(spans), np.int64)
-    for i in range(len(spans)):
-        partners = pool[spans[i, 1] : spans[i, 2]]
-        rates[i], best[i] = best_partner(
-            forest, done, spans[i, 0], partners, rate, most, must_pay, budget
-        )
-    return rates, best
-
-
-@kernel(steps=_steps_for_each)
+@kernel(steps=lambda forest, done, a, *_: len(a) * steps(forest))
 def try_pairs(
     forest: Forest, done: int, a: Ints, b: Ints, ceiling: float, removed: Ints, losses: Floats
 ) -> None:
     """Write what merging each pair would remove and lose. A loss past `ceiling` is infinite."""
     for i in range(len(a)):
-        removed[i], losses[i], _ = close(
-            forest, done, a[i], b[i], ceiling, ZERO + 1, ZERO, UNPRICED
-        )
+        removed[i], losses[i], _ = close(forest, done, a[i], b[i], 0.0, ceiling, ZERO, UNPRICED)
         undo(forest, done, removed[i])
 
 
@@ -255,3 +200,22 @@ def fill_tables(forest: Forest, delta: Ints, morph: Floats, visits: Floats) -> N
                 cell = cells[row, symbol]
                 delta[here, symbol] = number[find(links, forest.targets[cell])]
                 morph[here, symbol] = flows[cell, FLOW] / total if total else 0.0
+
+
+@kernel(steps=lambda forest: 2 * len(forest.targets))
+def list_edges(forest: Forest) -> tuple[Ints, Ints, Ints, Floats]:
+    """The source, symbol, target and flow of each transition, with the classes numbered from 0."""
+    links, flows, n, size = forest.links, forest.flows, 0, 0
+    number = np.empty(len(links), np.int64)
+    for row in range(len(links)):
+        if links[row, PARENT] == row:
+            number[row], n, size = n, n + 1, size + links[row, WIDTH]
+    sources, symbols = np.empty(size, np.int64), np.empty(size, np.int64)
+    targets, own, edge = np.empty(size, np.int64), np.empty(size), 0
+    for row in range(len(links)):
+        for i in range(links[row, WIDTH] if links[row, PARENT] == row else 0):
+            sources[edge], symbols[edge] = number[row], forest.symbols[row, i]
+            cell = forest.cells[row, symbols[edge]]
+            targets[edge], own[edge] = number[find(links, forest.targets[cell])], flows[cell, FLOW]
+            edge += 1
+    return sources, symbols, targets, own

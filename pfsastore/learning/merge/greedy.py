@@ -3,69 +3,78 @@
 Each state offers its best partner. An offer may go stale, so it is checked again when it is due.
 """
 
-import heapq
 import math
-from collections import defaultdict
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pfsastore import progress
-from pfsastore.arrays import Ints
-from pfsastore.learning.merge.partition import Partition, Terms
+from pfsastore.arrays import Floats, Ints
+from pfsastore.compiled import ZERO, kernel
+from pfsastore.learning.description import count_bits, size_bits
+from pfsastore.learning.merge import closure
+from pfsastore.learning.merge.closure import EMITTED, FLOW, PARENT, REMOVED, WIDTH, X_LOG_X, Forest
+from pfsastore.learning.merge.partition import Partition
 
 _EXACT = 32  # up to this many states, a scan is so quick that each merge gets a new one
-_SCAN = 1_000_000  # pairs times transitions in one scan: some tens of milliseconds
+_SCAN = 25_000  # pairs times transitions in one scan; forty times as many gave no shorter machines
 _LEAST_PARTNERS = 8  # on a million characters of code, three times as many predicted no better
 _REFUSALS = 200  # in a row; offers come best first, so the rest would hardly fare better
 _WORTH_A_SCAN = 0.03  # of a large machine's states; each scan finds far fewer than the last
 _STALE = 2.0  # where not all pairs are tried anyway, an offer stands until its rate has doubled
-_PATIENCE = 1024  # unions that one state's trials may take, beyond two total collapses
-_HASTE = 2_000_000  # unions in a hasty scan; this binds from about 750 states
+_HASTE = 2_000_000  # unions in a hasty scan
 _LEAST_UNIONS = 64  # for one state; on source code, five hundred times as many changed nothing
+_PATIENCE = 1024  # unions that one state's trials may take, beyond two total collapses
 _ROUNDING = 1e-13  # bits a symbol; a loss this small is none
+_MARGIN = 4.0  # bits; a merge may save a little more than the price of one of its rows
+_GRACE = 8  # a costly first union may be made up for by about this many cheap ones that it forces
+_AT_ONCE = 256  # offers made in one call of the kernel, which bounds the wait for Ctrl-C
 
-Offer = tuple[float, int, int]
 Objection = Callable[[Partition, bool], str]
 """Says what is wrong with the latest merge, if anything. The flag allows a rough answer."""
-
-
-def patience(partition: Partition) -> int:
-    """The unions that one state's trials may take, if all kinds of merge are to be seen."""
-    return _PATIENCE + 2 * len(partition.forest.links)
 
 
 class Neighbours:
     """Which states to try together: all, or in a large machine those whose rows are alike."""
 
+    rows: Ints
+    partners: Ints
+    """For each of `rows`, the rows to try it with. A negative number is none."""
+    complete: bool
+    """Whether every pair is tried."""
+
     def __init__(self, partition: Partition, work: int = _SCAN) -> None:
-        self.rows, edges = partition.rows(), partition.edges()
-        self._reach = max(work // (len(edges.flows) + 2 * len(self.rows)), _LEAST_PARTNERS)
-        if self._reach < len(self.rows):  # by the likeliest symbol, its target and its probability
+        rows = partition.rows()
+        size = partition.forest.links[rows, WIDTH].sum() + 2 * len(rows)
+        reach = min(max(work // size, _LEAST_PARTNERS), len(rows) // 2)
+        self.complete = bool(reach == len(rows) // 2)
+        if not self.complete:  # by the likeliest symbol, its target and its probability
+            edges = partition.edges()
             order = np.lexsort((edges.symbols, -edges.flows, edges.sources))
-            best = order[np.searchsorted(edges.sources, self.rows)]
-            share = edges.flows[best] / np.maximum(partition.visits(self.rows), 1e-300)
-            self.rows = self.rows[np.lexsort((share, edges.targets[best], edges.symbols[best]))]
-        self.complete = self._reach >= len(self.rows)
-        """Whether every pair is tried."""
-        self._place = {row: place for place, row in enumerate(self.rows.tolist())}
-
-    def spans(self) -> tuple[Ints, Ints]:
-        """Each state with the start and stop of its partners in a pool, such that each pair comes
-        once; and that pool."""
-        starts = np.arange(len(self.rows)) + 1
-        stops = np.minimum(starts + self._reach, len(self.rows))
-        return np.column_stack([self.rows, starts, stops]), self.rows
-
-    def around(self, row: int) -> Ints:
-        """All the partners of a state."""
-        place = self._place[row]
-        return self.rows[max(place - self._reach, 0) : place + self._reach + 1]
+            best = order[np.searchsorted(edges.sources, np.arange(len(rows)))]
+            share = edges.flows[best] / np.maximum(partition.visits(rows), 1e-300)
+            rows = rows[np.lexsort((share, edges.targets[best], edges.symbols[best]))]
+        later = np.arange(len(rows))[:, None] + np.arange(1, reach + 1)
+        self.rows, self.partners = rows, rows.take(later, mode="wrap")
 
     def pairs(self) -> tuple[Ints, Ints]:
-        spans, pool = self.spans()
-        partners = [pool[start:stop] for _, start, stop in spans.tolist()]
-        return np.repeat(spans[:, 0], spans[:, 2] - spans[:, 1]), np.concatenate(partners)
+        return self.rows.repeat(self.partners.shape[1]), self.partners.ravel()
+
+
+class _Offers(NamedTuple):
+    """Each state's best merge, in the order of some `Neighbours`."""
+
+    rows: Ints
+    partners: Ints
+    complete: bool
+    places: Ints
+    """Where each row of the partition stands in `rows`."""
+    best: Ints
+    """The column of the best partner."""
+    rates: Floats
+    """A tournament tree, whose second half holds each offer's loss for each state removed. That is
+    infinite for no offer, and minus infinity for one that is yet to be made."""
 
 
 class Greedy:
@@ -74,13 +83,11 @@ class Greedy:
     def __init__(
         self,
         partition: Partition,
-        objection: Objection,
+        objection: Objection = lambda *_: "",
         neighbours: Callable[[Partition], Neighbours] = Neighbours,
     ) -> None:
         self._partition, self._objection, self._neighbours = partition, objection, neighbours
-        self._refused: defaultdict[int, list[int]] = defaultdict(list)
-        self._goal: int | None = None
-        self._budget = 0
+        self._refused: list[tuple[int, int]] = []
         self.refusal = ""
         """What was wrong with the best merge since the last that was taken."""
 
@@ -88,81 +95,183 @@ class Greedy:
         """Merge down to `goal` states or, without one, while that shortens the description.
 
         A machine without counts has no description length: there a merge pays if it loses nothing.
+        A large machine is scanned in haste, without its long closures, unless a goal needs them.
         """
-        self._goal = goal
+        partition, patient = self._partition, _PATIENCE + 2 * len(self._partition.forest.links)
         with progress.task("Merging") as advance:
-            while not self._done() and self._scan(advance):
-                pass
+            while partition.size > (goal or 1):
+                hasty = min(max(_HASTE // partition.size, _LEAST_UNIONS), patient)
+                if self._scan(goal, hasty, advance):
+                    continue
+                needed = goal is not None and partition.size > goal and not self.refusal
+                if not (needed and hasty < patient and self._scan(goal, patient, advance)):
+                    return
 
-    def _scan(self, advance: progress.Advance) -> bool:
-        """A large machine is scanned in haste, without its long closures, unless a goal needs them.
+    def peek(self) -> tuple[int, int] | None:
+        """The two rows whose merge loses least, whether or not it pays."""
+        return self._next(self._offers(), 1, _LEAST_UNIONS + 2 * self._partition.size, 1.0, 0)
 
-        Returns whether to scan again.
-        """
-        patient = patience(self._partition)
-        self._budget = min(max(_HASTE // self._partition.size, _LEAST_UNIONS), patient)
-        if self._scan_and_merge(advance):
-            return True
-        if self._goal is None or self._done() or self.refusal or self._budget == patient:
-            return False
-        self._budget = patient
-        return self._scan_and_merge(advance)
-
-    def _done(self) -> bool:
-        return self._partition.size <= (self._goal or 1)
-
-    def _scan_and_merge(self, advance: progress.Advance) -> bool:
+    def _scan(self, goal: int | None, budget: int, advance: progress.Advance) -> bool:
         """Take the offers of one scan, best first. Returns whether to scan again."""
-        partition = self._partition
-        neighbours = self._neighbours(partition)
-        spans, pool = neighbours.spans()
-        offers = partition.offers(spans, pool, self._terms())
-        before, refusals = partition.size, 0
-        leeway = 1.0 if neighbours.complete else _STALE
-        while offers and refusals < _REFUSALS and not self._done():
-            rate, a, b = heapq.heappop(offers)
-            if partition.find(a) != a:
+        partition, offers = self._partition, self._offers()
+        before, refusals, joined = partition.size, 0, 0
+        complete = offers.complete
+        while refusals < _REFUSALS and partition.size > (goal or 1):
+            pair = self._next(offers, goal, budget, 1.0 if complete else _STALE, joined)
+            if pair is None:
+                break
+            joined = partition.merge(*pair, "lose least").removed
+            if objection := self._objection(partition, bool(self.refusal)):
+                partition.undo()
+                self._refused.append(pair)
+                _strike_out(offers, *pair)
+                self.refusal = self.refusal or f"the best merge {objection}"
+                refusals, joined = refusals + 1, 0
                 continue
-            now, b = self._best(a, np.array([partition.find(b)]))
-            renewed = [a]
-            if b >= 0 and now <= rate * leeway + _ROUNDING * partition.total:
-                if self._merge(a, b):
-                    advance(1)
-                    if partition.size <= _EXACT or self._done():
-                        break
-                    renewed, refusals = list(partition.joined()), 0
-                else:
-                    refusals += 1
-            for row in renewed:
-                self._offer(offers, row, neighbours.around(row))
-        if not neighbours.complete and (self._goal is None or refusals == _REFUSALS):
+            self.refusal, refusals = "", 0
+            advance(1)
+            if partition.size <= _EXACT:
+                if not complete:
+                    return True
+                offers.rates[:] = -np.inf
+        if complete and partition.size <= _EXACT and not refusals:
+            return False  # every offer was fresh
+        if not complete and (goal is None or refusals == _REFUSALS):
             return partition.size < (1 - _WORTH_A_SCAN) * before
         return partition.size < before
 
-    def _offer(self, offers: list[Offer], row: int, partners: Ints) -> None:
-        rate, partner = self._best(row, partners)
-        if partner >= 0:
-            heapq.heappush(offers, (rate, row, partner))
+    def _offers(self) -> _Offers:
+        neighbours = self._neighbours(self._partition)
+        rows, places = neighbours.rows, np.full(len(self._partition.forest.links), -1)
+        places[rows] = np.arange(len(rows))
+        best, rates = np.zeros_like(rows), np.full(2 * len(rows), -np.inf)
+        offers = _Offers(rows, neighbours.partners, neighbours.complete, places, best, rates)
+        for a, b in self._refused:
+            _strike_out(offers, a, b)
+        return offers
 
-    def _best(self, row: int, partners: Ints) -> tuple[float, int]:
-        if row in self._refused:
-            partners = partners[~np.isin(partners, self._refused[row])]
-        return self._partition.best_partner(row, partners, self._terms())
+    def _next(
+        self, offers: _Offers, goal: int | None, budget: int, leeway: float, joined: int
+    ) -> tuple[int, int] | None:
+        partition, free = self._partition, goal is None
+        ceiling = _ROUNDING if free and not partition.counted else math.inf
+        wanted = partition.size - (goal or 0)  # removing more than these earns nothing
+        terms = ceiling, wanted, free and partition.counted, budget
+        state = partition.forest, partition.unions, offers
+        while offers.rates[1] < math.inf or joined:
+            a, b = _best_offer(*state, joined, terms, leeway, _ROUNDING * partition.total)
+            if b >= 0:
+                return int(a), int(b)
+            joined = 0
+        return None
 
-    def _terms(self) -> Terms:
-        partition, free = self._partition, self._goal is None
-        rate = _ROUNDING if free and not partition.counted else math.inf
-        wanted = partition.size - (self._goal or 0)  # removing more than these earns nothing
-        return Terms(rate, wanted, free and partition.counted, self._budget)
 
-    def _merge(self, a: int, b: int) -> bool:
-        self._partition.merge(a, b, "lose least")
-        objection = self._objection(self._partition, bool(self.refusal))
-        if not objection:
-            self.refusal = ""
-            return True
-        self._partition.undo()
-        self._refused[a].append(b)
-        self._refused[b].append(a)
-        self.refusal = self.refusal or f"the best merge {objection}"
-        return False
+def _strike_out(offers: _Offers, a: int, b: int) -> None:
+    for row, other in (a, b), (b, a):
+        partners = offers.partners[offers.places[row]]
+        partners[(partners == other) & (offers.places[row] >= 0)] = -1
+
+
+_Terms = tuple[float, int, bool, int]
+"""The most that a merge may lose for each state removed; how many of those count; whether it must
+shorten the description; and the unions that one state's trials may take."""
+
+
+def _steps(forest: Forest, done: int, offers: _Offers, *_: Any) -> int:
+    due = np.count_nonzero(offers.rates[len(offers.rows) :] == -np.inf)
+    return int(min(due + 3, _AT_ONCE) * offers.partners.shape[1]) * closure.steps(forest)
+
+
+@kernel(steps=_steps)
+def _best_offer(
+    forest: Forest,
+    done: int,
+    offers: _Offers,
+    joined: int,
+    terms: _Terms,
+    leeway: float,
+    rounding: float,
+) -> tuple[int, int]:
+    """The best offer that still stands, or -1 if none is left or it is time to pause.
+
+    The classes that the last `joined` unions made offer anew, as does a state whose offer is stale.
+    """
+    links, (rows, partners, _, places, best, rates) = forest.links, offers
+    n = len(rows)
+    for entry in range(done - joined, done):
+        _post(rates, places[closure.find(links, links[entry, REMOVED])], -np.inf)
+    for _turn in range(_AT_ONCE):
+        if rates[1] == np.inf:
+            break
+        node = 1
+        while node < n:
+            node = 2 * node + (rates[2 * node + 1] < rates[2 * node])
+        place, rate = node - n, np.inf
+        a, own = rows[place], partners[place]
+        if links[a, PARENT] == a:
+            _follow_merges(links, own)
+            if rates[node] > -np.inf:
+                offered = own[best[place] : best[place] + 1]
+                now = _best_partner(forest, done, a, offered, terms)[0]
+                if now <= rates[node] * leeway + rounding:
+                    return a, offered[0]
+            rate, best[place] = _best_partner(forest, done, a, own, terms)
+        _post(rates, place, rate)
+    return -1, -1
+
+
+@kernel
+def _post(rates: Floats, place: int, rate: float) -> None:
+    node = len(rates) // 2 + place
+    rates[node] = rate
+    while node > 1:
+        node //= 2
+        rates[node] = min(rates[2 * node], rates[2 * node + 1])
+
+
+@kernel
+def _follow_merges(links: Ints, partners: Ints) -> None:
+    """Replace each partner that has been merged by its class, unless that is listed already."""
+    for i in range(len(partners)):
+        if partners[i] >= 0 and links[partners[i], PARENT] != partners[i]:
+            root = closure.find(links, partners[i])
+            for other in partners:
+                root = -1 if other == root else root
+            partners[i] = root
+
+
+@kernel
+def _best_partner(
+    forest: Forest, done: int, a: int, partners: Ints, terms: _Terms
+) -> tuple[float, int]:
+    """The least loss for each state removed by a merge with `a`, and which partner gives it.
+
+    Most long closures collapse the machine, so past the budget of unions none is followed.
+    """
+    links, flows, (ceiling, most, must_pay, budget) = forest.links, forest.flows, terms
+    if must_pay:  # a merge saves about what it costs to state a row, beyond the row's likelihood
+        price = size_bits(flows[a, FLOW], links[a, EMITTED], forest.prices) - flows[a, X_LOG_X]
+        for i in range(links[a, WIDTH]):
+            cell = forest.cells[a, forest.symbols[a, i]]
+            if flows[cell, FLOW] > 0:
+                price += count_bits(flows[cell, FLOW], forest.prices) + flows[cell, X_LOG_X]
+        ceiling = price + _MARGIN
+    least, best = np.inf, 0
+    grace = 1 if must_pay else _GRACE  # with more, those that pay gave no shorter machines
+    for i in range(len(partners)):
+        b, longest = partners[i], max(budget, _GRACE)
+        if b < 0 or b == a:
+            continue
+        unions, loss, _ = closure.close(
+            forest, done, a, b, ceiling, ceiling * grace, longest, closure.UNPRICED
+        )
+        closure.undo(forest, done, unions)
+        budget -= unions
+        rate = loss / max(min(unions, most), 1)
+        better = rate <= ceiling and rate < least
+        if better and must_pay:
+            better = closure.close(forest, done, a, b, 0.0, np.inf, ZERO, must_pay)[2] > 0
+            closure.undo(forest, done, unions)
+        if better:
+            least, ceiling, best = rate, rate, i
+    return least, best

@@ -10,69 +10,44 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from pfsastore import progress
-from pfsastore.automaton.machine import Edges, Machine
-from pfsastore.learning.merge.greedy import Greedy, Neighbours, patience
+from pfsastore.automaton.machine import Machine
+from pfsastore.learning.merge.greedy import Greedy, Neighbours
 from pfsastore.learning.merge.merger import Reference, Tolerance, out_of_reach, record
-from pfsastore.learning.merge.partition import Merge, Pairs, Partition, Terms
+from pfsastore.learning.merge.partition import Merge, Pairs, Partition
 from pfsastore.lineage.recorder import Recorder
 
 BEAM_STATES = 64  # the beam's work grows with the fourth power of this
 LONGEST_CHAIN = 16  # a source with so few long words has little left to gain from longer ones
 _WIDTH = 3  # machines kept of each size
-_TRIALS = 25_000  # pairs times transitions tried on one machine of the beam
 _WORDS = 400_000  # words walked to measure d of the merges of one machine of the beam
 _MEASURED = 4, 24  # but no fewer and no more merges than these are measured
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """The merges that a search chose, before any is recorded."""
 
-    start: Machine
-    reference: Reference | None
     partition: Partition
     why_it_stopped: str
 
-    @property
-    def n_states(self) -> int:
-        return self.partition.size
-
-    @property
-    def entropy_rate(self) -> float:
-        return self.start.entropy_rate + self.partition.loss / self.partition.total
-
-    @cached_property
-    def machine(self) -> Machine:
-        """The result, without the ids and labels that recording gives it."""
-        if not self.partition.merges:
-            return self.start
-        if not self.partition.counted:
-            recorder = Recorder(self.start, "")
-            record(recorder, None, self.partition.merges)
-            return recorder.machine
-        number, edges = self.partition.classes(), self.partition.edges()
-        sources, targets = number[edges.sources], number[edges.targets]
-        merged = Edges.counted(sources, edges.symbols, targets, edges.flows.astype(np.int64))
-        sizes = np.bincount(number)[number].tolist()
-        words = [self.start.contexts[r] if sizes[r] == 1 else None for r in self.partition.rows()]
-        return Machine.of_edges(self.start.alphabet, merged.in_order(), contexts=words)
-
-    @property
-    def stop_reason(self) -> str:
-        return self.why_it_stopped + _next_best(self.partition)
-
-    def record(self, recorder: Recorder) -> None:
-        """Write the merges as steps of a run whose machine is `start`."""
-        record(recorder, self.reference, self.partition.merges)
-        recorder.stop_reason = self.stop_reason
+    def record(self, recorder: Recorder, reference: Reference | None) -> Recorder:
+        """Write the merges as steps of a run whose machine is the one that was searched."""
+        partition, recorder.stop_reason = self
+        record(recorder, reference, partition.merges)
+        if (pair := Greedy(partition).peek()) is not None:
+            merge = partition.merge(*pair)
+            partition.undo()
+            recorder.stop_reason += (
+                f"; the next would remove {merge.removed} and lose "
+                f"{merge.loss / partition.total:.3g} bits a symbol"
+            )
+        return recorder
 
 
 def merge_least_loss(
@@ -84,9 +59,8 @@ def merge_least_loss(
     apart: Pairs = (),
 ) -> None:
     """Record the merges that `search` finds."""
-    search(recorder.machine, reference, eta=eta, max_states=max_states, apart=apart).record(
-        recorder
-    )
+    plan = search(recorder.machine, reference, eta=eta, max_states=max_states, apart=apart)
+    plan.record(recorder, reference)
 
 
 def search(
@@ -116,22 +90,7 @@ def search(
             raise out_of_reach(max_states, partition.size, greedy.refusal)
     reason = "one state is left" if partition.size == 1 else "no merge pays for itself"
     reason = f"max_states {max_states} is met" if max_states else greedy.refusal or reason
-    return Plan(machine, reference, partition, reason)
-
-
-def _next_best(partition: Partition) -> str:
-    """The best merge that was not taken, where all can be tried."""
-    neighbours = Neighbours(partition)
-    if not neighbours.complete:
-        return ""
-    terms = Terms(math.inf, partition.size, False, patience(partition))
-    offers = partition.offers(*neighbours.spans(), terms)
-    if not offers:
-        return ""
-    merge = partition.merge(*offers[0][1:])
-    partition.undo()
-    loss = merge.loss / partition.total
-    return f"; the next would remove {merge.removed} and lose {loss:.3g} bits a symbol"
+    return Plan(partition, reason)
 
 
 def chains(machine: Machine, apart: Pairs = ()) -> Iterator[Partition]:
@@ -242,7 +201,7 @@ class _Beam:
         partition = node.start
         for merge in node.merges:
             partition.merge(merge.a, merge.b)
-        a, b = Neighbours(partition, _TRIALS).pairs()
+        a, b = Neighbours(partition).pairs()
         removed, losses = partition.try_pairs(a, b, ceiling)
         for i in self._shortlist(removed.tolist(), losses.tolist()):
             merge = partition.merge(a.item(i), b.item(i), "lie on the path found to lose least")

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Floats, Ints
+from pfsastore.arrays import Floats, Ints, readonly
+from pfsastore.automaton.machine import Edges as MachineEdges
 from pfsastore.automaton.machine import Machine
 from pfsastore.learning.description import prices
 from pfsastore.learning.merge import closure
-from pfsastore.learning.merge.closure import EMITTED, FLOW, PARENT, REMOVED, WEIGHT, WIDTH
-
-_AT_ONCE = 256  # states in one call of a kernel, which bounds the wait for Ctrl-C
+from pfsastore.learning.merge.closure import FLOW, PARENT, REMOVED
 
 Pairs = Sequence[tuple[int, int]]
 
@@ -45,15 +44,6 @@ class Merge:
     """The metric d after it, if that was measured."""
 
 
-class Terms(NamedTuple):
-    """What a merge must meet. See `closure.best_partner`."""
-
-    rate: float
-    most: int
-    must_pay: bool
-    budget: int
-
-
 class Partition:
     """States are named by their rows in the first machine, and a class by one of its rows."""
 
@@ -62,25 +52,19 @@ class Partition:
         self.counted, self.total, self.size = counted, float(edges.flows.sum()), n
         self.merges: list[Merge] = []
         self._losses = [0.0]
-        links, width = np.zeros((n, 5), np.int64), np.bincount(edges.sources, minlength=n)
-        links[:, PARENT], links[:, WEIGHT], links[:, WIDTH] = np.arange(n), 1 + width, width
-        links[:, EMITTED] = np.bincount(edges.sources[edges.flows > 0], minlength=n)
-        symbols, cells = np.zeros(shape, np.int16), np.zeros(shape, np.int32)
-        symbols[edges.sources, _places(width)] = edges.symbols
-        cells[edges.sources, edges.symbols] = n + np.arange(len(edges.flows))
         flows = np.zeros((n + len(edges.flows), 4))
-        flows[:, FLOW] = np.concatenate([np.bincount(edges.sources, edges.flows, n), edges.flows])
-        closure.take_logarithms(flows)
+        flows[n:, FLOW] = edges.flows
         self.forest = closure.Forest(
-            links,
-            symbols,
-            cells,
-            np.concatenate([np.full(n, -1), edges.targets]),
-            flows,
-            np.empty((len(edges.flows) + 1, 2), np.int64),
-            np.array(apart, np.int64).reshape(-1, 2),
-            prices(self.n_symbols),
+            links=np.zeros((n, 5), np.int64),
+            symbols=np.zeros(shape, np.int16),
+            cells=np.zeros(shape, np.int32),
+            targets=np.concatenate([np.full(n, -1), edges.targets]),
+            flows=flows,
+            pending=np.empty((len(edges.flows) + 1, 2), np.int64),
+            apart=np.array(apart, np.int64).reshape(-1, 2),
+            prices=prices(self.n_symbols),
         )
+        closure.plant(self.forest, readonly(edges.sources), readonly(edges.symbols))
 
     @classmethod
     def of(cls, machine: Machine, apart: Pairs = ()) -> Partition:
@@ -91,11 +75,19 @@ class Partition:
 
     def quotient(self) -> Partition:
         """The merged machine (Algorithm 3), with each state alone. Its rows stand for `rows()`."""
-        number = self.classes()
-        edges = self.edges()
-        edges = edges._replace(sources=number[edges.sources], targets=number[edges.targets])
-        apart = number[self.forest.apart].tolist()
-        return Partition((self.size, self.n_symbols), edges, self.counted, apart)
+        apart = self.classes()[self.forest.apart].tolist()
+        return Partition((self.size, self.n_symbols), self.edges(), self.counted, apart)
+
+    def machine(self, first: Machine) -> Machine:
+        """What the merges make of the `first` machine, which has counts. Only recording them gives
+        the states their ids and labels."""
+        if not self.merges:
+            return first
+        sources, codes, targets, flows = self.edges()
+        edges = MachineEdges.counted(sources, codes, targets, flows.astype(np.int64))
+        rows = zip(self.rows().tolist(), np.bincount(self.classes()).tolist(), strict=True)
+        contexts = [first.contexts[row] if size == 1 else None for row, size in rows]
+        return Machine.of_edges(first.alphabet, edges.in_order(), contexts=contexts)
 
     @property
     def loss(self) -> float:
@@ -108,7 +100,7 @@ class Partition:
 
     def merge(self, a: int, b: int, why: str = "", priced: bool = False) -> Merge:
         """Merge the classes of two rows, and all that this forces."""
-        outcome = closure.close(self.forest, self.unions, a, b, math.inf, 1, 0, priced)
+        outcome = closure.close(self.forest, self.unions, a, b, 0.0, math.inf, 0, priced)
         merge = Merge(a, b, why, int(outcome[0]), float(outcome[1]), float(outcome[2]))
         self.merges.append(merge)
         self._losses.append(self.loss + merge.loss)
@@ -121,19 +113,6 @@ class Partition:
         del self._losses[len(self.merges) + 1 :]
         self.size += removed
         closure.undo(self.forest, self.unions, removed)
-
-    def best_partner(self, row: int, partners: Ints, terms: Terms) -> tuple[float, int]:
-        found = closure.best_partner(self.forest, self.unions, row, partners, *terms)
-        return float(found[0]), int(found[1])
-
-    def offers(self, spans: Ints, pool: Ints, terms: Terms) -> list[tuple[float, int, int]]:
-        """The rate, row and best partner for each of these spans that has one, best first."""
-        found: list[tuple[float, int, int]] = []
-        for start in range(0, len(spans), _AT_ONCE):
-            some = spans[start : start + _AT_ONCE]
-            rates, best = closure.best_partners(self.forest, self.unions, some, pool, *terms)
-            found += zip(rates.tolist(), some[:, 0].tolist(), best.tolist(), strict=True)
-        return sorted(offer for offer in found if offer[2] >= 0)
 
     def try_pairs(self, a: Ints, b: Ints, ceiling: float = math.inf) -> tuple[Ints, Floats]:
         """The states that merging each pair would remove, and the bits that it would lose."""
@@ -186,14 +165,8 @@ class Partition:
         return np.where(cells, flows[cells], 0.0) / (flows.item(row) or 1.0)
 
     def edges(self) -> Edges:
-        """The transitions between the classes."""
-        forest, rows = self.forest, self.rows()
-        width = forest.links[rows, WIDTH]
-        sources = np.repeat(rows, width)
-        symbols = forest.symbols[sources, _places(width)].astype(np.int64)
-        cells = forest.cells[sources, symbols]
-        targets = self.roots()[forest.targets[cells]]
-        return Edges(sources, symbols, targets, forest.flows[cells, FLOW])
+        """The transitions between the classes, each named by its place in `rows()`."""
+        return Edges(*closure.list_edges(self.forest))
 
     def tables(self) -> tuple[Ints, Floats, Floats]:
         """delta, morph and the stationary vector of the merged machine."""
@@ -201,8 +174,3 @@ class Partition:
         delta, morph, visits = np.full(shape, -1), np.zeros(shape), np.empty(self.size)
         closure.fill_tables(self.forest, delta, morph, visits)
         return delta, morph, visits / visits.sum()
-
-
-def _places(sizes: Ints) -> Ints:
-    """0, 1, ... within each of several groups that lie end to end."""
-    return np.asarray(np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes))

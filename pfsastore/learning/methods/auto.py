@@ -5,7 +5,9 @@ decides: the shortest description, among those that no other is expected to outp
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from pfsastore.automaton.machine import Machine
@@ -13,6 +15,7 @@ from pfsastore.data.subsample import subsample
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
 from pfsastore.learning import expected_loss
+from pfsastore.learning.contexts.context_tree import FEW
 from pfsastore.learning.description import description_length
 from pfsastore.learning.epsilon import futures, refinement
 from pfsastore.learning.expected_loss import Estimate
@@ -33,17 +36,15 @@ _UNMERGED = "tree before merging"
 _PROBED = 150_000  # symbols, which show a machine of some tens of states in milliseconds
 _PROBED_STATES = 64  # which is about as many as so few symbols can tell apart
 _EFFORT = 100  # edges that folding may look at for each symbol: about the time that a tree takes
-_KEPT_BY_MERGING = 1 / 8  # of what a tree costs beyond its likelihood, if merging goes very well
 
 
 class _Candidate(NamedTuple):
-    start: Recorder
-    plan: least_loss.Plan | None
-    """The merges to record if it is chosen."""
     machine: Machine
     bits: float
     """The description length."""
     loss: Estimate
+    record: Callable[[], Recorder]
+    """Writes the run that leads to it, which only the chosen one needs."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,12 @@ class _Judge:
     eta: float | None
     max_states: int | None
 
-    def weighed(self, start: Recorder, plan: least_loss.Plan | None = None) -> _Candidate:
-        machine = start.machine if plan is None else plan.machine
+    def weighed(self, machine: Machine, record: Callable[[], Recorder]) -> _Candidate:
         bits, loss = description_length(machine, self.n), expected_loss.of_machine(machine, self.n)
-        return _Candidate(start, plan, machine, bits, loss)
+        return _Candidate(machine, bits, loss, record)
+
+    def as_it_is(self, run: Recorder) -> _Candidate:
+        return self.weighed(run.machine, lambda: run)
 
     def merged(self, starts: dict[str, Recorder]) -> dict[str, _Candidate]:
         """Each start after merging, if that can meet the limits."""
@@ -67,7 +70,8 @@ class _Judge:
         for name, run in starts.items():
             try:
                 plan = least_loss.search(run.machine, self.reference, **limits)
-                met[name] = self.weighed(run, plan)
+                record = partial(plan.record, run, self.reference)
+                met[name] = self.weighed(plan.partition.machine(run.machine), record)
             except OptionError as error:
                 refusal = error
         if refusal is not None and not met:
@@ -118,28 +122,30 @@ def learn(
     judge = _Judge(symbols.n_present(), Reference(symbols), eta, max_states)
     limited = eta is not None or max_states is not None
     contexts = first = tree.first_tree(symbols, max_depth)
-    unmerged = judge.weighed(tree.record(first))
-    found, starts = _causal(symbols, unmerged, max_depth), {}
-    if found is None or limited or not _beyond_merging(found, unmerged, judge.n):
+    unmerged = judge.as_it_is(tree.record(first))
+    found, starts, finished = _causal(symbols, unmerged, max_depth), {}, {}
+    if found is None or limited or found.bits >= unmerged.loss.expected:
         contexts = tree.deepened(first, symbols, max_depth, _MOST_MERGED)
-        unmerged = unmerged if contexts is first else judge.weighed(tree.record(contexts))
-        starts["tree"] = unmerged.start
+        unmerged = unmerged if contexts is first else judge.as_it_is(tree.record(contexts))
+        starts["tree"] = unmerged.record()
     if found is not None:
-        starts["causal"] = refinement.record(found.machine, symbols, judge.reference)
+        record = partial(refinement.record, found.machine, symbols, judge.reference)
+        if limited or found.machine.edge_flows.sum() < (1 - FEW) * judge.n:
+            starts["causal"] = record()
+        else:
+            finished["causal"] = judge.weighed(found.machine, record)
 
     chains = expected_loss.of_chains(contexts.words, symbols, contexts.depth() + _FURTHER)
     for depth in _orders_to_merge(chains, unmerged.loss, eta) if limited else ():
         starts[f"merged chain of order {depth}"] = fixed.learn(symbols, depth=depth)
-    candidates = judge.merged(starts) | {_UNMERGED: unmerged}
+    candidates = judge.merged(starts) | finished | {_UNMERGED: unmerged}
     chosen, why = judge.choice(candidates)
     depth = _best_order(chains, max_states)
     if judge.outpredicts(chains[depth], candidates[chosen].loss):  # else not worth building
-        candidates["fixed"] = judge.weighed(fixed.learn(symbols, depth=depth))
+        candidates["fixed"] = judge.as_it_is(fixed.learn(symbols, depth=depth))
         chosen, why = judge.choice(candidates)
 
-    run, plan = candidates[chosen][:2]
-    if plan is not None:
-        plan.record(run)
+    run = candidates[chosen].record()
     compared = [_entry(name, candidate, judge.n) for name, candidate in candidates.items()]
     run.details.update(compared=compared, chosen=chosen, why=why)
     run.stop_reason = f"chose {chosen}, since {why}; {run.stop_reason}"
@@ -192,16 +198,11 @@ def _causal(symbols: Symbols, quick: _Candidate, max_depth: int | None) -> futur
         sample = subsample(symbols, _PROBED)
         bounds = futures.Bounds(max(guide.n_states // 8, _PROBED_STATES), _EFFORT * _PROBED)
         probe = futures.find(sample, guide, bounds)
-        rival = tree.first_tree(sample, max_depth).description_length()
-        if probe is None or not _shorter(*probe, rival, guide):
+        if probe is None or probe.machine.n_states == guide.n_states:  # the tree is confirmed
+            return None
+        if probe.bits >= tree.first_tree(sample, max_depth).description_length():
             return None
         guide, states = probe.machine, futures.MOST_STATES
     effort = _EFFORT * min(max(len(symbols), _PROBED), futures.SEARCHED)
     found = futures.find(symbols, guide, futures.Bounds(states, effort))
     return found if found is not None and _shorter(*found, quick.bits, quick.machine) else None
-
-
-def _beyond_merging(found: futures.Found, quick: _Candidate, n: int) -> bool:
-    """Whether the data is long, and merging could not make the tree as short as this machine."""
-    hope = quick.loss.seen + _KEPT_BY_MERGING * (quick.bits - quick.loss.seen)
-    return n > _PROBED and found.bits < hope
