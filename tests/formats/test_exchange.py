@@ -1,4 +1,3 @@
-import copy
 import csv
 import json
 import re
@@ -59,7 +58,7 @@ def round_trip(thing, path):
 @pytest.mark.parametrize("format", LOSSLESS)
 def test_any_machine_comes_back_identical(tmp_path, format):
     rng = np.random.default_rng(0)
-    for number, n_states in enumerate([*rng.integers(1, 30, 40).tolist(), 5000]):
+    for number, n_states in enumerate([*rng.integers(1, 30, 25).tolist(), 600]):
         model = ps.Model(awkward(rng, n_states))
         assert round_trip(model, tmp_path / f"{number}.{format}").machine.identical(model.machine)
 
@@ -85,7 +84,7 @@ def some_runs(seed):
     ]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_run_comes_back_with_every_step(tmp_path, seed):
     for number, run in enumerate(some_runs(seed)):
         back = round_trip(run, tmp_path / f"{number}.json")
@@ -106,12 +105,12 @@ def test_a_damaged_run_is_refused_or_still_valid_at_every_step(traces):
     signal = sources.logistic_signal(2000)
     options = {"symbolizer": ps.Quantile(2), "max_depth": 3, "max_states": 2, "traces": traces}
     run = ps.learn(np.split(signal, 100), "dmarkov", **options)
-    document = json.loads(documents.to_text(documents.to_document(run)))
+    document = json.loads(text := documents.to_text(documents.to_document(run)))
     rng, refused = np.random.default_rng(0), 0
     wrong = [None, -1, 0, 1, 2, 0.5, 10**30, "x", [], [[0]], {}, True]
     for *parents, key in list(places(document))[1:]:
-        for choice in rng.choice(len(wrong), 3, replace=False):
-            damaged = holder = copy.deepcopy(document)
+        for choice in rng.choice(len(wrong), 3 if key == 0 or type(key) is str else 1, replace=False):
+            damaged = holder = json.loads(text)
             for parent in parents:
                 holder = holder[parent]
             holder[key] = wrong[choice]

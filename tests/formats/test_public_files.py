@@ -128,12 +128,15 @@ def test_xes(public_data):
     path = public_data / "eventlog/helpdesk.xes.gz"
     with gzip.open(path) as file:
         traces = ElementTree.parse(file).findall("{*}trace")
-    name = "{*}string[@key='concept:name']"
-    events = [[e.find(name).get("value") for e in trace.findall("{*}event")] for trace in traces]
+
+    def name(element):
+        return next(child.get("value") for child in element if child.get("key") == "concept:name")
+
+    events = [[name(e) for e in trace if e.tag.endswith("event")] for trace in traces]
     log = ps.read(path)
     assert (len(log), len(log.values)) == (4580, 21348)
     assert list(map(list, log)) == events
-    assert list(log.case_ids) == [trace.find(name).get("value") for trace in traces]
+    assert list(log.case_ids) == list(map(name, traces))
 
 
 def test_labelled_rows(public_data):

@@ -195,6 +195,57 @@ def test_rows_without_a_header(read, tmp_path, monkeypatch):
     assert (lists(panel), panel.labels) == ([[1, 2], [2, 2]], ("9", "8"))
 
 
+@pytest.mark.parametrize(
+    "units", [",kg,kg,kg", "-,m/s2,m/s2,%", "unit,[1/s],[1/s],[1/s]", "no,C,C,C"]
+)
+@pytest.mark.parametrize("values", [[[1, 2, 2], [2, 1, 1]], [[0.5, 1.5, 2.5], [1.5, 0.5, 0.25]]])
+def test_a_row_of_units_is_no_sequence(read, tmp_path, units, values):
+    rows = "".join(f"p{i},{','.join(map(str, row))}\n" for i, row in enumerate(values))
+    text = f"id,jan,feb,mar\n{units}\n{rows}"
+    found = [read(text, rows=True), read(text, rows=True, column="jan..", case="id")]
+    for data in [*found, ps.read(pd.read_csv(tmp_path / "data.csv"), rows=True)]:
+        assert (lists(data), data.case_ids) == (values, ("p0", "p1"))
+        assert "gives the units" in " ".join(data.notes)
+
+
+def test_a_row_that_may_be_units_above_symbols(read):
+    assert lists(read(WIDE.replace("\n", "\n,state,state,state\n", 1), rows=True)) == YEARS
+    text = "id,y1,y2\ntext,code,code\n" + "".join(f"p{i},job,idle\n" for i in range(6))
+    with pytest.raises(ps.PfsaError, match=r"Row 2 could give units.*kind='symbols'"):
+        read(text, rows=True)
+    assert len(read(text, rows=True, kind="symbols")) == 7
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "ids", "labels"),
+    [
+        ("a,b,a,s1\nb,a,s2\na,a,b,b,s3\n", ["aba", "ba", "aabb"], ("s1", "s2", "s3"), None),
+        ("a,b,a,b,x\nb,a,y\na,a,b,z\n", ["ababx", "bay", "aabz"], None, None),
+        ("jan,feb,person\na,b,Ann\nb,b,Bo\n", ["ab", "bb"], ("Ann", "Bo"), None),
+        (
+            "id,jan,feb,file\n7,a,b,f1\n8,b,b,f2\n9,a,a,f3\n",
+            ["ab", "bb", "aa"],
+            (*"789",),
+            ("f1", "f2", "f3"),
+        ),
+        ("1,3,1\n2,2,2\n3,1,3\n3,2,4\n1,1,5\n", ["13", "22", "31", "32", "11"], (*"12345",), None),
+        ("1,2,3\n2,3,4\n3,4,5\n4,5,6\n5,6,7\n", ["123", "234", "345", "456", "567"], None, None),
+    ],
+)
+def test_an_id_at_the_end_of_a_row_is_no_symbol(read, text, values, ids, labels):
+    data = read(text, rows=True)
+    assert ["".join(map(str, row)) for row in data] == values
+    assert (data.case_ids, data.labels) == (ids, labels)
+
+
+def test_words_do_not_make_symbols_of_rows_of_decimals(read):
+    assert lists(read("0.5,1.5,2.5,ok\n1.5,0.5,0.5,ok\n", rows=True))[0] == [0.5, 1.5, 2.5]
+    with pytest.raises(ps.PfsaError, match="Row 2 has 'ERR' among the numbers"):
+        read("0.5,1.5,2.5\n1.5,ERR,0.5\n", rows=True)
+    with pytest.raises(ps.PfsaError, match=r"'x'.*column='\*'"):
+        read("id,label,jan,feb,mar,note\n1,a,0.5,1.5,2.5,x\n2,b,1.5,0.5,0.5,y\n", rows=True)
+
+
 PATHS = "route,visits\npaid ad > shop > pay,3\nmail > shop,2\nmail,0\n"
 
 

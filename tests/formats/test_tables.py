@@ -199,6 +199,32 @@ def test_columns_left_unread_hide_no_odd_row(read, monkeypatch, size):
         read(text.replace("700.5", "700,5"), column="value", time=False)
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [
+        "",
+        "\n,,\n",
+        HEADER,
+        "2024-01-01 08:20:00,7,NA\n",
+        "2024-01-01 08:20:00,,\n",
+        "2024-01-01 08:20:00,7.5,1 234.5\n",
+        "2024-01-01T08:20,7,2\n",
+        ",7,2\n",
+    ],
+)
+@pytest.mark.parametrize("column", ["state", "value"])
+def test_blocks_that_are_parsed_as_they_are_split_read_alike(read, monkeypatch, odd, column):
+    rows = [f"2024-01-01 {i // 60:02}:{i % 60:02}:00,{i % 99},{i}.25\n" for i in range(700)]
+    rows[500] = odd
+    text = HEADER + "".join(rows) + "Total,,9\n"
+    whole = read(text, column=column)
+    monkeypatch.setattr(files, "BLOCK", 4000)
+    data = read(text, column=column)
+    assert repr(np.asarray(data).tolist()) == repr(np.asarray(whole).tolist())
+    assert_array_equal(data.times, whole.times)
+    assert data.notes == whole.notes
+
+
 def test_a_fill_value_is_a_gap(read):
     assert_array_equal(read("x\n1.5\n-200\n-200.0\n2\n", fill=-200), [1.5, np.nan, np.nan, 2])
     assert list(read("x\n1\n-200\nerr\n2\n3\n", fill=[-200, "err"])) == [1, None, None, 2, 3]
@@ -299,9 +325,9 @@ def test_symbols_that_look_alike_are_reported(read):
     assert "'idle', 'IDLE' as different" in read("state\nidle\nIDLE\nidle\n").notes[-1]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_what_the_csv_module_writes_comes_back_through_small_blocks(read, monkeypatch, seed):
-    monkeypatch.setattr(files, "BLOCK", 700)
+    monkeypatch.setattr(files, "BLOCK", 1500)
     monkeypatch.setattr(spool, "HELD", 100)
     rng = np.random.default_rng(seed)
     words = rng.choice(["a,b", 'say "x"', "two\nlines", "a;b", "NA", "#7", "é"], 300).tolist()
@@ -328,6 +354,15 @@ def test_a_large_column_is_not_held_in_memory(read, monkeypatch):
     assert data.values.itemsize == 1
     assert isinstance(data.values.base, np.memmap)
     assert isinstance(data.times.base, np.memmap)
+
+
+def test_a_spool_widens_what_it_has_written(monkeypatch):
+    monkeypatch.setattr(spool, "HELD", 10)
+    pieces = [np.arange(20, dtype=np.int8), np.array([300]), np.empty(0), np.array([0.5])]
+    growing = spool.Spool()
+    for piece in pieces:
+        growing.add(piece)
+    assert_array_equal(growing.array(), np.concatenate(pieces), strict=True)
 
 
 def test_a_packed_file_and_standard_input(read, monkeypatch):

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from pfsastore.arrays import Array, spans
+from pfsastore.arrays import Array
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
 from pfsastore.errors import DataError, option
-from pfsastore.formats.read.files import File, damaged_if_failing
-from pfsastore.formats.read.request import EVERY, Request, choose, doubt, find, listed, shown
+from pfsastore.formats.read.files import File, damaged_if_failing, interruptibly
+from pfsastore.formats.read.request import EVERY, Request, choose, doubt, find, listed
 from pfsastore.formats.read.spool import stacked
 from pfsastore.formats.read.wide_tables import read_rows
 
@@ -82,35 +82,30 @@ def _from_named(arrays: dict[str, Array], request: Request, what: str) -> Datase
     likely = [i for i in series if arrays[names[i]].dtype.kind in "biuf"] or series
     by_position = all(re.fullmatch(r"[\d.]+", str(name)) for name in request.column)
     if by_position and len(likely) == 1 and arrays[names[likely[0]]].ndim == 2:
-        return _named(_from_array(arrays[names[likely[0]]], request), names[likely[0]], what)
-    if len(request.column) == 1 and ":" in str(request.column[0]):
+        chosen, inner = [names[likely[0]]], request.column
+    elif len(request.column) == 1 and ":" in str(request.column[0]):
         name, _, column = str(request.column[0]).rpartition(":")
-        name = names[find(name, names, what)]
-        return _named(_from_array(arrays[name], replace(request, column=(column,))), name, what)
-    chosen = [names[i] for i in choose(request, names, what, likely)]
-    if len(chosen) == 1:
-        return _named(_from_array(arrays[chosen[0]], replace(request, column=())), chosen[0], what)
+        chosen, inner = [names[find(name, names, what)]], (column,)
+    else:
+        chosen, inner = [names[i] for i in choose(request, names, what, likely)], ()
+    request.note(f"Took {what}{'s' if len(chosen) > 1 else ''} {listed(chosen)}.")
     parts = [arrays[name] for name in chosen]
+    if len(parts) == 1:
+        data = _from_array(parts[0], replace(request, column=inner))
+        return data if data.channels or data.values.ndim > 1 else replace(data, channels=(*chosen,))
     if any(p.shape != parts[0].shape[:1] or p.dtype.kind not in "biuf" for p in parts):
         cause = f"The {what}s {listed(chosen)} are not vectors of numbers of one length."
         raise DataError(cause, "Choose one of them.")
-    return Dataset(stacked(parts), channels=tuple(chosen), notes=(f"Took {listed(chosen)}.",))
-
-
-def _named(data: Dataset, name: str, what: str) -> Dataset:
-    channels = (name,) if data.values.ndim == 1 and not data.channels else data.channels
-    return replace(data, channels=channels).noting(f"Took {what} {shown(name)}.")
+    return Dataset(stacked(parts), channels=tuple(chosen))
 
 
 def _from_array(array: Array, request: Request) -> Dataset:
     if request.rows:
         if (matrix := np.atleast_2d(array)).ndim > 2:
-            raise DataError(
-                f"The array has {array.ndim} dimensions.", "Give a sequence in each row."
-            )
-        pieces = spans(len(matrix), (1 << 20) // max(matrix.shape[1], 1) + 1)
-        batches = ((np.arange(a, b) + 1, matrix[a:b].tolist()) for a, b in pieces)
-        return read_rows(batches, request, list(map(str, range(matrix.shape[1]))))
+            cause = f"The array has {array.ndim} dimensions."
+            raise DataError(cause, "Give a sequence in each row.")
+        rows = enumerate(map(np.ndarray.tolist, matrix), 1)
+        return read_rows(rows, request, list(map(str, range(matrix.shape[1]))))
     if request.case is not None:
         raise doubt("An array's ids belong to its rows.", option("rows", True))
     if array.ndim == 2 and len(array) == 1:
@@ -133,18 +128,17 @@ def _from_array(array: Array, request: Request) -> Dataset:
 def read_json(file: File, request: Request) -> Dataset:
     """A list of values, of lists (which are traces) or of records; or one of those a line."""
     text = "".join(file.blocks(whole_lines=False)).strip()
+    if re.match(r"\[\s*\{", text):
+        return _read_records(text, False, request)
     with damaged_if_failing("JSON"):
         value, end = json.JSONDecoder().raw_decode(text)
-        is_record = isinstance(value, dict)
-        by_line = end < len(text) or (is_record and file.suffix in (".jsonl", ".ndjson"))
-        if by_line:
-            lines = () if is_record else text.split("\n")
-            value = [json.loads(line) for line in lines if line.strip()] or [value]
+        if isinstance(value, dict) and (end < len(text) or file.suffix in (".jsonl", ".ndjson")):
+            return _read_records(text, True, request)
+        if end < len(text):
+            value = [json.loads(line) for line in text.split("\n") if line.strip()]
     if not isinstance(value, list):
         cause = "This JSON holds one object or value, not a list of values, lists or records."
         raise DataError(cause, "Save the list alone. For an exported model, use import.")
-    if value and isinstance(value[0], dict):
-        return _read_records(text, by_line, request)
     if request.names:
         raise DataError("This JSON has no named fields.", "Leave out " + option("column") + ".")
     data = as_dataset(value)
@@ -159,7 +153,7 @@ def _read_records(text: str, by_line: bool, request: Request) -> Dataset:
 
     with damaged_if_failing("JSON", (Exception, pl.exceptions.PanicException)):
         read = pl.read_ndjson if by_line else pl.read_json
-        frame = read(io.BytesIO(text.encode()), infer_schema_length=None)
+        frame = interruptibly(lambda: read(io.BytesIO(text.encode()), infer_schema_length=None))
         while pl.Struct in frame.dtypes:
             frame = frame.unnest(pl.selectors.struct(), separator=".")
     return read_frame(frame, request)

@@ -37,14 +37,6 @@ _MEASUREMENT = re.compile(r"[-(]?[$€£¥<>]? ?-?\d[\d, ]*[.,]\d+ ?[^\d.]{0,6}"
 _OR_SYMBOLS = ", or give " + option("kind", "symbols") + "."
 
 
-def split_cells(text: str, separator: str) -> Cells:
-    if len(text) < SMALL:
-        return text.split(separator) if text else []
-    import polars as pl
-
-    return pl.Series([text]).str.split(separator).explode()
-
-
 def factorized(cells: Cells) -> tuple[list[Any], Array]:
     """The distinct cells in order of appearance, and each cell's position among them."""
     if isinstance(cells, list) or cells.dtype.to_python() is bytes:
@@ -88,7 +80,7 @@ def sample_of(cells: Cells) -> list[str]:
     """Cells from all over a batch, as text."""
     if not isinstance(cells, list):
         cells = cells.drop_nulls() if cells.has_nulls() else cells
-        cells = cells[np.arange(0, len(cells), len(cells) // (_SAMPLE - 1) + 1)].to_list()
+        cells = (cells if len(cells) < _SAMPLE else cells[:: len(cells) // _SAMPLE + 1]).to_list()
     return [text_of(cell) for cell in cells[:: len(cells) // _SAMPLE + 1] if cell is not None]
 
 
@@ -101,14 +93,16 @@ def text_of(cell: Any) -> str:
 
 
 def words_of(cells: Cells) -> tuple[list[str], Array]:
-    """Each distinct cell as tidy text, and each cell's position among them."""
+    """The distinct cells as tidy text, and each cell's position among them."""
     distinct, places = factorized(cells)
-    words = list(map(text_of, distinct))
-    for place, word in enumerate(words):
-        if not (word.isascii() and word.isprintable()):
-            word = unicodedata.normalize("NFC", _COLOURS.sub("", word))
-            words[place] = word.replace("\u00a0", " ").strip()
-    return words, places
+    words, merged = factorized(list(map(_tidy, map(text_of, distinct))))
+    return words, places if len(words) == len(distinct) else merged[places]
+
+
+def _tidy(word: str) -> str:
+    if word.isascii() and word.isprintable():
+        return word
+    return unicodedata.normalize("NFC", _COLOURS.sub("", word)).replace("\u00a0", " ").strip()
 
 
 def _mask(gaps: Spool, values: Array) -> Array | None:
@@ -129,6 +123,11 @@ class Numbers:
         self.mark, self.kind = request.decimal, float if request.kind == "signal" else int
         self.missing_words = spelling.MISSING | {text.lower() for text in request.fill}
         self.values, self.gaps = Spool(), Spool()
+
+    @property
+    def parser(self) -> type:
+        """The type as which Polars may parse the next cells, if they all are such."""
+        return self.kind if self.kind is int or self.mark == "." else str
 
     def add(self, cells: Cells, rows: Ints) -> None:
         """`rows` gives each cell's row, for messages."""
@@ -158,11 +157,9 @@ class Numbers:
             is_missing = text.lower() in self.missing_words
             numbers.append(None if is_missing else spelling.number(text, mark))
             if numbers[-1] is None and not is_missing:
-                row = rows[np.argmax(places == place)]
-                raise DataError(
-                    f"Row {row:,} has {shown(text)} among the numbers{self.title}.",
-                    "Correct it, name it as a missing value with " + option("fill") + _OR_SYMBOLS,
-                )
+                cause = f"Row {rows[np.argmax(places == place)]:,} has {shown(text)} among the "
+                hint = "Correct it, name it as a missing value with " + option("fill") + _OR_SYMBOLS
+                raise DataError(f"{cause}numbers{self.title}.", hint)
         return numbers
 
     def _find_mark(self, cells: Cells, first: list[str]) -> str | None:
@@ -185,26 +182,29 @@ class Numbers:
 
     def finish(self) -> Dataset:
         """A great many whole numbers take the smallest type that holds them."""
-        is_narrow = self.kind is int and self.values.length > spool.HELD
-        values = self.values.array(None if is_narrow else self.kind)
-        if self.kind is int:
-            return Dataset(values, missing=_mask(self.gaps, values))
-        values[self.gaps.array()] = np.nan
-        return Dataset(values)
+        values = self.values.array()
+        if self.kind is float:
+            values[self.gaps.array()] = np.nan
+            return Dataset(values)
+        values = values if len(values) > spool.HELD else mapped(np.asarray, np.int64, values)
+        return Dataset(values, missing=_mask(self.gaps, values))
 
 
 class Words:
     """A column of text. Only an empty cell is missing, so NA is a word like any other."""
 
-    def __init__(self, title: str, fill: Sequence[str] = (), numerals: bool = False) -> None:
+    parser = str
+
+    def __init__(self, title: str, request: Request, numerals: bool = False) -> None:
         """With `numerals`, the result is whole numbers if every word turns out to be one."""
-        self.title, self.fill, self.numerals = title, {"", *fill}, numerals
+        self.title, self.request, self.numerals = title, request, numerals
         self.codes: dict[str, int] = {}
         self.values, self.gaps = Spool(), Spool()
 
     def add(self, cells: Cells, rows: Ints) -> None:
         (words, places), known = words_of(cells), self.codes
-        codes = [-1 if word in self.fill else known.setdefault(word, len(known)) for word in words]
+        absent = {"", *self.request.fill}
+        codes = [-1 if word in absent else known.setdefault(word, len(known)) for word in words]
         if len(known) > MAX_SYMBOLS:
             hint = "Choose another column, group rare values, or give " + option("kind", "signal")
             cause = f"There are more than {MAX_SYMBOLS:,} different texts{self.title}, the limit."
@@ -220,18 +220,20 @@ class Words:
         table = np.array(words, str if fixed else object)
         if self.numerals and all(map(_WHOLE.fullmatch, words)):
             table = np.array([int(re.split("[.,]", word)[0]) for word in words])
-        values = self.values.array(table=table)
-        return Dataset(values, missing=_mask(self.gaps, values), notes=self._notes())
+        codes = self.values.array()
+        values = table[codes] if table.dtype == object else mapped(table.take, table.dtype, codes)
+        self._note_doubts()
+        return Dataset(values, missing=_mask(self.gaps, values))
 
-    def _notes(self) -> tuple[str, ...]:
-        doubtful = (w for w in self.codes if len(w) > 1 and w.lower() in spelling.MISSING)
+    def _note_doubts(self) -> None:
         advice = " as a symbol; if it marks a missing value, name it with " + option("fill") + "."
-        notes = [f"Took {shown(word)}" + advice for word in doubtful]
         spellings = defaultdict(list)
         for word in self.codes:
             spellings[folded(word).rstrip(".")].append(word)
-        alike = [words for key, words in spellings.items() if len(key) > 2 and len(words) > 1]
-        return (*notes, *(f"Took {listed(words)} as different symbols." for words in alike[:3]))
+            if len(word) > 1 and word.lower() in spelling.MISSING:
+                self.request.note(f"Took {shown(word)}" + advice)
+        for words in [w for key, w in spellings.items() if len(key) > 2 and len(w) > 1][:3]:
+            self.request.note(f"Took {listed(words)} as different symbols.")
 
 
 def column_for(
@@ -239,9 +241,9 @@ def column_for(
 ) -> Numbers | Words:
     """The reader that suits these first cells. `events` may mix numbers with words."""
     if request.kind == "symbols":
-        return Words(title, request.fill, numerals=True)
+        return Words(title, request, numerals=True)
     is_text = not request.kind and (_are_events if events else _are_words)(cells, title, request)
-    return Words(title, request.fill) if is_text else Numbers(title, request, neighbours)
+    return Words(title, request) if is_text else Numbers(title, request, neighbours)
 
 
 def _are_events(cells: Cells, title: str, request: Request) -> bool:
@@ -271,27 +273,31 @@ def _is_code(cell: str) -> bool:
     return len(cell) > 1 and cell.isdecimal() and (cell[0] == "0" or len(cell) >= 20)
 
 
-def gathered(batches: Iterable[tuple[Cells, Ints, Ints]], request: Request, title: str) -> Dataset:
+def gathered(
+    batches: Iterable[tuple[Cells, Ints, Ints]], request: Request, events: bool = True
+) -> Dataset:
     """Sequences, from batches of their cells, their lengths and their rows."""
     column, ends = None, [np.zeros(1, np.int64)]
     for cells, lengths, rows in batches:
         ends.append(lengths)
         if len(cells):
-            column = column or column_for(cells, title, request, events=True)
+            column = column or column_for(cells, "", request, events=events)
             column.add(cells, np.repeat(rows, lengths))
     data = column.finish() if column else Dataset(np.empty(0, np.int64))
     return replace(data, bounds=np.cumsum(np.concatenate(ends)))
 
 
-def as_floats(data: Dataset) -> Array:
-    """Numbers with NaN for each missing one."""
+def as_floats(data: Dataset, every: bool = False) -> Array:
+    """Numbers with NaN for each missing one. With none, they keep their type unless `every`."""
     if data.missing is None:
-        return data.values
+        return mapped(np.asarray, float, data.values) if every else data.values
     return mapped(lambda x, gone: np.where(gone, np.nan, x), float, data.values, data.missing)
 
 
 def as_codes(data: Dataset, request: Request) -> Dataset:
     """pandas saves codes as 2.0 once one is missing, and NumPy always does."""
     codes = as_whole(data, MAX_PLAIN_INTEGERS) if data.is_signal and not request.kind else None
-    note = "The values are all whole, so took them as symbols; for a signal give "
-    return data if codes is None else replace(codes, notes=(note + option("kind", "signal") + ".",))
+    if codes is not None:
+        note = "The values are all whole, so took them as symbols; for a signal give "
+        request.note(note + option("kind", "signal") + ".")
+    return data if codes is None else codes

@@ -4,13 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, starmap
 
 import numpy as np
 
 from pfsastore.arrays import Array, Ints
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, option
-from pfsastore.formats.read import wide_tables
 from pfsastore.formats.read.columns import SMALL, Cells, as_codes, column_for, gathered
 from pfsastore.formats.read.files import SPACED_COMMENT, File, no_data
 from pfsastore.formats.read.plain import word_separator
@@ -18,7 +18,7 @@ from pfsastore.formats.read.request import Request, doubt, listed, shown
 from pfsastore.formats.read.spelling import kind_of
 from pfsastore.formats.read.spool import Spool, mapped
 from pfsastore.formats.read.table_layout import NO_SEPARATOR, find_layout, find_separator, split
-from pfsastore.formats.read.wide_tables import split_lines
+from pfsastore.formats.read.wide_tables import read_rows, split_lines
 from pfsastore.text import counted
 
 
@@ -47,25 +47,22 @@ def read_columns(file: File, request: Request) -> Dataset:
         request = replace(request, separator=NO_SEPARATOR)
     if request.rows:
         separator = find_separator(file.lines, request, spaces=True) or " "
-        batches = ((rows, split(lines, separator)) for rows, lines in _numbered(file))
-        return wide_tables.read_rows(batches, replace(request, separator=separator))
+        rows = (zip(rows, split(lines, separator), strict=True) for rows, lines in _numbered(file))
+        return read_rows(chain.from_iterable(rows), replace(request, separator=separator))
     plain = request.format != "csv"
     layout = find_layout(file.head, request, plain)
     is_bare = layout.separator == NO_SEPARATOR and not (layout.has_header or layout.passed_over)
-    if (
-        is_bare
-        and plain
-        and file.path.stat().st_size < SMALL
-        and not (request.shapes or layout.rate)
-    ):
-        (rows, lines), *more = _numbered(file, layout.start, layout.comment)
+    is_small = plain and file.size < SMALL
+    if is_bare and is_small and not (request.shapes or layout.rate):
+        (numbers, lines), *more = _numbered(file, layout.start, layout.comment)
         if not more and kind_of(lines[-1].strip()) == layout.kinds[0] and '"' not in "".join(lines):
+            request.note("Took each line as one value.")
             column = column_for(lines, "", request)
-            column.add(lines, rows)
-            return as_codes(column.finish(), request).noting("Took each line as one value.")
-    from pfsastore.formats.read.tables import read_text_table
+            column.add(lines, numbers)
+            return as_codes(column.finish(), request)
+    from pfsastore.formats.read.text_tables import read_text
 
-    return read_text_table(file, layout, request)
+    return read_text(file, layout, request)
 
 
 def read_lines(file: File, request: Request) -> Dataset:
@@ -74,7 +71,7 @@ def read_lines(file: File, request: Request) -> Dataset:
     is_open = request.format == "lines" and request.split is None
     if separator:
         numbered = _numbered(file, _after_first_line(file) if request.header else 0)
-        data = gathered(((*split_lines(x, separator), rows) for rows, x in numbered), request, "")
+        data = gathered(((*split_lines(x, separator), rows) for rows, x in numbered), request)
         how = f"split at {'spaces' if separator == ' ' else shown(separator)}"
     else:
         data, how = _characters(_stripped_lines(file)), "with a symbol in each character"
@@ -84,13 +81,15 @@ def read_lines(file: File, request: Request) -> Dataset:
     if is_open:
         traces = not data.is_signal if separator else not request.like
         if not separator and _is_wrapped(np.diff(data.offsets).tolist()):
-            return Dataset(data.values, notes=("Took each character as a symbol, across lines.",))
+            request.note("Took each character as a symbol, across lines.")
+            return Dataset(data.values)
     if len(data) == 1 and (is_open or not traces):
-        return replace(data, bounds=None).noting(f"Took the line as one series, {how}.")
-    note = f"Took each line as a {'trace' if traces else 'sequence'}, {how}."
-    if any(map(SPACED_COMMENT.match, file.head)):
-        note += " Skipped the comments."
-    return replace(data, traces=traces).noting(note)
+        request.note(f"Took the line as one series, {how}.", first=True)
+        return replace(data, bounds=None)
+    skipped = " Skipped the comments." if any(map(SPACED_COMMENT.match, file.head)) else ""
+    what = "trace" if traces else "sequence"
+    request.note(f"Took each line as a {what}, {how}.{skipped}", first=True)
+    return replace(data, traces=traces)
 
 
 def _is_wrapped(widths: list[int]) -> bool:
@@ -124,33 +123,30 @@ def read_counted(file: File, request: Request) -> Dataset:
         labels.extend(part[0] for part in parts if labelled)
         return words, lengths, rows
 
-    batches = (checked(*batch) for batch in _numbered(file, _after_first_line(file)))
-    data = gathered(batches, request, "")
+    request.note(f"Took it as {'Abbadingo' if labelled else 'PAutomaC'} traces.")
+    if stated[2]:
+        request.note("Left out the attributes.")
+    data = gathered(starmap(checked, _numbered(file, _after_first_line(file))), request)
     if len(data) != (promised := int(stated[1])):
         cause = f"The first line promises {counted(promised, 'trace')}, but {len(data):,} follow."
         raise DataError(cause, "Check that the file is whole, or correct that line.")
-    notes = [f"Took it as {'Abbadingo' if labelled else 'PAutomaC'} traces."]
-    if stated[2]:
-        notes.append("Left out the attributes.")
     if len(set(labels)) > 1:
-        notes.append(f"Took the traces of all labels together: {listed(sorted(set(labels)))}.")
-    return replace(data, traces=True, labels=tuple(labels) or None).noting(*notes)
+        request.note(f"Took the traces of all labels together: {listed(sorted(set(labels)))}.")
+    return replace(data, traces=True, labels=tuple(labels) or None)
 
 
 def _code_points(text: str) -> Array:
-    if text.isascii():
-        return np.frombuffer(text.encode(), np.uint8)
-    return np.frombuffer(unicodedata.normalize("NFC", text).encode("utf-32-le"), "<u4")
+    return np.frombuffer(text.encode("utf-32-le"), "<u4")
 
 
 def _characters(batches: Iterable[list[str]]) -> Dataset:
     """The characters of these pieces of text, each piece a sequence."""
-    spool, lengths = Spool(), [np.zeros(1, np.int64)]
+    spool, lengths = Spool("<u4"), [np.zeros(1, np.int64)]
     for pieces in batches:
         pieces = [unicodedata.normalize("NFC", piece) for piece in pieces]
         lengths.append(np.fromiter(map(len, pieces), np.int64, len(pieces)))
         spool.add(_code_points("".join(pieces)))
-    return Dataset(spool.array("<u4").view("<U1"), np.cumsum(np.concatenate(lengths)))
+    return Dataset(spool.array().view("<U1"), np.cumsum(np.concatenate(lengths)))
 
 
 def _stripped_lines(file: File) -> Iterator[list[str]]:
@@ -164,13 +160,13 @@ def read_characters(file: File, request: Request) -> Dataset:
     else:  # the line may be too long to hold
         blocks = (text.split("\n") for text in file.blocks(whole_lines=False))
         data = _characters([*map(str.rstrip, ended), rest] for *ended, rest in blocks)
-    across = ", across lines" if len(file.lines) > 1 else ""
-    return Dataset(data.values, notes=(f"Took each character as a symbol{across}.",))
+    request.note(f"Took each character as a symbol{', across lines' if file.lines[1:] else ''}.")
+    return Dataset(data.values)
 
 
 def read_fasta(file: File, request: Request) -> Dataset:
     """Each record is a sequence. Lower case only marks repeats, so it is the same symbol."""
-    spool, starts, names = Spool(), [], []
+    spool, starts, names = Spool("<u4"), [], []
     for block in file.blocks():
         for place, record in enumerate(("\n" + block).split("\n>")):
             if place:
@@ -182,7 +178,7 @@ def read_fasta(file: File, request: Request) -> Dataset:
     if starts[:1] != [0]:
         cause = "This is not FASTA, which starts with a line that begins with '>'."
         raise doubt(cause, option("format", "characters") + " for the letters alone")
-    points = spool.array("<u4")
+    points = spool.array()
     data = Dataset(points.view("<U1"))
     if len(names) > 1:
         data = replace(data, bounds=np.array([*starts, spool.length]), case_ids=tuple(names))
@@ -190,5 +186,6 @@ def read_fasta(file: File, request: Request) -> Dataset:
     if len(points) and np.isin(points[:: len(points) // 4096 + 1], list(b"ACGTUN-")).mean() >= 0.9:
         missing = mapped(lambda piece: piece == ord("N"), bool, points)
         if missing.any():
-            return replace(data, missing=missing).noting("Took each N as unknown.")
+            request.note("Took each N as unknown.")
+            return replace(data, missing=missing)
     return data

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read.request import Request, doubt, shown
@@ -65,12 +65,9 @@ def guess_format(lines: list[str], request: Request) -> str:
     if found in ("lines", "traces"):
         rows = split(lines[:_JUDGED], word_separator(lines, request) or " ")
         if (beside := id_or_label(rows, 0)) and rows[0][0] not in request.like:
-            cause = (
-                f"Each line starts with what could be its {beside}, such as {shown(rows[0][0])}."
-            )
-            raise doubt(
-                cause, option("rows", True) + " to set it aside", option("format", "traces")
-            )
+            cause = f"Each line starts with what could be its {beside}, such as "
+            aside = option("rows", True) + " to set it aside"
+            raise doubt(f"{cause}{shown(rows[0][0])}.", aside, option("format", "traces"))
     return found
 
 
@@ -79,29 +76,36 @@ def refuse_paths(texts: Collection[str], request: Request, marks: str = "") -> N
     is_settled = request.kind == "symbols" or request.format == "values"
     is_settled = is_settled or not request.like.isdisjoint([mark, *texts])
     if mark and mark != request.separator and not is_settled:
-        cause = (
-            f"A text such as {shown(min(t for t in texts if mark in t))} could be a whole trace."
-        )
+        example = min(text for text in texts if mark in text)
+        cause = f"A text such as {shown(example)} could be a whole trace."
         raise doubt(cause, option("split", mark) + " if it is", option("kind", "symbols"))
 
 
-def id_or_label(rows: Sequence[Row], place: int) -> str | None:
-    """`id` or `label`, if that is what the cells at this place in each row look like.
+def id_or_label(rows: Sequence[Row], end: int) -> str | None:
+    """`id` or `label`, if that is what the first (0) or last (-1) cells of the rows look like.
 
-    Ids differ from row to row, and are not the symbols or far outnumber them. A label stands
-    beside decimal numbers.
+    Ids differ from row to row, and count the rows, or are not the symbols, or far outnumber them.
+    A label is text or a whole number beside decimals.
     """
-    rows = [row for row in rows if row]
-    own = [row[place] for row in rows]
-    rest = [cell for row in rows for cell in (row[1:] if place == 0 else row[:-1])[:_JUDGED]]
-    if len(set(own)) < 2 or not rest:
+    own = [row[end] for row in rows if row]
+    rest = [cell for row in rows for cell in (row[:-1] if end else row[1:])[:_JUDGED]]
+    if len(own) < 2 or not rest:
         return None
-    are_unique = len(set(own)) == len(own)
-    if _are_fractions(rest[:: len(rest) // _JUDGED + 1]) and not any(map(_is_fraction, own)):
-        return "id" if are_unique and place == 0 else "label"
+    are_unique, sample = len(set(own)) == len(own), rest[:: len(rest) // _JUDGED + 1]
+    may_be_labels = len(set(own)) > 1 or kind_of(own[0]) == "text"  # a signal may start at 0
+    if may_be_labels and not any(map(_is_fraction, own)) and _are_fractions(sample):
+        return "id" if are_unique and (not end or len(own) > 2) else "label"
     recur = len(own) > 2 and 2 * len(set(rest)) <= len(rest)
     stand_out = set(own).isdisjoint(rest) or len(own) > 2 * len(set(rest))
-    return "id" if are_unique and recur and stand_out else None
+    inner = [row[-2 if end else 1] for row in rows if len(row) > 1]
+    is_count = len(own) > 4 and count_up(own) and not count_up(inner)
+    return "id" if is_count or (are_unique and recur and stand_out) else None
+
+
+def count_up(cells: Row) -> bool:
+    """Whether each is a whole number, one above the last: years, positions, or numbered rows."""
+    are_whole = all(cell.isdecimal() and len(cell) < _LONG for cell in cells)
+    return are_whole and {int(b) - int(a) for a, b in pairwise(cells)} == {1}
 
 
 def _is_fraction(cell: str) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, OptionError, option
-from pfsastore.formats.read import plain, recordings
+from pfsastore.formats.read import plain
 from pfsastore.formats.read.files import File
 from pfsastore.formats.read.request import EVERY, SHAPES, Request
 
@@ -30,7 +30,7 @@ FORMATS = {
     "parquet": Format("typed_tables.read_parquet", ".parquet .pq", SHAPES, rb"PAR1[\0-\x08\x15]"),
     "json": Format("array_files.read_json", ".json .jsonl .ndjson", SHAPES, "(?m)" + _JSON),
     "xes": Format("xes.read_xes", ".xes", ("column", "case", "time"), _XES),
-    "lvm": Format("tables.read_lvm", ".lvm", ("column", "time"), "LabVIEW Measurement"),
+    "lvm": Format("text_tables.read_lvm", ".lvm", ("column", "time"), "LabVIEW Measurement"),
     "npy": Format("array_files.read_npy", ".npy", _MATRIX, rb"\x93NUMPY"),
     "npz": Format("array_files.read_npz", ".npz", _MATRIX),
     "mat": Format("array_files.read_mat", ".mat", _MATRIX, rb"MATLAB \d\.\d MAT"),
@@ -57,14 +57,14 @@ _REFUSED = {
 """Formats that are not read, and would pass for words."""
 
 
-def format_of(file: File, request: Request) -> str:
+def _format_of(file: File, request: Request) -> str:
     """The format that was asked for, or that the name, the first bytes or the first lines show."""
     named = next((n for n, f in FORMATS.items() if file.suffix in f.suffixes.split()), None)
     if request.format or named not in (None, "csv"):
         return request.format or str(named)
     if found := _signed(file.start):
         return found
-    if recordings.is_annotation(file.path):
+    if _is_annotation(file):
         return "annotations"
     if named and not plain.holds_sequences(file.lines, request):
         return named
@@ -82,26 +82,34 @@ def _signed(start: bytes | str) -> str | None:
     return next((n for n, s in fitting.items() if re.match(s, start)), None)  # type: ignore[arg-type]
 
 
-def read_as(format: str, file: File, request: Request) -> Dataset:
+def _is_annotation(file: File) -> bool:
+    """WFDB annotations lie beside their record's header, and end with two zero bytes."""
+    if not file.path.with_suffix(".hea").is_file():
+        return False
+    with file.path.open("rb") as stream:
+        stream.seek(max(file.size - 2, 0))
+        return stream.read() == b"\0\0"
+
+
+def read_file(file: File, request: Request) -> tuple[Dataset, Request]:
+    """The data, and the request that gives it again."""
+    format = _format_of(file, request)
     for name in request.shapes:
         if name not in FORMATS[format].options and getattr(request, name) != (EVERY,):
-            raise OptionError(
-                option(name) + f" is for tables, and this was read as {format}.",
-                "Leave it out, or give " + option("format", "csv") + ".",
-            )
+            cause = option(name) + f" is for tables, and this was read as {format}."
+            raise OptionError(cause, "Leave it out, or give " + option("format", "csv") + ".")
     module, function = FORMATS[format].reader.split(".")
     reader = getattr(import_module(f"{__package__}.{module}"), function)
-    data: Dataset = reader(file, replace(request, format=format))
-    return data
+    data, bare = reader(file, replace(request, format=format)), replace(request, like=frozenset())
+    return data, request if request.like and _needs_symbols(file, format, request, bare) else bare
 
 
-def depends_on_symbols(file: File, format: str, request: Request) -> bool:
+def _needs_symbols(file: File, format: str, request: Request, bare: Request) -> bool:
     """Whether reading the file again needs the model's symbols, which may be thousands."""
     if format not in ("lines", "traces", "sequences", "characters", "values", "table"):
         return False
-    bare = replace(request, like=frozenset())
     try:
-        found = format_of(file, bare)
+        found = _format_of(file, bare)
     except DataError:
         return True
     separator, alone = (plain.word_separator(file.lines, r) for r in (request, bare))

@@ -1,20 +1,21 @@
 """`ps.read`: a file as `learn` takes it."""
 
+import errno
 import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from pfsastore import progress
 from pfsastore.arrays import spans
 from pfsastore.data.alphabet import END
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_whole, joined
 from pfsastore.errors import DataError, OptionError, PfsaError, option
-from pfsastore.formats.read import columns, files, readers, recordings
+from pfsastore.formats.read import columns, files, readers
 from pfsastore.formats.read.request import Name, Request, require_choice, several
 from pfsastore.formats.read.spelling import kind_of, number
 from pfsastore.formats.read.spool import mapped
@@ -70,14 +71,17 @@ def read(
     options |= {"like": frozenset(), "format": "csv" if format == "tsv" else format}
     require_choice("format", options["format"], list(readers.FORMATS))
     request = Request.checked(**options)
-    if like is not None:
-        request = _for_model(request, like)
+    request = request if like is None else _for_model(request, like)
     sources = [path] if _is_frame(path) else several(path)
     if not sources or not all(isinstance(s, str | os.PathLike) or _is_frame(s) for s in sources):
         raise OptionError("That is no path or frame.", "Give a file's name, a frame, or a list.")
-    # Whole numbers do for a model of a signal, which spares a copy of a large array.
-    parts = [_read_one(source, request, as_floats=kind == "signal") for source in sources]
-    return parts[0] if len(parts) == 1 else _joined_files(parts)
+    parts = []
+    with progress.task("Loading the data", None if len(sources) == 1 else len(sources)) as advance:
+        for source in sources:
+            # Whole numbers do for a model of a signal, which spares a copy of a large array.
+            parts.append(_read_one(source, replace(request, notes=[]), kind == "signal"))
+            advance(1)
+        return parts[0] if len(parts) == 1 else _joined_files(parts)
 
 
 def _is_frame(source: Any) -> bool:
@@ -112,15 +116,13 @@ def _read_one(source: Any, request: Request, as_floats: bool) -> Dataset:
 def _read_file(path: str | os.PathLike[str], request: Request, as_floats: bool) -> Dataset:
     name = "standard input" if path == files.STANDARD_INPUT else os.fspath(path)
     try:
-        if request.format in (None, "wfdb"):
-            path = recordings.wfdb_header(Path(path).expanduser()) or path
-        with files.opened(path, request.encoding) as file:
-            format = readers.format_of(file, request)
-            data = readers.read_as(format, file, request)
-            if request.like and not readers.depends_on_symbols(file, format, request):
-                request = replace(request, like=frozenset())
+        with files.opened(path, request.encoding, request.format in (None, "wfdb")) as file:
+            data, request = readers.read_file(file, request)
         if file.has_stray_bytes:
-            _require_decoded(data)
+            symbols = set(data.values) if data.values.dtype.kind in "OU" else ()
+            texts = [*symbols, *(data.case_ids or ()), *(data.labels or ())]
+            if any(files.UNDECODED in str(text) for text in texts):
+                raise UnicodeError
         return replace(_finished(data, request, as_floats), source=file.name)
     except PfsaError as error:
         if files.UNDECODED in str(error):
@@ -130,15 +132,9 @@ def _read_file(path: str | os.PathLike[str], request: Request, as_floats: bool) 
     except UnicodeError:
         raise DataError(f"{name}: The text is in another encoding.", files.REENCODE) from None
     except OSError as error:
-        cause = error.strerror or str(error)
-        raise DataError(f"{name} cannot be read: {cause}.", "Check the path of the file.") from None
-
-
-def _require_decoded(data: Dataset) -> None:
-    symbols = set(data.values) if data.values.dtype.kind in "OU" else ()
-    for text in map(str, [*symbols, *(data.case_ids or ()), *(data.labels or ())]):
-        if files.UNDECODED in text:
-            raise UnicodeError
+        is_full = error.errno == errno.ENOSPC
+        fix = "Set TMPDIR to a folder with room." if is_full else "Check the path of the file."
+        raise DataError(f"{name} cannot be read: {error.strerror or error}.", fix) from None
 
 
 def _finished(data: Dataset, request: Request, as_floats: bool) -> Dataset:
@@ -146,7 +142,8 @@ def _finished(data: Dataset, request: Request, as_floats: bool) -> Dataset:
         raise files.no_data()
     if not request.column and request.by is None and data.channels == request.channels:
         request = replace(request, column=request.channels)
-    data = _as_kind(_with_gaps(data, request), request.kind, as_floats)
+    data = _with_gaps(data, request.fill) if request.fill else data
+    data = _as_kind(data, request.kind, as_floats)
     absent = 0 if data.missing is None else int(np.count_nonzero(data.missing))
     is_on_disk = not data.values.flags.writeable and data.values.size > _LEFT_ON_DISK
     if data.values.dtype.kind == "f" and not is_on_disk:
@@ -154,17 +151,14 @@ def _finished(data: Dataset, request: Request, as_floats: bool) -> Dataset:
         absent = sum(int(np.count_nonzero(np.isnan(piece))) for piece in pieces)
     if absent and absent == data.values.size:
         raise DataError("All the values are missing.", "Check the column, and any fill value.")
-    note = f"Found {counted(absent, 'missing value')}; nothing is counted across a gap."
-    notes = (*data.notes, note) if absent else data.notes
-    return replace(data, notes=notes, read_options=request.given())
+    if absent:
+        request.note(f"Found {counted(absent, 'missing value')}; nothing is counted across a gap.")
+    return replace(data, notes=tuple(request.notes), read_options=request.given())
 
 
-def _with_gaps(data: Dataset, request: Request) -> Dataset:
+def _with_gaps(data: Dataset, fill: Iterable[Any]) -> Dataset:
     """The data with each fill value made a missing one."""
-    if not request.fill:
-        return data
-    old, fill = data.values, list[Any](request.fill)
-    if old.dtype.kind not in "OU":
+    if (old := data.values).dtype.kind not in "OU":
         fill = [x for x in (number(text.replace(",", "."), ".") for text in fill) if x is not None]
     wanted = np.array(fill, old.dtype if old.dtype.kind in "fO" else None)
     if data.is_signal:
@@ -182,9 +176,7 @@ def _as_kind(data: Dataset, kind: str | None, as_floats: bool) -> Dataset:
     if as_floats and not data.is_signal:
         if data.values.dtype.kind in "OU":
             raise DataError("The values are text, and no signal.", leave_out)
-        return replace(
-            data, values=mapped(np.asarray, float, columns.as_floats(data)), missing=None
-        )
+        return replace(data, values=columns.as_floats(data, every=True), missing=None)
     result = as_whole(data) if kind == "symbols" and data.is_signal else data
     if result is None:
         raise DataError("The values are not one series of whole numbers.", leave_out)

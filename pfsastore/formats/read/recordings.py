@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +19,15 @@ from pfsastore.formats.read.request import Request, choose, listed
 from pfsastore.formats.read.spool import mapped, stacked
 
 
-def _signal(columns: list[Array], names: Sequence[str], rates: Sequence[float]) -> Dataset:
+def _signal(
+    columns: list[Array], names: Sequence[str], rates: Sequence[float], request: Request
+) -> Dataset:
     if len(set(rates)) > 1:
         each = ", ".join(f"{name!r} {rate:g} Hz" for name, rate in zip(names, rates, strict=True))
         raise DataError(f"The channels differ in rate: {each}.", "Choose channels of one rate.")
-    rate = rates[0]
-    note = f"Took {'channels' if len(names) > 1 else 'channel'} {listed(names)}, at {rate:g} Hz."
-    return Dataset(stacked(columns), channels=tuple(names), rate=float(rate), notes=(note,))
+    what = "channels" if len(names) > 1 else "channel"
+    request.note(f"Took {what} {listed(names)}, at {rates[0]:g} Hz.", first=True)
+    return Dataset(stacked(columns), channels=tuple(names), rate=float(rates[0]))
 
 
 def read_wav(file: File, request: Request) -> Dataset:
@@ -38,10 +40,10 @@ def read_wav(file: File, request: Request) -> Dataset:
     samples = samples[:, None] if samples.ndim == 1 else samples
     names = ["left", "right"] if samples.shape[1] == 2 else list(map(str, range(samples.shape[1])))
     chosen = choose(request, names, "channel")
-    data = _signal([_scaled(samples[:, i]) for i in chosen], [names[i] for i in chosen], [rate])
     if any("EOF" in str(warning.message) for warning in caught):
-        return replace(data, notes=(*data.notes, "The file ends before its header says it should."))
-    return data
+        request.note("The file ends before its header says it should.")
+    columns = [_scaled(samples[:, i]) for i in chosen]
+    return _signal(columns, [names[i] for i in chosen], [rate], request)
 
 
 def _scaled(samples: Array) -> Array:
@@ -50,52 +52,29 @@ def _scaled(samples: Array) -> Array:
     return mapped(lambda piece: (piece - middle) / full, float, samples)
 
 
-def wfdb_header(path: Path) -> Path | None:
-    """The header of the WFDB record that a path names: the header, its signal file, or neither."""
-    if path.suffix.lower() == ".hea":
-        return path
-    if not path.exists():
-        header = path.parent / f"{path.name}.hea"
-        return header if header.is_file() else None
-    header = path.parent / f"{path.stem}.hea"
-    return header if path.suffix.lower() in (".dat", ".mat") and header.is_file() else None
-
-
-def _wfdb() -> Any:
+def _library(name: str, extra: str) -> Any:
     try:
-        import wfdb
+        return import_module(name)
     except ImportError:
-        raise MissingExtraError.of("Reading WFDB", "wfdb") from None
-    return wfdb
-
-
-def is_annotation(path: Path) -> bool:
-    """WFDB annotations lie beside their record's header, and end with two zero bytes."""
-    if not path.with_suffix(".hea").is_file():
-        return False
-    with path.open("rb") as stream:
-        stream.seek(max(path.stat().st_size - 2, 0))
-        return stream.read() == b"\0\0"
+        raise MissingExtraError.of(f"Reading {extra.upper()}", extra) from None
 
 
 def read_annotations(file: File, request: Request) -> Dataset:
     """The labels, such as one for each beat, with their times in seconds."""
-    wfdb = _wfdb()
     with damaged_if_failing("WFDB annotations"):
-        marks = wfdb.read_annotations(file.path.absolute())
+        marks = _library("wfdb", "wfdb").read_annotations(file.path.absolute())
         times = marks.sample / marks.fs
     comments = [text.strip("\0 ") for text in marks.aux_note]
     # A comment (") says nothing but its text, as with sleep stages.
     pairs = zip(marks.symbol, comments, strict=True)
     labels = [text if mark == '"' and text else mark for mark, text in pairs]
-    note = "Took the label of each WFDB annotation as a symbol."
-    return Dataset(np.array(labels, str), times=times, notes=(note,))
+    request.note("Took the label of each WFDB annotation as a symbol.")
+    return Dataset(np.array(labels, str), times=times)
 
 
 def read_wfdb(file: File, request: Request) -> Dataset:
     """In physical units, with invalid samples as gaps."""
-    wfdb = _wfdb()
-    record = str(file.path.absolute().with_suffix(""))
+    wfdb, record = _library("wfdb", "wfdb"), str(file.path.absolute().with_suffix(""))
     with damaged_if_failing("a WFDB record"):
         header = wfdb.rdheader(record, rd_segments=True)
     names = [name or str(i) for i, name in enumerate(header.sig_name or ())]
@@ -108,7 +87,7 @@ def read_wfdb(file: File, request: Request) -> Dataset:
         read = wfdb.read_record(record, layout="expanded", channels=chosen)
         columns = [np.ascontiguousarray(column) for column in read.signals.values]
         rates = [header.fs * len(column) / read.metadata.n_frames for column in columns]
-    return _signal(columns, [names[i] for i in chosen], rates)
+    return _signal(columns, [names[i] for i in chosen], rates, request)
 
 
 def _without_length(header: Path, signal_files: list[str], folder: Path) -> str:
@@ -123,19 +102,14 @@ def _without_length(header: Path, signal_files: list[str], folder: Path) -> str:
 
 def read_edf(file: File, request: Request) -> Dataset:
     """EDF, or its 24-bit form BDF, in physical units."""
-    try:
-        import edfio
-    except ImportError:
-        raise MissingExtraError.of("Reading an EDF file", "edf") from None
-
+    edfio = _library("edfio", "edf")
     with damaged_if_failing("EDF"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         read = edfio.read_bdf if file.start.startswith(b"\xff") else edfio.read_edf
         edf = read(file.path, header_encoding="latin-1")
         if not edf.signals:
-            raise DataError(
-                "This EDF file has no signal, only annotations.", "Read their recording."
-            )
+            cause = "This EDF file has no signal, only annotations."
+            raise DataError(cause, "Read their recording.")
         if edf.reserved.startswith(("EDF+D", "BDF+D")) and not edf.is_continuous:
             cause = "This EDF+D recording has interruptions."
             raise DataError(cause, "Save each unbroken part as its own file.")
@@ -143,5 +117,6 @@ def read_edf(file: File, request: Request) -> Dataset:
     with damaged_if_failing("EDF"), warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)  # edfio only warns of a missing calibration
         columns = [signal.data for signal in signals]
-    data = _signal(columns, [s.label for s in signals], [s.sampling_frequency for s in signals])
-    return replace(data, notes=(*data.notes, *(str(warning.message) for warning in caught)))
+    request.notes.extend(str(warning.message) for warning in caught)
+    rates = [signal.sampling_frequency for signal in signals]
+    return _signal(columns, [signal.label for signal in signals], rates, request)

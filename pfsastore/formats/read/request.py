@@ -4,7 +4,7 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from itertools import product
 from numbers import Integral
 from typing import Any, Literal, Self
@@ -45,8 +45,10 @@ class Request:
     year_first: bool = False
     header: bool | None = None
     encoding: str = "utf-8"
-    channels: tuple[str, ...] = ()
+    channels: tuple[str, ...] = field(default=(), compare=False)
     """No option: the columns that the model was learnt from, which are taken if they are there."""
+    notes: list[str] = field(default_factory=list, compare=False)
+    """No option: what was chosen and noticed so far. Changed copies of a request share it."""
 
     @classmethod
     def checked(cls, **given: Any) -> Self:
@@ -68,36 +70,34 @@ class Request:
         given["encoding"] = codecs.lookup(given["encoding"]).name
         request = cls(**given)
         shapes = set(request.shapes)
-        for one, other in _CONFLICTS:
-            if {one, other} <= shapes:
-                cause = option(one) + " does not go with " + option(other) + "."
-                raise OptionError(cause, "Give one.")
+        for one, other in filter(shapes.issuperset, _CONFLICTS):
+            raise OptionError(option(one) + " does not go with " + option(other) + ".", "Give one.")
         if {"weight", "labels"} & shapes and not {"rows", "split"} & shapes:
             hint = "Give " + option("split") + " if a cell holds one, or " + option("rows", True)
             raise OptionError("A weight or a label belongs to a whole sequence.", hint + ".")
         return request
 
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as JSON values."""
+        values = vars(self) | {"like": tuple(sorted(self.like)) or self.like}
+        given = {
+            f.name: v for f in fields(self) if f.compare and (v := values[f.name]) != f.default
+        }
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in given.items()}
+
     @property
     def shapes(self) -> list[str]:
         """Those of `SHAPES` that were given."""
-        values = ((name, getattr(self, name)) for name in SHAPES)
-        return [name for name, value in values if value is not False and value not in (None, ())]
-
-    def given(self) -> dict[str, Any]:
-        """The options that differ from their defaults, as JSON values."""
-        options = {}
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if value != field.default and field.name != "channels":
-                value = sorted(value) if isinstance(value, frozenset) else value
-                options[field.name] = list(value) if isinstance(value, tuple) else value
-        return options
+        return [name for name, v in self.given().items() if name in SHAPES and v is not False]
 
     @property
     def names(self) -> list[Name]:
         """Every column that was asked for."""
         asked = [*self.column, self.case, *(self.time or ()), self.by, self.weight, self.labels]
         return [name for name in asked if name is not None and name is not False and name != EVERY]
+
+    def note(self, text: str, first: bool = False) -> None:
+        self.notes.insert(0 if first else len(self.notes), text)
 
 
 def several(value: Any) -> list[Any]:

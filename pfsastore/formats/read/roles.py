@@ -1,14 +1,33 @@
-"""Which columns of a table hold its times and its data."""
+"""A table from any source, and which of its columns hold the times, the tags and the data."""
 
 import re
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
 
 import polars as pl
 
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read import spelling
-from pfsastore.formats.read.columns import text_of
-from pfsastore.formats.read.request import EVERY, Request, choose, folded, listed, positions, shown
+from pfsastore.formats.read.columns import Cells, text_of
+from pfsastore.formats.read.request import (
+    EVERY,
+    Request,
+    choose,
+    find,
+    folded,
+    listed,
+    positions,
+    shown,
+)
+from pfsastore.formats.read.table_layout import Layout
 from pfsastore.formats.read.times import MIDNIGHT, PARTS, REWRITE, part_named
+
+ROW = "row"
+"""The column of a batch that numbers its rows as a spreadsheet does. The rest are "0", "1"..."""
+Wanted = dict[str, Any]
+"""The columns that batches after the first must have, each with the type or the expression by which
+a source of text may parse it. Empty for all columns."""
 
 _TIME_NAME = re.compile(
     r"(t|ts|time|.*time ?stamp|date|date ?time|seconds|epoch|x value)( ?[(\[].*| m?s)?"
@@ -22,29 +41,47 @@ _BARE_CLOCK = r"[012]?\d[0-5]\d([0-5]\d)?"  # as 2210, or 221000
 _SAMPLE = 12  # cells by which a column's kind is judged
 
 
-class Columns:
-    """What the first rows show of each column."""
+class Table:
+    """Batches of rows, and what the first shows of each column.
 
-    def __init__(self, names: tuple[str, ...], first: pl.DataFrame) -> None:
-        self.names, self.folded, self.first = names, list(map(folded, names)), first
-        self.cells = [first[str(i)] for i in range(len(names))]
-        self.samples = [self._sample(cells) for cells in self.cells]
-        self.kinds = [self._kind(i) for i in range(len(names))]
-        self.marks = [cell for sample in self.samples[:50] for cell in sample]
-        """Cells that may show the file's decimal mark."""
+    With a `layout`, the cells are text as it was typed, and not values of stated types. `cells`
+    gives the values of one column of a batch.
+    """
 
-    @staticmethod
-    def _sample(cells: pl.Series) -> list[str]:
-        first = cells.slice(0, _SAMPLE)
-        if first.has_nulls():
-            first = cells.drop_nulls().slice(0, _SAMPLE)
-        return list(map(text_of, first.to_list()))
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        batches: Iterator[pl.DataFrame],
+        request: Request,
+        wanted: Wanted,
+        layout: Layout | None = None,
+        cells: Callable[[pl.DataFrame, int], Cells] = lambda batch, i: batch[str(i)],
+    ) -> None:
+        self.names, self.wanted, self.layout, self.cells = names, wanted, layout, cells
+        self.rate, self.folded = layout.rate if layout else None, list(map(folded, names))
+        self.tags: list[int] = []
+        if (by := request.by) is not None and by is not False:
+            name, _, tags = str(by).partition("=")
+            is_whole = by in names or not tags
+            self.tags = [find(by if is_whole else name.strip(), names)]
+            batches = batches if is_whole else _with_tags(batches, str(self.tags[0]), tags)
+        if (first := next(batches, None)) is None:
+            hint = "Check that the file was saved whole, or give " + option("header", False) + "."
+            raise DataError(f"There are no rows of data below {listed(names)}.", hint)
+        self.first, self.batches = first, chain([first], batches)
+        self.columns = [first[str(i)] for i in range(len(names))]
+        filled = (c.drop_nulls() if c.has_nulls() else c for c in self.columns)
+        self.samples = [list(map(text_of, cells.slice(0, _SAMPLE).to_list())) for cells in filled]
+        self.kinds = list(map(self._kind, range(len(names))))
 
     def _kind(self, i: int) -> str:
-        dtype = self.cells[i].dtype
+        dtype = self.columns[i].dtype
         if dtype != pl.String:
             return "time" if dtype.is_temporal() else "number" if dtype.is_numeric() else "text"
         return spelling.usual_kind(self.samples[i])
+
+    def listed(self, chosen: list[int]) -> str:
+        return listed([self.names[i] for i in chosen])
 
     def title(self, *chosen: int) -> str:
         if self.names == ("0",):
@@ -58,7 +95,25 @@ class Columns:
         return bool(self.samples[i]) and all(re.fullmatch(pattern, c) for c in self.samples[i])
 
     def times(self, request: Request, taken: list[int]) -> list[int]:
-        """The time column, or those over which a time is spread, even if only one is named."""
+        """The time column, or those over which a time is spread, even if only one is named.
+
+        One that looks like a time and is not understood gets a note. Events could then be in any
+        order, so for them it is an error.
+        """
+        time = self._times(request, taken)
+        for i in self.free(taken + time) if request.time == () else ():
+            name = self.folded[i]
+            is_hinted = _TIME_WORD.search(name) or self.all_match(i, _HAS_TIME)
+            is_likely = _TIME_NAME.fullmatch(name) or (is_hinted and not time)
+            is_likely = is_likely and not _DURATION_NAME.search(name)
+            if is_likely and self.kinds[i] == "text" and self.all_match(i, r".*\d\D*\d.*"):
+                cause = f"{shown(self.samples[i][0])}{self.title(i)} is not understood as a time."
+                if request.case is not None:
+                    raise DataError(cause, REWRITE)
+                request.note(cause)
+        return time
+
+    def _times(self, request: Request, taken: list[int]) -> list[int]:
         if request.time is False or (len(self.names) == 1 and not request.time):
             return []
         free, named = self.free(taken), positions(request.time, self.names)
@@ -77,9 +132,7 @@ class Columns:
         elif self._is_day(found[0]):  # a number beside it may say more
             found += counts
         if events and len(found) > 1 and not spread:
-            hint = (
-                "Choose with " + option("time") + f" from {listed([self.names[i] for i in found])}."
-            )
+            hint = "Choose with " + option("time") + f" from {self.listed(found)}."
             raise DataError(f"There are {len(found)} columns that could order the events.", hint)
         return spread or found[:1]
 
@@ -104,7 +157,7 @@ class Columns:
         return day + clock if day and len(day + clock) > 1 else []
 
     def _is_clock(self, i: int) -> bool:
-        return self.cells[i].dtype == pl.Time or spelling.is_clock("".join(self.samples[i][:1]))
+        return self.columns[i].dtype == pl.Time or spelling.is_clock("".join(self.samples[i][:1]))
 
     def _is_day(self, i: int) -> bool:
         dates = (re.sub(MIDNIGHT, "", cell) for cell in self.samples[i])
@@ -117,25 +170,9 @@ class Columns:
             return False
         if events:
             return self.names[i] != "T"
-        text = self.cells[i].head(1000).cast(pl.String).str.strip_chars().str.replace(",", ".")
+        text = self.columns[i].head(1000).cast(pl.String).str.strip_chars().str.replace(",", ".")
         numbers = text.cast(pl.Float64, strict=False).drop_nulls()
         return numbers.is_sorted() and numbers.n_unique() > 1
-
-    def unread_times(self, request: Request, taken: list[int], time: list[int]) -> list[str]:
-        """A note on each column that looks like a time and was not understood as one. Events
-        could then be in any order, so for them it is an error."""
-        notes = []
-        for i in self.free(taken + time) if request.time == () else ():
-            name = self.folded[i]
-            is_hinted = _TIME_WORD.search(name) or self.all_match(i, _HAS_TIME)
-            is_likely = _TIME_NAME.fullmatch(name) or (is_hinted and not time)
-            is_likely = is_likely and not _DURATION_NAME.search(name)
-            if is_likely and self.kinds[i] == "text" and self.all_match(i, r".*\d\D*\d.*"):
-                cause = f"{shown(self.samples[i][0])}{self.title(i)} is not understood as a time."
-                if request.case is not None:
-                    raise DataError(cause, REWRITE)
-                notes.append(cause)
-        return notes
 
     def data(self, request: Request, taken: list[int]) -> list[int]:
         """The columns asked for, or the only one that could be the data."""
@@ -163,5 +200,20 @@ class Columns:
         for name in _EVENT_NAMES if events else ():
             if found := [i for i in free if self.folded[i] == name]:
                 return found
-        texts = {i for i in free if self.kinds[i] == "text" and not self.cells[i].dtype.is_nested()}
-        return [i for i in free if i not in texts or self.cells[i].n_unique() > 1] or free
+        texts = {
+            i for i in free if self.kinds[i] == "text" and not self.columns[i].dtype.is_nested()
+        }
+        return [i for i in free if i not in texts or self.columns[i].n_unique() > 1] or free
+
+
+def _with_tags(batches: Iterator[pl.DataFrame], column: str, tags: str) -> Iterator[pl.DataFrame]:
+    """The rows whose cell in this column is one of the tags, which commas separate."""
+    seen, each = set[str](), set(map(str.strip, tags.split(",")))
+    for batch in batches:
+        cells = batch[column].cast(pl.String).str.strip_chars()
+        seen.update(cells.drop_nulls().unique())
+        if len(batch := batch.filter(cells.is_in({tags, *each}))):
+            yield batch
+    if tags not in seen and (absent := each - seen):
+        cause = f"There is no tag {shown(min(absent))}."
+        raise DataError(cause, f"The tags are {listed(sorted(seen))}.")

@@ -78,6 +78,8 @@ class Reading(NamedTuple):
 
 @lru_cache(maxsize=1 << 12)
 def _parsed(text: str, year_first: bool) -> tuple[datetime, str]:
+    with suppress(ValueError):  # the usual case does without dateutil, which is slow to import
+        return datetime.strptime(" ".join(text.split()), "%Y-%m-%d %H:%M"), ""
     from dateutil import parser
 
     place = re.search(r" [A-Z]\w+/[A-Z]\w+$", text)  # as Europe/Berlin, whose times stay local

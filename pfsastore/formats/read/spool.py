@@ -1,7 +1,7 @@
 """Build arrays of any length in bounded memory."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import IO
 
 import numpy as np
@@ -9,44 +9,36 @@ from numpy.typing import DTypeLike
 
 from pfsastore.arrays import Array, scratch, spans
 
-HELD = 1 << 26  # bytes kept in memory before the pieces go to a temporary file
+HELD = 1 << 26  # bytes kept in memory before they go to a temporary file
 
 
 class Spool:
-    """Pieces of one array, in order. They may differ in type."""
+    """An array that grows by pieces, and takes the widest of their types."""
 
-    def __init__(self) -> None:
-        self.length = self.size = 0
-        self.types: list[np.dtype] = []
-        self._held: list[Array] = []
+    def __init__(self, dtype: DTypeLike = np.int8) -> None:
+        self.dtype, self.length, self._held = np.dtype(dtype), 0, bytearray()
         self._file: IO[bytes] | None = None
 
     def add(self, piece: Array) -> None:
-        self.length, self.size = self.length + len(piece), self.size + piece.nbytes
-        self.types.append(piece.dtype)
-        if self.size <= HELD:
-            self._held.append(piece)
-        else:
-            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            np.save(self._file, piece)
+        if (wider := np.promote_types(self.dtype, piece.dtype)) != self.dtype:
+            earlier = self.array()
+            self.dtype, self.length, self._held, self._file = wider, 0, bytearray(), None
+            for start, stop in spans(len(earlier)):
+                self.add(earlier[start:stop])
+        self.length += len(piece)
+        raw = np.ascontiguousarray(piece, self.dtype).view(np.uint8).data
+        if self._file is None and self.length * self.dtype.itemsize > HELD:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            self._file.write(self._held)
+            self._held = bytearray()
+        (self._file.write if self._file else self._held.extend)(raw)
 
-    def array(self, dtype: DTypeLike | None = None, table: Array | None = None) -> Array:
-        """All the pieces, memory-mapped if large. With `table`, they are positions in it."""
-        if dtype is None:
-            dtype = np.result_type(*set(self.types) or [np.int8]) if table is None else table.dtype
-        whole = np.empty(self.length, object) if dtype == "O" else scratch(self.length, dtype)
-        start = 0
-        for piece in self._pieces():
-            whole[start : start + len(piece)] = piece if table is None else table[piece]
-            start += len(piece)
-        return whole
-
-    def _pieces(self) -> Iterator[Array]:
-        yield from self._held
-        if self._file is not None:
-            with self._file as file:
-                file.seek(0)
-                yield from (np.load(file) for _ in self.types[len(self._held) :])
+    def array(self) -> Array:
+        """All the pieces, memory-mapped if large. Ask once, after the last."""
+        if self._file is None:
+            return np.frombuffer(self._held, self.dtype)
+        with self._file as file:
+            return np.asarray(np.memmap(file, self.dtype, "r+"))
 
 
 def mapped(function: Callable[..., Array], dtype: DTypeLike, first: Array, *more: Array) -> Array:

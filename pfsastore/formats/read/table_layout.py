@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from pfsastore.errors import LimitError, option
-from pfsastore.formats.read.files import SPACED_COMMENT, no_data
+from pfsastore.formats.read.files import SPACED_COMMENT, no_data, uncommented
 from pfsastore.formats.read.request import Request, doubt, folded
 from pfsastore.formats.read.spelling import decimal_marks, kind_of, usual_kind
 
@@ -39,10 +39,12 @@ class Layout:
     start: int
     """The number of lines above the data."""
     kinds: tuple[str, ...]
-    comment: re.Pattern[str]
-    passed_over: int
+    comment: re.Pattern[str] = SPACED_COMMENT
+    passed_over: int = 0
     """The lines above the data that are not blank, comments or the header."""
-    rate: float | None
+    rate: float | None = None
+    section: str | None = None
+    """How a further table starts, where that is not as the header does."""
 
 
 def split(lines: Iterable[str], separator: str) -> list[Row]:
@@ -54,11 +56,11 @@ def split(lines: Iterable[str], separator: str) -> list[Row]:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         else:
             cells = line.split(None if separator == " " else separator)
-        rows.append(without_empty_end(list(map(str.strip, cells))))
+        rows.append(trimmed(list(map(str.strip, cells))))
     return rows
 
 
-def without_empty_end(row: Row) -> Row:
+def trimmed(row: Row) -> Row:
     while row and (not row[-1] or (row[-2:-1] == [""] and not row[-1].strip(",;"))):
         row.pop()
     return row
@@ -73,7 +75,7 @@ def find_separator(lines: Sequence[str], request: Request, spaces: bool) -> str 
         return request.separator
     if lines and (told := re.match(r'"?sep=(.)', lines[0])):
         return told[1]
-    lines = [line for line in lines if line.strip() and not SPACED_COMMENT.match(line)]
+    lines = list(filter(str.strip, uncommented(lines)))
     lines = lines[:_LINES] if len(lines) < 50 else lines[:2] + lines[:_LINES][-30:]
     scores: dict[str, tuple[float, int]] = {}
     for separator in "\t;|, ":
@@ -104,10 +106,10 @@ def _is_one_column_with_commas(lines: Sequence[str]) -> bool:
 
 def find_layout(lines: Sequence[str], request: Request, plain: bool = False) -> Layout:
     """`plain` is for a text file that is not known to be a table, and may well have no header."""
-    uncommented = (i for i, line in enumerate(lines) if not line.startswith("#"))
-    lines = lines[: next(islice(uncommented, _LINES, None), None)]
+    others = (i for i, line in enumerate(lines) if line[:1] != "#")
+    lines = lines[: next(islice(others, _LINES, None), None)]
     separator = find_separator(lines, request, plain and request.split is None) or NO_SEPARATOR
-    rows = split(SPACED_COMMENT.sub("", "\n".join(lines)).split("\n"), separator)
+    rows = split(uncommented(lines), separator)
     return layout_of(rows, lines, separator, request, plain)
 
 
@@ -118,7 +120,7 @@ def layout_of(
     firsts = [row[0] for row in rows[-50:] if row and not row[0].startswith("#")]
     may_start_data = request.case is not None or usual_kind(firsts) in ("text", "missing")
     comment = SPACED_COMMENT if may_start_data else COMMENT
-    filled = {i: row for i, row in enumerate(rows) if row and not comment.match(lines[i])}
+    filled = {i: rows[i] for i, line in enumerate(uncommented(lines, comment)) if line and rows[i]}
     if lines and re.match(r'"?sep=.', lines[0]):
         filled.pop(0, None)
     if not filled:
@@ -126,10 +128,8 @@ def layout_of(
     body = list(filled.values())[len(filled) // 2 :][-30:]
     width = max(map(len, body))
     if width > MAX_COLUMNS:
-        raise LimitError(
-            f"The table has more than {MAX_COLUMNS:,} columns, which is the limit.",
-            "For a sequence in each row, give " + option("rows", True) + ".",
-        )
+        cause = f"The table has more than {MAX_COLUMNS:,} columns, which is the limit."
+        raise LimitError(cause, "For a sequence in each row, give " + option("rows", True) + ".")
     kinds = [usual_kind(row[i] for row in body if i < len(row)) for i in range(width)]
     if width == 1 and request.kind == "symbols" and plain:
         kinds = ["text"]
@@ -175,7 +175,7 @@ def _header_and_start(
         header = _header_above({line: rows[line] for line in lines[:first]}, len(kinds))
     if header is None:
         return None, lines[first]
-    units = takewhile(lambda line: _is_units(rows[line], typed), (i for i in lines if i > header))
+    units = takewhile(lambda line: is_units(rows[line], typed), (i for i in lines if i > header))
     return header, max(units, default=header) + 1
 
 
@@ -238,9 +238,9 @@ def _header_above(rows: dict[int, Row], width: int) -> int | None:
     return near[-1] if near else max(names, key=lambda i: len(set(rows[i])), default=None)
 
 
-def _is_units(row: Row, typed: dict[int, str]) -> bool:
+def is_units(row: Row, typed: dict[int, str]) -> bool:
     """Whether a row just below the header is no data."""
-    if all(re.fullmatch(r"[(\[].*[)\]]|[-=:]+|", cell) for cell in row):
+    if all(re.fullmatch(r"[(\[](?!\d*[.,]\d).*[)\]]|[-=:]+|", cell) for cell in row):
         return bool(typed) or len(row) > 1
     fits = _fits(row, typed)
     has_digits = any(re.search(r"(?<![\w^/])\d", row[i]) for i in typed if i < len(row))

@@ -1,9 +1,8 @@
 """From the rows of a table to a series, to channels, or to traces grouped by case."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -11,144 +10,94 @@ import polars as pl
 from pfsastore.arrays import Array, Ints
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, option
-from pfsastore.formats.read import long_tables, spelling, timeline, wide_tables
-from pfsastore.formats.read.columns import (
-    Cells,
-    Numbers,
-    Words,
-    as_codes,
-    as_floats,
-    column_for,
-    words_of,
-)
-from pfsastore.formats.read.files import SPACED_COMMENT, File
+from pfsastore.formats.read import columns, spelling, timeline, wide_tables
+from pfsastore.formats.read.columns import Cells, Numbers, Words
 from pfsastore.formats.read.plain import refuse_paths
-from pfsastore.formats.read.request import Request, doubt, find, listed, positions, shown
-from pfsastore.formats.read.roles import Columns
-from pfsastore.formats.read.rows import ROW, Table, laid_out, second_table, text_batches
+from pfsastore.formats.read.request import Request, doubt, find, positions, shown
+from pfsastore.formats.read.roles import ROW, Table
 from pfsastore.formats.read.spool import stacked
-from pfsastore.formats.read.table_layout import Layout, split
 from pfsastore.formats.read.times import Times, joined_parts
 
-Batches = Iterable[pl.DataFrame]
 JOINT = "+"  # between the parts of an activity, as in XES
-
-
-def read_text_table(file: File, layout: Layout, request: Request) -> Dataset:
-    return read_table(laid_out(layout, lambda table: text_batches(file, layout, table)), request)
-
-
-def read_lvm(file: File, request: Request) -> Dataset:
-    """LabVIEW's header states how the table is written. X_Value is empty if Delta_X is the step."""
-    headers = [re.match(r'"?X_Value"? *([\t,;]?)', line) for line in file.head]
-    if not (start := next((i for i, found in enumerate(headers, 1) if found), 0)):
-        cause = "This LabVIEW file has no row of names that starts with X_Value."
-        raise DataError(cause, "Save it with headers.")
-    separator = request.separator or next(filter(None, headers))[1] or "\t"
-    *above, names = split(file.head[:start], separator)
-    stated = {row[0]: row[1] for row in above if len(set(row[1:])) == 1}
-    decimal = request.decimal or {".": ".", ",": ","}.get(stated.get("Decimal_Separator", ""))
-    step = spelling.number(stated.get("Delta_X", "").replace(",", "."), ".")
-    kinds, rate = ("number",) * len(names), 1 / step if step else None
-    layout = Layout(separator, tuple(names), True, start, kinds, SPACED_COMMENT, 0, rate)
-
-    def batches(table: Table) -> Batches:
-        for batch in text_batches(file, layout, table):
-            if len(again := batch.filter(pl.col("0") == "Channels")):
-                raise second_table(again[ROW][0])
-            yield batch
-
-    request = replace(request, decimal=decimal, kind=request.kind or "signal")
-    return read_table(laid_out(layout, batches), request)
+_TAG_NAME = re.compile(r"(tag|sensor|channel|variable|parameter|metric|signal|series) ?(name|id)?")
+_JUDGED = 1 << 20  # rows in which a mixture of series would show
 
 
 def read_table(table: Table, request: Request) -> Dataset:
-    group, rest = [], table.batches
-    if request.by is not None and request.by is not False:
-        tag, rest = long_tables.with_tags(rest, table.names, request.by)
-        group = [tag]
-    if (first := next(rest, None)) is None:
-        hint = "Check that the file was saved whole, or give " + option("header", False) + "."
-        raise DataError(f"There are no rows of data below {listed(table.names)}.", hint)
-    columns, batches = Columns(table.names, first), chain([first], rest)
-    rows = ((batch[ROW].to_numpy(), batch.drop(ROW).rows()) for batch in batches)
+    rows = ((row[0], row[1:]) for batch in table.batches for row in batch.iter_rows())
     if request.rows:
         return wide_tables.read_rows(rows, request, table.names)
-    if request.split is not None:
-        data = _paths(columns, rows, request)
-        return replace(data, notes=(*data.notes, *table.notes))
-    group = group if request.case is None else [find(request.case, table.names)]
-    return _series_or_events(table, columns, batches, group, request)
-
-
-def _paths(columns: Columns, rows: wide_tables.Batches, request: Request) -> Dataset:
-    names, roles = columns.names, wide_tables.beside(request, columns.names)
-    place, *more = columns.data(request, list(roles.values()))
+    if request.split is None:
+        return _series_or_events(table, request)
+    roles = wide_tables.beside(request, table.names)
+    place, *more = table.data(request, list(roles.values()))
     if more:
         raise doubt("The traces are in several columns.", option("column") + " to choose one")
-    note = f"Took each cell of column {shown(names[place])} as a trace."
-    counts = [i for i in columns.free([place, *roles.values()]) if columns.all_match(i, r"\d+")]
+    note = f"Took each cell of column {table.listed([place])} as a trace."
+    counts = [i for i in table.free([place, *roles.values()]) if table.all_match(i, r"\d+")]
     if counts and request.weight is None:
-        note += f" Counted each once; if {listed([names[i] for i in counts])} says how often, "
+        note += f" Counted each once; if {table.listed(counts)} says how often, "
         note += "give " + option("weight") + "."
-    return wide_tables.read_paths(rows, request, place, roles).noting(note)
+    request.note(note, first=True)
+    return wide_tables.read_paths(rows, request, place, roles)
 
 
-def _series_or_events(
-    table: Table, columns: Columns, batches: Batches, group: list[int], request: Request
-) -> Dataset:
-    """`group` is the column of case ids or of tags, if there is one."""
-    names, taken = table.names, group + positions(request.column, table.names)
-    time = columns.times(request, taken)
-    unread = columns.unread_times(request, taken, time)
-    chosen = columns.data(request, group + time)
-    table.wanted = sorted({*group, *time, *chosen})
-
-    values, times, groups = _Values(table, columns, chosen, request), None, []
-    if time:
-        is_count = len(time) == 1 and columns.kinds[time[0]] == "number"
-        is_count = is_count and not columns.all_match(time[0], spelling.COMPACT_DATE)
-        times = Times(columns.title(*time), request, is_count)
-    for batch in batches:
-        rows = batch[ROW].to_numpy()
-        values.add(batch, rows)
-        if times:
-            times.add(joined_parts([(names[i], batch[str(i)]) for i in time]), rows)
-        if group:
-            groups.append(batch[[str(group[0]), ROW]])
-    data, (stamps, clock) = values.finish(), times.finish() if times else (None, timeline.Clock())
-
+def _series_or_events(table: Table, request: Request) -> Dataset:
+    group = table.tags if request.case is None else [find(request.case, table.names)]
+    taken = group + positions(request.column, table.names)
+    time = table.times(request, taken)
+    chosen = table.data(request, group + time)
     source = "channels from" if request.case is None else "cases from"
     parts = {"columns" if len(chosen) > 1 else "column": chosen, source: group, "times from": time}
-    took = "; ".join(f"{k} {listed([names[i] for i in part])}" for k, part in parts.items() if part)
-    took = "each line as one value" if names == ("0",) else took
-    data = data.noting(f"Took {took}.", *unread, *clock.notes, *table.notes)
-    data = replace(data, times=stamps, rate=table.rate)
+    took = "; ".join(f"{role} {table.listed(part)}" for role, part in parts.items() if part)
+    request.note(f"Took {'each line as one value' if table.names == ('0',) else took}.", first=True)
+
+    values, groups = _Values(table, chosen, request), []
+    is_count = len(time) == 1 and table.kinds[time[0]] == "number"
+    is_count = is_count and not table.all_match(time[0], spelling.COMPACT_DATE)
+    times = Times(table.title(*time), request, is_count)
+    for batch in table.batches:
+        rows = batch[ROW].to_numpy()
+        for i, reader in values.readers.items():
+            reader.add(values.cells(batch, i), rows)
+        if time:
+            times.add(joined_parts([(table.names[i], batch[str(i)]) for i in time]), rows)
+        if group:
+            groups.append(batch[[str(group[0]), ROW]])
+        if not table.wanted:
+            parsers: dict[int, object] = {i: r.parser for i, r in values.readers.items()}
+            parsers |= {time[0]: times.parser} if len(time) == 1 else {}
+            for i, n_roles in Counter(group + time + chosen).items():
+                table.wanted[str(i)] = parsers.get(i, str) if n_roles == 1 else str
+    data = replace(values.finish(), times=times.finish() if time else None, rate=table.rate)
     if not group:
-        if request.by is None and columns.kinds[chosen[0]] == "number":
-            long_tables.refuse_mixed(columns, columns.free(time + chosen), stamps)
-        return timeline.as_series(data, clock)
+        if request.by is None and table.kinds[chosen[0]] == "number":
+            _refuse_mixed(table, table.free(time + chosen), data.times)
+        return timeline.as_series(data, times)
     cells, row_numbers = pl.concat(groups).get_columns()
-    ids, places = _groups(cells, row_numbers, names[group[0]])
+    ids, codes = columns.words_of(cells)
+    places = codes.astype(np.int64)
+    if "" in ids:
+        _require(places != ids.index(""), row_numbers, table.listed(group))
     if request.case is None:
-        return timeline.as_series(long_tables.pivoted(data, ids, places, names[group[0]]), clock)
-    if stamps is not None:
-        _require(~np.isnan(stamps), row_numbers, listed([names[i] for i in time]))
-    return timeline.by_case(data, places, ids, clock)
+        return timeline.as_series(_pivoted(data, ids, places, table.names[group[0]]), times)
+    if data.times is not None:
+        _require(~np.isnan(data.times), row_numbers, table.listed(time))
+    return timeline.by_case(data, places, ids, times)
 
 
 class _Values:
     """The chosen columns: one as it is, numbers as channels, and text joined into one symbol."""
 
-    def __init__(self, table: Table, columns: Columns, chosen: list[int], request: Request) -> None:
-        self.table, self.columns, self.chosen = table, columns, chosen
-        are_events = request.case is not None and any(columns.kinds[i] == "text" for i in chosen)
+    def __init__(self, table: Table, chosen: list[int], request: Request) -> None:
+        are_events = request.case is not None and any(table.kinds[i] == "text" for i in chosen)
         kind = request.kind or ("symbols" if are_events else "signal")
+        self.table, self.chosen = table, chosen
         self.is_compound = len(chosen) > 1 and kind == "symbols"
         self.request = replace(request, kind=kind) if len(chosen) > 1 or table.rate else request
         self.readers = {i: self._reader(i) for i in (chosen[:1] if self.is_compound else chosen)}
 
-    def _cells(self, batch: pl.DataFrame, i: int) -> Cells:
+    def cells(self, batch: pl.DataFrame, i: int) -> Cells:
         if not self.is_compound:
             return self.table.cells(batch, i)
         parts = pl.col(map(str, dict.fromkeys(self.chosen))).cast(pl.String)
@@ -156,22 +105,23 @@ class _Values:
         return batch.select(pl.concat_str(parts, separator=JOINT, ignore_nulls=True)).to_series()
 
     def _reader(self, i: int) -> Numbers | Words:
-        title, cells = self.columns.title(i), self._cells(self.columns.first, i)
-        request = replace(self.request, separator=self.table.separator)
+        title, cells, layout = (
+            self.table.title(i),
+            self.cells(self.table.first, i),
+            self.table.layout,
+        )
+        request = replace(self.request, separator=layout.separator if layout else None)
         dtype = pl.String if isinstance(cells, list) else cells.dtype
         self.is_boolean = dtype == pl.Boolean
         if dtype.is_numeric() or self.is_boolean:
             return Numbers(title, request)
-        if self.table.is_text or (dtype == pl.String and request.kind == "signal"):
-            return column_for(cells, title, request, self.columns.marks, request.case is not None)
+        if layout or (dtype == pl.String and request.kind == "signal"):
+            neighbours = [cell for sample in self.table.samples[:50] for cell in sample]
+            return columns.column_for(cells, title, request, neighbours, request.case is not None)
         if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Binary, pl.Null):
-            return Words(title, request.fill)
+            return Words(title, request)
         hint = "Choose numbers or text. For a trace in each list, give " + option("split", ",")
         raise DataError(f"The values{title} are of type {dtype}.", hint + ".")
-
-    def add(self, batch: pl.DataFrame, rows: Ints) -> None:
-        for i, reader in self.readers.items():
-            reader.add(self._cells(batch, i), rows)
 
     def finish(self) -> Dataset:
         read = {i: reader.finish() for i, reader in self.readers.items()}
@@ -180,25 +130,78 @@ class _Values:
         if self.is_compound:
             names = (JOINT.join(names),)
         elif len(names) > 1:
-            data = Dataset(stacked([as_floats(read[i]) for i in self.chosen]))
+            data = Dataset(stacked([columns.as_floats(read[i]) for i in self.chosen]))
         elif isinstance(reader, Words) and self.request.case is None:
             refuse_paths(reader.codes, self.request, marks=",;|")
         elif self.is_boolean and not data.is_signal:
             data = replace(data, values=data.values.astype(bool))
-        elif self.table.is_text:
-            data = as_codes(data, self.request)
+        elif self.table.layout:
+            data = columns.as_codes(data, self.request)
         return replace(data, channels=None if self.table.names == ("0",) else names)
-
-
-def _groups(cells: pl.Series, rows: pl.Series, name: str) -> tuple[list[str], Ints]:
-    """The distinct ids, and each row's position among them."""
-    (words, places), ids = words_of(cells), dict[str, int]()
-    codes = np.array([ids.setdefault(word, len(ids)) for word in words], np.int64)[places]
-    _require(codes != ids.get("", -1), rows, shown(name))
-    return list(ids), codes
 
 
 def _require(present: Array, rows: pl.Series, what: str) -> None:
     if not present.all():
         cause = f"The entry in row {rows[int(present.argmin())]:,} has no {what}."
         raise DataError(cause, "Fill it in, or remove the row.")
+
+
+def _pivoted(data: Dataset, tags: list[str], places: Ints, name: str) -> Dataset:
+    """A channel for each tag in the column of this `name`. `places` gives each row's tag."""
+    if len(tags) == 1:
+        return replace(data, channels=tuple(tags))
+    one = ", or choose tags as in " + option("by", f"{name}={tags[0]}") + "."
+    if data.values.ndim > 1 or data.values.dtype.kind in "OU":
+        raise DataError("Channels need one column of numbers.", "Choose that column" + one)
+    samples, times = _samples(data.times, places, len(tags))
+    length = int(samples.max()) + 1
+    if 2 * (fewest := np.bincount(places)).min() <= length:  # most samples would be gaps
+        few = f"{shown(tags[fewest.argmin()])} has {fewest.min():,} of {length:,}"
+        cause = f"The tags are not sampled at the same times: {few}."
+        raise DataError(cause, "Resample them" + one)
+    cells = samples * len(tags) + places
+    if (counts := np.bincount(cells)).max() > 1:
+        sample, tag = divmod(int(counts.argmax()), len(tags))
+        when = "one time" if times is None else times[sample]
+        raise DataError(f"The tag {shown(tags[tag])} has two values at {when}.", "Keep one" + one)
+    values = np.full((length, len(tags)), np.nan)
+    values.flat[cells] = columns.as_floats(data)
+    return replace(data, values=values, missing=None, times=times, channels=tuple(tags))
+
+
+def _samples(times: Array | None, places: Ints, n_tags: int) -> tuple[Ints, Array | None]:
+    """Each row's sample, and each sample's time. A scan of all tags is one sample, though their
+    times may differ a little; otherwise the rows of one time are."""
+    counts = np.bincount(places)
+    if counts.min() == counts.max():
+        order = np.lexsort((places,) if times is None else (times, places))
+        samples = np.empty(len(places), np.int64)
+        samples[order] = np.tile(np.arange(counts[0]), n_tags)
+        if times is None:
+            return samples, None
+        scans = times[order].reshape(n_tags, -1)
+        if (scans.max(axis=0)[:-1] < scans.min(axis=0)[1:]).all():
+            return samples, scans.min(axis=0)
+    if times is None or np.isnan(times).any():
+        cause = "The tags have different numbers of rows, and not all rows have a time."
+        raise DataError(cause, "Name the times with " + option("time") + ", or fill them in.")
+    distinct, samples = np.unique(times, return_inverse=True)
+    return samples, distinct
+
+
+def _refuse_mixed(table: Table, free: list[int], times: Array | None) -> None:
+    """Rows of several series must not pass for one. A column gives them away by its name, or
+    because times come again, but not with the same text in that column."""
+    times = np.empty(0) if times is None else times[:_JUDGED]
+    times_recur = (times[1:] <= times[:-1]).any() and 3 * len(np.unique(times)) <= 2 * len(times)
+    for i in free:
+        name, cells, is_text = table.names[i], table.columns[i], table.kinds[i] == "text"
+        is_named = _TAG_NAME.fullmatch(table.folded[i])
+        is_mixed = is_text and bool(is_named)
+        if times_recur and not is_mixed and (is_text or (is_named and table.all_match(i, r"\d+"))):
+            pairs = pl.DataFrame([cells.head(len(times)), pl.Series("t", times[: len(cells)])])
+            is_mixed = pairs.n_unique() == len(pairs)
+        if is_mixed and 1 < cells.n_unique() <= len(cells) / 2:
+            cause = f"The rows could be several series, one for each {shown(name)}."
+            each = option("by", name) + " for a channel each"
+            raise doubt(cause, each, option("by", False) + " for one series")

@@ -1,7 +1,6 @@
 """What times do to data: the order of events, and the holes in a regular series."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,36 +8,27 @@ import polars as pl
 from pfsastore.arrays import Array, Floats, Ints, scratch, spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import option
-from pfsastore.formats.read.request import doubt
+from pfsastore.formats.read.request import Request, doubt
+from pfsastore.formats.read.times import Times, usual_step
 from pfsastore.text import counted
 
 _IRREGULAR = 0.1  # the share of odd steps past which a series has no regular step
-_SECOND = np.timedelta64(10**6, "us")
+_NO_TIME = np.iinfo(np.int64).min  # NaT
 _CACHED = 1 << 15  # steps that fit the processor's cache
 _ZONES = ["Europe/London", "Europe/Berlin", "Europe/Athens", "America/New_York"]
 _ZONES += ["Australia/Sydney", "Pacific/Auckland"]  # each stands for all that change when it does
 
 
-class Clock(NamedTuple):
-    """What is known of a column of times, apart from its values."""
-
-    is_named: bool = False
-    is_partial: bool = False
-    """Whether they start again each day or year, so that sorting would mix the days or years."""
-    is_local: bool = False
-    """Whether they are dates without a zone."""
-    notes: tuple[str, ...] = ()
-
-
 def _steps(times: Array) -> Floats:
     """The time from each row to the next: seconds for dates, and NaN beside a missing time."""
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(times)
-    return np.asarray(steps / _SECOND if times.dtype.kind == "M" else steps, float)
-
-
-def usual_step(steps: Array) -> float:
-    return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.inf
+    if times.dtype.kind != "M":
+        with np.errstate(invalid="ignore"):
+            return np.diff(times).astype(float, copy=False)
+    ticks = times.view(np.int64)  # whose arithmetic is several times faster than that of dates
+    steps: Floats = np.diff(ticks) / (1e9 if times.dtype == "M8[ns]" else 1e6)
+    if ticks.min() == _NO_TIME:
+        steps[np.isnat(times[1:]) | np.isnat(times[:-1])] = np.nan
+    return steps
 
 
 def _taken(data: Dataset, rows: Ints | slice) -> Dataset:
@@ -47,45 +37,39 @@ def _taken(data: Dataset, rows: Ints | slice) -> Dataset:
     return replace(data, values=data.values[rows], missing=missing, times=times)
 
 
-def _noted(data: Dataset, *notes: str) -> Dataset:
-    return replace(data, notes=(*data.notes, *notes))
-
-
-def by_case(data: Dataset, cases: Ints, ids: list[str], clock: Clock) -> Dataset:
+def by_case(data: Dataset, cases: Ints, ids: list[str], clock: Times) -> Dataset:
     """Traces, in the order in which their cases first appear. Ties keep the file's order."""
     n = len(cases)
     order = np.sort(cases * n + np.arange(n)) % n  # a stable argsort, several times faster
     if (times := data.times) is not None:
-        order, notes = _in_time(order, cases, times, clock)
-        times = times.astype("M8[us]", copy=False) if times.dtype.kind == "M" else times
-        data = _noted(replace(data, times=times), *notes)
+        order = _in_time(order, cases, times, clock)
+        data = replace(data, times=times.astype("M8[us]") if times.dtype == "M8[ns]" else times)
     bounds = np.concatenate([[0], np.cumsum(np.bincount(cases, minlength=len(ids)))])
     return replace(_taken(data, order), bounds=bounds, case_ids=tuple(ids), traces=True)
 
 
-def _in_time(order: Ints, cases: Ints, times: Array, clock: Clock) -> tuple[Ints, list[str]]:
+def _in_time(order: Ints, cases: Ints, times: Array, clock: Times) -> Ints:
     """`order` groups the events by case; the result orders each case by time too."""
-    same_case, notes = np.diff(cases[order]) == 0, []
+    same_case, note = np.diff(cases[order]) == 0, clock.request.note
     back = np.flatnonzero(same_case & (_steps(times[order]) < 0))
-    if len(back) and clock.is_partial and not clock.is_named:
+    if len(back) and clock.is_partial and not clock.request.time:
         cause = "The times have no date or no year, and run back within a case: either they start "
         cause += "again, or the events are out of order."
         raise doubt(cause, option("time") + " to sort by them", option("time", False))
-    if len(back) and clock.is_local:
+    if len(back) and clock.are_local:
         repeated = _in_repeated_hour(times[order[back + 1]], times[order[back]])
         repeated &= ~np.isin(cases[order[back]], cases[order[back[~repeated]]])
         if repeated.any():
-            notes.append("Kept the file's order in the hour that comes twice as summer time ends.")
+            note("Kept the file's order in the hour that comes twice as summer time ends.")
         back = back[~repeated]
     if len(back):
         is_late = np.isin(cases, cases[order[back]])
-        order = np.lexsort((np.where(is_late, times, times[0]), cases))
-        notes.append(
-            f"Put events in order of time: the clock ran back {counted(len(back), 'time')}."
-        )
+        keys = pl.DataFrame({"case": cases, "time": np.where(is_late, times, times[0])})
+        order = keys.with_row_index().sort("case", "time", "index")["index"].cast(int).to_numpy()
+        note(f"Put events in order of time: the clock ran back {counted(len(back), 'time')}.")
     if ties := int((same_case & (_steps(times[order]) == 0)).sum()):
-        notes.append(f"Kept the file's order for {counted(ties, 'event')} tied in time.")
-    return order, notes
+        note(f"Kept the file's order for {counted(ties, 'event')} tied in time.")
+    return order
 
 
 def _in_repeated_hour(early: Array, late: Array) -> Array:
@@ -101,9 +85,9 @@ def _in_repeated_hour(early: Array, late: Array) -> Array:
     return found
 
 
-def as_series(data: Dataset, clock: Clock) -> Dataset:
+def as_series(data: Dataset, clock: Times) -> Dataset:
     """One series with its times examined. A time column that was named may sort, and add gaps."""
-    times = data.times
+    times, request = data.times, clock.request
     if times is None or len(times) < 2:
         return data
     step = usual_step(_steps(times[: 2 * _CACHED]))
@@ -118,20 +102,20 @@ def as_series(data: Dataset, clock: Clock) -> Dataset:
         if forward - usual <= allowed:
             holes.append(start + 1 + np.flatnonzero(steps >= 1.5 * step))
     if back > ties and not forward:
-        turned = _taken(data, slice(None, None, -1))
-        return as_series(_noted(turned, "Reversed the rows, which had the newest first."), clock)
-    if back and clock.is_named and not clock.is_partial and (back > allowed or _in_blocks(times)):
-        ordered = _taken(data, np.argsort(times, kind="stable"))
-        return as_series(_noted(ordered, "Put the rows in order of time."), clock)
+        request.note("Reversed the rows, which had the newest first.")
+        return as_series(_taken(data, slice(None, None, -1)), clock)
+    if back and request.time and not clock.is_partial and (back > allowed or _in_blocks(times)):
+        request.note("Put the rows in order of time.")
+        return as_series(_taken(data, np.argsort(times, kind="stable")), clock)
     if ties:
-        data = _noted(data, f"Kept the file's order for {counted(ties, 'row')} tied in time.")
+        request.note(f"Kept the file's order for {counted(ties, 'row')} tied in time.")
     if back:
-        data = _noted(data, f"The clock runs back {counted(back, 'time')}; kept the file's order.")
+        request.note(f"The clock runs back {counted(back, 'time')}; kept the file's order.")
     if forward - usual > allowed or 2 * usual <= len(times) - 1:
         return data
     if times.dtype.kind == "M" and step < 86_400 * 28:
         data = replace(data, rate=1 / step)
-    return _with_holes(data, times, np.concatenate(holes), step, clock.is_named)
+    return _with_holes(data, times, np.concatenate(holes), step, request)
 
 
 def _in_blocks(times: Array) -> bool:
@@ -141,14 +125,16 @@ def _in_blocks(times: Array) -> bool:
     return bool((lasts[:-1] < firsts[1:]).all())
 
 
-def _with_holes(data: Dataset, times: Array, holes: Ints, step: float, named: bool) -> Dataset:
+def _with_holes(data: Dataset, times: Array, holes: Ints, step: float, request: Request) -> Dataset:
     if not len(holes):
         return data
     is_date, before = times.dtype.kind == "M", times[holes - 1]
     first = before[0].item() if is_date else f"{before[0]:.15g}"
     found = f"The times have {counted(len(holes), 'hole')}, the first after {first}"
-    if not named:
-        return _noted(data, f"{found}. Name the column with " + option("time") + " for gaps.")
+    if not request.time:
+        request.note(f"{found}. Name the column with " + option("time") + " for gaps.")
+        return data
+    request.note(f"{found}; each is a gap of one missing value.")
     due = before + (np.timedelta64(round(step * 1e6), "us") if is_date else step)
     missing = data.missing
     if not data.is_signal:
@@ -156,8 +142,7 @@ def _with_holes(data: Dataset, times: Array, holes: Ints, step: float, named: bo
         missing = _inserted(missing, holes, np.ones(len(holes), bool))
     fillers = data.values[holes] * np.nan if data.is_signal else data.values[holes]
     values, times = _inserted(data.values, holes, fillers), _inserted(times, holes, due)
-    data = replace(data, values=values, missing=missing, times=times)
-    return _noted(data, f"{found}; each is a gap of one missing value.")
+    return replace(data, values=values, missing=missing, times=times)
 
 
 def _inserted(array: Array, before: Ints, fillers: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
 import numpy as np
@@ -13,8 +14,7 @@ from pfsastore.formats.read import spelling
 from pfsastore.formats.read.columns import Numbers, as_floats, factorized
 from pfsastore.formats.read.request import Request, doubt, folded, shown
 from pfsastore.formats.read.spelling import NO_YEAR
-from pfsastore.formats.read.spool import Spool, narrowed
-from pfsastore.formats.read.timeline import Clock, usual_step
+from pfsastore.formats.read.spool import Spool, mapped, narrowed
 
 MIDNIGHT = r"[ T]00:00:00(\.0+)?$"  # how a date alone is often saved
 PARTS = {"year": "year|yr|yy|yyyy", "month": "month|mon?", "day": "day|dd|date", "time": "time"}
@@ -68,13 +68,27 @@ class Times:
         self.days = {order: [_EPOCH] for order in (["ymd"] if request.year_first else told)}
         """Each date, by each order that is left. The first adds nothing."""
         self.dates, self.zones = {"": 0}, set[str]()
-        self.places, self.clocks = Spool(), Spool()
+        self.places, self.clocks = Spool(), Spool("m8[us]")
         self.is_clock = self.is_elapsed = False
+        self.is_partial = False
+        """Whether they start again each day or year, which sorting would mix."""
+        self._iso: pl.Expr | None = None
+
+    @property
+    def parser(self) -> pl.Expr | type:
+        """How Polars may parse the next cells, if they are written as the last were."""
+        return self.counts.parser if self.counts else str if self._iso is None else self._iso
+
+    @property
+    def are_local(self) -> bool:
+        """Whether they are dates without a zone."""
+        return not (self.counts or self.is_clock or self.is_elapsed or "UTC" in self.zones)
 
     def add(self, cells: pl.Series, rows: Ints) -> None:
         if self.counts:
             return self.counts.add(cells, rows)
-        cells = cells if cells.dtype.is_temporal() else _iso(cells.cast(pl.String))
+        if not cells.dtype.is_temporal():
+            cells, self._iso = _iso(cells.cast(pl.String))
         places = np.zeros(len(cells), np.int8)
         if cells.dtype == pl.String:
             places, cells = self._dates_and_clocks(cells, rows)
@@ -85,10 +99,8 @@ class Times:
         stamps = cells.to_numpy()
         stamps = stamps.view(stamps.dtype.str.replace("M8", "m8"))
         micro = stamps.astype("m8[us]", copy=False)
-        # Nanoseconds are kept only where they may order events.
-        self.clocks.add(
-            stamps if self.request.case is not None and (stamps > micro).any() else micro
-        )
+        are_finer = self.request.case is not None and (stamps > micro).any()
+        self.clocks.add(stamps if are_finer else micro)  # nanoseconds only where they order events
         return self.places.add(places)
 
     def _dates_and_clocks(self, written: pl.Series, rows: Ints) -> tuple[Array, pl.Series]:
@@ -136,26 +148,23 @@ class Times:
             self.dates[date] = len(self.dates)
         return self.dates[date]
 
-    def finish(self) -> tuple[Array, Clock]:
+    def finish(self) -> Array:
         if self.counts:
-            return as_floats(self.counts.finish()), Clock(bool(self.request.time))
-        is_far = any(
-            day.year not in _NANOSECOND_YEARS for days in self.days.values() for day in days
-        )
-        stamps, places = self.clocks.array("m8[us]" if is_far else None), self.places.array()
-        orders = {
-            order: np.array(days, "M8[us]").view("m8[us]") for order, days in self.days.items()
-        }
+            return as_floats(self.counts.finish())
+        stamps, places = self.clocks.array(), self.places.array()
+        if any(day.year not in _NANOSECOND_YEARS for days in self.days.values() for day in days):
+            stamps = mapped(np.asarray, "m8[us]", stamps)
+        orders = {o: np.array(days, "M8[us]").view("m8[us]") for o, days in self.days.items()}
         order = self._order(orders, stamps[:_JUDGED], places[:_JUDGED])
         for start, stop in spans(len(stamps) if len(self.dates) > 1 else 0):
             stamps[start:stop] += orders[order][places[start:stop]]
+        self.is_partial = self.is_clock
         if self.is_clock or self.is_elapsed:
-            return stamps / np.timedelta64(1, "s"), Clock(bool(self.request.time), self.is_clock)
-        clock = Clock(bool(self.request.time), is_local="UTC" not in self.zones)
+            return np.asarray(stamps / np.timedelta64(1, "s"))
         if {day.year for day in self.days[order][1:]} == {NO_YEAR}:
-            note = f"The dates have no year, so took {NO_YEAR}."
-            clock = clock._replace(is_partial=np.ptp(orders[order][1:]) > _HALF_YEAR, notes=(note,))
-        return stamps.view(stamps.dtype.str.replace("m8", "M8")), clock
+            self.request.note(f"The dates have no year, so took {NO_YEAR}.")
+            self.is_partial = np.ptp(orders[order][1:]) > _HALF_YEAR
+        return stamps.view(stamps.dtype.str.replace("m8", "M8"))
 
     def _order(self, days: dict[str, Array], clocks: Array, places: Array) -> str:
         """The customary order for such dates, unless there is none or another fits better."""
@@ -173,26 +182,32 @@ class Times:
                 is_rival = "." not in date or breaks[order] < breaks[usual]
             if is_rival and (days[order] != days[usual]).any():
                 year = [option("year_first", True)] if "ymd" in days else []
-                cause = (
-                    f"The dates{self.title}, such as {shown(date.split(spelling.MIDNIGHT)[0])}, "
-                )
+                example = shown(date.split(spelling.MIDNIGHT)[0])
+                cause = f"The dates{self.title}, such as {example}, "
                 cause += f"could have the day or the month{' or the year' if year else ''} first."
                 raise doubt(cause, option("day_first", True), option("day_first", False), *year)
         return usual
 
 
-def _iso(cells: pl.Series) -> pl.Series:
-    """The times, if every cell is written as the first, by ISO 8601; otherwise the cells.
-    This is the usual case, and several times faster."""
-    if not (first := _ISO.fullmatch(cells[0] or "")):
-        return cells
-    joint, seconds, fraction, zone = first.groups("")
-    form = f"%Y-%m-%d{joint}%H:%M{':%S' if seconds else ''}"
-    form += f"%.{len(fraction) - 1}f" if fraction else ""
-    form += "%:z" if zone[1:] else zone
-    stamps = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-    stamps = stamps.dt.replace_time_zone("UTC") if zone == "Z" else stamps
-    return stamps if stamps.null_count() == cells.null_count() else cells
+def _iso(cells: pl.Series) -> tuple[pl.Series, pl.Expr | None]:
+    """The times and their parser, if every cell is written as the first, by ISO 8601; otherwise
+    the cells. This is the usual case, and several times faster."""
+    if first := _ISO.fullmatch(cells[0] or ""):
+        joint, seconds, fraction, zone = first.groups("")
+        form = f"%Y-%m-%d{joint}%H:%M{':%S' if seconds else ''}"
+        form += f"%.{len(fraction) - 1}f" if fraction else ""
+        form += "%:z" if zone[1:] else zone
+        parser = pl.col(cells.name).str.to_datetime(form, time_unit="us", cache=False)
+        parser = parser.dt.replace_time_zone("UTC") if zone == "Z" else parser
+        with suppress(pl.exceptions.InvalidOperationError):
+            return cells.to_frame().select(parser).to_series(), parser
+    return cells, None
+
+
+def usual_step(steps: Array) -> float:
+    """The median of those that go forward. `np.median` would import masked arrays."""
+    steps = np.sort(steps[steps > 0])
+    return float(steps[len(steps) // 2] + steps[~(len(steps) // 2)]) / 2 if len(steps) else np.inf
 
 
 def _breaks(times: Array) -> int:

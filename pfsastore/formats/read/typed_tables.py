@@ -3,50 +3,47 @@
 import datetime
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import zip_longest
+from functools import partial
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from pfsastore import progress
-from pfsastore.arrays import spans
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read.columns import Cells, text_of
-from pfsastore.formats.read.files import File, damaged_if_failing
+from pfsastore.formats.read.files import File, damaged_if_failing, interruptibly
 from pfsastore.formats.read.request import Request, find, listed
-from pfsastore.formats.read.rows import ROW, Table, laid_out
-from pfsastore.formats.read.table_layout import (
-    NO_SEPARATOR,
-    layout_of,
-    named_header,
-    without_empty_end,
-)
+from pfsastore.formats.read.roles import ROW, Table, Wanted
+from pfsastore.formats.read.table_layout import NO_SEPARATOR, layout_of, named_header, trimmed
 from pfsastore.formats.read.tables import read_table
+from pfsastore.formats.read.text_tables import data_batches
 from pfsastore.formats.read.wide_tables import read_rows
 
-_FIRST = 1000  # rows that are read in every column, to see what each holds
+_FIRST = 1 << 16  # cells, or 1,000 rows, that are read in every column to see what each holds
 _BATCH = 1 << 21  # rows at a time: 16 MB for each column of numbers
 
-Part = Callable[[int, int, Sequence[int]], Sequence[pl.Series]]
-"""Gives some columns of a table, from one row to another."""
+Part = Callable[[slice, list[int]], Sequence[pl.Series]]
+"""Gives some rows of some columns of a table."""
 
 
-def _sliced(names: Sequence[str], length: int, part: Part) -> Table:
+def _read_sliced(names: Sequence[str], length: int, part: Part, request: Request) -> Dataset:
+    wanted: Wanted = {}
+    first = max(1000, _FIRST // max(len(names), 1))
 
     def batches() -> Iterator[pl.DataFrame]:
-        first = min(length, _FIRST)
-        pieces = [(0, first), *((first + a, first + b) for a, b in spans(length - first, _BATCH))]
         with progress.task("Reading", length) as advance:
-            for start, stop in pieces if length and names else ():
-                wanted = range(len(names)) if table.wanted is None else table.wanted
-                cells = zip(map(str, wanted), map(_stored, part(start, stop, wanted)), strict=True)
-                yield pl.DataFrame({ROW: np.arange(start, stop) + 1} | dict(cells))
+            for start, stop in pairwise([0, *range(first, length, _BATCH), length]):
+                places = list(map(int, wanted or range(len(names))))
+                cells = map(_stored, part(slice(start, stop), places))
+                columns = dict(zip(map(str, places), cells, strict=True))
+                yield pl.DataFrame({ROW: np.arange(start + 1, stop + 1), **columns})
                 advance(stop - start)
 
-    table = Table(tuple(names), batches(), is_text=False)
-    return table
+    table = Table(tuple(names), batches() if length and names else iter(()), request, wanted)
+    return read_table(table, request)
 
 
 def _stored(cells: pl.Series) -> pl.Series:
@@ -58,11 +55,11 @@ def read_parquet(file: File, request: Request) -> Dataset:
         frame = pl.scan_parquet(file.path.resolve(), glob=False)
         names, length = list(frame.collect_schema()), frame.select(pl.len()).collect().item()
 
-    def cells(start: int, stop: int, wanted: Sequence[int]) -> list[pl.Series]:
+    def cells(rows: slice, places: list[int]) -> list[pl.Series]:
         with damaged_if_failing("Parquet"):
-            return frame.select(pl.nth(wanted)).slice(start, stop - start).collect().get_columns()
+            return frame.select(pl.nth(places))[rows].collect().get_columns()
 
-    return read_table(_sliced(names, length, cells), request)
+    return _read_sliced(names, length, cells, request)
 
 
 def read_frame(frame: Any, request: Request) -> Dataset:
@@ -71,10 +68,10 @@ def read_frame(frame: Any, request: Request) -> Dataset:
     if not is_polars and (any(frame.index.names) or frame.index.dtype.kind in "mM"):
         frame = frame.reset_index(allow_duplicates=True)
 
-    def cells(a: int, b: int, wanted: Sequence[int]) -> list[pl.Series]:
-        return [frame[a:b, i] if is_polars else _from_pandas(frame.iloc[a:b, i]) for i in wanted]
+    def cells(rows: slice, places: list[int]) -> list[pl.Series]:
+        return [frame[rows, i] if is_polars else _from_pandas(frame.iloc[rows, i]) for i in places]
 
-    return read_table(_sliced(list(map(str, frame.columns)), len(frame), cells), request)
+    return _read_sliced(list(map(str, frame.columns)), len(frame), cells, request)
 
 
 def _from_pandas(cells: Any) -> pl.Series:
@@ -97,8 +94,8 @@ def read_workbook(file: File, request: Request) -> Dataset:
     The values then come from the cells themselves."""
     rows = _sheet(file, request)
     if request.rows:
-        return read_rows([(np.arange(len(rows)) + 1, rows)], request)
-    first = [without_empty_end(list(map(text_of, row))) for row in rows[:400]]
+        return read_rows(enumerate(rows, 1), request)
+    first = [trimmed(list(map(text_of, row))) for row in rows[:400]]
     layout = layout_of(first, [" ".join(row) for row in first], NO_SEPARATOR, request)
     columns = list(zip_longest(*rows[layout.start :], [None] * (len(layout.names) + 1)))
     texts = {ROW: pl.Series(np.arange(layout.start, len(rows) + 1) + 1)}
@@ -109,9 +106,8 @@ def read_workbook(file: File, request: Request) -> Dataset:
         cells = [columns[i][row] for row in (batch[ROW] - layout.start - 1).to_list()]
         return pl.Series(cells) if set(map(type, cells)) - {type(None)} == {bool} else cells
 
-    table = laid_out(layout, lambda _: [pl.DataFrame(texts)])
-    table.cells = values
-    return read_table(table, request)
+    batches = data_batches([(pl.DataFrame(texts), True)], layout, request)
+    return read_table(Table(layout.names, batches, request, {}, layout, values), request)
 
 
 def _sheet(file: File, request: Request) -> list[list[Any]]:
@@ -119,22 +115,23 @@ def _sheet(file: File, request: Request) -> list[list[Any]]:
 
     with damaged_if_failing("a workbook"), file.path.open("rb") as stream:
         book = CalamineWorkbook.from_filelike(stream)
-        sheets = {n: book.get_sheet_by_name(n, load_merged_cells=True) for n in book.sheet_names}
-    names = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)
-    if request.sheet is not None:
-        names = [list(sheets)[find(request.sheet, list(sheets), "sheet")]]
+        names = book.sheet_names
+        names = names if request.sheet is None else [names[find(request.sheet, names, "sheet")]]
+        load = partial(book.get_sheet_by_name, load_merged_cells=True)
+        sheets = interruptibly(lambda: {name: load(name) for name in names})
+    names = [name for name in names if sheets[name].height] or names
     if len(names) > 1 and request.names:
         names = [name for name in names if _has_names(sheets[name], request)] or names
     if len(names) > 1:
         hint = "Choose with " + option("sheet") + f" from {listed(names)}."
         raise DataError(f"There are {len(names)} sheets.", hint)
     sheet = sheets[names[0]]
-    top, left = sheet.start or (0, 0)
-    cells = sheet.to_python(preserve_errors=True, empty_as_none=True)
-    rows = [list(map(_sheet_cell, row)) for row in [*[[]] * top, *cells]]
+    _, left = sheet.start or (0, 0)
+    cells = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
+    rows = [list(map(_sheet_cell, row)) for row in cells]
     with suppress(MergedCellsNotSupported):
         for (first, column), (last, _) in sheet.merged_cell_ranges:
-            for row in rows[first + 1 : last + 1] if first >= top else ():
+            for row in rows[first + 1 : last + 1]:
                 if 0 <= column - left < len(row):  # a merged cell holds for each row that it spans
                     row[column - left] = rows[first][column - left]
     return rows

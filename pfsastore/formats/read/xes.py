@@ -17,54 +17,46 @@ from pfsastore.formats.read.typed_tables import read_frame
 
 _NAME, _TIME, _LIFECYCLE = "concept:name", "time:timestamp", "lifecycle:transition"
 _TRACES, _TYPES = "<trace>", {"int": int, "float": float}
-_TRACE, _EVENT, _ATTRIBUTE = 2, 3, 4  # the depth of each, where the log has 1
 
 
 class _Log:
-    """Handlers for expat, which gather some attributes of the events and one of the traces."""
+    """The attributes of a file's traces, and those of its events that `keys` names."""
 
-    def __init__(self, keys: list[str], id_key: str) -> None:
-        self.values: dict[str, list[str | None]] = {folded(key): [] for key in keys}
-        self.id_key = id_key
-        self.ids: list[str | None] = []
-        self.starts: list[int] = []
+    def __init__(self, file: File, keys: list[str]) -> None:
+        self.values: dict[str, list[str | None]] = {folded(key): [] for key in [*keys, _TIME]}
         self.keys: dict[str, tuple[str, list[str | None] | None]] = {}
         """The type of each attribute of events that was seen, and its values if it is wanted."""
-        self.trace_keys: dict[str, None] = {}
-        self.depth = self.n_events = 0
-        self.in_trace = self.in_event = False
+        self.traces: list[dict[str, str | None]] = []
+        self.starts: list[int] = []
+        self._open: list[str] = []
+        parser = expat.ParserCreate(None if file.encoding == "utf-8" else file.encoding)
+        parser.StartElementHandler, parser.StartDoctypeDeclHandler = self._start, _refuse_doctype
+        parser.EndElementHandler = lambda tag: self._open.pop()
+        with file.path.open("rb") as stream, progress.task("Reading", file.size) as advance:
+            while piece := stream.read(BLOCK):
+                parser.Parse(piece)
+                advance(len(piece))
+        parser.Parse(b"", True)
 
-    def start(self, tag: str, attributes: dict[str, str]) -> None:
-        self.depth += 1
-        if self.depth == _ATTRIBUTE and self.in_event:
-            key = attributes.get("key", "")
-            if key not in self.keys:
-                self.keys[key] = tag.rpartition(":")[2], self.values.get(folded(key))
-            if (values := self.keys[key][1]) is not None:
-                values[-1] = attributes.get("value")
-        elif self.depth <= _EVENT:
-            self._start_outer(tag.rpartition(":")[2], attributes)
-
-    def _start_outer(self, tag: str, attributes: dict[str, str]) -> None:
-        self.in_event = self.depth == _EVENT and self.in_trace and tag == "event"
-        if self.in_event:
-            self.n_events += 1
-            for values in self.values.values():
-                values.append(None)
-        elif self.depth == _EVENT and self.in_trace:
-            self.trace_keys[key := attributes.get("key", "")] = None
-            if folded(key) == self.id_key:
-                self.ids[-1] = attributes.get("value")
-        elif self.depth == _TRACE:
-            self.in_trace = tag == "trace"
-            if self.in_trace:
-                self.ids.append(None)
-                self.starts.append(self.n_events)
-        elif self.depth == 1 and tag != "log":
-            raise DataError("This XML is no XES log, which starts with <log>.", "Save it as CSV.")
-
-    def end(self, tag: str) -> None:
-        self.depth -= 1
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._open.append(tag.rpartition(":")[2])
+        match self._open:
+            case [_, "trace", "event", kind]:
+                if (key := attributes.get("key", "")) not in self.keys:
+                    self.keys[key] = kind, self.values.get(folded(key))
+                if values := self.keys[key][1]:
+                    values[-1] = attributes.get("value")
+            case [_, "trace", "event"]:
+                for values in self.values.values():
+                    values.append(None)
+            case [_, "trace", _]:
+                self.traces[-1][attributes.get("key", "")] = attributes.get("value")
+            case [_, "trace"]:
+                self.traces.append({})
+                self.starts.append(len(self.values[_TIME]))
+            case [root] if root != "log":
+                cause = "This XML is no XES log, which starts with <log>."
+                raise DataError(cause, "Save it as CSV.")
 
     def column(self, key: str) -> pl.Series:
         kind, _ = list(self.keys.values())[find(key, list(self.keys), "attribute")]
@@ -77,44 +69,28 @@ def _refuse_doctype(*declared: Any) -> NoReturn:
     raise DataError(cause, "XES needs none: remove it.")
 
 
-def _parse(file: File, log: _Log) -> None:
-    parser = expat.ParserCreate(None if file.encoding == "utf-8" else file.encoding)
-    parser.StartElementHandler, parser.EndElementHandler = log.start, log.end
-    parser.StartDoctypeDeclHandler = _refuse_doctype
-    with damaged_if_failing("XES", (expat.ExpatError, ValueError, LookupError)):
-        size = file.path.stat().st_size
-        with file.path.open("rb") as stream, progress.task("Reading", size) as advance:
-            while piece := stream.read(BLOCK):
-                parser.Parse(piece)
-                advance(len(piece))
-        parser.Parse(b"", True)
-
-
 def read_xes(file: File, request: Request) -> Dataset:
     """Events keep the file's order, as the standard says, unless a time is named."""
-    keys, time = list(map(str, request.column)) or [_NAME], list(map(str, request.time or ()))
-    id_key = folded(_NAME if request.case is None else str(request.case)).removeprefix("case:")
-    log = _Log([*keys, *time, _TIME, _LIFECYCLE], id_key)
-    _parse(file, log)
-    if not log.n_events:
+    keys, time = tuple(map(str, request.column or [_NAME])), tuple(map(str, request.time or ()))
+    with damaged_if_failing("XES", (expat.ExpatError, ValueError, LookupError)):
+        log = _Log(file, [*keys, *time, _LIFECYCLE])
+    if not (n_events := len(log.values[_TIME])):
         raise DataError("The log has no trace with events.", "Check that it was saved whole.")
+    id_key, known = _NAME, list({key: None for trace in log.traces for key in trace})
     if request.case is not None:
-        find(id_key, list(log.trace_keys), "trace attribute")
-    bounds = np.array([*log.starts, log.n_events])
-    frame = {_TRACES: pl.Series(np.repeat(np.arange(len(log.ids)), np.diff(bounds)))}
+        id_key = known[find(folded(str(request.case)).removeprefix("case:"), known, "attribute")]
+    bounds = np.array([*log.starts, n_events])
+    frame = {_TRACES: pl.Series(np.repeat(np.arange(len(log.traces)), np.diff(bounds)))}
     frame |= {key: log.column(key) for key in [*keys, *time]}
     kind = "symbols" if len(keys) > 1 else request.kind
-    request = replace(request, column=tuple(keys), case=_TRACES, kind=kind)
-    data = read_frame(pl.DataFrame(frame), replace(request, time=tuple(time) or False))
+    as_table = replace(request, column=keys, case=_TRACES, kind=kind, time=time or False)
+    data = read_frame(pl.DataFrame(frame), as_table)
     if request.time == () and any(log.values[_TIME]):
         times = Times(f" of {_TIME}", replace(request, case=None))
-        times.add(log.column(_TIME), np.arange(log.n_events) + 1)
-        data = replace(data, times=times.finish()[0])
-    stages = sorted(set(filter(None, log.values[_LIFECYCLE])))
-    if len(stages) > 1 and keys == [_NAME]:
+        times.add(log.column(_TIME), np.arange(n_events) + 1)
+        data = replace(data, times=times.finish())
+    if len(stages := sorted(set(filter(None, log.values[_LIFECYCLE])))) > 1 and keys == (_NAME,):
         advice = "; to tell them apart, give " + option("column") + f" as {_NAME} and {_LIFECYCLE}."
-        data = replace(
-            data, notes=(*data.notes, f"Events have the stages {listed(stages)}" + advice)
-        )
-    ids = (str(place + 1) if name is None else name for place, name in enumerate(log.ids))
+        request.note(f"Events have the stages {listed(stages)}" + advice)
+    ids = (trace.get(id_key) or str(place) for place, trace in enumerate(log.traces, 1))
     return replace(data, bounds=bounds, case_ids=tuple(ids))  # a trace may have no events
