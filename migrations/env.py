@@ -9,7 +9,8 @@ from pfsastore.store.db.database import Database
 
 
 def is_ours(name, kind, parents):
-    return kind != "table" or name.startswith("pfsa_")
+    """Whether `schema` declares it. Indexes are the migrations' alone."""
+    return kind != "index" and (kind != "table" or name.startswith("pfsa_"))
 
 
 def migrate(connection):

@@ -33,13 +33,23 @@ VIEWS = {
         LEFT JOIN pfsa_symbols a ON a.run_id = t.run_id AND a.code = t.code
     """,
     "bank_transitions": """
-        SELECT m.name AS model, v.number AS version, b.name AS member,
-               t.source, t.symbol, t.target, t.count, t.probability
+        SELECT m.name AS model, v.number AS version, e.name AS member, t.source, t.symbol, t.target,
+               CAST(SUM(t.count) AS BIGINT) AS count,
+               COALESCE(
+                   MAX(t.probability),
+                   CAST(SUM(t.count) AS DOUBLE PRECISION) / CAST(
+                       SUM(SUM(t.count)) OVER (PARTITION BY m.name, v.number, e.name, t.source)
+                       AS DOUBLE PRECISION
+                   )
+               ) AS probability
         FROM pfsa_models m
         JOIN pfsa_versions v ON v.model_id = m.id
         JOIN pfsa_banks b ON b.run_id = v.run_id
-        JOIN pfsa_members e ON e.model_id = m.id AND e.digest = b.digest
-        JOIN pfsa_member_transitions t ON t.model_id = e.model_id AND t.member = e.member
+        JOIN pfsa_layers l ON l.model_id = m.id AND l.digest = b.digest
+        JOIN pfsa_members e ON e.model_id = l.model_id AND e.layer = l.layer
+        JOIN pfsa_member_transitions t
+          ON t.model_id = e.model_id AND t.layer = e.layer AND t.member = e.member
+        GROUP BY m.name, v.number, e.name, t.source, t.code, t.symbol, t.target
     """,
 }
 
@@ -65,34 +75,16 @@ def of(parent):
 
 
 def create_banks():
-    def of_member(name, key, **columns):
-        parent = sa.ForeignKeyConstraint(
-            ["model_id", "member"], ["pfsa_members.model_id", "pfsa_members.member"]
-        )
-        owner = {"model_id": sa.Integer, "member": sa.Integer}
-        table(name, f"model_id member {key}", parent, **owner, **columns)
+    layer = {"model_id": sa.Integer, "layer": sa.Integer}
 
-    table(
-        "banks",
-        "run_id place",
-        of("run"),
-        run_id=sa.Integer,
-        place=sa.Integer,
-        name=TEXT,
-        digest=TEXT,
-    )
-    table(
-        "members",
-        "model_id member",
-        of("model"),
-        clustered=False,
-        model_id=sa.Integer,
-        member=sa.Integer,
-        digest=TEXT,
-        document=TEXT,
-    )
-    op.create_index("pfsa_members_digest", "pfsa_members", ["model_id", "digest"], unique=True)
-    of_member("member_states", "state", state=sa.Integer, label=TEXT)
+    def of_member(name, key, /, **columns):
+        parent = sa.ForeignKeyConstraint(list(layer), [f"pfsa_layers.{part}" for part in layer])
+        table(name, f"model_id layer member {key}", parent, **layer, member=sa.Integer, **columns)
+
+    table("banks", "run_id place", of("run"), run_id=sa.Integer, place=sa.Integer, digest=TEXT)
+    table("layers", "model_id layer", of("model"), False, **layer, digest=TEXT, document=TEXT)
+    op.create_index("pfsa_layers_digest", "pfsa_layers", ["model_id", "digest"], unique=True)
+    of_member("members", "", name=TEXT)
     of_member(
         "member_transitions",
         "source code",
@@ -101,7 +93,7 @@ def create_banks():
         symbol=TEXT,
         target=sa.Integer,
         count=[sa.BigInteger],
-        probability=sa.Double,
+        probability=[sa.Double],
     )
 
 
@@ -128,6 +120,8 @@ def use_identity_columns():
 def upgrade():
     create_banks()
     create_measures()
+    # Only the first release made partial versions, so most stores need not look for them.
+    op.execute("CREATE INDEX pfsa_runs_release ON pfsa_runs (id) WHERE package_version = '0.1.0'")
     if op.get_bind().dialect.name == "postgresql":
         use_identity_columns()
     for name, query in VIEWS.items():

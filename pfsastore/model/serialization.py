@@ -1,7 +1,5 @@
 """Machines and models as JSON values, for exports and for the members of a stored bank."""
 
-import json
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -116,35 +114,3 @@ def member_to_plain(member: Model) -> Plain:
 
 def member_from_plain(plain: Plain) -> Model:
     return model_from_plain(plain["model"], machine_from_plain(plain["machine"]))
-
-
-class StoredBank(Mapping[str, Model]):
-    """A bank that builds each member on first use, from its JSON text. It needs no store."""
-
-    def __init__(self, documents: dict[str, str]) -> None:
-        self.documents = documents
-        self._built: dict[str, Model] = {}
-
-    def __getitem__(self, name: str) -> Model:
-        if name not in self._built:
-            self._built[name] = member_from_plain(json.loads(self.documents[name]))
-        return self._built[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.documents
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.documents)
-
-    def __len__(self) -> int:
-        return len(self.documents)
-
-    def __eq__(self, other: object) -> bool:
-        same_text = isinstance(other, StoredBank) and self.documents == other.documents
-        return same_text or super().__eq__(other)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return StoredBank, (self.documents,)
-
-    def __repr__(self) -> str:
-        return f"<Bank: {len(self):,} members>"

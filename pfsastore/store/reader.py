@@ -9,15 +9,26 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from pfsastore import limits
-from pfsastore.store.db import fields
+from pfsastore.errors import PfsaError
+from pfsastore.store.db import fields, schema
 from pfsastore.store.db.database import Database
 from pfsastore.store.db.session import Session
-from pfsastore.store.query import ancestry, listing, state_graph
+from pfsastore.store.query import ancestry, listing
+from pfsastore.store.query.listing import Page
 from pfsastore.store.query.search import Search
-from pfsastore.store.registry import events, refs
+from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
 from pfsastore.store.runs import pieces
-from pfsastore.store.values import Audit, Event, Match, Problem, SavedRun, Trace, Version
+from pfsastore.store.values import (
+    Audit,
+    DamagedError,
+    Event,
+    Match,
+    Problem,
+    SavedRun,
+    Trace,
+    Version,
+)
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -68,7 +79,9 @@ class Reader:
         from pfsastore.store.runs import loading
 
         with self._at(ref, at) as (session, place):
-            return loading.load_classes(session, place)
+            return loading.as_classes(
+                session.select(schema.classes, run_id=place.run_id, step=place.step)
+            )
 
     def log(
         self,
@@ -83,12 +96,10 @@ class Reader:
 
         `limit` and `offset` give a page, and `newest_first` reverses the order.
         """
-        limit, offset = _page(limit, offset)
+        limit, offset, _ = _page(limit, offset)
         with self._at(ref, at) as (session, place):
-            numbers = refs.line(session, place.model_id, place.number)[:: -1 if newest_first else 1]
-            return listing.describe(
-                session, [(place.model_id, n) for n in numbers[offset:][:limit]]
-            )
+            line = refs.line(session, place.model_id, place.number)[:: -1 if newest_first else 1]
+            return listing.describe(session, [(place.model_id, n) for n in line[offset:][:limit]])
 
     def log_numbers(self, ref: Any, at: When = None) -> list[int]:
         """The numbers alone of the versions in the log of `ref`, read `at` a time."""
@@ -104,7 +115,7 @@ class Reader:
     ) -> list[Version]:
         """The versions of `name` on every branch, paged by `limit`, `offset` and `newest_first`."""
         with self._of(name) as (session, model):
-            return listing.of_name(session, model, *_page(limit, offset), newest_first)
+            return listing.of_name(session, model, _page(limit, offset, newest_first))
 
     def children(self, ref: Any) -> list[Version]:
         """The versions whose parent is `ref`."""
@@ -116,11 +127,11 @@ class Reader:
     ) -> list[SavedRun]:
         """One entry for each save of `name`, paged by `limit`, `offset` and `newest_first`."""
         with self._of(name) as (session, model):
-            return listing.saved_runs(session, model, *_page(limit, offset), newest_first)
+            return listing.saved_runs(session, model, _page(limit, offset, newest_first))
 
     def names(self, archived: bool = False) -> list[str]:
         """The names that have versions; with `archived`, the archived ones too."""
-        with self._database.reading() as session:
+        with self._reading() as session:
             return listing.names(session, archived)
 
     def lineage(self, name: str | None = None) -> nx.DiGraph[Any]:
@@ -128,10 +139,8 @@ class Reader:
 
         Without a name it has the whole store, on refs, and joins each root to its origin.
         """
-        found = (
-            self.search(all_versions=True, archived=True) if name is None else self.versions(name)
-        )
-        with self._database.diagnosing({version.name for version in found}):
+        found = self.versions(name) if name else self.search(all_versions=True, archived=True)
+        with self._diagnosing(*{version.name for version in found}):
             return ancestry.graph(found, by_ref=name is None)
 
     def derived(self, ref: Any, at: When = None, *, archived: bool = False) -> list[Version]:
@@ -147,12 +156,12 @@ class Reader:
         from pfsastore.lineage.diff import diff
         from pfsastore.store.runs import loading
 
-        with self._at(a, at) as (session, start):
-            end = refs.resolve(session, Ref.of(b), stamp_of(at))
-            session.names.add(end.name)
-            models = loading.load(session, start), loading.load(session, end)
-            path = ancestry.path(session, start, end)
-        with self._database.diagnosing(session.names):
+        ends, stamp = (Ref.of(a), Ref.of(b)), stamp_of(at)
+        with self._diagnosing(*(ref.name for ref in ends)):
+            with self._database.reading() as session:
+                start, end = (refs.resolve(session, ref, stamp) for ref in ends)
+                models = loading.load(session, start), loading.load(session, end)
+                path = ancestry.path(session, start, end)
             return diff(*models, path=path)
 
     def trace(self, ref: Any, state: int | str, at: When = None) -> Trace:
@@ -160,12 +169,16 @@ class Reader:
 
         `state` is an id or a label, in `ref` (read `at` a time) or earlier in its log.
         """
+        from pfsastore.store.query import state_graph
+
         with self._at(ref, at) as (session, place):
             return state_graph.trace(session, place, state)
 
     def joined(self, ref: Any, a: int | str, b: int | str, at: When = None) -> Version | None:
         """The merge that first joined the states `a` and `b`, or their descendants, before or after
         `ref` (read `at` a time)."""
+        from pfsastore.store.query import state_graph
+
         with self._at(ref, at) as (session, place):
             number = state_graph.joined(session, place, a, b)
             return None if number is None else listing.one(session, place.model_id, number)
@@ -175,6 +188,8 @@ class Reader:
 
         No path takes a transition of probability 0, or passes the end of a trace.
         """
+        from pfsastore.store.query import state_graph
+
         with self._at(ref, at) as (session, place):
             return state_graph.reachable(session, place, state)
 
@@ -186,6 +201,8 @@ class Reader:
 
         Without `start` it may begin in any state, or for traces in the start state.
         """
+        from pfsastore.store.query import state_graph
+
         with self._at(ref, at) as (session, place):
             return state_graph.follow(session, place, word, start)
 
@@ -213,8 +230,8 @@ class Reader:
         """
         backend, page = self._database.engine.name, _page(limit, offset)
         search = Search(backend, filter, all_versions, archived, order_by, stamp_of(at))
-        with self._database.reading() as session:
-            return search.versions(session, *page)
+        with self._reading() as session:
+            return search.versions(session, page)
 
     def count(
         self,
@@ -227,7 +244,7 @@ class Reader:
         """How many versions `search` finds with `filter`, `all_versions`, `archived` and `at`."""
         backend = self._database.engine.name
         search = Search(backend, filter, all_versions, archived, at=stamp_of(at))
-        with self._database.reading() as session:
+        with self._reading() as session:
             return search.count(session)
 
     def nearest(
@@ -239,7 +256,8 @@ class Reader:
 
         search = Search(self._database.engine.name, filter, all_versions)
         own, limit = self._model(model), limits.whole("limit", limit)
-        return similarity.nearest(self._database, search, own, limit)
+        with self._diagnosing():
+            return similarity.nearest(self._database, search, own, limit)
 
     def explain(
         self,
@@ -259,7 +277,8 @@ class Reader:
 
         search = Search(self._database.engine.name, filter, all_versions)
         like, limit = None if like is None else self._model(like), limits.whole("limit", limit)
-        return similarity.explain(self._database, search, data, like, limit)
+        with self._diagnosing():
+            return similarity.explain(self._database, search, data, like, limit)
 
     def check_data(self, ref: Any, data: Any, at: When = None) -> bool:
         """Whether all of `data` is in the counts of `ref`, as it was `at` a time.
@@ -282,7 +301,7 @@ class Reader:
         versions = {*self.search(archived=archived)}
         if aliases:
             versions.update(self.search("alias is not null", archived=archived))
-        with self._database.reading() as session:
+        with self._reading() as session:
             complete = [pieces.completed(session, version) for version in versions]
         return training_data.trained_on(complete, data, self.load)
 
@@ -302,14 +321,16 @@ class Reader:
         `since` and `until` are times, both included, and `action` is one such as "alias". `limit`
         and `offset` give a page, and `newest_first` reverses the order.
         """
-        wanted = events.matching(since, until, action)
-        with self._database.reading() as session:
-            model = None if name is None else refs.model_of(session, Ref.of(name).name)[0]
-            return events.history(session, model, wanted, *_page(limit, offset), newest_first)
+        page = _page(limit, offset, newest_first)
+        with (
+            self._reading() if name is None else self._reading(name := Ref.of(name).name) as session
+        ):
+            model = None if name is None else refs.model_of(session, name)[0]
+            return listing.history(session, model, since, until, action, page)
 
     def checkpoint(self) -> dict[str, str]:
         """For each name, a digest of all its history so far. Keep it elsewhere, for `verify`."""
-        with self._database.reading() as session:
+        with self._reading() as session:
             return listing.last_digests(session)
 
     def verify(
@@ -323,20 +344,22 @@ class Reader:
         """
         from pfsastore.store.audit import verification
 
-        return verification.verify(self._database, name and Ref.of(name).name, expect)
+        return verification.verify(
+            self._database, None if name is None else Ref.of(name).name, expect
+        )
 
     def salvage(self, name: str) -> Audit:
         """The result of `verify` for `name`, with all of its history that can still be read."""
-        from pfsastore.store.audit import salvage
+        from pfsastore.store.audit import verification
 
-        return salvage.audit(self._database, Ref.of(name).name)
+        return verification.salvage(self._database, Ref.of(name).name)
 
     def dump(self, name: str) -> dict[str, Any]:
         """The whole history of `name` as JSON values, for `absorb`."""
         from pfsastore.store.audit import transfer
 
         with self._of(fields.name("The name", name)) as (session, _):
-            return transfer.dump(session, name)
+            return transfer.dump(*transfer.read(session, name))
 
     def _model(self, thing: Any) -> Model:
         from pfsastore.model.model import as_model
@@ -344,16 +367,35 @@ class Reader:
         return self.load(thing) if isinstance(thing, str | Version) else as_model(thing)
 
     @contextmanager
+    def _diagnosing(self, *names: str) -> Iterator[None]:
+        """Around work on the rows of these names, or of any, which can raise anything if they were
+        changed by hand. If they are sound the error is a bug, and is left as it is."""
+        try:
+            yield
+        except PfsaError:
+            raise
+        except fields.DAMAGE:
+            from pfsastore.store.audit.verification import diagnosis
+
+            if problems := diagnosis(self._database, names):
+                hint = "`verify` lists all that is wrong. Sound versions still load."
+                raise DamagedError(f"The store is damaged: {problems}.", hint) from None
+            raise
+
+    @contextmanager
+    def _reading(self, *names: str) -> Iterator[Session]:
+        with self._diagnosing(*names), self._database.reading() as session:
+            yield session
+
+    @contextmanager
     def _at(self, ref: Any, at: When) -> Iterator[tuple[Session, Place]]:
         parsed, stamp = Ref.of(ref), stamp_of(at)
-        with self._database.reading() as session:
-            session.names.add(parsed.name)
+        with self._reading(parsed.name) as session:
             yield session, refs.resolve(session, parsed, stamp)
 
     @contextmanager
     def _of(self, name: str) -> Iterator[tuple[Session, int]]:
-        with self._database.reading() as session:
-            session.names.add(name := Ref.of(name).name)
+        with self._reading(name := Ref.of(name).name) as session:
             yield session, refs.model_of(session, name)[0]
 
 
@@ -361,6 +403,6 @@ def stamp_of(at: When) -> str | None:
     return None if at is None else fields.moment(at)
 
 
-def _page(limit: int | None, offset: int) -> tuple[int | None, int]:
+def _page(limit: int | None, offset: int, newest_first: bool = False) -> Page:
     limit = None if limit is None else limits.whole("limit", limit, 0, _MOST_ROWS)
-    return limit, limits.whole("offset", offset, 0, _MOST_ROWS)
+    return Page(limit, limits.whole("offset", offset, 0, _MOST_ROWS), newest_first)

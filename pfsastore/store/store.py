@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import getpass
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import URL
 
-from pfsastore import limits
+from pfsastore import limits, progress
 from pfsastore.errors import StoreError, option
 from pfsastore.store.db import fields
 from pfsastore.store.db.address import Address
@@ -19,15 +19,19 @@ from pfsastore.store.db.database import Database
 from pfsastore.store.db.session import Session
 from pfsastore.store.query import listing
 from pfsastore.store.reader import Reader, When, stamp_of
-from pfsastore.store.registry import refs
+from pfsastore.store.registry import events, refs
 from pfsastore.store.registry.editor import Editor
-from pfsastore.store.registry.refs import Ref
+from pfsastore.store.registry.refs import Place, Ref
 from pfsastore.store.values import Copied, Event, Promotion, Reproduction, Rollback, Version
 
 if TYPE_CHECKING:
+    from pfsastore.lineage.run import Run
     from pfsastore.model.model import Model
+    from pfsastore.store.runs.records import Record
 
 Where = str | os.PathLike[str] | URL | None
+Begin = Callable[[Session, Place], Callable[[], "Run"]]
+"""Reads what it needs of a head, and returns the work that needs no transaction."""
 
 
 class Store(Reader):
@@ -49,7 +53,7 @@ class Store(Reader):
         address = where if isinstance(where, Address) else Address.of(where)
         self.author = fields.word("The author", _user() if author is None else author)
         timeout = limits.real("timeout", timeout, 0, 86_400)
-        self._database = Database(address, read_only, timeout, _diagnosis)
+        self._database = Database(address, read_only, timeout)
 
     @property
     def url(self) -> str:
@@ -74,13 +78,14 @@ class Store(Reader):
         earlier one stores nothing, and returns that one's result.
         """
         from pfsastore.lineage.run import Run
-        from pfsastore.store.runs import packing, saving
+        from pfsastore.store.runs import packing
 
         name, run = fields.name("The name", name), Run.of(run)
-        changes, note, key = _annotations(tags, note, key)
-        record = packing.pack(run, key)
-        with self._editing(name, create=True) as editor:
-            return _finished(editor, saving.save(editor, run, record, changes, note, branch))
+        annotations = _annotations(tags, note)
+        with progress.task("Saving"):
+            record = packing.pack(run, key)
+            with self._editing(name, create=True) as editor:
+                return _saved(editor, run, record, *annotations, branch)
 
     def update(
         self,
@@ -98,28 +103,18 @@ class Store(Reader):
         are as in `save`, and `new_classes` as in `ps.update`.
         """
         from pfsastore.learning.update import update
-        from pfsastore.store.runs import loading, packing, pieces, saving
+        from pfsastore.store.runs import loading, pieces
 
-        name = fields.name("The name", name)
-        changes, note, key = _annotations(tags, note, key)
-        data = list(data) if isinstance(data, Iterator) else data
+        data = _rereadable(data)
 
-        def head(session: Session) -> Model:
-            place = refs.resolve(session, Ref.of(name))
-            model = loading.load(session, place)
+        def updated(session: Session, head: Place) -> Callable[[], Run]:
+            model = loading.load(session, head)
             # The pieces that a run lists can be added to without reading the earlier ones.
-            extendable = place.step > 0 and "pieces" in model.provenance.details
-            return model if extendable else pieces.completed(session, model)
+            if head.step == 0 or "pieces" not in model.provenance.details:
+                model = pieces.completed(session, model)
+            return partial(update, model, data, new_classes=new_classes)
 
-        # Count before taking the lock, and again under it only if another writer came between.
-        with self._database.reading() as session:
-            model = head(session)
-        run = update(model, data, new_classes=new_classes)
-        with self._editing(name) as editor:
-            if editor.place().digest != model.digest:
-                run = update(head(editor.session), data, new_classes=new_classes)
-            number = saving.save(editor, run, packing.pack(run, key), changes, note)
-            return _finished(editor, number)
+        return self._continue(fields.name("The name", name), updated, tags, note, key)
 
     def revert(
         self,
@@ -135,21 +130,15 @@ class Store(Reader):
         counts were added since, `data` must give that data: as values, a path, or a list of either.
         `tags` and `note` are as in `save`.
         """
-        from pfsastore.store.audit.reproduction import supply_of
-        from pfsastore.store.runs import packing, saving, undoing
+        from pfsastore.store.audit import reverting
 
-        parsed, (changes, note, _) = Ref.of(ref), _annotations(tags, note, None)
-        supply = supply_of(list(data) if isinstance(data, Iterator) else data)
+        step, supply = self.version(ref), partial(reverting.supplied, _rereadable(data))
 
-        # Work before taking the lock, and again under it only if another writer came between.
-        with self._database.reading() as session:
-            step, head = refs.resolve(session, parsed), refs.resolve(session, Ref.of(parsed.name))
-            run = undoing.reverted(session, head, step.number, supply)
-        with self._editing(parsed.name) as editor:
-            if editor.place().digest != head.digest:
-                run = undoing.reverted(editor.session, editor.place(), step.number, supply)
-            number = saving.save(editor, run, packing.pack(run, None), changes, note)
-            return _finished(editor, number)
+        def reverted(session: Session, head: Place) -> Callable[[], Run]:
+            run = reverting.reverted(session, head, step.number, supply)
+            return lambda: run
+
+        return self._continue(step.name, reverted, tags, note, None)
 
     def rollback(self, ref: Any, at: When = None) -> Rollback:
         """Move the head to `ref`, as it was `at` a time. Nothing is deleted, and no alias moves."""
@@ -177,7 +166,7 @@ class Store(Reader):
 
         alias, confidence = fields.name("The alias", alias), checked_confidence(confidence)
         challenger = self.load(ref)
-        name, data = Ref.of(challenger).name, promotion.held_out(data, challenger)
+        name, data = Ref.of(challenger).name, promotion.held_out(_rereadable(data), challenger)
         while True:
             holder = self.load(f"{name}@{alias}")
             evidence = promotion.evidence_for(challenger, holder, data, confidence)
@@ -208,7 +197,8 @@ class Store(Reader):
         """
         from pfsastore.store.audit import reproduction
 
-        return reproduction.reproduce(self._database, self.load(ref, at), data)
+        with self._diagnosing():
+            return reproduction.reproduce(self._database, self.load(ref, at), data)
 
     def unalias(self, name: str, alias: str) -> Version:
         """Remove an `alias` from a `name`, and return the version that had it."""
@@ -254,7 +244,7 @@ class Store(Reader):
         with self._changing(name) as (editor, _):
             editor.purge(force)
             editor.finish()
-            return editor.last_event()
+            return events.as_event(name, *editor.events[-1])
 
     def absorb(self, dump: Any, *, confirm_purge: bool = False) -> Copied:
         """Verify a `dump`, and add what this store lacks of it. A diverged history is refused.
@@ -263,19 +253,19 @@ class Store(Reader):
         """
         from pfsastore.store.audit import transfer
 
-        history, runs = transfer.checked(dump)
-        with self._editing(history.entry.name, create=True) as editor:
-            return transfer.absorb(editor, history, runs, confirm_purge)
+        return self._absorb(*transfer.parsed(dump), confirm_purge)
 
     def copy(self, name: str, target: Store | Where, *, confirm_purge: bool = False) -> Copied:
         """Copy a `name` to `target`, a store or its address, with its whole history and digests.
 
         It is safe to repeat. A purge that would delete versions there needs `confirm_purge`.
         """
-        if isinstance(target, Store):
-            return target.absorb(self.dump(name), confirm_purge=confirm_purge)
-        with Store(target) as other:
-            return self.copy(name, other, confirm_purge=confirm_purge)
+        from pfsastore.store.audit import transfer
+
+        with self._of(fields.name("The name", name)) as (session, _):
+            rows = transfer.read(session, name)
+        with _opened(target) as other:
+            return other._absorb(*rows, confirm_purge)
 
     def backup(self, target: Store | Where, *, confirm_purge: bool = False) -> list[Copied]:
         """Copy every name to `target`, a store or its address, as they all were at one moment.
@@ -285,10 +275,8 @@ class Store(Reader):
         """
         from pfsastore.store.audit import transfer
 
-        if isinstance(target, Store):
-            return transfer.backup(self._database, target._database, target.author, confirm_purge)
-        with Store(target) as other:
-            return self.backup(other, confirm_purge=confirm_purge)
+        with _opened(target) as other:
+            return transfer.backup(self._database, other._database, other.author, confirm_purge)
 
     def upgrade(self) -> tuple[str | None, str]:
         """Bring the schema up to date, or create it. Returns the formats before and after."""
@@ -319,6 +307,27 @@ class Store(Reader):
         options = {"read_only": base.read_only, "author": self.author, "timeout": base.timeout}
         return partial(Store, **options), (base.address,)  # type: ignore[arg-type]
 
+    def _absorb(self, history: Any, runs: list[Record], confirm_purge: bool) -> Copied:
+        from pfsastore.store.audit import transfer
+
+        transfer.require_sound(history, runs)
+        with self._editing(history.entry.name, create=True) as editor:
+            return transfer.absorb(editor, history, runs, confirm_purge)
+
+    def _continue(self, name: str, begin: Begin, tags: Any, note: Any, key: str | None) -> Version:
+        """Save a run that is made from the head: before taking the lock, and again under it only if
+        another writer came between."""
+        from pfsastore.store.runs import packing
+
+        annotations = _annotations(tags, note)
+        with self._at(name, None) as (session, head):
+            work = begin(session, head)
+        run = work()
+        with self._editing(name) as editor:
+            if (now := editor.place()).digest != head.digest:
+                run = begin(editor.session, now)()
+            return _saved(editor, run, packing.pack(run, key), *annotations)
+
     def _set_archived(self, name: str, archived: bool) -> Version:
         with self._changing(fields.name("The name", name)) as (editor, head):
             editor.set_archived(archived)
@@ -326,7 +335,7 @@ class Store(Reader):
 
     @contextmanager
     def _editing(self, name: str, create: bool = False) -> Iterator[Editor]:
-        with self._database.writing(create) as session:
+        with self._diagnosing(name), self._database.writing(create) as session:
             yield Editor(session, name, self.author, create)
 
     @contextmanager
@@ -352,12 +361,6 @@ def open(
     return Store(where, read_only=read_only, author=author, timeout=timeout)
 
 
-def _diagnosis(database: Database, names: set[str]) -> str:
-    from pfsastore.store.audit import verification
-
-    return verification.diagnosis(database, names)
-
-
 def _user() -> str:
     try:
         return os.environ.get("PFSASTORE_AUTHOR", "").strip() or getpass.getuser()
@@ -370,11 +373,30 @@ def _finished(editor: Editor, number: int) -> Version:
     return listing.one(editor.session, editor.model, number)
 
 
-def _annotations(
-    tags: Mapping[str, Any] | None, note: str | None, key: str | None
-) -> tuple[dict[str, str | None], str | None, str | None]:
-    key = None if key is None else fields.word("The key", key)
-    return fields.tags({} if tags is None else tags), _note(note), key
+def _saved(
+    editor: Editor, run: Run, record: Record, tags: Any, note: str | None, branch: bool = False
+) -> Version:
+    from pfsastore.store.runs import saving
+
+    if (number := saving.saved_before(editor, run, record)) is None:
+        number = saving.save(editor, run, record, branch)
+        if tags:
+            editor.tag(number, tags)
+        if note:
+            editor.note(number, note)
+    return _finished(editor, number)
+
+
+def _opened(target: Store | Where) -> AbstractContextManager[Store]:
+    return nullcontext(target) if isinstance(target, Store) else Store(target)
+
+
+def _rereadable(data: Any) -> Any:
+    return list(data) if isinstance(data, Iterator) else data
+
+
+def _annotations(tags: Any, note: str | None) -> tuple[dict[str, str | None], str | None]:
+    return fields.tags({} if tags is None else tags), _note(note)
 
 
 def _note(note: str | None) -> str | None:

@@ -1,14 +1,16 @@
 import pickle
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 import pfsastore as ps
 from pfsastore.store.db import schema
+from pfsastore.store.runs import layers
 from tests.store.every_kind import two_waves
 from tests.store.histories import member, with_bank
 from tests.store.plain_sql import everything, sql
+
+FOUND = "source, symbol, target, count, probability"
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +27,14 @@ def assert_same_bank(found, expected):
         assert found[name].machine.identical(one.machine)
 
 
+def bank_rows(bank):
+    return sorted(
+        (name, a, str(symbol), b, edge.get("count"), edge["probability"])
+        for name, one in bank.items()
+        for a, b, symbol, edge in one.machine.to_networkx().edges(keys=True, data=True)
+    )
+
+
 def test_a_loaded_bank_needs_no_store(url, signal_run):
     with ps.open(url) as store:
         store.save("m", signal_run)
@@ -39,41 +49,46 @@ def test_a_loaded_bank_needs_no_store(url, signal_run):
     }
 
 
-def test_runs_share_the_members_that_they_do_not_change(store, url, run):
+def test_runs_share_a_bank_that_they_do_not_change(store, url, run):
     a, b, c = map(member, range(3))
     store.save("m", with_bank(run, {"x": a, "y": b, "twin": a}))
     store.save("m", ps.reduce(store.load("m"), max_states=1))
+    store.save("m", with_bank(run, dict(store.load("m").bank)))
+    assert sql(url, "SELECT count(*) FROM pfsa_layers") == [(1,)]
     store.save("m", replace(store.load("m"), bank=dict(store.load("m").bank) | {"y": c}))
-    assert sql(url, "SELECT count(*) FROM pfsa_members") == [(3,)]
     assert_same_bank(store.load("m^1").bank, {"x": a, "y": b, "twin": a})
     assert_same_bank(store.load("m").bank, {"x": a, "y": c, "twin": a})
     assert store.verify() == []
 
 
-def test_the_views_keep_the_bank_and_the_main_machine_apart(store, url, signal_run):
-    number = store.save("m", signal_run).number
-    found = "source, symbol, target, count, probability"
+def test_an_update_stores_the_counts_that_it_adds(store, url, signal_run, monkeypatch):
+    monkeypatch.setattr(layers, "_MOST_LAYERS", 3)
+    first = store.save("m", signal_run)
+    expected = {first.number: signal_run.model}
+    for k, base in enumerate([0, 1, 2, 1]):  # the third starts afresh, and the last is a branch
+        start = store.rollback(f"m:{first.number + base}").head.number
+        (before,) = sql(url, "SELECT count(*) FROM pfsa_member_transitions")[0]
+        data = two_waves(k + 1)[:60]
+        model = expected[store.update("m", data).number] = ps.update(expected[start], data).model
+        old, new = (bank_rows(one.bank) for one in (expected[start], model))
+        changed = {row[:-1] for row in new} - {row[:-1] for row in old}
+        assert 0 < len(changed) < len(new)
+        grown = sql(url, "SELECT count(*) FROM pfsa_member_transitions")[0][0] - before
+        assert grown == len(new if k == 2 else changed)
+    for number, model in expected.items():
+        assert_same_bank(store.load(f"m:{number}").bank, model.bank)
+        shown = f"SELECT member, {FOUND} FROM bank_transitions WHERE version = {number}"
+        assert sorted(sql(url, shown)) == bank_rows(model.bank)
+    assert store.verify() == []
 
-    def rows(machine):
-        ids, cells = machine.state_ids, np.argwhere(machine.delta >= 0).tolist()
-        return [
-            (
-                ids[q],
-                str(machine.alphabet[s]),
-                ids[machine.delta[q, s]],
-                machine.counts[q, s],
-                machine.morph[q, s],
-            )
-            for q, s in cells
-        ]
 
-    assert sorted(
-        sql(url, f"SELECT member, {found} FROM bank_transitions WHERE version = 1")
-    ) == sorted(
-        (name, *row) for name, one in signal_run.model.bank.items() for row in rows(one.machine)
-    )
-    main = sql(url, f"SELECT {found} FROM version_transitions WHERE version = {number}")
-    assert sorted(main) == sorted(rows(signal_run.machine))
+def test_the_views_keep_the_bank_and_the_main_machine_apart(store, url, run, coin):
+    bank = {"learnt": member(0), "given": ps.Model(coin)}
+    number = store.save("m", with_bank(run, bank)).number
+    shown = sql(url, f"SELECT member, {FOUND} FROM bank_transitions WHERE version = 1")
+    assert sorted(shown) == bank_rows(bank)
+    main = sql(url, f"SELECT '', {FOUND} FROM version_transitions WHERE version = {number}")
+    assert sorted(main) == bank_rows({"": run})
 
 
 def test_a_bank_travels_in_a_history(store, signal_run, tmp_path):

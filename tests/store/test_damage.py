@@ -55,7 +55,8 @@ def damages(connection, any_type):
     """Each table, a statement that damages one of its rows, and that row."""
     for table in schema.metadata.sorted_tables:
         key = table.primary_key.columns.keys()
-        found = connection.execute(f"SELECT * FROM {table} ORDER BY {', '.join(key)}").fetchall()
+        cells, order = ", ".join(table.c.keys()), ", ".join(key)
+        found = connection.execute(f"SELECT {cells} FROM {table} ORDER BY {order}").fetchall()
         rows = [dict(zip(table.c.keys(), row, strict=True)) for row in found]
         changes = [
             (f"UPDATE {table} SET {edit}", rows[i * 7 % len(rows)])
@@ -127,13 +128,13 @@ def test_a_reading_call_names_the_damage_that_stopped_it(store, url, run, coin):
 
 def test_an_error_in_a_sound_store_is_not_called_damage(store, coin):
     store.save("m", coin)
-    with pytest.raises(KeyError), store._database.reading():
+    with pytest.raises(KeyError), store._reading():
         raise KeyError
 
 
 def test_rows_that_no_run_owns_are_found(store, url, run):
     small_history(store, run)
-    sql(url, "INSERT INTO pfsa_members VALUES (1, 99, 'x', '{}')")
+    sql(url, "INSERT INTO pfsa_layers VALUES (1, 99, 'x', '{}')")
     assert "belongs to no bank" in store.verify("m")[0].message
     sql(
         url,

@@ -43,7 +43,11 @@ def test_a_store_of_each_format_opens_whole(kept, store, tmp_path):
 
 
 def test_the_documented_tables_are_the_declared_ones():
-    assert {name: table.c.keys() for name, table in schema.metadata.tables.items()} == DOCUMENTED
+    assert schema.metadata.tables.keys() == DOCUMENTED.keys()
+    for name, table in schema.metadata.tables.items():
+        assert set(DOCUMENTED[name]) == set(table.c.keys())
+        hashed = schema.names(table)
+        assert hashed == tuple(column for column in DOCUMENTED[name] if column in hashed)
 
 
 def test_the_recipes(current, store, url):
@@ -98,7 +102,7 @@ def test_the_digests_follow_from_the_documentation_alone(current):
         ):
             (header,) = rows("runs", f"id = {run}")
             copy = None if header[2] is None else born(run, 0)
-            bank = sql(current, f"SELECT place, name, digest FROM pfsa_banks WHERE run_id = {run}")
+            bank = sql(current, f"SELECT place, digest FROM pfsa_banks WHERE run_id = {run}")
             banks = [sorted(bank)] if bank else []
             of_run = sha("run", name, header, rows("symbols", f"run_id = {run}"), copy, *banks)
             (row,) = rows("versions", f"run_id = {run} AND step = {step}")
@@ -107,5 +111,5 @@ def test_the_digests_follow_from_the_documentation_alone(current):
         for event in rows("events", f"model_id = {model}"):
             previous = sha("event", previous, name, event)
         assert previous == checkpoint
-    for digest, document in sql(current, "SELECT digest, document FROM pfsa_members"):
+    for digest, document in sql(current, "SELECT digest, document FROM pfsa_layers"):
         assert hashlib.sha256(document.encode()).hexdigest() == digest

@@ -13,8 +13,6 @@ from sqlalchemy import inspect
 
 import pfsastore as ps
 from pfsastore.store.db import database, schema
-from pfsastore.store.registry import editor
-from pfsastore.store.runs import records
 from pfsastore.store.values import NoStoreError
 from tests.store.plain_sql import everything, sql
 from tests.store.test_durability import in_forks
@@ -41,21 +39,16 @@ def test_the_migrated_schema_is_the_declared_one(store):
     assert store.upgrade() == (schema.REVISION, schema.REVISION)
     with store._database.reading() as session:
         options = {"version_table": schema.REVISION_TABLE, "compare_type": True}
+        options["include_name"] = lambda name, kind, parents: kind != "index"
         context = MigrationContext.configure(session.connection, opts=options)
         assert compare_metadata(context, schema.metadata) == []
         found = inspect(session.connection)
         for name, table in schema.metadata.tables.items():
-            assert [c["name"] for c in found.get_columns(name)] == table.c.keys()
+            assert {c["name"] for c in found.get_columns(name)} == set(table.c.keys())
             assert (
                 found.get_pk_constraint(name)["constrained_columns"]
                 == table.primary_key.columns.keys()
             )
-    for row, table in (
-        (records.Header, schema.runs),
-        (records.VersionRow, schema.versions),
-        (editor.Entry, schema.models),
-    ):
-        assert list(row._fields) == [column.name for column in schema.content(table)]
 
 
 def test_the_alembic_command_makes_a_store(url, tmp_path, coin):

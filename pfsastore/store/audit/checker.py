@@ -1,7 +1,9 @@
 """The checks of one name's history, whether it is in a store or on its way into one."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,22 +12,17 @@ from sqlalchemy import Table
 from pfsastore import limits
 from pfsastore.arrays import spans
 from pfsastore.automaton.machine import Machine
-from pfsastore.errors import StoreError
 from pfsastore.lineage import shapes, validation
 from pfsastore.lineage.ledger import Ledger
 from pfsastore.lineage.validation import PRUNED, Claims
 from pfsastore.store.audit.histories import History, typed
 from pfsastore.store.db import fields, schema
-from pfsastore.store.db.fields import DAMAGE
+from pfsastore.store.db.fields import DAMAGE, described
 from pfsastore.store.db.session import Row, columns
 from pfsastore.store.registry import events
-from pfsastore.store.runs import loading, members
-from pfsastore.store.runs.digests import RunDigests, event_digest
+from pfsastore.store.runs import digests, layers, loading
 from pfsastore.store.runs.records import Record
 from pfsastore.store.values import DamagedError, Problem
-
-Member = Callable[[str], tuple[str | None, list[list[Row]] | None]]
-"""From a digest to the member's document, and to its rows if they are stored."""
 
 _MOST_STEPS = 2 * limits.MAX_STATES  # splits up to the largest machine, and merges down again
 _BATCH = 500  # typing copies the rows, and so few are freed before the garbage collector wakes
@@ -46,21 +43,21 @@ def _require_typed(table: Table, rows: list[Any]) -> None:
 class Checker:
     """Checks a name's events when it is built, and then each of its runs in order."""
 
-    def __init__(self, history: History, bases: set[int | None], member: Member) -> None:
+    def __init__(self, history: History, bases: Iterable[int | None]) -> None:
         self.name = history.entry.name
         self.problems: list[Problem] = []
         self.sound: set[str] = set()
         """The digests of the events and versions that hold."""
-        self._wanted_bases, self._member = bases, member
+        self._wanted_bases = Counter(bases)
         self._room = _MOST_STEPS  # for bad versions, of which a forged log can claim any number
-        self._sound_members: set[str] = set()
+        self._sound_bank: list[Row] = []
         self._bases: dict[int, Machine] = {}
         self._digests: dict[int, list[Any]] = {}
         self._saves: dict[int, tuple[int, str]] | None = None
         try:
             self._check_registry(history, self._replay(history))
         except DAMAGE as error:
-            self.report(loading.described(error))
+            self.report(described(error))
 
     def add(self, record: Record) -> Machine | None:
         """Check a run, and return its last machine if all is sound."""
@@ -74,16 +71,14 @@ class Checker:
             self._check_bank(record)
             return self._check_machines(record)
         except DAMAGE as error:
-            if type(error) is StoreError:  # from reading a member: a lock is no verdict
-                raise
-            self.report(loading.described(error), numbers)
+            self.report(described(error), numbers)
             return None
 
-    def finish(self) -> "Checker":
+    def finish(self) -> list[Problem]:
         for first, (last, _) in (self._saves or {}).items():
             self.report(f"its run, up to {last}, is missing", range(first, last + 1))
         self.problems.sort(key=lambda problem: (problem.number is None, problem.number or 0))
-        return self
+        return self.problems
 
     def report(self, message: str, numbers: Sequence[int] = ()) -> None:
         """`numbers` are the bad versions, rising."""
@@ -92,23 +87,22 @@ class Checker:
         self.problems.append(Problem(str(self.name), min(listed, default=None), message, listed))
 
     def _replay(self, history: History) -> events.Registry:
-        entry, previous, time = history.entry, "", ""
+        entry, registry, previous, time = history.entry, events.Registry(), "", ""
         _require_typed(schema.models, [entry])
         for sequence, row in enumerate(history.events, 1):
             require(row.sequence == sequence, f"event {sequence} is missing")
             fault = typed(schema.events, [row])[1]
             require(not fault, f"in event {sequence}, {fault}")
-            previous = event_digest(previous, entry.name, row[:-1])
+            previous = digests.of_event(previous, entry.name, row[:-1])
             require(row.digest == previous, f"event {sequence} does not match its digest")
             require(row.time >= time, f"event {sequence} is dated before the one that it follows")
-            events.as_event(entry.name, *row)
+            registry = registry.after(row.action, row.number, events.as_event("", *row).detail)
             time = row.time
             self.sound.add(previous)
         n = len(history.events)
         require(entry.last_event <= n, f"event {n + 1} is missing")
         logged = entry.last_event, entry.changed, entry.digest
         require(logged == (n, time, previous), "its row does not match its last event")
-        registry = events.replayed(history.events)
         self._saves = dict(registry.saves)
         return registry
 
@@ -117,7 +111,9 @@ class Checker:
         require(entry.head == registry.head, f"its head {unlogged}")
         require(entry.last_number == registry.last_number, f"its counter {unlogged}")
         require(entry.archived == registry.archived, f"its archive flag {unlogged}")
-        tags = [(*key, value, fields.amount(value)) for key, value in registry.tags.items()]
+        tags = [
+            (n, k, v, fields.amount(v)) for n, own in registry.tags.items() for k, v in own.items()
+        ]
         for part, what, logged in (
             ("aliases", "its alias {0!r}", registry.aliases.items()),
             ("tags", "the tag {1!r} of version {0}", tags),
@@ -142,19 +138,19 @@ class Checker:
     def _broken_links(self, record: Record) -> dict[int, str]:
         """The versions that are missing or altered. One bad version does not condemn the next."""
         header, rows = record.header, {row.number: row for row in record.versions}
-        for number in rows.keys() & self._wanted_bases:
+        for number in filter(self._wanted_bases.__contains__, rows):
             self._digests[number] = [rows[number].digest]
         _require_typed(schema.runs, [header])
-        parent, digests, bad = header.base_number, RunDigests(self.name, record), {}
+        parent, hashed, bad = header.base_number, digests.RunDigests(self.name, record), {}
         require(header.first_number > (parent or 0), "it comes before its parent")
         parents: list[Any] = [None] if parent is None else self._digests.get(parent, [])
         require(parents or self._is_lost(parent), f"its parent, version {parent}, is missing")
-        for number, step in zip(header.numbers, header.steps, strict=True):
+        for number, step in zip(header.numbers, count(header.first_number - header.shift)):
             if (row := rows.get(number)) is None:
                 bad[number], parents = "it is missing", []
             else:
                 try:
-                    expected = [digests.version(d, row) for d in parents if type(d) is not bytes]
+                    expected = [hashed.version(d, row) for d in parents if type(d) is not bytes]
                 except DAMAGE:  # a cell that is no JSON value matches no digest
                     expected = [""]
                 parents = [row.digest]
@@ -181,54 +177,49 @@ class Checker:
         header, first = record.header, min(bad)
         message, numbers = bad[first], set(bad)
         with suppress(*DAMAGE):
-            rates = np.full(header.steps.stop, np.nan)
+            rates = np.full(header.last_number - header.shift + 1, np.nan)
             for row in record.versions:
                 if row.number not in bad:
                     rates[row.step] = row.entropy_rate
             states, _ = typed(schema.states, record.states)
             transitions, _ = typed(schema.transitions, record.transitions)
-            ledger = loading.as_ledger(record.symbols, states, transitions, header.n_symbols)
-            if fault := validation.locate(ledger, rates):
-                shift = header.first_number - header.steps.start
-                numbers |= {step + shift for step in fault.steps if step in header.steps}
+            alphabet = loading.as_alphabet(record.symbols, header.n_symbols)
+            if fault := validation.locate(loading.as_ledger(alphabet, states, transitions), rates):
+                numbers |= {step + header.shift for step in fault.steps} & {*header.numbers}
                 if message == _UNMATCHED and min(numbers) == first:
                     message += f": {fault.message}"
         self.report(message, sorted(numbers))
 
     def _check_bank(self, record: Record) -> None:
-        places, names, digests = columns(record.banks, 3)
-        in_order = places == list(range(len(set(names))))
-        require(in_order, "its bank's members are out of order, or repeat")
-        for name, digest in zip(names, digests, strict=True):
-            if digest not in self._sound_members:
-                document, rows = self._member(digest)
-                member = f"the member {name!r} of its bank"
-                require(document is not None, f"{member} is missing")
-                require(
-                    members.digest_of(document) == digest, f"{member} does not match its digest"
-                )
-                require(rows in (None, members.as_rows(str(document))), f"{member} has wrong rows")
-                self._sound_members.add(digest)
+        documents = loading.as_layers(record.banks, record.layers)
+        if documents and record.banks != self._sound_bank:
+            dict(layers.StoredBank(documents))
+            for place, _ in set(record.banks) - set(self._sound_bank):
+                for table, rows in zip(
+                    schema.LAYER_PARTS, layers.as_rows(documents[place]), strict=True
+                ):
+                    _require_typed(table, rows)
+            self._sound_bank = record.banks
 
     def _check_machines(self, record: Record) -> Machine | None:
         header, last = record.header, record.versions[-1]
         for part, table in {"versions": schema.versions, **schema.RUN_PARTS}.items():
             _require_typed(table, getattr(record, part))
         shapes.Details.checked(fields.decode(header.details), "details")
-        ledger = loading.as_ledger(
-            record.symbols, record.states, record.transitions, header.n_symbols
-        )
+        alphabet = loading.as_alphabet(record.symbols, header.n_symbols)
+        ledger = loading.as_ledger(alphabet, record.states, record.transitions)
         if fault := validation.judge(ledger, _claims(record, ledger), header.package_version):
-            shift = header.first_number - header.steps.start
-            numbers = {max(step + shift, header.first_number) for step in fault.steps}
+            numbers = {max(step + header.shift, header.first_number) for step in fault.steps}
             self.report(fault.message, sorted(numbers))
             return None
-        result = loading.as_model(header, ledger.machine_at(last.step), None, None).machine
+        result = loading.as_model(header, ledger.machine_at(last.step), ()).machine
         for row in record.versions:
             if row.number in self._wanted_bases:
                 self._bases[row.number] = result if row is last else ledger.machine_at(row.step)
-        if header.base_number in self._bases:
-            start, base = ledger.machine_at(0), self._bases[header.base_number]
+        if (number := header.base_number) is not None and number in self._bases:
+            self._wanted_bases[number] -= 1
+            base = self._bases[number] if self._wanted_bases[number] else self._bases.pop(number)
+            start = ledger.machine_at(0)
             require(loading.is_copy(start, base), "its run does not start from its parent")
         self.sound.update(row.digest for row in record.versions)
         return result

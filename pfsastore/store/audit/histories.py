@@ -10,21 +10,15 @@ from functools import cache, partial
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field, Strict, TypeAdapter, ValidationError
-from sqlalchemy import BigInteger, Column, Table, bindparam, select
+from sqlalchemy import BigInteger, Column, Table
 
 from pfsastore.jsonable import nesting
-from pfsastore.store.db import fields
-from pfsastore.store.db.schema import REGISTRY, content, rows_of, runs
+from pfsastore.store.db import fields, schema
+from pfsastore.store.db.schema import Entry, EventRow
 from pfsastore.store.db.session import Row, Session
-from pfsastore.store.registry import events
-from pfsastore.store.registry.editor import ENTRY, Entry
+from pfsastore.store.registry.editor import ENTRY
 
-_REGISTRY = {part: rows_of(table, "model") for part, table in REGISTRY.items()}
-_RUNS = (
-    select(runs.c.id, runs.c.base_number)
-    .where(runs.c.model_id == bindparam("model"))
-    .order_by(runs.c.first_number)
-)
+_RUNS = "SELECT id, base_number FROM pfsa_runs WHERE model_id = :model ORDER BY first_number"
 _TEXT = r"^[^\x00]*$"
 _CONTEXT = r"^\[([0-9]+(,[0-9]+)*)?\]$"
 _DEEPEST_JSON = 50  # far more than any stored value has, and far less than Python can recurse
@@ -34,18 +28,19 @@ class History(NamedTuple):
     """All of a name but its runs."""
 
     entry: Entry
-    events: list[Any]
-    aliases: list[Any]
-    tags: list[Any]
-    notes: list[Any]
+    events: list[EventRow]
+    aliases: list[Row]
+    tags: list[Row]
+    notes: list[Row]
 
 
-def read(session: Session, name: str) -> tuple[int, History, list[Any]]:
-    """A name's id, its history, and the `id` and `base_number` of each of its runs."""
-    model, *entry = session.rows(ENTRY, name=name)[0]
-    parts = {part: session.rows(query, model=model) for part, query in _REGISTRY.items()}
-    history = History(Entry._make(entry), events.read_events(session, model), **parts)
-    return model, history, session.rows(_RUNS, model=model)
+def read(session: Session, name: str) -> tuple[int, History, dict[int, int | None]]:
+    """A name's id, its history, and the id of each of its runs with the number of its base."""
+    model, *entry = session.bulk(ENTRY, name=name)[0]
+    events = list(map(EventRow._make, session.select(schema.events, model_id=model)))
+    registry = (session.select(table, model_id=model) for table in schema.REGISTRY.values())
+    history = History(Entry._make(entry), events, *registry)
+    return model, history, dict(session.bulk(_RUNS, model=model))
 
 
 def typed(table: Table, rows: Any) -> tuple[list[Row], str | None]:
@@ -55,16 +50,16 @@ def typed(table: Table, rows: Any) -> tuple[list[Row], str | None]:
     except ValidationError as error:
         places = [one["loc"] for one in error.errors(include_input=False)]
     if len(places[0]) < 2:
-        return [], f"the rows of {table.name} are not lists of {len(content(table))} values"
+        return [], f"the rows of {table} are not lists of {len(schema.names(table))} values"
     wrong = {place[0] for place in places}
-    column = content(table)[int(places[0][1])].name
+    column = schema.names(table)[int(places[0][1])]
     rest = [row for number, row in enumerate(rows) if number not in wrong]
-    return rest, f"{table.name}.{column} has a value that cannot be right"
+    return rest, f"{table}.{column} has a value that cannot be right"
 
 
 @cache
 def _adapter(table: Table) -> TypeAdapter[list[Row]]:
-    cells = tuple(_cell(c) | None if c.nullable else _cell(c) for c in content(table))
+    cells = tuple(_cell(c) | None if c.nullable else _cell(c) for c in table.c[schema.names(table)])
     rows: Any = Annotated[list[tuple[cells]], Strict()]  # type: ignore[valid-type]
     return TypeAdapter(rows)
 

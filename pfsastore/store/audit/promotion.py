@@ -1,6 +1,5 @@
 """Whether a challenger has earned an alias: the checks before the test, and its evidence."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from pfsastore.errors import DataError, OptionError, option
@@ -16,8 +15,7 @@ _ROUNDING = 1e-12  # bits; the same model with its states in another order may s
 
 
 def held_out(data: Any, challenger: Model) -> Any:
-    """The data in a form that can be read more than once. Paths are read as for the challenger."""
-    data = list(data) if isinstance(data, Iterator) else data
+    """Paths are read as for the challenger."""
     paths = paths_in(data)
     return read(paths, like=challenger) if paths else data
 

@@ -1,8 +1,6 @@
 """Redo every run behind a version from its data, and compare it with what is stored."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence, Sized
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,17 +9,16 @@ from pfsastore import progress
 from pfsastore.data.dataset import Dataset
 from pfsastore.errors import PfsaError
 from pfsastore.learning import redo
-from pfsastore.learning.revert.reverting import Supply
 from pfsastore.lineage.run import Run, fingerprint
-from pfsastore.model import recognition
 from pfsastore.model.model import Model
 from pfsastore.model.provenance import Piece, Provenance
+from pfsastore.store.audit.reverting import reverted
 from pfsastore.store.audit.training_data import Given
 from pfsastore.store.db.database import Database
 from pfsastore.store.db.session import Session
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
-from pfsastore.store.runs import loading, pieces, undoing
+from pfsastore.store.runs import loading, pieces
 from pfsastore.store.values import Reproduction
 from pfsastore.version import VERSION
 
@@ -46,7 +43,7 @@ def reproduce(database: Database, model: Model, data: Sequence[Any]) -> Reproduc
     needed = [digest for leg in line for call in leg.calls for digest in call["data"]]
     known = {piece["digest"]: Piece(**piece) for leg in line for piece in leg.made.listed}
     wanted = [known.get(digest, Piece(digest, 0)) for digest in dict.fromkeys(needed)]
-    found = _found(Given(*data), wanted, model)
+    found = Given(*data).pieces(wanted, model)
     missing = tuple(piece for piece in wanted if piece.digest not in found)
     writers = tuple(sorted({leg.made.package_version for leg in line} - {VERSION}))
     result = Reproduction(target.ref, False, missing=missing, other_versions=writers)
@@ -86,44 +83,11 @@ def _line_back(session: Session, target: Place) -> Iterator[Leg]:
             return
 
 
-def _found(given: Given, wanted: list[Piece], model: Model) -> dict[str, Dataset]:
-    """The data of each piece that was given, by its digest, under the piece's own name."""
-    given.refuse_if_misspelt(wanted)
-    datasets = given.datasets(wanted, lambda: model)
-    return {
-        piece.digest: replace(part, source=piece.source, read_options=piece.read_options)
-        for dataset in datasets
-        for candidate in {dataset, *dataset.by_file()}
-        for piece, part in recognition.find(candidate, wanted)
-    }
-
-
-def supply_of(data: Any) -> Supply:
-    """Finds pieces in `data`, which may also be a list with an item for each."""
-
-    def supply(wanted: list[Piece], model: Model) -> dict[str, Dataset]:
-        if data is None:
-            return {}
-        found = {}
-        if isinstance(data, list | tuple) and all(_is_data(item) for item in data):
-            found = _found(Given(*data), wanted, model)
-        if len(found) < len(wanted):
-            with suppress(*[PfsaError] if found else []):
-                found |= _found(Given(data), wanted, model)
-        return found
-
-    return supply
-
-
-def _is_data(item: Any) -> bool:
-    return isinstance(item, os.PathLike) or (isinstance(item, Sized) and len(item) > 1)
-
-
 def _reverted(database: Database, found: dict[str, Dataset], head: Model, version: int) -> Run:
     """A revert needs the history behind its model, and the data of that."""
     with database.reading() as session:
         place = refs.resolve(session, Ref.of(head))
-        return undoing.reverted(session, place, version, lambda *_: found)
+        return reverted(session, place, version, lambda *_: found)
 
 
 def _check(

@@ -64,6 +64,16 @@ class Given:
                     found += self._somehow([by_name[name] for name in names], pieces, model)
         return self._datasets + [read for read in found if isinstance(read, Dataset)]
 
+    def pieces(self, wanted: list[Piece], model: Model) -> dict[str, Dataset]:
+        """The data of each wanted piece that is here, by its digest, under the piece's own name."""
+        self.refuse_if_misspelt(wanted)
+        return {
+            piece.digest: replace(part, source=piece.source, read_options=piece.read_options)
+            for dataset in self.datasets(wanted, lambda: model)
+            for candidate in {dataset, *dataset.by_file()}
+            for piece, part in recognition.find(candidate, wanted)
+        }
+
     def _somehow(
         self, paths: list[Path], pieces: list[Piece], model: Callable[[], Model] | None
     ) -> list[Dataset]:

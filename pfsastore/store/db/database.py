@@ -5,20 +5,20 @@ import sqlite3
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from sqlalchemy import inspect, text
+from sqlalchemy import inspect
 from sqlalchemy.exc import SQLAlchemyError
 
 from pfsastore import progress
-from pfsastore.errors import PfsaError, StoreError
-from pfsastore.store.db import fields, schema
+from pfsastore.errors import StoreError
+from pfsastore.store.db import schema
 from pfsastore.store.db.address import Address
 from pfsastore.store.db.engines import explained, make_engine
 from pfsastore.store.db.session import Session
-from pfsastore.store.values import DamagedError, NoStoreError
+from pfsastore.store.values import NoStoreError
 
 _SCHEMA_LOCK = int.from_bytes(b"pfsa")
 _BEGIN_SQLITE = {
@@ -37,24 +37,13 @@ _BEGIN_POSTGRESQL = {
 # Floats must come back to the last bit, and compiling a query takes longer than running it.
 _SETTINGS = "SET LOCAL lock_timeout = {}; SET LOCAL extra_float_digits = 3; SET LOCAL jit = off"
 _PAGES = 10_000  # copied at a time, which takes a fraction of a second
-_REVISION = text(f"SELECT version_num FROM {schema.REVISION_TABLE}")
-
-
-Diagnosis = Callable[["Database", set[str]], str]
-"""The first problems of these names, or of the whole store if there are none, as text."""
 
 
 class Database:
-    def __init__(
-        self,
-        address: Address,
-        read_only: bool = False,
-        timeout: float = 120.0,
-        diagnosis: Diagnosis | None = None,
-    ) -> None:
+    def __init__(self, address: Address, read_only: bool = False, timeout: float = 120.0) -> None:
         self.address, self.read_only, self.timeout = address, read_only, timeout
         self.engine = make_engine(address, read_only, timeout)
-        self._diagnosis, self._begin = diagnosis, _BEGIN_SQLITE
+        self._begin = _BEGIN_SQLITE
         if address.server:
             settings = _SETTINGS.format(max(int(timeout * 1000), 1))
             self._begin = {kind: [sql.format(settings)] for kind, sql in _BEGIN_POSTGRESQL.items()}
@@ -69,10 +58,10 @@ class Database:
             _databases.add(self)
 
     @contextmanager
-    def reading(self, diagnose: bool = True) -> Iterator[Session]:
+    def reading(self) -> Iterator[Session]:
         """One consistent view of the store. It never creates or migrates anything."""
         self._require_store()
-        with self._transaction("read", diagnose) as session:
+        with self._transaction("read") as session:
             self._require_current(_revision(session))
             yield session
 
@@ -95,7 +84,7 @@ class Database:
                         session.cursor.connection.backup(pages, pages=_PAGES, progress=lambda *_: 0)
                 except sqlite3.Error as error:
                     raise explained(error, Address(path)) from None
-            copy = Database(Address(path), read_only=True, diagnosis=self._diagnosis)
+            copy = Database(Address(path), read_only=True)
             with closing(copy), copy.reading() as session:
                 yield session
 
@@ -103,15 +92,13 @@ class Database:
     def writing(self, create: bool = False) -> Iterator[Session]:
         """A change that is made whole or not at all, with the store itself if that is new."""
         self._require_writable()
+        is_new = False
         try:
             self._require_store()
         except NoStoreError:
-            if not create:
+            if not (is_new := create):
                 raise
-            is_new = True
-        else:
-            is_new = False
-        with self.migrating() if is_new else self._transaction("write", diagnose=True) as session:
+        with self.migrating() if is_new else self._transaction("write") as session:
             if is_new and _revision_if_any(session) is None:
                 _run_migrations(session)
             self._require_current(_revision(session))
@@ -126,28 +113,12 @@ class Database:
             session.connection.begin()  # so that Alembic leaves the commit to this block
             yield session
             if session.backend == "sqlite":
-                broken = session.cursor.execute("PRAGMA foreign_key_check").fetchall()
+                broken = session.bulk("PRAGMA foreign_key_check")
                 if any(table.startswith("pfsa_") for table, *_ in broken):
                     raise StoreError(
                         "The migration would leave rows that refer to nothing, and was undone.",
                         "Run `verify` with the release that wrote the store.",
                     )
-
-    @contextmanager
-    def diagnosing(self, names: set[str]) -> Iterator[None]:
-        """Around work on the rows of these names, which can raise anything if they were changed by
-        hand. If they are sound the error is a bug, and is left as it is."""
-        try:
-            yield
-        except fields.DAMAGE as error:
-            if isinstance(error, PfsaError) or self._diagnosis is None:
-                raise
-            if problems := self._diagnosis(self, names):
-                raise DamagedError(
-                    f"The store is damaged: {problems}.",
-                    "`verify` lists all that is wrong. Sound versions still load.",
-                ) from None
-            raise
 
     def upgrade(self) -> tuple[str | None, str]:
         """Migrate in one transaction. Returns the revisions before and after."""
@@ -165,15 +136,10 @@ class Database:
             self._exists = False
 
     @contextmanager
-    def _transaction(self, kind: str, diagnose: bool = False) -> Iterator[Session]:
-        names: set[str] = set()
+    def _transaction(self, kind: str) -> Iterator[Session]:
         try:
-            with (
-                self.diagnosing(names) if diagnose else nullcontext(),
-                self.turn,
-                self.engine.connect() as connection,
-            ):
-                session = Session(connection, names, self.reading)
+            with self.turn, self.engine.connect() as connection:
+                session = Session(connection, self.reading)
                 try:
                     for statement in self._begin[kind]:
                         session.cursor.execute(statement)
@@ -218,10 +184,13 @@ class Database:
             return
         hint = "The first save creates one. For another store, give its path or URL."
         path = self.address.path
-        if path is not None and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
-            raise StoreError(f"{path} is a folder.", "Name a file in it, such as models.db.")
-        if path is not None and _is_missing(path):
-            raise NoStoreError(f"There is no store at {path}.", hint)
+        try:
+            if path is not None and path.is_dir():
+                raise StoreError(f"{path} is a folder.", "Name a file in it, such as models.db.")
+            if path is not None and not path.exists():
+                raise NoStoreError(f"There is no store at {path}.", hint)
+        except OSError as error:
+            raise StoreError(f"{path} cannot be opened ({error.strerror}).", "Check it.") from None
         with self._transaction("read") as session:
             if not _has_schema(session):
                 foreign = inspect(session.connection).get_table_names()
@@ -257,20 +226,13 @@ def _identity(path: Path | None) -> object:
     return facts and (facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns)
 
 
-def _is_missing(path: Path) -> bool:
-    try:
-        return not path.exists()
-    except OSError as error:
-        raise StoreError(f"{path} cannot be opened ({error.strerror}).", "Check it.") from None
-
-
 def _has_schema(session: Session) -> bool:
     return inspect(session.connection).has_table(schema.REVISION_TABLE)
 
 
 def _revision(session: Session) -> str | None:
-    row = session.first(_REVISION)
-    return None if row is None else str(row.version_num)
+    revision = session.value(f"SELECT version_num FROM {schema.REVISION_TABLE}")
+    return None if revision is None else str(revision)
 
 
 def _revision_if_any(session: Session) -> str | None:
@@ -290,7 +252,7 @@ def _run_migrations(session: Session) -> None:
 
     config = Config(attributes={"connection": session.connection})
     config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
-    with _alembic:
+    with _alembic, progress.task("Migrating"):
         command.upgrade(config, "head")
 
 

@@ -16,6 +16,7 @@ from pfsastore.store.values import DamagedError
 
 _OLDEST_SQLITE = (3, 35)  # the first with RETURNING
 _BUSY_WAIT = 0.1  # seconds in SQLite's own wait for a lock, during which Ctrl-C is not heard
+_INSTRUCTIONS = 1_000_000  # of a long statement between calls back, which let Ctrl-C in
 _CONNECT_WAIT = 15  # seconds for each host; libpq would wait for ever
 _UNCHANGED = "Nothing was changed."
 _FULL = "has no room left on its disk", f"{_UNCHANGED} Free some space and try again."
@@ -57,9 +58,7 @@ _MEANINGS: dict[int | str, tuple[str, str]] = {
 
 def make_engine(address: Address, read_only: bool, timeout: float) -> Engine:
     """An engine that begins no transaction by itself, so that the store can choose the lock."""
-    if address.server is None:
-        return _sqlite(address, read_only, timeout)
-    return _postgresql(address, timeout)
+    return _postgresql(address, timeout) if address.server else _sqlite(address, read_only, timeout)
 
 
 def sqlite_uri(path: PurePath) -> str:
@@ -123,6 +122,7 @@ def _sqlite(address: Address, read_only: bool, timeout: float) -> Engine:
             cached_statements=512,  # a bulk insert has one statement for each size of batch
         )
         connection.timeout = timeout
+        connection.set_progress_handler(lambda: 0, _INSTRUCTIONS)
         try:
             for name, value in settings.items():
                 connection.cursor().execute(f"PRAGMA {name} = {value}")
@@ -164,10 +164,12 @@ def _sqlite_code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def explained(error: BaseException, address: Address) -> StoreError:
+def explained(error: BaseException, address: Address) -> BaseException:
     """A driver's error in the user's terms."""
     cause = getattr(error, "orig", None) or error
     if isinstance(cause, sqlite3.Error):
+        if _sqlite_code(cause) == sqlite3.SQLITE_INTERRUPT:  # the driver swallowed it
+            return KeyboardInterrupt()
         is_no_text = any(words in str(cause) for words in ("decode to UTF-8", "cannot hold BLOB"))
         meaning = _DAMAGED if is_no_text else _MEANINGS.get(_sqlite_code(cause))
     else:

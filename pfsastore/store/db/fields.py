@@ -29,6 +29,13 @@ _CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 _REF_MARKS = re.compile("[:@~^]")
 
 
+def described(error: BaseException) -> str:
+    """What was raised at damaged rows, as a clause."""
+    if isinstance(error, PfsaError):
+        return error.message.rstrip(".")
+    return f"its rows cannot be read ({type(error).__name__})"
+
+
 def text(what: str, value: object, most: int | None = None) -> str:
     """Any text that both backends can hold."""
     if not isinstance(value, str):

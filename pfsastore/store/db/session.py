@@ -7,66 +7,97 @@ from functools import cache
 from itertools import chain, islice, repeat
 from typing import Any
 
-from sqlalchemy import ClauseElement, Connection, Dialect, Executable, Table
+from sqlalchemy import Connection, Executable, Table, text
+
+from pfsastore.store.db import fields, schema
 
 Row = tuple[Any, ...]
 _BATCH = 50  # rows in one INSERT, which is faster than a statement for each
-_compiled: dict[tuple[ClauseElement, str], tuple[str, dict[str, Any]]] = {}
+_compiled: dict[tuple[str, str], str] = {}
+
+# The pairs come as one JSON parameter, since the number of parameters is limited. Each form makes
+# its planner look up one pair at a time, whatever its statistics say.
+_FOR_EACH = {
+    "sqlite": """
+        SELECT k.place, {columns} FROM (
+            SELECT key AS place, json_extract(value, '$[0]') AS a, json_extract(value, '$[1]') AS b
+            FROM json_each(:pairs) LIMIT -1 OFFSET 0
+        ) k CROSS JOIN {rows}""",
+    "postgresql": """
+        SELECT k.place, t.* FROM (
+            SELECT n - 1 AS place, CAST(pair ->> 0 AS INT) AS a, CAST(pair ->> 1 AS INT) AS b
+            FROM jsonb_array_elements(CAST(:pairs AS JSONB)) WITH ORDINALITY AS given(pair, n)
+        ) k, LATERAL (SELECT {columns} FROM {rows} OFFSET 0) t""",
+}
 
 
 class Session:
-    """A module's constant statements are compiled once, and then go straight to the driver.
+    """Constant statements are given as text, compiled once, and go straight to the driver.
 
     That is several times faster than `Connection.execute`, and loses nothing here, since no column
-    has a type that SQLAlchemy converts. Rows name their columns, as SQLAlchemy's do.
+    has a type that SQLAlchemy converts.
     """
 
-    def __init__(self, connection: Connection, names: set[str], reading: "Reading") -> None:
+    def __init__(self, connection: Connection, reading: "Reading") -> None:
         self.reading = reading
         """Begins another transaction, for a value that reads more of the store when asked."""
         self.connection = connection
         self.backend = connection.dialect.name
         self.cursor: Any = connection.connection.cursor()
-        self.names = names
-        """The models that were asked for, which is where to look if their rows make no sense."""
 
-    def run(self, statement: ClauseElement, /, **values: Any) -> None:
-        """Run a constant statement."""
-        key = statement, self.backend
-        if key not in _compiled:
-            _compiled[key] = _compile(statement, self.connection.dialect)
-        sql, constants = _compiled[key]
-        self.cursor.execute(sql, constants | values)
+    def run(self, sql: str, /, **values: Any) -> None:
+        if (key := (sql, self.backend)) not in _compiled:
+            _compiled[key] = str(text(sql).compile(dialect=self.connection.dialect))
+        self.cursor.execute(_compiled[key], values)
 
-    def rows(self, statement: ClauseElement, /, **values: Any) -> list[Any]:
-        rows = self.bulk(statement, **values)
-        return named(tuple([column[0] for column in self.cursor.description]), rows)
-
-    def first(self, statement: ClauseElement, /, **values: Any) -> Any:
-        """The first row, or None."""
-        rows = self.rows(statement, **values)
-        return rows[0] if rows else None
-
-    def bulk(self, statement: ClauseElement, /, **values: Any) -> list[Row]:
-        """Rows as bare tuples, for the large tables, which are taken apart by column."""
-        self.run(statement, **values)
+    def bulk(self, sql: str, /, **values: Any) -> list[Row]:
+        """Rows as bare tuples."""
+        self.run(sql, **values)
         rows: list[Row] = self.cursor.fetchall()
         return rows
+
+    def rows(self, sql: str, /, **values: Any) -> list[Any]:
+        """Rows that name their columns, as SQLAlchemy's do."""
+        rows = self.bulk(sql, **values)
+        kind = _row_type(tuple([column[0] for column in self.cursor.description]))
+        return list(map(tuple.__new__, repeat(kind), rows))
+
+    def value(self, sql: str, /, **values: Any) -> Any:
+        """The first cell of the first row, or None."""
+        rows = self.bulk(sql, **values)
+        return rows[0][0] if rows else None
+
+    def column(self, sql: str, /, **values: Any) -> list[Any]:
+        return [row[0] for row in self.bulk(sql, **values)]
+
+    def for_each(self, pairs: Iterable[Sequence[int]], columns: str, rows: str) -> list[Row]:
+        """Each pair's place among the `pairs`, and the `columns` of its `rows`. These are tables
+        with a condition, in which the pair is `k.a` and `k.b`."""
+        sql = _FOR_EACH[self.backend].format(columns=columns, rows=rows)
+        return self.bulk(sql, pairs=fields.encode(list(map(tuple, pairs))))
 
     def query(self, statement: Executable) -> Sequence[Any]:
         """The rows of a statement that was built for this call."""
         return self.connection.execute(statement).all()
 
-    def insert(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:
-        """The one bulk insert. Each row has all the table's columns, in order."""
+    def select(self, table: Table, where: str = "", /, **values: Any) -> list[Row]:
+        """The content of the rows that pass `where` or, without it, that have these `values`. They
+        come in the order of the table's key."""
+        return self.bulk(_select(table, where or _having(*values)), **values)
+
+    def delete(self, table: Table, /, **values: Any) -> None:
+        self.run(f"DELETE FROM {table.name} WHERE {_having(*values)}", **values)
+
+    def insert(self, table: Table, owner: Row, rows: Iterable[Row]) -> None:
+        """The one bulk insert. The rows are content, and have the surrogate keys `owner`."""
+        whole = map(owner.__add__, rows)
         if self.backend == "sqlite":
-            remaining = iter(rows)
-            while batch := list(islice(remaining, _BATCH)):
+            while batch := list(islice(whole, _BATCH)):
                 self.cursor.execute(_insert(table, len(batch)), list(chain.from_iterable(batch)))
-            return
-        with self.cursor.copy(f"COPY {_with_columns(table)} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
+        elif first := list(islice(whole, 1)):
+            with self.cursor.copy(f"COPY {_with_columns(table)} FROM STDIN") as copy:
+                for row in chain(first, whole):
+                    copy.write_row(row)
 
 
 Reading = Callable[[], AbstractContextManager[Session]]
@@ -78,22 +109,22 @@ def columns(rows: Iterable[Row], width: int) -> list[list[Any]]:
     return [cells[place::width] for place in range(width)]
 
 
-def named(names: tuple[str, ...], rows: Iterable[Iterable[Any]]) -> list[Any]:
-    """Rows whose values are also attributes."""
-    return list(map(tuple.__new__, repeat(_row_type(names)), rows))
-
-
 @cache
 def _row_type(names: tuple[str, ...]) -> Any:
     return namedtuple("Row", names, rename=True)
 
 
-def _compile(statement: ClauseElement, dialect: Dialect) -> tuple[str, dict[str, Any]]:
-    compiled = statement.compile(dialect=dialect)
-    return str(compiled), dict(compiled.params or {})
+@cache
+def _having(*names: str) -> str:
+    return " AND ".join(f"{name} = :{name}" for name in names)
 
 
 @cache
+def _select(table: Table, where: str) -> str:
+    wanted, key = ", ".join(schema.names(table)), ", ".join(table.primary_key.columns.keys())
+    return f"SELECT {wanted} FROM {table.name} WHERE {where} ORDER BY {key}"
+
+
 def _with_columns(table: Table) -> str:
     return f"{table.name} ({', '.join(table.c.keys())})"
 

@@ -7,16 +7,13 @@ was learnt like one, records it as its origin.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import select
-
-from pfsastore.model.provenance import Provenance
 from pfsastore.store.db import fields
-from pfsastore.store.db.schema import models, runs
 from pfsastore.store.db.session import Session
 from pfsastore.store.query import listing
+from pfsastore.store.query.partial import HAS_ORIGIN
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
 from pfsastore.store.runs import pieces, records
@@ -30,68 +27,65 @@ if TYPE_CHECKING:
 
 Path = list[tuple["Step", bool]]
 
-_RUNS = select(runs.c.model_id, runs.c.first_number, runs.c.last_number)
-_BRANCHES = _RUNS.add_columns(runs.c.base_number).where(runs.c.base_number.is_not(None))
-_ROOTS = _RUNS.add_columns(runs.c.details).where(
-    runs.c.base_number.is_(None), runs.c.details.contains('"origin"')
-)
-_HEADS = select(models.c.id, models.c.head).order_by(models.c.name)
+_BEGINNINGS = f"""
+    SELECT model_id, first_number, last_number, base_number, details FROM pfsa_runs
+    WHERE base_number IS NOT NULL OR {HAS_ORIGIN}
+"""
+_HEADS = "SELECT id, head FROM pfsa_models WHERE :archived OR NOT archived ORDER BY name"
 
 
 def derived(session: Session, place: Place, archived: bool) -> list[Version]:
     """The heads that descend from a version."""
     begun_from = defaultdict(list)
-    for run in session.query(_BRANCHES):
-        begun_from[run.model_id, run.base_number].append(run[:3])
-    for run in session.query(_ROOTS):
-        if origin := pieces.origin_of(session, Provenance(details=fields.decode(run.details))):
-            begun_from[origin.model_id, origin.number].append(run[:3])
+    for model, first, last, base, details in session.bulk(_BEGINNINGS):
+        if base is not None:
+            begun_from[model, base].append((model, first, last))
+        elif origin := pieces.origin_of(session, fields.decode(details)):
+            begun_from[origin.model_id, origin.number].append((model, first, last))
     last = records.read_header(session, place.run_id).last_number
-    waiting, reached = [(place.model_id, place.number, last)], set()
-    while waiting:
-        model, first, last = waiting.pop()
+    spans, reached = [(place.model_id, place.number, last)], set()
+    for model, first, last in spans:
         for number in range(first, last + 1):
             reached.add((model, number))
-            waiting += begun_from.pop((model, number), ())
+            spans += begun_from.pop((model, number), ())
     reached.remove((place.model_id, place.number))
-    heads = session.query(_HEADS if archived else _HEADS.where(~models.c.archived))
-    return listing.describe(session, [head for head in heads if tuple(head) in reached])
+    heads = session.bulk(_HEADS, archived=bool(archived))
+    return listing.describe(session, [head for head in heads if head in reached])
 
 
 def path(session: Session, start: Place, end: Place) -> Path | None:
     """The steps back from `start` to a common ancestor and on to `end`, or None if unrelated."""
-    from pfsastore.store.runs.loading import load_path
+    from pfsastore.store.runs.loading import load_steps
 
-    if (steps := load_path(session, start, end)) is not None:
-        return steps
-    ours, theirs = list(_legs(session, start)), list(_legs(session, end))
-    their_roots = [root for root, _ in theirs]
-    for k, (root, place) in enumerate(ours):
-        if root in their_roots:
-            j = their_roots.index(root)
-            back = [(last, first) for first, last in ours[:k]]
-            moves = [*back, (place, theirs[j][1]), *reversed(theirs[:j])]
-            return [step for a, b in moves for step in load_path(session, a, b) or ()]
-    return None
+    back, on = (_ancestors(session, place) for place in (start, end))
+    if back[0] != on[0]:
+        back, on = _through_origins(session, back), _through_origins(session, on)
+    if not (shared := len(set(back) & set(on))):
+        return None
+    # A root after the first is a copy of the version before it, and no step.
+    sides = (load_steps(session, keys[shared:]) for keys in (back, on))
+    undone, done = ([step for step in steps if step.op != "init"] for steps in sides)
+    return [(step, False) for step in reversed(undone)] + [(step, True) for step in done]
 
 
-def _legs(session: Session, place: Place) -> Iterator[tuple[Place, Place]]:
-    """The root and last version of each leg of a line, back for as long as a root is a copy of its
-    origin. No steps lead to a model that was only learnt like another."""
-    from pfsastore.store.runs.loading import is_copy, load
+def _ancestors(session: Session, place: Place) -> list[tuple[int, int]]:
+    return [(place.model_id, n) for n in refs.line(session, place.model_id, place.number)]
 
-    roots = set()  # only damage could lead back to one
+
+def _through_origins(session: Session, keys: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """A line of versions, taken back for as long as its root is a copy of its origin. No steps lead
+    to a model that was only learnt like another."""
+    from pfsastore.store.runs.loading import is_copy, load_machine
+
     while True:
-        first = refs.line(session, place.model_id, place.number)[0]
-        root = refs.resolve(session, Ref(place.name, first, None, ""))
-        yield root, place
-        origin = pieces.origin_of(session, pieces.stored(session, root))
-        if origin is None or root in roots:
-            return
-        roots.add(root)
-        if not is_copy(*(load(session, p, bank=False).machine for p in (root, origin))):
-            return
-        place = origin
+        name = session.value("SELECT name FROM pfsa_models WHERE id = :id", id=keys[0][0])
+        root = refs.resolve(session, Ref(name, keys[0][1]))
+        origin = pieces.origin_of(session, pieces.stored(session, root).details)
+        if origin is None or (origin.model_id, origin.number) in keys:  # the latter is damage
+            return keys
+        if not is_copy(load_machine(session, root), load_machine(session, origin)):
+            return keys
+        keys = _ancestors(session, origin) + keys
 
 
 def graph(versions: Sequence[Version], by_ref: bool) -> nx.DiGraph[Any]:

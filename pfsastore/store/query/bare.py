@@ -6,55 +6,25 @@ versions shares three statements and one set of checks.
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import groupby, pairwise, starmap
-from operator import itemgetter
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
-from sqlalchemy import text
 
 from pfsastore.arrays import Array
 from pfsastore.automaton.checks import TOLERANCE
 from pfsastore.automaton.machine import Edges, Machine
 from pfsastore.data.alphabet import Alphabet
-from pfsastore.store.db import fields
 from pfsastore.store.db.session import Session
+from pfsastore.store.runs.digests import grouped
 from pfsastore.store.runs.loading import as_alphabet
 
 _BATCH_CELLS = 1 << 18  # transitions in a batch, whose rows take some tens of megabytes
 
-_KEYS = {
-    "sqlite": """(
-        SELECT key AS place, json_extract(value, '$[0]') AS run, json_extract(value, '$[1]') AS step
-        FROM json_each(:keys) LIMIT -1 OFFSET 0
-    ) k CROSS JOIN {table} t ON {rows}""",
-    "postgresql": """(
-        SELECT CAST(n - 1 AS INTEGER) AS place, CAST(pair ->> 0 AS INTEGER) AS run,
-               CAST(pair ->> 1 AS INTEGER) AS step
-        FROM jsonb_array_elements(CAST(:keys AS JSONB)) WITH ORDINALITY AS given(pair, n)
-    ) k, LATERAL (SELECT * FROM {table} t WHERE {rows} OFFSET 0) t""",
-}
-_ALIVE = "t.run_id = k.run AND t.last_step >= k.step AND t.first_step <= k.step"
-_SHARE = "SELECT share FROM pfsa_shares WHERE run_id = k.run AND step = k.step AND state = t.state"
-
-
-def _for_each_key(columns: str, table: str, rows: str) -> dict[str, Any]:
-    """For each backend, a statement whose planner looks up one version at a time."""
-    return {
-        backend: text(f"SELECT k.place, {columns} FROM {keys.format(table=table, rows=rows)}")
-        for backend, keys in _KEYS.items()
-    }
-
-
-_SYMBOLS = _for_each_key("t.code, t.kind, t.symbol", "pfsa_symbols", "t.run_id = k.run")
-_STATES = _for_each_key(
-    f"t.state, t.node, t.context IS NULL, COALESCE(({_SHARE}), -1)", "pfsa_states", _ALIVE
-)
-_TRANSITIONS = _for_each_key(
-    "t.source, t.code, t.target_node, COALESCE(t.count, -1), t.probability",
-    "pfsa_transitions",
-    _ALIVE,
-)
+_ALIVE = "t.run_id = k.a AND t.last_step >= k.b AND t.first_step <= k.b"
+_SHARE = "SELECT share FROM pfsa_shares WHERE run_id = k.a AND step = k.b AND state = t.state"
+_STATE = f"t.state, t.node, t.context IS NULL, COALESCE(({_SHARE}), -1)"
+_TRANSITION = "t.source, t.code, t.target_node, COALESCE(t.count, -1), t.probability"
 
 
 def batches(versions: Sequence[Any]) -> Iterator[list[Any]]:
@@ -72,18 +42,15 @@ def batches(versions: Sequence[Any]) -> Iterator[list[Any]]:
 
 def machines(session: Session, versions: Sequence[Any]) -> list[Machine]:
     """The machine of each row with a `run_id` and `step`. Damage raises one of `fields.DAMAGE`."""
-    keys = fields.encode([(version.run_id, version.step) for version in versions])
-    symbols, state_rows, edge_rows = (
-        session.bulk(statement[session.backend], keys=keys)
-        for statement in (_SYMBOLS, _STATES, _TRANSITIONS)
-    )
-    alphabet_of = cache(as_alphabet)  # most models share theirs
+    keys = [(version.run_id, version.step) for version in versions]
+    symbols = session.for_each(keys, "code, kind, symbol", "pfsa_symbols WHERE run_id = k.a")
+    state_rows = session.for_each(keys, _STATE, f"pfsa_states t WHERE {_ALIVE}")
+    edge_rows = session.for_each(keys, _TRANSITION, f"pfsa_transitions t WHERE {_ALIVE}")
+    by_version, alphabet_of = grouped(sorted(symbols), 0), cache(as_alphabet)  # most share theirs
     alphabets = [
-        alphabet_of(tuple(row[1:] for row in rows))
-        for _, rows in groupby(sorted(symbols), itemgetter(0))
+        alphabet_of(tuple(row[1:] for row in by_version[k]), version.n_symbols)
+        for k, version in enumerate(versions)
     ]
-    if len(alphabets) != len(versions):
-        raise LookupError("an alphabet is missing")
     return list(_assembled(alphabets, _records(state_rows, "iii?d"), _records(edge_rows, "iiiiqd")))
 
 

@@ -6,32 +6,15 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import sqlalchemy as sa
 from lark import Token
-from sqlalchemy import (
-    BigInteger,
-    ColumnElement,
-    Double,
-    FromClause,
-    Select,
-    and_,
-    case,
-    exists,
-    false,
-    func,
-    literal,
-    or_,
-    select,
-    true,
-    tuple_,
-    union_all,
-)
+from sqlalchemy import ColumnElement, FromClause, Select, and_, exists, func, or_, select
 
 from pfsastore.errors import OptionError
 from pfsastore.store.db import fields
 from pfsastore.store.db.schema import models, runs, versions
-from pfsastore.store.query.supplied import is_among
 from pfsastore.store.query.syntax import Source, unquoted
-from pfsastore.store.query.terms import Term, Terms, of_version
+from pfsastore.store.query.terms import INFINITE, Term, Terms, of_version
 
 # With these limits a statement stays within what SQLite's parser takes.
 MAX_NESTING = 10
@@ -40,10 +23,8 @@ _MOST_BRANCHES = 6  # each may read every version, so beyond a few, one pass ove
 
 Condition = ColumnElement[bool]
 
-_KEY = tuple_(versions.c.model_id, versions.c.number)
+_KEY = sa.tuple_(versions.c.model_id, versions.c.number)
 _OF_ANY_VERSION = {"alias", "version", "op", "digest"}
-_OF_THE_DATA = {"source", "data_digest"}
-_INFINITE = {"inf": math.inf, "-inf": -math.inf}  # a tag with such a value has no `amount`
 _OPERATORS = {
     "=": operator.eq,
     "==": operator.eq,
@@ -68,7 +49,7 @@ class Part(NamedTuple):
 
 def _among(keys: Sequence[Select[Any]]) -> Condition:
     """Whether any query finds a version. A union uses each one's index, where OR reads all rows."""
-    return _KEY.in_(keys[0] if len(keys) == 1 else select(union_all(*keys).subquery()))
+    return _KEY.in_(keys[0] if len(keys) == 1 else select(sa.union_all(*keys).subquery()))
 
 
 class Filter(Source):
@@ -122,23 +103,21 @@ class Filter(Source):
         kind = str if not values or values[0].type != "NUMBER" else float
         term = self._terms.named(self, subject, kind if values else None)
         self.all_versions |= term.name in _OF_ANY_VERSION
-        if (term.computed or term.name in _OF_THE_DATA) and self._loosely:
-            return Part(true())
+        if (term.computed or term.several) and self._loosely:
+            return Part(sa.true())
         if tree.data == "null":
             negated = negated == (modifier is not None)
-        if term.name in _OF_THE_DATA:
-            held = self._terms.holds(term, lambda t: self._test(t, tree.data, modifier, values))
+        if term.several:
+            held = self._terms.any_passes(
+                term, lambda t: self._test(t, tree.data, modifier, values)
+            )
             return Part(~held if negated else held)
         test = self._test(term, tree.data, modifier, values)
         if term.table is not None:
             tests = [test]
             if term.key is not None and kind is float:
                 tests += _infinite(term.table, tree.data, modifier)
-            own = true() if term.key is None else term.table.c.tag == term.key
-            if self._terms.past:
-                passing = select(term.table).where(own, or_(*tests))
-                held = is_among(versions.c.model_id, versions.c.number, passing)
-                return Part(~held if negated else held)
+            own = sa.true() if term.key is None else term.table.c.tag == term.key
             return _attached(term.table, [own & test for test in tests], negated)
         if getattr(term.value, "table", None) is runs and not negated:
             # SQLite then starts from the index on runs.
@@ -147,7 +126,7 @@ class Filter(Source):
             # The number is second in the key, so SQLite must be led to look it up for each name.
             test &= versions.c.model_id.in_(select(models.c.id).correlate(None))
         if negated and getattr(term.value, "nullable", True):
-            test = func.coalesce(test, false())
+            test = func.coalesce(test, sa.false())
         return Part(~test if negated else test)
 
     def _test(self, term: Term, form: str, modifier: Any, tokens: list[Any]) -> Any:
@@ -174,7 +153,9 @@ class Filter(Source):
                 # SQLite may read a decimal one bit off, so it has to read both sides.
                 return func.json_extract(repr(number), "$")
             whole = kind is int and number.is_integer() and abs(number) < 2**53
-            return literal(int(number), BigInteger) if whole else literal(number, Double)
+            return (
+                sa.literal(int(number), sa.BigInteger) if whole else sa.literal(number, sa.Double)
+            )
         value = token.lower() if token.type == "TRUTH" else unquoted(token)
         try:
             return fields.moment(value) if term.name == "created" else value
@@ -202,11 +183,11 @@ class Filter(Source):
 
 
 def _infinite(tags: FromClause, form: str, modifier: Any) -> list[Condition]:
-    """The test for infinite tags, if any passes. They compare alike with every finite number."""
+    """The test for infinite tags, if any passes."""
     if form == "compare":
-        passing = [text for text, number in _INFINITE.items() if _OPERATORS[modifier](number, 0)]
+        passing = [text for text, number in INFINITE.items() if _OPERATORS[modifier](number, 0)]
     else:
-        passing = [] if modifier is None else list(_INFINITE)
+        passing = [] if modifier is None else list(INFINITE)
     return [tags.c.value.in_(passing)] if passing else []
 
 
@@ -228,12 +209,10 @@ def ordering(written: str, terms: Terms) -> list[Any]:
         term = terms.named(source, subject, float)
         if term.name == "alias":
             raise source.error(subject, "a version can have several aliases", "Use another field.")
-        values = [term.value]
-        if term.table is not None and term.key is not None:
-            text, amount = (terms.tag(term.key, column) for column in ("value", "amount"))
-            values = [case(_INFINITE, value=text, else_=amount), text]
-        elif term.key is not None:
-            values.append(terms.named(source, subject, str).value)
+        if term.name == "tags":
+            values = [terms.tag(str(term.key), kind) for kind in (float, str)]
+        else:
+            values = [term.value, *([terms.named(source, subject, str).value] if term.key else [])]
         for value in values:
             ordered = value.desc() if (direction or "").lower() == "desc" else value.asc()
             may_lack = term.key is not None or getattr(value, "nullable", True)

@@ -1,177 +1,143 @@
-"""Versions and runs as values, with no machine built."""
+"""Versions, runs and events as values, with no machine built."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import select, text
+from sqlalchemy import Select, select
 
-from pfsastore.model.provenance import Provenance
+from pfsastore.errors import OptionError, option
 from pfsastore.store.db import fields
-from pfsastore.store.db.schema import events, models, runs, versions
+from pfsastore.store.db.schema import EventRow, events, models, runs, versions
 from pfsastore.store.db.session import Session
 from pfsastore.store.query import partial
+from pfsastore.store.registry.events import ACTIONS, as_event
 from pfsastore.store.runs import pieces
-from pfsastore.store.runs.records import as_provenance, provenance_cells
-from pfsastore.store.values import SavedRun, Version, Versions
+from pfsastore.store.runs.records import PROVENANCE, as_provenance
+from pfsastore.store.values import Event, SavedRun, Version, Versions
 
-Key = Sequence[int]
-"""A version's model id and number."""
-
-# The keys come as one JSON parameter, since the number of parameters is limited.
-_DESCRIBE = """
-    SELECT v.model_id, m.name, v.number, v.parent, v.step, v.op, v.reason, v.facts, v.n_states,
-           r.n_symbols, v.entropy_rate, v.distance, v.against, v.digest,
-           (SELECT v.entropy_rate - p.entropy_rate FROM pfsa_versions p
-            WHERE p.model_id = v.model_id AND p.number = v.parent) AS cost,
-           v.run_id, r.last_number, r.base_number,
-           (SELECT CAST({object}(t.tag, t.value) AS TEXT) FROM pfsa_tags t
-            WHERE :annotated AND t.model_id = v.model_id AND t.number = v.number) AS tags,
-           (SELECT CAST({array}(a.alias) AS TEXT) FROM pfsa_aliases a
-            WHERE :annotated AND a.model_id = v.model_id AND a.number = v.number) AS aliases,
-           (SELECT n.note FROM pfsa_notes n
-            WHERE :annotated AND n.model_id = v.model_id AND n.number = v.number) AS note,
-           m.head = v.number AS is_head, m.archived, r.mode, r.author, r.created,
-           r.operation, r.method, r.options, r.seed, r.package_version, r.data_digest,
-           r.data_length, r.source, r.details
-    FROM {tables}
-"""
-# Each form makes its planner look up one key at a time, whatever its statistics say.
-_SQLITE_TABLES = """
-    json_each(:keys) k CROSS JOIN pfsa_versions v CROSS JOIN pfsa_runs r CROSS JOIN pfsa_models m
-    WHERE v.model_id = json_extract(k.value, '$[0]') AND v.number = json_extract(k.value, '$[1]')
-      AND r.id = v.run_id AND m.id = v.model_id
-"""
-_POSTGRESQL_TABLES = """
-    jsonb_array_elements(CAST(:keys AS JSONB)) k,
-    LATERAL (SELECT * FROM pfsa_versions WHERE model_id = CAST(k.value ->> 0 AS INTEGER)
-             AND number = CAST(k.value ->> 1 AS INTEGER) LIMIT 1) v,
-    LATERAL (SELECT * FROM pfsa_runs WHERE id = v.run_id LIMIT 1) r,
-    LATERAL (SELECT * FROM pfsa_models WHERE id = v.model_id LIMIT 1) m
-"""
-_STATEMENTS = {
-    backend: text(_DESCRIBE.format(object=object_of, array=array_of, tables=tables))
-    for backend, object_of, array_of, tables in (
-        ("sqlite", "json_group_object", "json_group_array", _SQLITE_TABLES),
-        ("postgresql", "jsonb_object_agg", "jsonb_agg", _POSTGRESQL_TABLES),
-    )
+_OWN = "WHERE model_id = v.model_id AND number = v.number"
+_CELLS = {
+    **{name: f"v.{name}" for name in ("number", "parent", "step", "op", "reason", "facts")},
+    **{name: f"v.{name}" for name in ("n_states", "entropy_rate", "distance", "against", "digest")},
+    **{name: f"r.{name}" for name in ("n_symbols", "mode", "author", "created")},
+    "name": "m.name",
+    "is_head": "m.head = v.number",
+    "archived": "m.archived",
+    "cost": """(SELECT v.entropy_rate - entropy_rate FROM pfsa_versions
+                WHERE model_id = v.model_id AND number = v.parent)""",
+    "tags": f"(SELECT CAST({{object}}(tag, value) AS TEXT) FROM pfsa_tags {_OWN} {{also}})",
+    "aliases": f"(SELECT CAST({{array}}(alias) AS TEXT) FROM pfsa_aliases {_OWN} {{also}})",
+    "note": f"(SELECT note FROM pfsa_notes {_OWN} {{also}})",
 }
-_SAVED = {
-    "first": "first_number",
-    "last": "last_number",
-    "base": "base_number",
-    "key": "save_key",
-    "stop_reason": "stop_reason",
+_AGGREGATES = {
+    "sqlite": {"object": "json_group_object", "array": "json_group_array"},
+    "postgresql": {"object": "jsonb_object_agg", "array": "jsonb_agg"},
 }
+# A run holds all its data in the end, unless it began from a stored version.
+_MAY_BE_PARTIAL = f"v.number < r.last_number OR r.base_number > 0 OR r.{partial.HAS_ORIGIN}"
+_COLUMNS = ", ".join(["r.id", _MAY_BE_PARTIAL, *_CELLS.values(), *PROVENANCE])
+_ROWS = """
+    pfsa_versions v CROSS JOIN pfsa_runs r CROSS JOIN pfsa_models m
+    WHERE v.model_id = k.a AND v.number = k.b AND r.id = v.run_id AND m.id = k.a
+"""
 
 
-def describe(session: Session, keys: Sequence[Key], annotated: bool = True) -> list[Version]:
-    """The versions with these keys, in order. Unless `annotated`, no tags, aliases or notes."""
-    pairs = [tuple(key) for key in keys]
-    rows = session.rows(
-        _STATEMENTS[session.backend], keys=fields.encode(pairs), annotated=annotated
+class Page(NamedTuple):
+    limit: int | None = None
+    offset: int = 0
+    newest_first: bool = False
+
+    def of(self, query: Select[Any], *order: Any) -> Select[Any]:
+        query = query.order_by(*[key.desc() if self.newest_first else key for key in order])
+        return query.limit(self.limit).offset(self.offset or None)
+
+
+def describe(
+    session: Session, keys: Sequence[Sequence[int]], annotated: bool = True
+) -> list[Version]:
+    """The versions with these model ids and numbers, in order. Unless `annotated`, they have no
+    tags, aliases or notes."""
+    columns = _COLUMNS.format(**_AGGREGATES[session.backend], also="" if annotated else "AND FALSE")
+    found, made, doubtful = [], {}, []
+    for _, run, may_be_partial, *row in sorted(session.for_each(keys, columns, _ROWS)):
+        cells = dict(zip(_CELLS, row, strict=False))
+        cells["ref"] = ref = f"{cells['name']}:{cells['number']}"
+        if (alike := (run, cells["step"] > 0)) not in made:
+            made[alike] = pieces.on_demand(session, ref, as_provenance(row[len(_CELLS) :]))
+        found.append((cells, made[alike]))
+        if may_be_partial:
+            doubtful.append((cells["name"], cells["number"]))
+    shares = partial.data_shares(session, doubtful) if doubtful else {}
+    return Versions(
+        _version(**cells, provenance=own, data_share=shares.get(cells["ref"], 1.0))
+        for cells, own in found
     )
-    shares = partial.data_shares(session, [(r.name, r.number) for r in rows if _may_be_partial(r)])
-    made = {
-        key: pieces.on_demand(
-            session, f"{row.name}:{row.number}", as_provenance(provenance_cells(row))
-        )
-        for key, row in {(row.run_id, row.step > 0): row for row in rows}.items()
-    }
-    found = {
-        (row.model_id, row.number): _version(
-            row, made[row.run_id, row.step > 0], shares.get((row.name, row.number), 1.0)
-        )
-        for row in rows
-    }
-    return Versions(found[pair] for pair in pairs if pair in found)
 
 
-def _may_be_partial(row: Any) -> bool:
-    """A run holds all its data in the end, unless it began from a stored version."""
-    return bool(row.number < row.last_number or row.base_number or '"origin"' in row.details)
+def _version(**cells: Any) -> Version:
+    tags, aliases = cells["tags"], cells["aliases"]
+    cells.update(
+        facts=fields.decode(cells["facts"]),
+        tags={} if tags in (None, "{}") else dict(sorted(fields.decode(tags).items())),
+        aliases=() if aliases in (None, "[]") else tuple(sorted(fields.decode(aliases))),
+        is_head=bool(cells["is_head"]),
+        archived=bool(cells["archived"]),
+        created=datetime.fromisoformat(cells["created"]),
+    )
+    return Version(**cells)
 
 
 def one(session: Session, model: int, number: int) -> Version:
     return describe(session, [(model, number)])[0]
 
 
-def _version(row: Any, provenance: Provenance, data_share: float) -> Version:
-    tagged, aliased = row.tags not in (None, "{}"), row.aliases not in (None, "[]")
-    return Version(
-        ref=f"{row.name}:{row.number}",
-        name=row.name,
-        number=row.number,
-        parent=row.parent,
-        step=row.step,
-        op=row.op,
-        reason=row.reason,
-        facts=fields.decode(row.facts),
-        n_states=row.n_states,
-        n_symbols=row.n_symbols,
-        entropy_rate=row.entropy_rate,
-        cost=row.cost,
-        distance=row.distance,
-        against=row.against,
-        digest=row.digest,
-        tags=dict(sorted(fields.decode(row.tags).items())) if tagged else {},
-        aliases=tuple(sorted(fields.decode(row.aliases))) if aliased else (),
-        note=row.note,
-        is_head=bool(row.is_head),
-        archived=bool(row.archived),
-        mode=row.mode,
-        author=row.author,
-        created=datetime.fromisoformat(row.created),
-        provenance=provenance,
-        data_share=data_share,
-    )
-
-
-def of_name(
-    session: Session, model: int, limit: int | None, offset: int, newest_first: bool
-) -> list[Version]:
-    number = versions.c.number
-    query = select(versions.c.model_id, number).where(versions.c.model_id == model)
-    query = query.order_by(number.desc() if newest_first else number).limit(limit).offset(offset)
-    return describe(session, session.query(query))
+def of_name(session: Session, model: int, page: Page) -> list[Version]:
+    query = select(*versions.c["model_id", "number"]).where(versions.c.model_id == model)
+    return describe(session, session.query(page.of(query, versions.c.number)))
 
 
 def children(session: Session, model: int, number: int) -> list[Version]:
     """The next step of a version's own run, and the first of each run that continues from it."""
-    query = select(runs.c.first_number).where(
-        runs.c.model_id == model, runs.c.base_number == number
-    )
-    numbers = sorted({number + 1, *(row.first_number for row in session.query(query))})
-    return Versions(
-        v for v in describe(session, [(model, n) for n in numbers]) if v.parent == number
-    )
+    sql = "SELECT first_number FROM pfsa_runs WHERE model_id = :model AND base_number = :number"
+    numbers = sorted({number + 1, *session.column(sql, model=model, number=number)})
+    found = describe(session, [(model, n) for n in numbers])
+    return Versions(version for version in found if version.parent == number)
 
 
 def names(session: Session, archived: bool) -> list[str]:
-    query = select(models.c.name).where(models.c.head.is_not(None)).order_by(models.c.name)
-    return [
-        row.name for row in session.query(query if archived else query.where(~models.c.archived))
-    ]
+    listed = "head IS NOT NULL AND (:archived OR NOT archived)"
+    sql = f"SELECT name FROM pfsa_models WHERE {listed} ORDER BY name"
+    return session.column(sql, archived=bool(archived))
 
 
 def last_digests(session: Session) -> dict[str, str]:
-    return dict(session.query(select(models.c.name, models.c.digest).order_by(models.c.name)))
+    return dict(session.bulk("SELECT name, digest FROM pfsa_models ORDER BY name"))
 
 
-def event_digest(session: Session, model: int, sequence: int) -> str | None:
-    query = select(events.c.digest).where(events.c.model_id == model, events.c.sequence == sequence)
-    return next((row.digest for row in session.query(query)), None)
+def saved_runs(session: Session, model: int, page: Page) -> list[SavedRun]:
+    query = select(*runs.c["first_number", "last_number", "base_number", "save_key", "stop_reason"])
+    query = page.of(query.where(runs.c.model_id == model), runs.c.first_number)
+    rows: dict[int, Any] = {row.last_number: row for row in session.query(query)}
+    results = describe(session, [(model, last) for last in rows])
+    return [SavedRun(*[last.name, *rows[last.number], last]) for last in results]
 
 
-def saved_runs(
-    session: Session, model: int, limit: int | None, offset: int, newest_first: bool
-) -> list[SavedRun]:
-    c = runs.c
-    query = select(*(c[column].label(name) for name, column in _SAVED.items()))
-    query = query.where(c.model_id == model).limit(limit).offset(offset)
-    rows = session.query(query.order_by(c.first_number.desc() if newest_first else c.first_number))
-    by_last = {row.last: row for row in rows}
-    return [
-        SavedRun(name=result.name, result=result, **by_last[result.number]._asdict())
-        for result in describe(session, [(model, last) for last in by_last])
-    ]
+def history(
+    session: Session, model: int | None, since: Any, until: Any, action: str | None, page: Page
+) -> list[Event]:
+    """The events of one model or of all, from one time to another, both included."""
+    query = select(models.c.name, *events.c[EventRow._fields]).join_from(events, models)
+    order = [events.c.time, events.c.model_id, events.c.sequence]
+    if model is not None:
+        query, order = query.where(events.c.model_id == model), order[-1:]
+    if since is not None:
+        query = query.where(events.c.time >= fields.moment(since))
+    if until is not None:
+        query = query.where(events.c.time <= fields.moment(until))
+    if action is not None:
+        if action not in ACTIONS:
+            hint = f"The actions are {', '.join(ACTIONS)}."
+            raise OptionError(option("action") + f" is {action!r}.", hint)
+        query = query.where(events.c.action == action)
+    return [as_event(*row) for row in session.query(page.of(query, *order))]

@@ -25,8 +25,8 @@ from pfsastore.store.db import fields
 from pfsastore.store.db.database import Database
 from pfsastore.store.db.schema import runs, versions
 from pfsastore.store.query import bare, listing
-from pfsastore.store.query.search import Search
-from pfsastore.store.registry.refs import PLACE, Place
+from pfsastore.store.query.search import PLACE, Search
+from pfsastore.store.registry.refs import Place
 from pfsastore.store.runs import loading
 from pfsastore.store.values import Match
 from pfsastore.symbolize.base import Symbolizer
@@ -161,7 +161,7 @@ def _models(
                     machines = bare.machines(session, batch)
                 except fields.DAMAGE:  # loading each says which version is damaged, and how
                     places = (Place._make(row[: len(PLACE)]) for row in batch)
-                    machines = [loading.load(session, p, bank=False).machine for p in places]
+                    machines = [loading.load_machine(session, p) for p in places]
             yield [
                 (row, _model(row, machine, symbolizer_of(row.symbolizer)))
                 for row, machine in zip(batch, machines, strict=True)

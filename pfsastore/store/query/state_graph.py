@@ -4,51 +4,43 @@ A state's id is unique within a run. A run that continues from a version begins 
 states, which have the same ids; the queries cross from run to run through these copies.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 from itertools import islice, starmap
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from sqlalchemy import TextClause, text
+from typing import Any, NamedTuple
 
 from pfsastore import limits
+from pfsastore.automaton.labels import is_telling
+from pfsastore.data.alphabet import END, Alphabet
 from pfsastore.errors import DataError, LimitError, MachineError, OptionError
 from pfsastore.store.db import fields
 from pfsastore.store.db.session import Session
 from pfsastore.store.query.graph_terms import codes_of
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
-from pfsastore.store.runs import records
+from pfsastore.store.runs import loading
 from pfsastore.store.values import Link, Trace, UnknownRefError
-
-if TYPE_CHECKING:
-    from pfsastore.automaton.machine import Machine
-    from pfsastore.data.alphabet import Alphabet
 
 MAX_WORD = 10_000  # the word is one parameter of 40 kB
 _MOST_LOADS = 100  # versions that a trace loads for their labels, nearest first
 _WIDTH = len(str(limits.MAX_SYMBOLS - 1))
 
-_BIRTH = text(f"""
-    WITH RECURSIVE {refs.LINE}
+_BIRTH = f"""{refs.WITH_LINE}
     SELECT s.run_id, s.state, v.number
     FROM line CROSS JOIN pfsa_states s CROSS JOIN pfsa_versions v
     WHERE s.run_id = line.run_id AND s.state = :state AND s.first_step <= line.step
       AND v.run_id = s.run_id AND v.step = s.first_step
     ORDER BY v.number DESC LIMIT 1
-""")
-_LABELLED = text(f"""
-    WITH RECURSIVE {refs.LINE}
+"""
+_LABELLED = f"""{refs.WITH_LINE}
     SELECT s.state, line.number,
            CASE WHEN s.last_step < line.step THEN s.last_step ELSE line.step END
     FROM line CROSS JOIN pfsa_states s
     WHERE s.run_id = line.run_id AND s.label = :label AND s.first_step <= line.step
     ORDER BY 2 DESC, 3 DESC LIMIT 2
-""")
+"""
 
 # A class row links a state to the state on its other side, whichever of the two is the coarse one.
 _OTHER = "CASE WHEN c.fine_state = s.state THEN c.coarse_state ELSE c.fine_state END"
@@ -58,8 +50,8 @@ _IS_KIN = "s.run_id = kin.run_id AND s.state = kin.state"
 _SEED = "SELECT CAST(:run AS INTEGER), CAST(:state AS INTEGER)"
 
 
-def _links(recursion: str, step: str, columns: str) -> TextClause:
-    return text(f"""
+def _links(recursion: str, step: str, columns: str) -> str:
+    return f"""
         WITH RECURSIVE kin(run_id, state) AS ({_SEED} UNION {recursion})
         SELECT v.number, v.op, {columns}, v.parent
         FROM {_KIN} CROSS JOIN pfsa_classes c CROSS JOIN pfsa_versions v
@@ -67,7 +59,7 @@ def _links(recursion: str, step: str, columns: str) -> TextClause:
         WHERE {_IS_KIN} AND {_LINKED} AND c.step = {step}
           AND v.run_id = c.run_id AND v.step = c.step
         ORDER BY 1, 3, 5
-    """)
+    """
 
 
 _ANCESTORS = _links(
@@ -103,44 +95,36 @@ _DESCENDANTS = _links(
 )
 
 _ALIVE = "run_id = :run AND last_step >= :step AND first_step <= :step"
-_STATE = text(f"SELECT state FROM pfsa_states WHERE {_ALIVE} AND state = :state")
 _TARGET = """(
     SELECT s.state FROM pfsa_states s
     WHERE s.run_id = :run AND s.node = t.target_node AND s.last_step >= :step
     ORDER BY s.last_step LIMIT 1
 )"""
-
-_START = text(f"SELECT {_TARGET} FROM pfsa_transitions t WHERE {_ALIVE} AND code = :end LIMIT 1")
-
-
-def _walking(sql: str) -> dict[str, TextClause]:
-    """A walk for each backend. Unless told, SQLite would read the whole run for each move."""
-    hinted = sql.replace("transitions t", "transitions t INDEXED BY pfsa_transitions_source")
-    return {"sqlite": text(hinted), "postgresql": text(sql)}
-
-
-_REACHABLE = _walking(f"""
+_START = f"SELECT {_TARGET} FROM pfsa_transitions t WHERE {_ALIVE} AND code = :end LIMIT 1"
+# Unless told, SQLite would read the whole run for each move of a walk.
+_INDEX = {"sqlite": "INDEXED BY pfsa_transitions_source", "postgresql": ""}
+_REACHABLE = f"""
     WITH RECURSIVE reached(state) AS (
         SELECT CAST(:state AS INTEGER)
         UNION
-        SELECT {_TARGET} FROM reached CROSS JOIN pfsa_transitions t
+        SELECT {_TARGET} FROM reached CROSS JOIN pfsa_transitions t {{}}
         WHERE t.source = reached.state AND {_ALIVE} AND t.probability > 0 AND t.code <> :end
     )
     SELECT state FROM reached ORDER BY state
-""")
+"""
 # The word is one parameter: the codes of its symbols, each with the same number of digits.
-_FOLLOW = _walking(f"""
+_FOLLOW = f"""
     WITH RECURSIVE walk(done, state) AS (
         SELECT 0, state FROM pfsa_states
         WHERE {_ALIVE} AND state = COALESCE(CAST(:state AS INTEGER), state)
         UNION
-        SELECT walk.done + 1, {_TARGET} FROM walk CROSS JOIN pfsa_transitions t
+        SELECT walk.done + 1, {_TARGET} FROM walk CROSS JOIN pfsa_transitions t {{}}
         WHERE walk.done < :length AND t.source = walk.state AND {_ALIVE}
           AND t.probability > 0 AND t.code =
             CAST(SUBSTR(:word || '{"0" * _WIDTH}', walk.done * {_WIDTH} + 1, {_WIDTH}) AS INTEGER)
     )
     SELECT state FROM walk WHERE done = :length ORDER BY state
-""")
+"""
 
 
 class Birth(NamedTuple):
@@ -150,8 +134,6 @@ class Birth(NamedTuple):
 
 
 def trace(session: Session, place: Place, state: int | str) -> Trace:
-    from pfsastore.automaton.labels import is_telling
-
     birth = _birth(session, place, state)
     kin = [_kin(session, query, birth) for query in (_ANCESTORS, _DESCENDANTS)]
     numbers = sorted(
@@ -161,7 +143,7 @@ def trace(session: Session, place: Place, state: int | str) -> Trace:
 
     @cache
     def labels_in(number: int) -> dict[int, str]:
-        machine = _machine(session, refs.resolve(session, Ref(place.name, number, None, "")))
+        machine = loading.load_machine(session, refs.resolve(session, Ref(place.name, number)))
         return dict(zip(machine.state_ids, machine.labels, strict=True))
 
     def readable(link: Link, parent: int) -> Link:
@@ -195,26 +177,25 @@ def joined(session: Session, place: Place, a: int | str, b: int | str) -> int | 
 
 
 def reachable(session: Session, place: Place, state: int | str) -> list[int]:
-    end = _end_code(_alphabet(session, place))
+    end = _end_code(loading.load_alphabet(session, place))
     at = {"run": place.run_id, "step": place.step, "state": _alive(session, place, state)}
-    return [state for (state,) in session.rows(_REACHABLE[session.backend], end=end, **at)]
+    return session.column(_REACHABLE.format(_INDEX[session.backend]), end=end, **at)
 
 
 def follow(
     session: Session, place: Place, word: Iterable[Any], start: int | str | None
 ) -> list[int]:
-    alphabet, at = _alphabet(session, place), {"run": place.run_id, "step": place.step}
+    alphabet, at = loading.load_alphabet(session, place), {"run": place.run_id, "step": place.step}
     codes, end = _codes(place, alphabet, word), _end_code(alphabet)
-    state: int | None
-    if start is not None:
-        state = _alive(session, place, start)
-    else:  # every transition on END leads to the start state, and a stream starts anywhere
-        (state,) = session.first(_START, end=end, **at) or (None,)
+    # Every transition on END leads to the start state, and a stream starts anywhere.
+    state = session.value(_START, end=end, **at) if start is None else _alive(session, place, start)
     if end in codes[:-1]:
         return []
-    spelt = "".join(f"{code:0{_WIDTH}}" for code in codes)
-    rows = session.rows(_FOLLOW[session.backend], word=spelt, length=len(codes), state=state, **at)
-    return [state for (state,) in rows]
+    spelt, sql = (
+        "".join(f"{code:0{_WIDTH}}" for code in codes),
+        _FOLLOW.format(_INDEX[session.backend]),
+    )
+    return session.column(sql, word=spelt, length=len(codes), state=state, **at)
 
 
 def _codes(place: Place, alphabet: Alphabet, word: Iterable[Any]) -> list[int | None]:
@@ -232,25 +213,11 @@ def _codes(place: Place, alphabet: Alphabet, word: Iterable[Any]) -> list[int | 
     return codes
 
 
-def _alphabet(session: Session, place: Place) -> Alphabet:
-    from pfsastore.store.runs.loading import as_alphabet
-
-    return as_alphabet(session.rows(records.PARTS["symbols"], run=place.run_id))
-
-
 def _end_code(alphabet: Alphabet) -> int:
-    from pfsastore.data.alphabet import END
-
     return len(alphabet) - 1 if alphabet[-1] is END else -1
 
 
-def _machine(session: Session, place: Place) -> Machine:
-    from pfsastore.store.runs.loading import load
-
-    return load(session, place, bank=False).machine
-
-
-def _kin(session: Session, query: TextClause, birth: Birth) -> dict[Link, int]:
+def _kin(session: Session, query: str, birth: Birth) -> dict[Link, int]:
     """Each link, with the number of the version before it."""
     rows = session.rows(query, run=birth.run_id, state=birth.state)
     return {Link(*link): parent for *link, parent in rows}
@@ -273,30 +240,25 @@ def _birth(session: Session, place: Place, state: int | str) -> Birth:
     wanted, on_line = None, {"model": place.model_id, "number": place.number}
     if not isinstance(state, str):
         wanted = _id(state)
-    elif state in (machine := _machine(session, place)).labels:
+    elif state in (machine := loading.load_machine(session, place)).labels:
         wanted = machine.state_ids[machine.row(state)]
     elif rows := session.rows(_LABELLED, label=fields.text("The label", state), **on_line):
         (wanted, *latest), *others = rows
         if [rest for _, *rest in others] == [latest]:
             raise UnknownRefError(f"Several states are labelled {state!r}.", "Give an id.")
         on_line["number"] = latest[0]
-    row = None if wanted is None else session.first(_BIRTH, state=wanted, **on_line)
-    if row is None:
+    if not (rows := session.bulk(_BIRTH, state=wanted, **on_line)):
         raise UnknownRefError(
             f"Neither {place.ref} nor a version before it has a state {state!r}.",
             "`show` lists a version's states.",
         )
-    return Birth(*row)
+    return Birth(*rows[0])
 
 
 def _alive(session: Session, place: Place, state: int | str) -> int:
     """The id of one of a version's states."""
-    if isinstance(state, str):
-        machine = _machine(session, place)
-        try:
-            return machine.state_ids[machine.row(state)]
-        except MachineError as error:
-            raise UnknownRefError(f"{place.ref}: {error.message}", error.hint) from None
-    if session.first(_STATE, run=place.run_id, step=place.step, state=_id(state)) is None:
-        raise UnknownRefError(f"{place.ref} has no state {state!r}.", "`show` lists its states.")
-    return _id(state)
+    machine = loading.load_machine(session, place)
+    try:
+        return machine.state_ids[machine.row(state if isinstance(state, str) else _id(state))]
+    except MachineError as error:
+        raise UnknownRefError(f"{place.ref}: {error.message}", error.hint) from None

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import difflib
 import re
+import sys
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lark import Token
-from sqlalchemy import Double, FromClause, Text, bindparam, func, select, text
+from sqlalchemy import Double, FromClause, Text, bindparam, case, func, select, text
 
+from pfsastore.store.db import fields
 from pfsastore.store.db.schema import aliases, models, runs, tags, versions
+from pfsastore.store.db.session import Session
 from pfsastore.store.query import graph_terms
-from pfsastore.store.query.supplied import Supplied, is_among
+from pfsastore.store.query.supplied import VERSION, Supplied, key_of
 from pfsastore.store.query.syntax import Source, unquoted
+from pfsastore.store.registry.events import Registry
+from pfsastore.store.runs import pieces
 
 if TYPE_CHECKING:
-    from pfsastore.automaton.machine import Machine
     from pfsastore.data.alphabet import Symbol
 
 MAX_GRAPH_TESTS = 20  # each reads the transitions of every version that the other tests leave
+# A tag with such a value has no `amount`, and compares alike with every finite number.
+INFINITE = {"inf": sys.float_info.max, "-inf": -sys.float_info.max}
 
 _PARENT = versions.alias("parent")
 FIELDS: dict[str, Any] = {
@@ -78,42 +85,26 @@ class Term(NamedTuple):
     key: str | None = None
     """The key of a tag or an option."""
     table: FromClause | None = None
-    """For a tag or an alias, of which a version may have many: the table that holds `value`."""
+    """For a stored tag or alias, of which a version may have many: the table with `value`."""
     from_json: bool = False
     computed: bool = False
-
-
-class Computed(NamedTuple):
-    """A measure that the database `lacks` for some versions, which are then loaded."""
-
-    rows: Supplied
-    lacks: Any
-    of: Callable[[Machine], float | None]
-
-
-class Held(NamedTuple):
-    """A `test` of the data in the counts. The database applies it to the `values` that a `field`
-    has anywhere, and is then told which `runs` hold one that passed."""
-
-    field: str
-    values: Supplied
-    test: Any
-    runs: Supplied
+    several: bool = False
+    """Whether a version has several values that only Python knows, for `Terms.any_passes`."""
 
 
 class Terms:
-    """The terms of one search, with the rows that it must supply for them."""
+    """The terms of one search. `past` will hold the registries if it is of a past time, and
+    `measured` computes what the database lacks."""
 
     def __init__(
-        self, backend: str, past_aliases: Supplied | None = None, past_tags: Supplied | None = None
+        self, supplied: Supplied, past: dict[int, Registry] | None, measured: Callable[..., Any]
     ) -> None:
-        self.backend, self._past_tags = backend, past_tags
-        self._aliases = aliases if past_aliases is None else past_aliases.table
-        self._tags = tags if past_tags is None else past_tags.table
-        self.past = past_tags is not None
-        self.computed: dict[str, Computed] = {}
-        self.held: list[Held] = []
+        self.backend, self._supplied = supplied.backend, supplied
+        self._past, self._measured = past, measured
+        self._lookups: dict[Any, Any] = {}
         self._graph_tests: set[tuple[str, int | None]] = set()
+        self.visits_each = past is not None
+        """Whether a term is costly or is supplied, and so is best met in one pass."""
 
     def named(self, source: Source, subject: Any, kind: type | None) -> Term:
         """A field or a call. A tag or an option is read as a `kind`, which is float or str."""
@@ -121,13 +112,13 @@ class Terms:
             return self._call(source, subject)
         name, dot, key = subject.partition(".")
         name, key = name.lower(), unquoted(key) if key.startswith('"') else key
-        if dot and name == "tags":
-            value = self._tags.c["amount" if kind is float else "value"]
-            return Term(name, value, key, self._tags, from_json=self.past)
+        if dot and name == "tags" and self._past is None:
+            return Term(name, tags.c["amount" if kind is float else "value"], key, tags)
         if dot:
-            return Term(name, self._option(key, kind), key, from_json=True)
+            value = self.tag(key, kind) if name == "tags" else self._option(key, kind)
+            return Term(name, value, key, from_json=True)
         if name == "alias":
-            return Term(name, self._aliases.c.alias, table=self._aliases)
+            return Term(name, aliases.c.alias, table=aliases, several=self._past is not None)
         if name == "depth":
             stored, lacks = graph_terms.depth(), graph_terms.lacks_depth()
             return self._measure(name, int, stored, lacks, attrgetter("depth"))
@@ -136,27 +127,43 @@ class Terms:
             listed = f"The fields are {', '.join(_NAMES)}, tags.KEY and options.KEY."
             hint = f"Did you mean {close[0]}? {listed}" if close else listed
             raise source.error(subject, f"there is no field {subject.value!r}", hint)
-        return Term(name, FIELDS[name])
+        return Term(name, FIELDS[name], several=name in ("source", "data_digest"))
 
-    @property
-    def visits_each(self) -> bool:
-        """Whether a term is costly or is supplied, and so is best met in one pass."""
-        return bool(self.past or self._graph_tests or self.computed or self.held)
+    def tag(self, key: str, kind: type | None) -> Any:
+        """A version's tag, as a number or as text."""
+        if (past := self._past) is None:
+            number = case(INFINITE, value=tags.c.value, else_=tags.c.amount)
+            found = select(number if kind is float else tags.c.value)
+            return found.where(of_version(tags), tags.c.tag == key).scalar_subquery()
 
-    def tag(self, key: str, column: str) -> Any:
-        """The `value` or the `amount` of a version's tag."""
-        if self._past_tags is not None:
-            return self._past_tags.value(column, versions.c.model_id, versions.c.number, key)
-        return select(tags.c[column]).where(of_version(tags), tags.c.tag == key).scalar_subquery()
+        def find(_: Session) -> dict[int, Any]:
+            return {
+                key_of(model, number): INFINITE.get(v, fields.amount(v)) if kind is float else v
+                for model, then in past.items()
+                for number, own in then.tags.items()
+                if (v := own.get(key)) is not None
+            }
 
-    def holds(self, term: Term, test: Callable[[Term], Any]) -> Any:
-        """Whether any piece of data in a version's counts passes a test of this field."""
-        values = Supplied(self.backend, f"values{len(self.held)}", value=str)
-        holders = Supplied(self.backend, f"holders{len(self.held)}")
-        self.held.append(
-            Held(term.name, values, test(term._replace(value=values.table.c.value)), holders)
-        )
-        return is_among(runs.c.model_id, runs.c.first_number, select(holders.table))
+        return self._lookup((key, kind), float if kind is float else str, find)
+
+    def any_passes(self, term: Term, test: Callable[[Term], Any]) -> Any:
+        """Whether any of a version's past aliases, or pieces of data, passes a test. The database
+        applies it to all the values that there are, and is then told who has one that passed."""
+        passing = self._supplied.texts(lambda value: test(term._replace(value=value)))
+
+        def holders(session: Session) -> dict[int, int]:
+            if term.name != "alias":
+                return dict.fromkeys(
+                    pieces.holders(session, term.name, partial(passing, session)), 1
+                )
+            keys = defaultdict(list)
+            for model, then in (self._past or {}).items():
+                for alias, number in then.aliases.items():
+                    keys[alias].append(key_of(model, number))
+            return {key: 1 for alias in passing(session, keys) for key in keys[alias]}
+
+        self.visits_each, key = True, VERSION if term.name == "alias" else versions.c.run_id
+        return self._supplied.lookup(key, int, holders).is_not(None)
 
     def emits(self, source: Source, call: Any) -> Any:
         """A call that stands alone."""
@@ -176,11 +183,14 @@ class Terms:
         return self._measure(f"prob{word}", float, stored, lacks, of)
 
     def _measure(self, name: str, kind: type, stored: Any, lacks: Any, of: Any) -> Term:
-        if name not in self.computed:
-            rows = Supplied(self.backend, f"computed{len(self.computed)}", value=kind)
-            self.computed[name] = Computed(rows, lacks, of)
-        computed = self.computed[name].rows.value("value", versions.c.model_id, versions.c.number)
+        self.visits_each = True
+        computed = self._lookup(name, kind, partial(self._measured, lacks, of), first=False)
         return Term(name, func.coalesce(computed, stored), computed=True)
+
+    def _lookup(self, what: Any, kind: type, find: Any, first: bool = True) -> Any:
+        if what not in self._lookups:
+            self._lookups[what] = self._supplied.lookup(VERSION, kind, find, first)
+        return self._lookups[what]
 
     def _option(self, key: str, kind: type | None) -> Any:
         value, options = _OPTION[self.backend][kind], _OPTIONS[self.backend]
@@ -195,6 +205,7 @@ class Terms:
         if len(tokens) > graph_terms.MAX_WORD:
             problem = f"the word has more than {graph_terms.MAX_WORD} symbols, which is the limit"
             raise source.error(call, problem, "Give a part of it, or `follow` it in one model.")
+        self.visits_each = True
         self._graph_tests.add((source.what, name.start_pos))
         if len(self._graph_tests) > MAX_GRAPH_TESTS:
             problem = f"the search has more than {MAX_GRAPH_TESTS} graph tests, which is the limit"

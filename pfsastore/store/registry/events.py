@@ -1,32 +1,17 @@
 """The chained log of every change to a name, and the state that it adds up to."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, select
-
-from pfsastore.errors import OptionError, option
 from pfsastore.store.db import fields
-from pfsastore.store.db.schema import content, events, models
-from pfsastore.store.db.session import Row, Session
+from pfsastore.store.db.session import Session
 from pfsastore.store.values import Event
 
 ACTIONS = ("save", "rollback", "alias", "unalias", "tag", "note", "archive", "restore", "purge")
-
-_EVENTS = (
-    select(*content(events))
-    .where(events.c.model_id == bindparam("model"))
-    .order_by(events.c.sequence)
-)
-_EVENTS_UNTIL = _EVENTS.where(events.c.time <= bindparam("until"))
-_ALL_UNTIL = (
-    select(events.c.model_id, events.c.action, events.c.number, events.c.detail)
-    .where(events.c.time <= bindparam("until"))
-    .order_by(events.c.model_id, events.c.sequence)
-)
 
 
 @dataclass
@@ -39,13 +24,13 @@ class Registry:
     saves: dict[int, tuple[int, str]] = field(default_factory=dict)
     """For each save since any purge: its first number, with its last and that one's digest."""
     aliases: dict[str, int] = field(default_factory=dict)
-    tags: dict[tuple[int, str], str] = field(default_factory=dict)
+    tags: dict[int, dict[str, str]] = field(default_factory=dict)
     notes: dict[int, str] = field(default_factory=dict)
 
     def holds(self, number: int) -> bool:
         return bool(self.saves) and next(iter(self.saves)) <= number <= self.last_number
 
-    def after(self, action: str, number: Any, detail: dict[str, Any]) -> "Registry":
+    def after(self, action: str, number: Any, detail: Mapping[str, Any]) -> "Registry":
         """Apply an event. One that could not have happened raises a ValueError or KeyError."""
         if action == "save":
             if not self.last_number + 1 == detail["first"] <= number:
@@ -58,22 +43,18 @@ class Registry:
             self.archived = action == "archive"
         elif not self.holds(number):
             raise ValueError("it names no version")
-        else:
-            self._annotate(action, number, detail)
-        return self
-
-    def _annotate(self, action: str, number: int, detail: dict[str, Any]) -> None:
-        if action == "rollback":
+        elif action == "rollback":
             self.head = number
         elif action in ("alias", "unalias"):
             _set(self.aliases, detail["alias"], number if action == "alias" else None)
         elif action == "tag":
             for key, value in detail["tags"].items():
-                _set(self.tags, (number, key), value)
+                _set(self.tags.setdefault(number, {}), key, value)
         elif action == "note":
             _set(self.notes, number, detail["note"])
         else:
             raise ValueError("its action is unknown")
+        return self
 
 
 def _set(mapping: dict[Any, Any], key: Any, value: Any) -> None:
@@ -83,58 +64,16 @@ def _set(mapping: dict[Any, Any], key: Any, value: Any) -> None:
         mapping[key] = value
 
 
-def read_events(session: Session, model: int, until: str | None = None) -> list[Row]:
-    if until is None:
-        return session.rows(_EVENTS, model=model)
-    return session.rows(_EVENTS_UNTIL, model=model, until=until)
-
-
-def replayed(rows: Iterable[Sequence[Any]]) -> Registry:
-    registry = Registry()
-    for _, _, _, action, number, detail, _ in rows:
-        registry = registry.after(action, number, json.loads(detail))
-    return registry
-
-
-def registries(session: Session, until: str) -> dict[int, Registry]:
-    """For each model that had been saved by the stamp `until`, its registry then."""
-    found: dict[int, Registry] = {}
-    for model, action, number, detail in session.rows(_ALL_UNTIL, until=until):
-        registry = found.get(model) or Registry()
-        found[model] = registry.after(action, number, fields.decode(detail))
+def registries(session: Session, until: str, model: int | None = None) -> dict[int, Registry]:
+    """The registry of each model, or of one, at the stamp `until`."""
+    sql = f"""
+        SELECT model_id, action, number, detail FROM pfsa_events
+        WHERE time <= :until {"AND model_id = :model" if model else ""} ORDER BY model_id, sequence
+    """
+    found: dict[int, Registry] = defaultdict(Registry)
+    for owner, action, number, detail in session.bulk(sql, until=until, model=model):
+        found[owner] = found[owner].after(action, number, fields.decode(detail))
     return found
-
-
-def matching(since: object, until: object, action: str | None) -> list[ColumnElement[bool]]:
-    """The conditions for events from one time to another, both included, and of one action."""
-    conditions = []
-    if since is not None:
-        conditions.append(events.c.time >= fields.moment(since))
-    if until is not None:
-        conditions.append(events.c.time <= fields.moment(until))
-    if action is not None:
-        if action not in ACTIONS:
-            raise OptionError(
-                option("action") + f" is {action!r}.", f"The actions are {', '.join(ACTIONS)}."
-            )
-        conditions.append(events.c.action == action)
-    return conditions
-
-
-def history(
-    session: Session,
-    model: int | None,
-    conditions: list[ColumnElement[bool]],
-    limit: int | None,
-    offset: int,
-    newest_first: bool,
-) -> list[Event]:
-    query = select(models.c.name, *content(events)).join_from(events, models).where(*conditions)
-    order = [events.c.time, events.c.model_id, events.c.sequence]
-    if model is not None:
-        query, order = query.where(events.c.model_id == model), order[-1:]
-    query = query.order_by(*[column.desc() if newest_first else column for column in order])
-    return [as_event(*row) for row in session.query(query.limit(limit).offset(offset))]
 
 
 def as_event(name: str, *row: Any) -> Event:

@@ -4,10 +4,7 @@ import difflib
 import re
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, select, text
-
 from pfsastore.store.db import fields
-from pfsastore.store.db.schema import aliases, models, runs, versions
 from pfsastore.store.db.session import Session
 from pfsastore.store.registry import events
 from pfsastore.store.values import UnknownRefError
@@ -16,26 +13,19 @@ _REF = re.compile(r"([^:@~^]+)(?::([0-9]{1,9})|@([^:@~^]+))?((?:[~^][0-9]{0,9}){
 _FORMS = "A ref is a name, name:7, name@alias, name~2 (steps back) or name^1 (saves back)."
 _SUGGESTIONS = 5_000  # names to compare with a misspelt one, in a tenth of a second
 
-_MODEL = select(models.c.id, models.c.head, models.c.last_number).where(
-    models.c.name == bindparam("name")
-)
-_NAMES = select(models.c.name).where(models.c.head.is_not(None)).limit(_SUGGESTIONS)
-_ALIAS = select(aliases.c.number).where(
-    aliases.c.model_id == bindparam("model"), aliases.c.alias == bindparam("alias")
-)
-_VERSION = select(versions.c.run_id, versions.c.step, versions.c.digest).where(
-    versions.c.model_id == bindparam("model"), versions.c.number == bindparam("number")
-)
-_SAVES_BACK = (
-    select(runs.c.last_number)
-    .where(runs.c.model_id == bindparam("model"), runs.c.first_number <= bindparam("number"))
-    .order_by(runs.c.first_number.desc())
-    .limit(1)
-    .offset(bindparam("back"))
-)
+_PLACE = """
+    SELECT m.name, m.id, v.number, v.run_id, v.step, v.digest
+    FROM pfsa_models m JOIN pfsa_versions v ON v.model_id = m.id
+    WHERE m.name = :name AND v.number = :number
+"""
+_ALIAS = "SELECT number FROM pfsa_aliases WHERE model_id = :model AND alias = :alias"
+_SAVES_BACK = """
+    SELECT last_number FROM pfsa_runs WHERE model_id = :model AND first_number <= :number
+    ORDER BY first_number DESC LIMIT 1 OFFSET :back
+"""
 # The runs from a version back to its root, each with the last of its steps that is on the way.
-LINE = """
-    line(run_id, first_number, base_number, number, step) AS (
+WITH_LINE = """
+    WITH RECURSIVE line(run_id, first_number, base_number, number, step) AS (
         SELECT r.id, r.first_number, r.base_number, v.number, v.step
         FROM pfsa_versions v JOIN pfsa_runs r ON r.id = v.run_id
         WHERE v.model_id = :model AND v.number = :number
@@ -47,7 +37,6 @@ LINE = """
         WHERE line.base_number < line.number
     )
 """
-_LINE = text(f"WITH RECURSIVE {LINE} SELECT first_number, number FROM line ORDER BY number")
 
 
 class Place(NamedTuple):
@@ -65,15 +54,11 @@ class Place(NamedTuple):
         return f"{self.name}:{self.number}"
 
 
-PLACE = models.c.name, *versions.c["model_id", "number", "run_id", "step", "digest"]
-"""The columns of a `Place`."""
-
-
 class Ref(NamedTuple):
     name: str
-    number: int | None
-    alias: str | None
-    moves: str
+    number: int | None = None
+    alias: str | None = None
+    moves: str = ""
     digest: str | None = None
     """That of the version or loaded model that stands for the ref."""
 
@@ -84,70 +69,63 @@ class Ref(NamedTuple):
         found = _REF.fullmatch(written.strip())
         if not found:
             raise UnknownRefError(f"{written!r} is not a ref.", _FORMS)
-        name, number, alias, moves = found.groups()
-        return cls(
-            name,
-            None if number is None else int(number),
-            alias,
-            moves,
-            getattr(ref, "digest", None),
-        )
+        name, digits, alias, moves = found.groups()
+        number = None if digits is None else int(digits)
+        return cls(name, number, alias, moves, getattr(ref, "digest", None))
 
 
 def model_of(session: Session, name: str) -> tuple[int, int | None, int]:
     """A name's id, head and last number. A purged name has no head."""
-    row = session.first(_MODEL, name=name)
-    if row is None:
-        close = difflib.get_close_matches(name, [row[0] for row in session.rows(_NAMES)], 1)
-        hint = f"Did you mean {close[0]!r}?" if close else "`pfsastore list` shows the names."
-        raise UnknownRefError(f"The store has no model named {name!r}.", hint)
-    return row.id, row.head, row.last_number
+    sql = "SELECT id, head, last_number FROM pfsa_models WHERE name = :name"
+    if rows := session.bulk(sql, name=name):
+        return rows[0]
+    sql = f"SELECT name FROM pfsa_models WHERE head IS NOT NULL LIMIT {_SUGGESTIONS}"
+    close = difflib.get_close_matches(name, session.column(sql), 1)
+    hint = f"Did you mean {close[0]!r}?" if close else "`pfsastore list` shows the names."
+    raise UnknownRefError(f"The store has no model named {name!r}.", hint)
 
 
 def resolve(session: Session, ref: Ref, at: str | None = None) -> Place:
     """The version that a ref means now, or meant at the stamp `at`."""
     model, head, last = model_of(session, ref.name)
     if at is not None:
-        number = _number_then(events.replayed(events.read_events(session, model, at)), ref, at)
+        number = _number_then(events.registries(session, at, model)[model], ref, at)
     elif head is None:
         raise UnknownRefError(f"{ref.name!r} was purged.", "Its `history` remains.")
     elif ref.alias is None:
         number = head if ref.number is None else ref.number
-    elif row := session.first(_ALIAS, model=model, alias=ref.alias):
-        number = row[0]
-    else:
+    elif (number := session.value(_ALIAS, model=model, alias=ref.alias)) is None:
         raise UnknownRefError(f"{ref.name!r} has no alias {ref.alias!r}.", "`alias` sets one.")
-    place = find(session, ref.name, model, number)
-    if place is None:
+    if (place := find(session, ref.name, number)) is None:
         gone = ": it was purged or lost" if 1 <= number <= last else ""
-        raise UnknownRefError(
-            f"{ref.name!r} has no version {number}{gone}.", f"Its last is {last}."
-        )
+        hint = f"Its last is {last}."
+        raise UnknownRefError(f"{ref.name!r} has no version {number}{gone}.", hint)
     if ref.digest not in (None, place.digest):
         raise UnknownRefError(
             f"This store's {place.ref} is another model: its digest differs.",
             "`copy` brings a history from another store. A ref as text means this store's own.",
         )
     for mark, count in re.findall(r"([~^])([0-9]*)", ref.moves):
-        place = _moved(session, place, mark, int(count or 1))
+        if back := int(count or 1):
+            place = _moved(session, place, mark, back)
     return place
 
 
-def find(session: Session, name: str, model: int, number: int) -> Place | None:
-    row = session.first(_VERSION, model=model, number=number)
-    return None if row is None else Place(name, model, number, *row)
+def find(session: Session, name: str, number: int | None) -> Place | None:
+    rows = session.bulk(_PLACE, name=name, number=number)
+    return Place._make(rows[0]) if rows else None
 
 
-def find_exactly(session: Session, ref: Ref) -> Place | None:
+def find_exactly(session: Session, ref: str, digest: str) -> Place | None:
     """The version with this name, number and digest, if the store holds it."""
-    model = session.first(_MODEL, name=ref.name)
-    place = find(session, ref.name, model.id, ref.number) if model and ref.number else None
-    return place if place and place.digest == ref.digest else None
+    place = find(session, *Ref.of(ref)[:2])
+    return place if place and place.digest == digest else None
 
 
 def line(session: Session, model: int, number: int) -> list[int]:
     """The numbers of the versions from the root to this one."""
-    spans = session.rows(_LINE, model=model, number=number)
+    sql = f"{WITH_LINE} SELECT first_number, number FROM line ORDER BY number"
+    spans = session.bulk(sql, model=model, number=number)
     return [n for first, last in spans for n in range(first, last + 1)]
 
 
@@ -155,8 +133,7 @@ def _number_then(then: events.Registry, ref: Ref, at: str) -> int:
     if ref.alias is not None:
         number, what = then.aliases.get(ref.alias), f"no alias {ref.alias!r}"
     elif ref.number is not None:
-        number = ref.number if then.holds(ref.number) else None
-        what = f"no version {ref.number}"
+        number, what = ref.number if then.holds(ref.number) else None, f"no version {ref.number}"
     else:
         number, what = then.head, "no version"
     if number is None:
@@ -165,16 +142,13 @@ def _number_then(then: events.Registry, ref: Ref, at: str) -> int:
 
 
 def _moved(session: Session, place: Place, mark: str, back: int) -> Place:
-    if back == 0:
-        return place
     if mark == "~":
         numbers = line(session, place.model_id, place.number)
         number = numbers[-1 - back] if back < len(numbers) else None
         hint = f"It is {len(numbers) - 1:,} steps from its root. ^1 goes to the save before."
     else:
-        row = session.first(_SAVES_BACK, model=place.model_id, number=place.number, back=back)
-        number, hint = row[0] if row else None, "`runs` lists the saves."
-    moved = None if number is None else find(session, place.name, place.model_id, number)
-    if moved is None:
+        number = session.value(_SAVES_BACK, model=place.model_id, number=place.number, back=back)
+        hint = "`runs` lists the saves."
+    if (moved := find(session, place.name, number)) is None:
         raise UnknownRefError(f"There is no version {place.ref}{mark}{back}.", hint)
     return moved

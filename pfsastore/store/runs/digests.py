@@ -7,28 +7,25 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Column
-
 from pfsastore.store.db.fields import encode
-from pfsastore.store.db.schema import classes, content, states, transitions
+from pfsastore.store.db.schema import VersionRow
 from pfsastore.store.db.session import Row
-from pfsastore.store.runs.records import Record, VersionRow
+from pfsastore.store.runs.records import Record
 
 
-def _sha256(*values: Any) -> str:
-    return hashlib.sha256(encode(values).encode()).hexdigest()
+def of_text(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
-def event_digest(previous: str, name: str, event: Sequence[Any]) -> str:
+def of_event(previous: str, name: str, event: Sequence[Any]) -> str:
     """`event` is a row without its digest."""
-    return _sha256("event", previous, name, event)
+    return of_text(encode(("event", previous, name, event)))
 
 
-def grouped(rows: Iterable[Row], by: Column[Any]) -> defaultdict[int, list[Row]]:
-    """The rows of a table for each value of one of its columns."""
+def grouped(rows: Iterable[Row], column: int) -> defaultdict[int, list[Row]]:
+    """The rows for each value in one of their columns."""
     groups: defaultdict[int, list[Row]] = defaultdict(list)
-    place = [column.name for column in content(by.table)].index(by.name)
-    for value, alike in groupby(rows, itemgetter(place)):
+    for value, alike in groupby(rows, itemgetter(column)):
         groups[value] += alike
     return groups
 
@@ -37,18 +34,15 @@ class RunDigests:
     """Each row of a run belongs to the step in which it first lives, and is hashed there."""
 
     def __init__(self, name: str, record: Record) -> None:
-        self._parts = (
-            grouped(record.states, states.c.first_step),
-            grouped(record.transitions, transitions.c.first_step),
-            grouped(record.classes, classes.c.step),
-        )
+        first_steps = (record.states, 2), (record.transitions, 3), (record.classes, 0)
+        self._parts = [grouped(rows, column) for rows, column in first_steps]
         copy = None if record.header.base_number is None else self._rows(0)
         bank = [record.banks] if record.banks else []  # so a run without one hashes as in format 1
-        self._run = _sha256("run", name, record.header, record.symbols, copy, *bank)
+        self._run = of_text(encode(("run", name, record.header, record.symbols, copy, *bank)))
 
     def _rows(self, step: int) -> list[list[Row]]:
         return [part.get(step, []) for part in self._parts]
 
-    def version(self, parent_digest: str | None, row: VersionRow) -> str:
-        """The digest that a version should have."""
-        return _sha256("version", parent_digest, self._run, row[:-1], self._rows(row.step))
+    def version(self, parent: str | None, row: VersionRow) -> str:
+        """The digest that a version should have, given its parent's."""
+        return of_text(encode(("version", parent, self._run, row[:-1], self._rows(row.step))))

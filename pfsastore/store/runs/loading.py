@@ -1,14 +1,12 @@
 """From rows to models and runs."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from sqlalchemy import bindparam, select
 
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import END, Alphabet, Symbol
@@ -17,15 +15,14 @@ from pfsastore.lineage.ledger import NO_COUNT, Ledger, StateRows, TransitionRows
 from pfsastore.lineage.run import Base, Run
 from pfsastore.lineage.step import Classes, Step
 from pfsastore.model.model import Model
-from pfsastore.model.serialization import StoredBank, model_from_plain
-from pfsastore.store.db.fields import DAMAGE, decode
-from pfsastore.store.db.schema import classes, content, states, transitions, versions
+from pfsastore.model.serialization import model_from_plain
+from pfsastore.store.db import schema
+from pfsastore.store.db.fields import DAMAGE, decode, described
+from pfsastore.store.db.schema import Header, VersionRow
 from pfsastore.store.db.session import Row, Session, columns
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place
-from pfsastore.store.runs import members, records
-from pfsastore.store.runs.digests import grouped
-from pfsastore.store.runs.records import Header, Record, VersionRow
+from pfsastore.store.runs import digests, layers, records
 from pfsastore.store.values import DamagedError
 
 _SYMBOL: dict[str, Callable[[str], Symbol]] = {
@@ -34,25 +31,8 @@ _SYMBOL: dict[str, Callable[[str], Symbol]] = {
     "boolean": {"True": True, "False": False}.__getitem__,
     "end": lambda _: END,
 }
-_ALIVE_STATES, _ALIVE_TRANSITIONS = (
-    select(*content(table)).where(
-        table.c.run_id == bindparam("run"),
-        table.c.last_step.between(bindparam("step"), 2**31 - 1),  # SQLite puts text above numbers
-        table.c.first_step <= bindparam("step"),
-    )
-    for table in (states, transitions)
-)
-_CLASSES = records.PARTS["classes"].where(classes.c.step == bindparam("step"))
-_BETWEEN = (
-    versions.c.model_id == bindparam("model"),
-    versions.c.number.between(bindparam("first"), bindparam("last")),
-)
-_VERSIONS_BETWEEN = select(*content(versions)).where(*_BETWEEN)
-_CLASSES_BETWEEN = (
-    select(versions.c.number, classes.c.fine_state, classes.c.coarse_state)
-    .where(*_BETWEEN, classes.c.run_id == versions.c.run_id, classes.c.step == versions.c.step)
-    .order_by(versions.c.number, classes.c.fine_state)
-)
+# The upper bound is for SQLite, which puts text above numbers.
+_ALIVE = "run_id = :run AND last_step BETWEEN :step AND 2147483647 AND first_step <= :step"
 
 
 @contextmanager
@@ -66,134 +46,109 @@ def _undamaged(ref: str) -> Iterator[None]:
         ) from None
 
 
-def described(error: BaseException) -> str:
-    """What was raised at damaged rows, as a clause."""
-    if isinstance(error, PfsaError):
-        return error.message.rstrip(".")
-    return f"its rows cannot be read ({type(error).__name__})"
-
-
-def load(session: Session, place: Place, bank: bool = True) -> Model:
-    """One version, from the rows that are alive at its step. Nothing is replayed."""
-    at = {"run": place.run_id, "step": place.step}
-    symbols = session.bulk(records.PARTS["symbols"], run=place.run_id)
-    rows = session.bulk(_ALIVE_STATES, **at), session.bulk(_ALIVE_TRANSITIONS, **at)
+def load(session: Session, place: Place) -> Model:
+    machine = load_machine(session, place)
     with _undamaged(place.ref):
-        header = records.read_header(session, place.run_id)
-        machine = _machine_at(as_ledger(symbols, *rows, header.n_symbols), place.step)
-        held = members.of_run(session, place.model_id, place.run_id) if bank else {}
-        return as_model(header, machine, place.ref, place.digest, held)
+        header, bank = records.read_header(session, place.run_id), load_layers(session, place)
+        return as_model(header, machine, bank, ref=place.ref, digest=place.digest)
 
 
-def _machine_at(ledger: Ledger, step: int) -> Machine:
-    try:
-        return ledger.machine_at(step)
-    except PfsaError:  # a machine's own errors count rows, and a stored state is known by its id
-        from pfsastore.lineage.validation import judge_step
+def load_machine(session: Session, place: Place) -> Machine:
+    """One version's, from the rows that are alive at its step. Nothing is replayed."""
+    at = {"run": place.run_id, "step": place.step}
+    rows = [session.select(table, _ALIVE, **at) for table in (schema.states, schema.transitions)]
+    with _undamaged(place.ref):
+        ledger = as_ledger(load_alphabet(session, place), *rows)
+        try:
+            return ledger.machine_at(place.step)
+        except PfsaError:  # a machine's own errors count rows, and a stored state has an id
+            from pfsastore.lineage.validation import judge_step
 
-        if fault := judge_step(ledger, step):
-            raise DamagedError(fault.message) from None
-        raise
+            if fault := judge_step(ledger, place.step):
+                raise DamagedError(fault.message) from None
+            raise
+
+
+def load_alphabet(session: Session, place: Place) -> Alphabet:
+    size = session.value("SELECT n_symbols FROM pfsa_runs WHERE id = :run", run=place.run_id)
+    return as_alphabet(session.select(schema.symbols, run_id=place.run_id), size)
+
+
+def load_layers(session: Session, place: Place) -> list[str]:
+    rows = session.select(schema.banks, run_id=place.run_id)
+    return as_layers(rows, {d: layers.read(session, place.model_id, d) for _, d in rows})
 
 
 def load_run(session: Session, place: Place) -> Run:
     with _undamaged(f"The run of {place.ref}"):
         record = records.read(session, place.model_id, place.run_id)
-        header = record.header
-        if [row.number for row in record.versions] != list(
-            header.numbers[: len(record.versions) + 1]
-        ):
+        header, rows = record.header, record.versions
+        if [row.number for row in rows] != list(header.numbers[: len(rows) + 1]):
             raise DamagedError("a version of its run is missing")
-        ledger = as_ledger(record.symbols, record.states, record.transitions, header.n_symbols)
-        last, bank = record.versions[-1], members.of_run(session, place.model_id, place.run_id)
-    with _undamaged(ref := f"{place.name}:{last.number}"):
-        model = as_model(header, _machine_at(ledger, last.step), ref, last.digest, bank)
-    with _undamaged(f"The run of {place.ref}"):
-        steps = as_steps(record)
-        if header.base_number is None:
-            return Run(model, steps, ledger, header.stop_reason)
-        base = refs.find(session, place.name, place.model_id, header.base_number)
-        if base is None:
-            raise DamagedError("its base is missing")
-        start = _machine_at(ledger, 0)
-        first = Step(
-            "init", f"continues from {base.ref}", {}, start.n_states, start.entropy_rate, {}
-        )
-        return Run(model, [first, *steps], ledger, header.stop_reason, Base(base.ref, base.digest))
+        alphabet = as_alphabet(record.symbols, header.n_symbols)
+        ledger = as_ledger(alphabet, record.states, record.transitions)
+        classes = digests.grouped(record.classes, 0)
+        steps, base = [as_step(row, classes[row.step]) for row in rows], None
+        if header.base_number is not None:
+            if (found := refs.find(session, place.name, header.base_number)) is None:
+                raise DamagedError("its base is missing")
+            base, start = Base(found.ref, found.digest), ledger.machine_at(0)
+            reason = f"continues from {base.ref}"
+            steps.insert(0, Step("init", reason, {}, start.n_states, start.entropy_rate, {}))
+    last = place._replace(number=rows[-1].number, step=rows[-1].step, digest=rows[-1].digest)
+    return Run(load(session, last), steps, ledger, header.stop_reason, base)
 
 
-def load_classes(session: Session, place: Place) -> Classes:
-    return as_classes(session.rows(_CLASSES, run=place.run_id, step=place.step))
+def load_steps(session: Session, keys: Sequence[tuple[int, int]]) -> list[Step]:
+    """The step of the version with each model id and number."""
+    own = "v.model_id = k.a AND v.number = k.b"
+    found = session.for_each(keys, ", ".join(VersionRow._fields), f"pfsa_versions v WHERE {own}")
+    rows = {place: VersionRow._make(row) for place, *row in found}
+    links = f"pfsa_versions v CROSS JOIN pfsa_classes c WHERE {own} AND c.run_id = v.run_id"
+    found = session.for_each(keys, "fine_state, coarse_state", f"{links} AND c.step = v.step")
+    classes = digests.grouped(found, 0)
+    return [as_step(rows[place], classes[place]) for place in range(len(keys))]
 
 
-def load_path(session: Session, start: Place, end: Place) -> list[tuple[Step, bool]] | None:
-    """The steps back from `start` to the common ancestor and on to `end`, or None if unrelated."""
-    back, on = (refs.line(session, place.model_id, place.number) for place in (start, end))
-    if (start.model_id, back[0]) != (end.model_id, on[0]):
-        return None
-    shared = len(set(back) & set(on))
-    back, on = back[shared:], on[shared:]
-    steps = _steps(session, start.model_id, back + on)
-    return [(steps[n], False) for n in reversed(back)] + [(steps[n], True) for n in on]
-
-
-def _steps(session: Session, model: int, numbers: Iterable[int]) -> dict[int, Step]:
-    """The step of each of these versions."""
-    steps = {}
-    for first, last in _ranges(sorted(numbers)):
-        span = {"model": model, "first": first, "last": last}
-        rows = groupby(session.bulk(_CLASSES_BETWEEN, **span), itemgetter(0))
-        class_rows = {number: list(own) for number, own in rows}
-        for row in map(VersionRow._make, session.bulk(_VERSIONS_BETWEEN, **span)):
-            steps[row.number] = as_step(row, class_rows.get(row.number, []))
-    return steps
-
-
-def _ranges(numbers: list[int]) -> Iterator[tuple[int, int]]:
-    """The first and last of each run of consecutive numbers."""
-    for _, group in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
-        consecutive = [number for _, number in group]
-        yield consecutive[0], consecutive[-1]
-
-
-def as_model(
-    header: Header,
-    machine: Machine,
-    ref: str | None,
-    digest: str | None,
-    bank: dict[str, str] | None = None,
-) -> Model:
+def as_model(header: Header, machine: Machine, bank: Sequence[str], **stored: Any) -> Model:
     plain = {
         "mode": header.mode,
         "symbolizer": None if header.symbolizer is None else json.loads(header.symbolizer),
         "calibration": json.loads(header.calibration),
         "provenance": vars(records.as_provenance(records.provenance_cells(header))),
     }
-    return model_from_plain(
-        plain, machine, ref=ref, digest=digest, bank=StoredBank(bank) if bank else {}
-    )
+    return model_from_plain(plain, machine, bank=layers.StoredBank(bank) if bank else {}, **stored)
 
 
-def as_alphabet(symbols: Iterable[Row]) -> Alphabet:
+def as_layers(rows: list[Row], documents: Mapping[str, Any]) -> list[str]:
+    """The documents of a run's bank, in order."""
+    for expected, (place, digest) in enumerate(rows):
+        document = documents.get(digest)
+        if place != expected or not isinstance(document, str):
+            raise DamagedError(f"layer {expected + 1} of its bank is missing")
+        if digests.of_text(document) != digest:
+            raise DamagedError(f"layer {expected + 1} of its bank does not match its digest")
+    return [documents[digest] for _, digest in rows]
+
+
+def as_alphabet(symbols: Sequence[Row], size: int) -> Alphabet:
+    if len(symbols) != size or [code for code, _, _ in symbols] != list(range(size)):
+        raise DamagedError("its symbols are wrong")
     return tuple(_SYMBOL[kind](symbol) for _, kind, symbol in symbols)
 
 
-def as_ledger(
-    symbols: list[Row], state_rows: list[Row], transition_rows: list[Row], n_symbols: int
-) -> Ledger:
-    if len(symbols) != n_symbols or [code for code, _, _ in symbols] != list(range(n_symbols)):
-        raise DamagedError("its symbols are wrong")
-    if not (state_rows and transition_rows):
+def as_ledger(alphabet: Alphabet, states: list[Row], transitions: list[Row]) -> Ledger:
+    if not (states and transitions):
         raise DamagedError("it has no states or no transitions")
-    last, ids, first, nodes, labels, spelt = columns(sorted(state_rows, key=itemgetter(1)), 6)
+    last, ids, first, nodes, labels, spelt = columns(sorted(states, key=itemgetter(1)), 6)
     contexts = [None if word is None else tuple(decode(word)) for word in spelt]
     state_columns: Any = np.array([ids, nodes, first, last], np.int64)
-    last, sources, codes, first, nodes, counts, shares = columns(transition_rows, 7)
+    last, sources, codes, first, nodes, counts, shares = columns(transitions, 7)
     if None in counts:
         counts = [NO_COUNT if count is None else count for count in counts]
     whole = np.array([sources, codes, nodes, counts, first, last], np.int64)
     return Ledger(
-        as_alphabet(symbols),
+        alphabet,
         StateRows._make([*state_columns, labels, contexts]),
         TransitionRows._make([*whole[:4], np.array(shares, np.float64), *whole[4:]]),
     )
@@ -201,7 +156,7 @@ def as_ledger(
 
 def as_classes(rows: Iterable[Row]) -> Classes:
     states: dict[int | None, list[int]] = {}
-    for _, fine, coarse in rows:
+    for _, fine, coarse in sorted(rows):
         states.setdefault(coarse, []).append(fine)
     return {coarse: tuple(states[coarse]) for coarse in sorted(states, key=lambda c: c or 0)}
 
@@ -210,32 +165,19 @@ def as_step(row: VersionRow, class_rows: Iterable[Row]) -> Step:
     if bytes in map(type, row):  # SQLite takes any value in any column
         raise DamagedError(f"Version {row.number} is damaged: a cell is binary.", "Run `verify`.")
     sizes, facts = (row.n_states, row.entropy_rate), json.loads(row.facts)
-    return Step(
-        row.op, row.reason, as_classes(class_rows), *sizes, facts, row.distance, row.against
-    )
-
-
-def as_steps(record: Record) -> list[Step]:
-    class_rows = grouped(record.classes, classes.c.step)
-    return [as_step(row, class_rows[row.step]) for row in record.versions]
+    classes = as_classes(class_rows)
+    return Step(row.op, row.reason, classes, *sizes, facts, row.distance, row.against)
 
 
 def is_copy(start: Machine, base: Machine) -> bool:
     """Whether a run's starting machine is `base`, perhaps with more symbols that it never emits."""
-    column = {repr(symbol): code for code, symbol in enumerate(start.alphabet)}
-    codes = [column.get(repr(symbol), -1) for symbol in base.alphabet]
-    if (
-        -1 in codes
-        or start.state_ids != base.state_ids
-        or start.stored_labels != base.stored_labels
-    ):
-        return False
-    if start.counts is None or base.counts is None:
-        same = start.counts is base.counts and np.array_equal(start.morph[:, codes], base.morph)
-    else:  # the probabilities follow
-        same = np.array_equal(start.counts[:, codes], base.counts)
-    return bool(
-        same
-        and np.array_equal(start.delta[:, codes], base.delta)
-        and np.count_nonzero(start.delta >= 0) == np.count_nonzero(base.delta >= 0)
-    )
+
+    def content(machine: Machine) -> tuple[Any, ...]:
+        edges, symbols = machine.edges, np.array(list(map(repr, machine.alphabet)), object)
+        weights = edges.probabilities if edges.counts is None else edges.counts  # the rest follows
+        table = (c.tolist() for c in (edges.sources, symbols[edges.codes], edges.targets, weights))
+        rows = set(zip(*table, strict=True))
+        return machine.state_ids, machine.stored_labels, edges.counts is None, rows
+
+    widened = set(map(repr, start.alphabet)).issuperset(map(repr, base.alphabet))
+    return widened and content(start) == content(base)

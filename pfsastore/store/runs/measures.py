@@ -4,82 +4,61 @@ These rows are an index on the result of each run. They are not hashed or copied
 computes what it finds missing, as for the earlier steps of a run.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
-from math import isclose
-from typing import TYPE_CHECKING
 
-from sqlalchemy import Table, bindparam, exists, select
+import numpy as np
 
 from pfsastore import progress
+from pfsastore.automaton.machine import Machine
 from pfsastore.errors import LimitError, StoreError
-from pfsastore.store.db.schema import MEASURES, depths, models, runs, shares, versions
+from pfsastore.store.db.schema import MEASURES
 from pfsastore.store.db.session import Row, Session
 from pfsastore.store.registry.refs import Place
-
-if TYPE_CHECKING:
-    from pfsastore.automaton.machine import Machine
+from pfsastore.store.runs import loading
 
 _MOST_STATES = 200  # finding a depth takes about n_states^2 steps, which a save should not notice
 _SOLVER_ERROR = 1e-9  # stationary vectors from two computers agree to this
 
-_STORED = {
-    table: select(table).where(table.c.run_id == bindparam("run")).order_by(*table.primary_key)
-    for table in MEASURES
-}
+_UNINDEXED = """
+    SELECT m.name, m.id, v.number, v.run_id, v.step, v.digest FROM pfsa_models m
+    JOIN pfsa_versions v ON v.model_id = m.id AND v.number = m.head
+    JOIN pfsa_runs r ON r.id = v.run_id AND r.last_number = v.number
+    WHERE NOT EXISTS (SELECT 1 FROM pfsa_depths WHERE run_id = r.id)
+      AND NOT EXISTS (SELECT 1 FROM pfsa_shares WHERE run_id = r.id)
+"""
 
 
-def write(session: Session, place: Place, machine: Machine) -> None:
-    """Index the machine at `place`, which is the result of its run."""
-    for table, rows in _rows(place, machine).items():
-        if rows:
-            session.insert(table, rows)
+def write(session: Session, run: int, step: int, machine: Machine) -> None:
+    """Index the result of a run."""
+    for table, rows in zip(MEASURES, _rows(step, machine), strict=True):
+        session.insert(table, (run,), rows)
 
 
 def fill(session: Session, model: int | None = None) -> None:
     """Index the heads that came without these rows, of one model or of all."""
-    from pfsastore.store.runs import loading
-
-    v = versions.c
-    query = select(models.c.name, v.model_id, v.number, v.run_id, v.step, v.digest).where(
-        v.model_id == models.c.id,
-        v.number == models.c.head,
-        v.run_id == runs.c.id,
-        v.number == runs.c.last_number,
-        *(~exists().where(table.c.run_id == v.run_id) for table in MEASURES),
-    )
-    heads = session.query(query if model is None else query.where(v.model_id == model))
+    heads = session.bulk(_UNINDEXED + ("AND m.id = :model" if model else ""), model=model)
     with progress.task("Indexing", len(heads)) as advance:
-        for place in map(Place._make, heads):
+        for head in map(Place._make, heads):
             with suppress(StoreError):  # a damaged version is for `verify` to report
-                write(session, place, loading.load(session, place).machine)
+                write(session, head.run_id, head.step, loading.load_machine(session, head))
             advance(1)
 
 
-def are_wrong(session: Session, place: Place, machine: Machine) -> bool:
-    """Whether a run has rows here that are not those of its result, the machine at `place`."""
-    stored = {table: session.rows(query, run=place.run_id) for table, query in _STORED.items()}
-    if not any(stored.values()):
-        return False
-    return not all(_agree(stored[table], rows) for table, rows in _rows(place, machine).items())
+def agree(stored: list[list[Row]], step: int, machine: Machine) -> bool:
+    """Whether a run's rows in each of `MEASURES`, if it has any, are those of its result."""
+    if not any(stored):
+        return True
+    (depths, shares), (depth, right) = stored, _rows(step, machine)
+    same_size = len(shares) == len(right) and all(type(row[-1]) is float for row in shares)
+    return depths == depth and same_size and np.allclose(shares, right, 0, _SOLVER_ERROR)
 
 
-def _agree(stored: list[Row], right: list[Row]) -> bool:
-    return len(stored) == len(right) and all(
-        a == b or (isinstance(a, float) and isclose(a, b or 0, abs_tol=_SOLVER_ERROR))
-        for row, other in zip(stored, right, strict=True)
-        for a, b in zip(row, other, strict=True)
-    )
-
-
-def _rows(place: Place, machine: Machine) -> dict[Table, list[Row]]:
-    key = place.run_id, place.step
-    rows: dict[Table, list[Row]] = {depths: [], shares: []}
+def _rows(step: int, machine: Machine) -> tuple[list[Row], list[Row]]:
+    depths: list[Row] = []
     if machine.n_states <= _MOST_STATES:
         with suppress(LimitError):
-            rows[depths] = [(*key, machine.depth)]
-    if machine.counts is None:  # otherwise the counts give each state's share
-        pairs = zip(machine.state_ids, machine.stationary.tolist(), strict=True)
-        rows[shares] = [(*key, *pair) for pair in pairs]
-    return rows
+            depths = [(step, machine.depth)]
+    if machine.edges.counts is not None:  # they give each state's share
+        return depths, []
+    shares = zip(machine.state_ids, machine.stationary.tolist(), strict=True)
+    return depths, [(step, *pair) for pair in shares]

@@ -1,7 +1,8 @@
 """From a run in memory to rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from pfsastore.errors import StoreError
 from pfsastore.lineage.ledger import NO_COUNT, StateRows, TransitionRows
 from pfsastore.lineage.run import Run
 from pfsastore.model.model import Model
-from pfsastore.model.serialization import StoredBank, member_to_plain, symbolizer_to_plain
+from pfsastore.model.serialization import member_to_plain, symbolizer_to_plain
 from pfsastore.store.db import fields
+from pfsastore.store.db.schema import Header, VersionRow
 from pfsastore.store.db.session import Row
 from pfsastore.store.registry.refs import Place
-from pfsastore.store.runs import members
-from pfsastore.store.runs.digests import RunDigests
-from pfsastore.store.runs.records import Header, Record, VersionRow
+from pfsastore.store.runs import digests, layers
+from pfsastore.store.runs.records import Record
 
 
 def pack(run: Run, key: str | None) -> Record:
@@ -34,51 +35,36 @@ def pack(run: Run, key: str | None) -> Record:
         for coarse, states in step.classes.items()
         for fine in states
     )
-    return Record(
-        _header(run, key),
-        _versions(run),
-        symbols,
-        _states(ledger.states),
-        _transitions(ledger.transitions),
-        classes,
-        *_bank(run.model.bank),
-    )
+    graph = _states(ledger.states), _transitions(ledger.transitions), classes
+    record = Record(_header(run, key), _versions(run), symbols, *graph, [], {})
+    return with_layers(record, _layers(run.model.bank)) if run.model.bank else record
 
 
-def sealed(
-    record: Record, name: str, first: int, base: Place | None, author: str, time: str
-) -> Record:
+def with_layers(record: Record, documents: Sequence[str]) -> Record:
+    keys = list(map(digests.of_text, documents))
+    by_key = dict(zip(keys, documents, strict=True))
+    return record._replace(banks=list(enumerate(keys)), layers=by_key)
+
+
+def sealed(record: Record, name: str, first: int, base: Place | None, **header: Any) -> Record:
     """The record with its numbers and digests, as a root or as a continuation of `base`."""
     steps = record.versions if base is None else record.versions[1:]
     parent, digest = (None, None) if base is None else (base.number, base.digest)
-    header = record.header._replace(
-        first_number=first,
-        last_number=first + len(steps) - 1,
-        base_number=parent,
-        author=author,
-        created=time,
-    )
-    record = record._replace(header=header, versions=[])
-    digests = RunDigests(name, record)
+    header |= {"first_number": first, "last_number": first + len(steps) - 1, "base_number": parent}
+    record = record._replace(header=record.header._replace(**header), versions=[])
+    hashed = digests.RunDigests(name, record)
     for number, step in enumerate(steps, first):
         row = VersionRow(number, step.step, parent, *step[3:])  # _replace takes four times as long
-        parent, digest = number, digests.version(digest, row)
+        parent, digest = number, hashed.version(digest, row)
         record.versions.append(VersionRow._make((*row[:-1], digest)))
     return record
 
 
-def _bank(bank: Mapping[str, Model]) -> tuple[list[Row], dict[str, str]]:
-    """A bank's rows, and the document of each digest. A loaded bank is not built for this."""
-    if isinstance(bank, StoredBank):
-        documents = bank.documents
-    else:
-        documents = {
-            fields.text("A member's name", name): fields.as_json("A member", member_to_plain(one))
-            for name, one in bank.items()
-        }
-    digests = [str(members.digest_of(document)) for document in documents.values()]
-    rows = [(place, *pair) for place, pair in enumerate(zip(documents, digests, strict=True))]
-    return rows, dict(zip(digests, documents.values(), strict=True))
+def _layers(bank: Mapping[str, Model]) -> Sequence[str]:
+    if isinstance(bank, layers.StoredBank):
+        return bank.documents
+    whole = {fields.text("A member's name", n): member_to_plain(one) for n, one in bank.items()}
+    return [fields.as_json("The bank", whole)]
 
 
 def _spelt(symbol: Symbol) -> tuple[str, str]:
@@ -99,7 +85,7 @@ def _header(run: Run, key: str | None) -> Header:
         first_number=1,
         last_number=len(run),
         base_number=None,
-        save_key=key,
+        save_key=None if key is None else fields.word("The key", key),
         author="",
         created="",
         mode=model.mode,

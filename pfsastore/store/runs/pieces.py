@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
-
-from sqlalchemy import text
 
 from pfsastore.model.provenance import Piece, Provenance
 from pfsastore.store.db.session import Reading, Row, Session
@@ -23,17 +21,15 @@ if TYPE_CHECKING:
 Stored = TypeVar("Stored", "Model", Version)
 
 _COLUMNS = ", ".join(PROVENANCE)
-_RUN = text(f"SELECT {_COLUMNS} FROM pfsa_runs WHERE id = :run")
-_LINE = text(f"""
-    WITH RECURSIVE {refs.LINE}
+_RUN = f"SELECT {_COLUMNS} FROM pfsa_runs WHERE id = :run"
+_LINE = f"""{refs.WITH_LINE}
     SELECT line.number, line.step, {_COLUMNS} FROM line JOIN pfsa_runs r ON r.id = line.run_id
     ORDER BY line.number DESC
-""")
-_EVERY_RUN = text(f"""
-    SELECT r.model_id, r.first_number, r.id, v.run_id, {_COLUMNS}
-    FROM pfsa_runs r
+"""
+_EVERY_RUN = f"""
+    SELECT r.id, v.run_id, {_COLUMNS} FROM pfsa_runs r
     LEFT JOIN pfsa_versions v ON v.model_id = r.model_id AND v.number = r.base_number
-""")
+"""
 # The pieces of the versions read last, by their digests, which cover all that came before them.
 # So a name that is loaded, updated and saved again and again has each of its runs read once.
 _recent: deque[tuple[str, list[dict[str, Any]]]] = deque(maxlen=64)
@@ -75,7 +71,7 @@ def on_demand(session: Session, ref: str, made: Provenance) -> Provenance:
 
 def stored(session: Session, place: Place) -> Provenance:
     """The provenance in the row of a version's run."""
-    return as_provenance(session.rows(_RUN, run=place.run_id)[0])
+    return as_provenance(session.bulk(_RUN, run=place.run_id)[0])
 
 
 def listed(session: Session, place: Place) -> list[dict[str, Any]]:
@@ -128,9 +124,9 @@ def runs_back(session: Session, start: Place) -> Iterator[tuple[Ref, Provenance]
     while place is not None and place not in seen:
         seen.add(place)
         for number, step, *row in _line(session, place):
-            ref, made = Ref(place.name, number, None, ""), as_provenance(row)
+            ref, made = Ref(place.name, number), as_provenance(row)
             yield ref, made if step else _of_root(session, refs.resolve(session, ref), made)
-        place = origin_of(session, made)
+        place = origin_of(session, made.details)
 
 
 def _line(session: Session, place: Place) -> Iterator[Row]:
@@ -141,18 +137,15 @@ def _line(session: Session, place: Place) -> Iterator[Row]:
 
 def _of_root(session: Session, root: Place, made: Provenance) -> Provenance:
     """The provenance of a run, as it holds for the version with which the run begins."""
-    second = refs.find(session, root.name, root.model_id, root.number + 1)
+    second = refs.find(session, root.name, root.number + 1)
     if second is not None and second.run_id == root.run_id:
         return _before_update(made) if made.operation == "update" else made
-    if "pieces" in made.details or (origin := origin_of(session, made)) is None:
+    if "pieces" in made.details or (origin := origin_of(session, made.details)) is None:
         return made
     # Format 1 gave a copy the operation and data of its origin, as if that had been done twice.
     from pfsastore.store.runs import loading
 
-    if (
-        loading.load(session, root, bank=False).machine
-        != loading.load(session, origin, bank=False).machine
-    ):
+    if loading.load_machine(session, root) != loading.load_machine(session, origin):
         return made
     details = {"origin": made.details["origin"], "calls": [], "pieces": [], "earlier_pieces": 0}
     return replace(made, details=details)
@@ -168,48 +161,29 @@ def _before_update(made: Provenance) -> Provenance:
     return replace(made, details=details)
 
 
-def origin_of(session: Session, made: Provenance) -> Place | None:
-    """The version that a run came from, if this store has it."""
-    origin = made.details.get("origin")
-    if origin is None:
-        return None
-    return refs.find_exactly(session, Ref.of(origin["ref"])._replace(digest=origin["digest"]))
+def origin_of(session: Session, details: Mapping[str, Any]) -> Place | None:
+    """The version that a run with these `details` came from, if this store has it."""
+    origin = details.get("origin")
+    return None if origin is None else refs.find_exactly(session, origin["ref"], origin["digest"])
 
 
-class Inheritance:
-    """The whole store's runs, with the data that each adds and the runs that take it over."""
-
-    def __init__(self, session: Session) -> None:
-        self._keys: dict[int, tuple[int, int]] = {}
-        self._children: dict[int, list[int]] = defaultdict(list)
-        self._adding: dict[int, Provenance] = {}
-        for model, first, run, parent, *row in session.bulk(_EVERY_RUN):
-            self._keys[run], made = (model, first), as_provenance(row)
-            if not _builds_on_origin(made):
-                parent = None
-            elif parent is None and (origin := origin_of(session, made)):
-                parent = origin.run_id
-            if parent is not None:
-                self._children[parent].append(run)
-            if parent is None or not _names_uncounted_data(made):
-                self._adding[run] = made
-
-    def added_by(self, field: str) -> dict[str, list[int]]:
-        """The runs that add each `source` or `data_digest` to the counts. Files that were read
-        together have one each, and one between them."""
-        runs: dict[str, list[int]] = defaultdict(list)
-        for run, made in self._adding.items():
+def holders(
+    session: Session, field: str, passing: Callable[[Iterable[str]], Iterable[str]]
+) -> set[int]:
+    """The runs whose counts hold a piece with a `source` or `data_digest` that is among those
+    `passing`. Files that were read together have one each, and one between them."""
+    added_by, children = defaultdict(list), defaultdict(list)
+    for run, parent, *row in session.bulk(_EVERY_RUN):
+        if not _builds_on_origin(made := as_provenance(row)):
+            parent = None
+        elif parent is None and (origin := origin_of(session, made.details)):
+            parent = origin.run_id
+        children[parent].append(run)
+        if parent is None or not _names_uncounted_data(made):
             own = [piece[field.removeprefix("data_")] for piece in made.listed if piece["counted"]]
             for value in filter(None, {*own, getattr(made, field)} if own else ()):
-                runs[value].append(run)
-        return runs
-
-    def with_descendants(self, runs: Iterable[int]) -> Iterator[tuple[int, int]]:
-        """The model and first number of these runs, and of all that build on their counts."""
-        waiting, seen = list(runs), set()
-        while waiting:
-            run = waiting.pop()
-            if run not in seen:
-                seen.add(run)
-                waiting += self._children[run]
-                yield self._keys[run]
+                added_by[value].append(run)
+    found = [run for value in passing(added_by) for run in added_by[value]]
+    for run in found:
+        found += children.pop(run, ())
+    return set(found)

@@ -1,74 +1,56 @@
 """Where a run goes in a name's history."""
 
 from collections import Counter
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-
-from sqlalchemy import bindparam, select
 
 from pfsastore.errors import StoreError, option
 from pfsastore.lineage.run import Base, Run, fingerprint
 from pfsastore.model.provenance import Provenance
 from pfsastore.store.db import fields
-from pfsastore.store.db.schema import runs
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.editor import Editor
-from pfsastore.store.registry.refs import Place, Ref
-from pfsastore.store.runs import loading, measures, packing, pieces, records
+from pfsastore.store.registry.refs import Place
+from pfsastore.store.runs import layers, loading, measures, packing, pieces, records
 from pfsastore.store.runs.records import Record
-from pfsastore.store.values import ConflictError
+from pfsastore.store.values import ConflictError, DamagedError
 
-_BY_KEY = select(runs.c.last_number).where(
-    runs.c.model_id == bindparam("model"), runs.c.save_key == bindparam("key")
-)
+_BY_KEY = "SELECT last_number FROM pfsa_runs WHERE model_id = :model AND save_key = :key"
 _SAME_TASK = ("operation", "method", "options", "seed", "data_digest", "symbolizer", "mode")
 
 
-def save(
-    editor: Editor,
-    run: Run,
-    record: Record,
-    tags: Mapping[str, str | None],
-    note: str | None,
-    branch: bool = False,
-) -> int:
+def save(editor: Editor, run: Run, record: Record, branch: bool = False) -> int:
     """Store a packed run, and return the number of its result."""
-    if (repeated := _saved_before(editor, run, record)) is not None:
-        return repeated
     base, entry = _base(editor, run), editor.entry
     if base is not None and len(run) == 1:
-        number = base.number
-    else:
-        if run.model.from_head and not branch:
-            _refuse_to_drop_data(editor, run, base)
-        made = _without_stored_pieces(editor, run.provenance, base)
-        details = fields.as_json("The run's details", made.details)
-        record = record._replace(header=record.header._replace(details=details))
-        first = entry.last_number + 1
-        record = packing.sealed(record, entry.name, first, base, editor.author, editor.time)
-        result = editor.saved(record)
-        number = result.number
-        measures.write(editor.session, result, run.machine)
-    if tags:
-        editor.tag(number, tags)
-    if note:
-        editor.note(number, note)
-    return number
+        return base.number
+    if run.model.from_head and not branch:
+        _refuse_to_drop_data(editor, run, base)
+    if len(record.banks) == 1 and entry.head is not None:
+        with suppress(DamagedError):  # then the bank is stored whole
+            if earlier := loading.load_layers(editor.session, base or editor.place()):
+                stack = layers.stacked(earlier, *record.layers.values())
+                record = packing.with_layers(record, stack)
+    made = _without_stored_pieces(editor, run.provenance, base)
+    details = fields.as_json("The run's details", made.details)
+    header = {"author": editor.author, "created": editor.time, "details": details}
+    record = packing.sealed(record, entry.name, entry.last_number + 1, base, **header)
+    measures.write(editor.session, editor.save(record), len(run) - 1, run.machine)
+    return record.header.last_number
 
 
-def _saved_before(editor: Editor, run: Run, record: Record) -> int | None:
+def saved_before(editor: Editor, run: Run, record: Record) -> int | None:
     """The result of an earlier save with this key. It must have been the same task."""
     session, key = editor.session, record.header.save_key
-    row = None if key is None else session.first(_BY_KEY, model=editor.model, key=key)
-    if row is None:
+    if key is None or (number := session.value(_BY_KEY, model=editor.model, key=key)) is None:
         return None
-    place = editor.place(row[0])
+    place = editor.place(number)
     earlier = records.read_header(session, place.run_id)
     # A repeated update starts from a later version than the first did, so only its data tells.
     update = earlier.operation == "update"
     alike = ("operation", "data_digest") if update else _SAME_TASK
     if any(getattr(earlier, name) != getattr(record.header, name) for name in alike) or (
-        not update and loading.load(session, place, bank=False).machine != run.machine
+        not update and loading.load_machine(session, place) != run.machine
     ):
         raise StoreError(
             f"The key {key!r} was used for a different run, saved as {place.ref}.",
@@ -88,7 +70,7 @@ def _counted(editor: Editor, place: Place) -> Counter[str]:
 
 
 def _refuse_to_drop_data(editor: Editor, run: Run, base: Place | None) -> None:
-    loaded = base or pieces.origin_of(editor.session, run.provenance)
+    loaded = base or pieces.origin_of(editor.session, run.provenance.details)
     if loaded is None or loaded.model_id != editor.model or loaded.number == editor.entry.head:
         return
     head, kept = editor.place(), _counted(editor, loaded)
@@ -121,7 +103,7 @@ def _without_stored_pieces(editor: Editor, made: Provenance, base: Place | None)
         if len(calls) < 2 or editor.entry.head != editor.entry.last_number:
             return made
         base = editor.place()
-        head = fingerprint(loading.load(editor.session, base, bank=False).machine)
+        head = fingerprint(loading.load_machine(editor.session, base))
         since = [i for i, call in enumerate(calls) if call["start"] == head]
         if not since:
             return made
@@ -135,16 +117,11 @@ def _without_stored_pieces(editor: Editor, made: Provenance, base: Place | None)
 
 def _base(editor: Editor, run: Run) -> Place | None:
     """The version of this name that the run continues, if any."""
-    if run.base is None:
-        return None
-    ref = Ref.of(run.base.ref)
-    if ref.name != editor.entry.name or ref.number is None:
-        return None
-    place = refs.find(editor.session, ref.name, editor.model, ref.number)
-    if place is None or place.digest != run.base.digest:
+    place = None if run.base is None else refs.find_exactly(editor.session, *run.base)
+    if place is None or place.model_id != editor.model:
         return None
     # `dataclasses.replace` can give a model other content and leave it its ref and digest.
-    stored, model = loading.load(editor.session, place, bank=len(run) == 1), run.model
+    stored, model = loading.load(editor.session, place), run.model
     kept = (
         model.symbolizer.extends(stored.symbolizer) if model.symbolizer else not stored.symbolizer
     )
