@@ -2,8 +2,9 @@
 
 import os
 import pickle
+import threading
 import uuid
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from pfsastore.store.db.address import Address
 from pfsastore.store.store import open as open_store
 from pfsastore.threads import as_executor, cores
 
+_UNNAMED = "The series have no names.", "Give a dict from name to data."
 _UNDER_WAY = 256  # enough to keep a large cluster busy, while a lazy source of series stays lazy
 
 
@@ -54,10 +56,8 @@ class _Job:
     def __call__(self, name: str, data: Any) -> Outcome:
         run = None
         try:
-            data = (
-                read(data) if isinstance(data, os.PathLike) else data() if callable(data) else data
-            )
-            run = learn(data, **self.options)
+            data = read(data) if isinstance(data, os.PathLike) else data
+            run = learn(data() if callable(data) else data, **self.options)
             if self.store is None:
                 return Outcome(name, run)
             with open_store(self.store) as store:
@@ -83,65 +83,71 @@ def learn_many(
     task that runs twice saves once; so does a whole call that is repeated with the same `key`.
     """
     if not isinstance(series, Iterable):
-        raise OptionError("The series have no names.", "Give a dict from name to data.")
+        raise OptionError(*_UNNAMED)
     catalog.method(options.get("method"))
     if store is not None and not isinstance(store, str | os.PathLike):
         raise OptionError("Workers cannot share an open store.", "Give its path or URL.")
-    where = None if store is None else os.fspath(store)
-    if where is not None:  # a worker may be in another folder, with another home
-        where = str(Address.of(where).path or where)
+    # A worker may be in another folder, with another home.
+    where = None if store is None else str(Address.of(os.fspath(store)).path or store)
     job = _Job(options, where, key or uuid.uuid4().hex, tags)
-    given = as_executor(executor)
-    total = len(series) if isinstance(series, Mapping) else None
+    if (pool := as_executor(executor)) is not None:
+        return _outcomes(pool, job, series)
+    over = threading.Event()
+
+    def check(done: int) -> None:
+        if over.is_set():
+            raise CancelledError
+
+    def heedful(name: str, data: Any) -> Outcome:
+        """Ctrl-C reaches the main thread alone, so the others look for it as they make progress."""
+        with progress.shown_by(lambda description, total: nullcontext(check)):
+            return job(name, data)
+
+    with ThreadPoolExecutor(cores()) as pool:
+        try:
+            return _outcomes(pool, heedful, series)
+        finally:
+            over.set()
+
+
+def _named(item: Any) -> Any:
+    if not isinstance(item, tuple) or len(item) != 2 or not isinstance(item[0], Hashable):
+        raise OptionError(*_UNNAMED)
+    return item
+
+
+def _outcomes(
+    pool: Executor, job: Callable[[str, Any], Outcome], series: Any
+) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
-    with (
-        ThreadPoolExecutor(cores()) if given is None else nullcontext(given) as pool,
-        progress.task("Learning", total) as advance,
-    ):
-        for outcome in _outcomes(pool, job, _named(series, outcomes)):
-            outcomes[outcome.name] = outcome
-            advance(1)
-    return outcomes
-
-
-def _named(series: Any, outcomes: dict[str, Outcome]) -> Iterator[tuple[str, Any]]:
-    """Each name and its data. The name takes its place in `outcomes`, which keeps their order."""
-    for item in series.items() if isinstance(series, Mapping) else series:
-        is_named = isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], Hashable)
-        if not is_named:
-            raise OptionError("The series have no names.", "Give a dict from name to data.")
-        if item[0] in outcomes:
-            raise OptionError(f"Two series are named {item[0]!r}.", "Give each its own name.")
-        outcomes[item[0]] = Outcome(item[0])
-        yield item
-
-
-def _outcomes(pool: Executor, job: _Job, series: Iterable[tuple[str, Any]]) -> Iterator[Outcome]:
     pending: dict[Future[Outcome], str] = {}
     done: SimpleQueue[Future[Outcome]] = SimpleQueue()  # `wait` overlooks a cancelled future
+    is_dict = isinstance(series, Mapping)
 
-    def finished(most: int) -> Iterator[Outcome]:
+    def wait_until(most: int) -> None:
         while len(pending) > most:
-            future = done.get()
-            name = pending.pop(future)
-            error = (
-                CancelledError("The executor cancelled this series.")
-                if future.cancelled()
-                else future.exception()
-            )
-            yield future.result() if error is None else Outcome(name, error=error)
+            name = pending.pop(future := done.get())
+            cancelled = CancelledError("The executor cancelled this series.")
+            error = cancelled if future.cancelled() else future.exception()
+            outcomes[name] = future.result() if error is None else Outcome(name, error=error)
+            advance(1)
 
-    try:
-        for name, data in series:
-            try:
-                future = pool.submit(job, name, data)
-            except Exception as error:  # a broken or closed pool, or data that cannot travel
-                yield Outcome(name, error=error)
-                continue
-            pending[future] = name
-            future.add_done_callback(done.put)
-            yield from finished(_UNDER_WAY)
-        yield from finished(0)
-    finally:
-        for future in pending:
-            future.cancel()
+    with progress.task("Learning", len(series) if is_dict else None) as advance:
+        try:
+            for item in series.items() if is_dict else series:
+                name, data = _named(item)
+                if name in outcomes:
+                    raise OptionError(f"Two series are named {name!r}.", "Give each its own name.")
+                outcomes[name] = Outcome(name)  # keeps its place in the order
+                try:
+                    future = pool.submit(job, name, data)
+                except Exception as error:  # a broken or closed pool, or data that cannot travel
+                    (future := Future()).set_exception(error)
+                pending[future] = name
+                future.add_done_callback(done.put)
+                wait_until(_UNDER_WAY)
+            wait_until(0)
+        finally:
+            for future in pending:
+                future.cancel()
+    return outcomes

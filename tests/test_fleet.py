@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import CancelledError, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
+from pfsastore import progress
 from pfsastore.data import words
 from tests import sources
 from tests.postgres import PASSWORD
@@ -177,3 +179,24 @@ def test_a_store_in_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     assert ps.learn_many({"a": "abab"}, store="~/a.db", method="fixed")["a"].ref == "a:1"
     assert (tmp_path / "a.db").exists()
+
+
+def test_ctrl_c_stops_the_series_that_are_under_way():
+    started, seen = threading.Event(), []
+
+    def endless():
+        started.set()
+        with progress.task("Working") as advance:
+            for _ in range(1000):
+                advance(1)
+                time.sleep(0.01)
+        seen.append("the end")
+
+    def series():
+        yield "endless", endless
+        started.wait()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ps.learn_many(series())
+    assert not seen

@@ -33,17 +33,13 @@ class NewStates:
     """
 
     def __init__(self, machine: Machine, symbols: Symbols, codes: list[int]) -> None:
-        self._host, self._codes, n = (
-            int(machine.flows.sum(axis=1).argmax()),
-            codes,
-            machine.n_states,
-        )
+        self._codes, n = codes, machine.n_states
+        self._host = int(machine.flows.sum(axis=1).argmax())
         rows = np.append(np.arange(n), [self._host] * len(codes))
         delta, weights = machine.delta[rows], np.ceil(machine.flows[rows])
         delta[:, codes], weights[:, codes] = np.arange(n, len(rows)), 1
-        found, counts = count_on(
-            Machine.from_counts(machine.alphabet, delta, weights), symbols, True
-        )
+        apart = Machine.from_counts(machine.alphabet, delta, weights)
+        found, counts = count_on(apart, symbols, True)
         # The parts of a split state must agree on where a symbol leads.
         parts = [self._host, *range(n, len(rows))]
         found = np.where(found < n, found, self._host)

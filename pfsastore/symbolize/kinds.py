@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pfsastore.data.dataset import Dataset
-from pfsastore.errors import DataError, OptionError
+from pfsastore.errors import DataError
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.cells import Edges, Quantile, Uniform
 from pfsastore.symbolize.filtered import Filtered
@@ -30,17 +30,9 @@ def from_record(record: Mapping[str, Any]) -> Symbolizer:
             for name, array in record["arrays"].items()
         }
         symbolizer = KINDS[record["kind"]](**record["params"])
-        return (
-            symbolizer.with_arrays(arrays).checked() if arrays or symbolizer.fitted else symbolizer
-        )
-    except (
-        AttributeError,
-        LookupError,
-        OptionError,
-        OverflowError,
-        TypeError,
-        ValueError,
-    ) as error:
+        fitted = arrays or symbolizer.fitted
+        return symbolizer.with_arrays(arrays).checked() if fitted else symbolizer
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise DataError(
             f"The symbolizer's record cannot be read ({error!r}).",
             "It is damaged, or comes from a newer pfsastore.",

@@ -14,10 +14,11 @@ from pfsastore.data.symbols import GAP, code_type
 from pfsastore.errors import DataError, OptionError
 from pfsastore.symbolize import mixture_fit
 from pfsastore.symbolize.base import Symbolizer, as_signal
+from pfsastore.symbolize.gaussians import Gaussians
 from pfsastore.symbolize.windows import Intervals, finite
 
 MAX_CLASSES = 256
-_PIECE = 1 << 18  # numbers in flight, which stay in the processor's cache
+_PIECE = 1 << 17  # numbers in flight, which stay in the processor's cache
 _SHOWN = 2000  # windows, which outline each class in a scatter plot
 _FEWEST = 2  # windows for a new class, in lengths: a lone glitch spoils one length of them
 
@@ -120,7 +121,8 @@ class GmmWindows(Symbolizer):
     @property
     def spreads(self) -> Floats:
         """The standard deviation of each class's windows around `shapes`."""
-        deviations = np.linalg.norm(np.linalg.pinv(self._whiteners()), axis=1)
+        roots, axes = np.linalg.inv(self._gaussians().whiteners), self.arrays.get("axes")
+        deviations = np.linalg.norm(roots if axes is None else roots @ axes.T, axis=1)
         return self._shown(deviations.reshape(self._means.shape), 0.0)
 
     def _shown(self, windows: Floats, centre: Floats | float) -> Floats:
@@ -145,7 +147,7 @@ class GmmWindows(Symbolizer):
 
     def _in_range(self) -> bool:
         sizes = np.diff([0, *(first for first, _ in self._additions), self.n_symbols])
-        diagonals = np.einsum("kdd->kd", self._triangles())
+        diagonals = self.arrays["whiteners"][:, np.equal(*np.triu_indices(self._dimension))]
         return all((a > 0).all() for a in (self.weights, self.arrays["scale"], diagonals, sizes))
 
     @property
@@ -153,129 +155,99 @@ class GmmWindows(Symbolizer):
         """For each update that added classes: the first, and the misfit past which they apply."""
         return [(int(first), float(limit)) for first, limit in self.arrays.get("added", ())]
 
-    def _triangles(self) -> Floats:
-        """For each class the triangular W for which W W' is the inverse of its covariance."""
-        n = self._dimension
-        triangles = np.zeros((self.n_symbols, n, n))
-        triangles[:, np.triu(np.ones((n, n), bool))] = self.arrays["whiteners"]
-        return triangles
-
-    def _whiteners(self) -> Floats:
-        """The same for whole windows."""
-        triangles = self._triangles()
-        return self.arrays["axes"] @ triangles if "axes" in self.arrays else triangles
+    def _gaussians(self) -> Gaussians:
+        n, means = self._dimension, self._projected(self._means.reshape(self.n_symbols, -1))
+        whiteners = np.zeros((self.n_symbols, n, n))
+        whiteners[:, np.triu(np.ones((n, n), bool))] = self.arrays["whiteners"]
+        return Gaussians(self.weights, means, whiteners)
 
     def _projected(self, rows: Floats) -> Floats:
-        return rows @ self.arrays["axes"] if "axes" in self.arrays else rows
+        return mixture_fit.projected(rows, self.arrays.get("axes"))
 
-    def _features(self, windows: Array) -> Floats:
-        standard = (windows - self.arrays["centre"]) / self.arrays["scale"]
-        return mixture_fit.features(standard, self.params["normalize"], self.lengths)
+    def _standard(self, values: Array) -> Floats:
+        return np.asarray((values - self.arrays["centre"]) / self.arrays["scale"])
 
-    def _rows(self, values: Array) -> Iterator[tuple[int, Floats]]:
-        """In pieces, each window as a row of numbers, with NaN at gaps."""
-        k, _, channels = self._means.shape
-        values, length = values if values.ndim == 2 else values[:, None], self.length
+    def _features(self, windows: Floats) -> Floats:
+        return mixture_fit.features(windows, self.params["normalize"], self.lengths)
+
+    def _distances(self, gaussians: Gaussians, values: Array) -> Iterator[tuple[int, Floats]]:
+        """In pieces, each class's squared distance from each window, with NaN at gaps."""
+        values, channels = values if values.ndim == 2 else values[:, None], self._means.shape[2]
         if values.shape[1] != channels and len(values):
             raise DataError(
                 f"The symbolizer was fitted to {channels} channel(s), and the data has "
                 f"{values.shape[1]}.",
                 "Give the same columns as when it was fitted.",
             )
-        n = max(len(values) - length + 1, 0)
+        n, width = max(len(values) - self.offset, 0), max(self.length * channels, self.n_symbols)
         with progress.task("Symbolizing", n) as advance:
-            for start, stop in spans(n, max(_PIECE // (k * length * channels), 256)):
-                piece = finite(values[start : stop + length - 1]) - self.arrays["centre"]
-                windows = sliding_window_view(piece / self.arrays["scale"], length, axis=0)
-                normalize = self.params["normalize"]
-                yield start, mixture_fit.features(windows.swapaxes(1, 2), normalize, self.lengths)
+            for start, stop in spans(n, max(_PIECE // width, 256)):
+                piece = self._standard(finite(values[start : stop + self.offset]))
+                windows = sliding_window_view(piece, self.length, axis=0).swapaxes(1, 2)
+                yield start, gaussians.distances(self._projected(self._features(windows)))
                 advance(stop - start)
-
-    def _distances(self, values: Array) -> Iterator[tuple[int, Floats]]:
-        """In pieces, each window's squared Mahalanobis distance from each class."""
-        whiteners, k = self._whiteners(), self.n_symbols
-        shifts = np.einsum("kd,kde->ke", self._means.reshape(k, -1), whiteners).ravel()
-        matrix = np.concatenate(list(whiteners), axis=1)
-        for start, rows in self._rows(values):
-            white = rows @ matrix
-            white -= shifts
-            white = white.reshape(len(rows), k, -1)
-            yield start, np.einsum("nkd,nkd->nk", white, white)
-
-    def _heights(self) -> Floats:
-        """ln of each class's stored weight times its density at its mean."""
-        heights = np.log(self.arrays["weights"]) + np.log(
-            np.einsum("kdd->kd", self._triangles())
-        ).sum(axis=1)
-        return np.asarray(heights - self._dimension / 2 * np.log(2 * np.pi))
 
     def _misfit(self, distances: Floats) -> Floats:
         """Rounded, since a matrix product's last bits depend on how many windows it has."""
-        return np.asarray(np.sqrt(distances.min(axis=1) / self._dimension).round(6))
+        return np.asarray(np.sqrt(distances.min(axis=0) / self._dimension).round(6))
 
     def _codes(self, values: Array) -> Array:
         """Added classes compete only for windows that fit none before them."""
         codes = scratch(max(len(values) - self.offset, 0), code_type(self.n_symbols))
-        heights = self._heights()
-        for start, distances in self._distances(values):
-            joint = heights - distances / 2
+        for start, distances in self._distances(gaussians := self._gaussians(), values):
+            joint = gaussians.heights - distances / 2
             for first, limit in self._additions:
-                joint[self._misfit(distances[:, :first]) <= limit, first:] = -np.inf
-            classes = np.where(np.isnan(joint[:, 0]), GAP, joint.argmax(axis=1))
-            codes[start : start + len(joint)] = classes
+                joint[first:, self._misfit(distances[:first]) <= limit] = -np.inf
+            classes = np.where(np.isnan(joint[0]), GAP, joint.argmax(axis=0))
+            codes[start : start + len(classes)] = classes
         return codes
 
     def sample_coder(self) -> Callable[[Floats], int] | None:
         """A quick way to the code of one finite sample, if the classes are of lone samples."""
         if self.length > 1 or self.params["normalize"] or self._additions:
             return None
-        whiteners, heights, scale = self._whiteners(), self._heights(), self.arrays["scale"]
-        centre, means = self.arrays["centre"], self._means
-
-        def code(sample: Floats) -> int:
-            white = ((sample - centre) / scale - means) @ whiteners
-            return int((heights - (white * white).sum(axis=(1, 2)) / 2).argmax())
-
-        return code
+        gaussians, centre = self._gaussians(), self.arrays["centre"]
+        means, heights = self._means * self.arrays["scale"] + centre, 2 * gaussians.heights[:, 0]
+        whiteners = self._projected(np.diag(1 / self.arrays["scale"])) @ gaussians.whiteners
+        return lambda sample: int(
+            (heights - np.square((sample - means) @ whiteners).sum(axis=(1, 2))).argmax()
+        )
 
     def misfit(self, signal: Any) -> Floats:
         """For each sample of `signal`, how far its window is from the nearest class; else NaN.
 
         It is the Mahalanobis distance over the root of the dimension, so about 1 is usual.
         """
-        dataset = as_signal(signal)
+        dataset, gaussians = as_signal(signal), self._gaussians()
         found = np.full(len(dataset.values), np.nan)
         for origin, values in zip(dataset.offsets + self.offset, dataset.sequences(), strict=False):
-            for start, distances in self._distances(values):
-                found[origin + start :][: len(distances)] = self._misfit(distances)
+            for start, distances in self._distances(gaussians, values):
+                found[origin + start :][: distances.shape[1]] = self._misfit(distances)
         return found
 
     def principal_components(self, signal: Any) -> tuple[Floats, Array]:
         """Some windows of `signal` on their first two principal axes, and the symbol of each."""
         windows = Intervals.of(as_signal(signal)).windows(self.length, _SHOWN)
-        rows = self._features(windows)
+        rows = self._features(self._standard(windows))
         points = (rows - rows.mean(axis=0)) @ mixture_fit.principal_axes(rows, 2)
         codes = self._codes(windows.reshape(-1, windows.shape[2]))[:: self.length]
         return np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), codes
 
     def log_likelihood(self, signal: Any) -> float:
         """The mean log2 density of the windows of `signal`, as the mixture sees them."""
-        total, n, heights = 0.0, 0, self._heights() - np.log(self.arrays["weights"].sum())
+        total, n, gaussians = 0.0, 0, self._gaussians()
         for values in as_signal(signal).sequences():
-            for _, distances in self._distances(values):
-                whole = heights - distances[~np.isnan(distances[:, 0])] / 2
-                total, n = total + np.logaddexp.reduce(whole, axis=1).sum(), n + len(whole)
+            for _, distances in self._distances(gaussians, values):
+                whole = gaussians.heights - distances[:, ~np.isnan(distances[0])] / 2
+                total, n = total + np.logaddexp.reduce(whole).sum(), n + whole.shape[1]
         if not n:
             raise DataError("The signal has no whole window.", f"Give {self.length:,} samples.")
         return float(total / n / np.log(2))
 
     def separation(self) -> Floats:
         """The Bhattacharyya distance between each two classes, in nats."""
-        roots, k = np.linalg.inv(self._triangles()), self.n_symbols
-        covariances, means = (
-            roots.swapaxes(1, 2) @ roots,
-            self._projected(self._means.reshape(k, -1)),
-        )
+        gaussians, k = self._gaussians(), self.n_symbols
+        covariances, means = gaussians.covariances, gaussians.means
         volumes, found = np.linalg.slogdet(covariances)[1], np.zeros((k, k))
         for a, b in combinations(range(k), 2):
             pooled, apart = (covariances[a] + covariances[b]) / 2, means[a] - means[b]
@@ -301,15 +273,13 @@ class GmmWindows(Symbolizer):
         ends = np.flatnonzero(self.misfit(dataset) > limit)
         if len(ends) < _FEWEST * max(self.length, self._dimension):
             return self
-        chosen = np.random.default_rng(self.params["seed"]).permutation(ends)
-        places = chosen[: self.params["sample"], None] + np.arange(-self.offset, 1)
-        rows = self._features(dataset.values[places].reshape(*places.shape, -1))
-        new = mixture_fit.fit_new(
-            rows, self.arrays.get("axes"), len(ends) / self.length, self.params["seed"]
-        )
+        seed, axes, channels = self.params["seed"], self.arrays.get("axes"), self._means.shape[2]
+        chosen = np.random.default_rng(seed).permutation(ends)[: self.params["sample"], None]
+        windows = np.atleast_3d(dataset.values[chosen + np.arange(-self.offset, 1)])
+        rows = self._features(self._standard(windows))
+        new = mixture_fit.fit_new(rows, axes, channels, len(ends) / self.length, seed)
         limits.whole("The number of classes", self.n_symbols + len(new["weights"]), 1, MAX_CLASSES)
         new["weights"] *= len(ends) / len(dataset.values)
-        new["means"] = new["means"].reshape(-1, *self._means.shape[1:])
         arrays = {name: np.concatenate([self.arrays[name], new[name]]) for name in new}
         added = [*self._additions, (self.n_symbols, limit)]
         return self.with_arrays(self.arrays | arrays | {"added": added})

@@ -1,5 +1,7 @@
 """Cells chosen by symbolic false nearest neighbours (Kennel and Buhl)."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from pfsastore import limits, progress
@@ -36,57 +38,49 @@ class Sfnn(Cells):
     def _fit(self, signal: Dataset) -> dict[str, Array]:
         one_channel(signal.values, self)
         k, dimension = self.params["k"], self.params["dimension"]
-        reach = max(int(_KEY_BITS / np.log2(k)) // 2 + 1, dimension)
+        n_digits = int(_KEY_BITS / np.log2(k))
+        reach = max(n_digits // 2 + 1, dimension)
         windows = Intervals.of(signal).windows(2 * reach, _SAMPLE)[..., 0]
         candidates = equal_frequency_edges(windows.ravel(), _CANDIDATES)
         if len(candidates) < k:
             return {"edges": candidates}
         # Shuffled, so that points with equal symbols are not paired by their closeness in time.
         windows = np.random.default_rng(0).permutation(windows)
-        neighbours = _Neighbours(windows, candidates, k, dimension)
-        with progress.task("Placing the edges"):
-            return {"edges": candidates[_descend(neighbours, len(candidates), k)]}
-
-
-class _Neighbours:
-    """Points in the middle of their windows, and how far apart a partition's neighbours lie."""
-
-    def __init__(self, windows: Floats, candidates: Floats, k: int, dimension: int) -> None:
-        middle, n_digits = windows.shape[1] // 2, int(_KEY_BITS / np.log2(k))
+        points = windows[:, reach - dimension + 1 : reach + 1]
         turns = np.arange(n_digits)
-        outwards = middle + np.where(turns % 2, -(turns + 1) // 2, turns // 2)
-        self._ranks = np.searchsorted(candidates, windows[:, outwards], "right").astype(np.int16)
-        self._digits = float(k) ** turns[::-1]
-        points = windows[:, middle - dimension + 1 : middle + 1]
-        self._points = points / magnitude(points).max()
-
-    def share(self, edge: int) -> Floats:
-        """What one edge adds to each point's key: its symbols, nearest in time first, as digits."""
-        return (self._ranks > edge) @ self._digits
-
-    def falseness(self, keys: Floats) -> float:
-        """The mean distance between points that are next to each other by their keys."""
-        steps = np.diff(self._points[np.argsort(keys, kind="stable")], axis=0)
-        return float(np.linalg.norm(steps, axis=1).sum() / max(len(steps), 1))
+        outwards = reach + np.where(turns % 2, -(turns + 1) // 2, turns // 2)
+        ranks = np.searchsorted(candidates, windows[:, outwards], "right").astype(np.int16)
+        chosen = _descend(points / magnitude(points).max(), ranks, len(candidates), k)
+        return {"edges": candidates[chosen]}
 
 
-def _descend(neighbours: _Neighbours, n_candidates: int, k: int) -> Ints:
-    """Move one edge at a time to its best place, on a coarse grid and then around the best."""
+def _descend(points: Floats, ranks: Array, n_candidates: int, k: int) -> Ints:
+    """Move one edge at a time to its best place, on a coarse grid and then around the best.
+
+    `ranks` places each point's neighbours in time, nearest first, among the candidates. Their
+    symbols are the digits of the point's key, and points with adjacent keys should be close.
+    """
+    digits = float(k) ** np.arange(ranks.shape[1])[::-1]
+
+    def best(places: Iterable[int], others: list[int]) -> int:
+        keys = sum((ranks > edge) @ digits for edge in others)
+
+        def falseness(edge: int) -> float:
+            order = np.argsort(keys + (ranks > edge) @ digits, kind="stable")
+            return float(np.linalg.norm(np.diff(points[order], axis=0), axis=1).sum())
+
+        return min(sorted(set(places).difference(others)), key=falseness)
+
     edges = (np.arange(1, k) * (n_candidates + 1) // k - 1).tolist()
     step = max(n_candidates // _COARSE, 1)
-    for _ in range(_SWEEPS):
-        before = list(edges)
-        for i in range(k - 1):
-            others = edges[:i] + edges[i + 1 :]
-            keys = sum(map(neighbours.share, others), np.zeros(1))
-            edges[i] = _best(neighbours, keys, {edges[i], *range(0, n_candidates, step)}, others)
-            near = range(max(edges[i] - step + 1, 0), min(edges[i] + step, n_candidates))
-            edges[i] = _best(neighbours, keys, set(near), others)
-        if edges == before or k == 2:
-            break
+    with progress.task("Placing the edges", _SWEEPS * (k - 1)) as advance:
+        for _ in range(_SWEEPS):
+            before = list(edges)
+            for i in range(k - 1):
+                others = edges[:i] + edges[i + 1 :]
+                near = best([edges[i], *range(0, n_candidates, step)], others)
+                edges[i] = best(range(n_candidates)[max(near - step + 1, 0) : near + step], others)
+                advance(1)
+            if edges == before or k == 2:
+                break
     return np.sort(edges)
-
-
-def _best(neighbours: _Neighbours, keys: Floats, places: set[int], taken: list[int]) -> int:
-    free = sorted(places.difference(taken))
-    return min(free, key=lambda edge: neighbours.falseness(keys + neighbours.share(edge)))

@@ -141,7 +141,7 @@ class _Trial:
         latest = self._first_step[:, ages > 0][:, -_LATEST:].min(axis=1, initial=np.inf)
         before = self._first_step[:, ages > max(self.steps[-1], _LATEST)]
         astray = (before >= latest[:, None]).sum(axis=1) < _RARE * before.shape[1]
-        return list(self.errors)[np.lexsort((known @ (gaps / ages.clip(1)), astray))[0]]
+        return list(self.errors)[int(np.lexsort((known @ (gaps / ages.clip(1)), astray))[0])]
 
 
 def _best(
