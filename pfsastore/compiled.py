@@ -21,11 +21,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 ZERO = cast(int, np.int64(0))
 """For a variable that goes to another kernel. A plain 0 would compile that one twice."""
 
-PLAIN_STEPS = 200_000
-"""The steps that each kernel may take uncompiled. At about a microsecond each, they cost a fraction
-of Numba's start, so a process that goes on to compile has lost little."""
-_UNCACHED = 7
-"""So many times more for a kernel that was never compiled, which takes seconds."""
+PLAIN_STEPS = 300_000
+"""The steps that a process may take uncompiled. At about a microsecond each, they cost a fraction
+of Numba's start, so one that goes on to compile has lost little."""
+_UNCACHED_STEPS = 1_400_000
+"""Those that each kernel may take if it was never compiled, which takes seconds."""
 _STEPS_A_SECOND = 200_000
 """Time taken counts as steps too: little beside a fair estimate, but it ends a far too low one."""
 
@@ -42,6 +42,7 @@ class Kernel:
 
     numba_has_started = False
     """Once it has, a cached kernel loads in milliseconds, so none runs plain any more."""
+    steps_of_all = 0
 
     def __init__(
         self, function: FunctionType, steps: Callable[..., int] | None, views: bool = False
@@ -55,14 +56,18 @@ class Kernel:
         if _interpreter.running:
             return self.function(*args, **named)
         if self.steps is not None and not Kernel.numba_has_started:
-            self.steps_taken += int(self.steps(*args, **named))
-            if self.steps_taken < PLAIN_STEPS or (
-                self.steps_taken < _UNCACHED * PLAIN_STEPS and not self._is_cached
+            self._charge(self.steps(*args, **named))
+            if Kernel.steps_of_all < PLAIN_STEPS or (
+                self.steps_taken < _UNCACHED_STEPS and not self._is_cached
             ):
                 start, result = time.thread_time(), self.interpreted(*args, **named)
-                self.steps_taken += int((time.thread_time() - start) * _STEPS_A_SECOND)
+                self._charge((time.thread_time() - start) * _STEPS_A_SECOND)
                 return result
         return self.compiled(*args, **named)
+
+    def _charge(self, steps: float) -> None:
+        self.steps_taken += int(steps)
+        Kernel.steps_of_all += int(steps)
 
     @cached_property
     def _is_cached(self) -> bool:

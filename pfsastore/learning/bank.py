@@ -85,7 +85,7 @@ class _Reader:
         self._samples: dict[int, tuple[Sample, Columns]] = {}
 
     def read(self, reads: Filtered) -> tuple[Filtered, Symbols] | None:
-        """The symbolizer, fitted if it was not, and its chains of symbols as sequences.
+        """The symbolizer, fitted if it was not, and its chains of symbols with gaps between.
 
         None if the signal is too short, or too full of gaps, to give any.
         """
@@ -96,10 +96,11 @@ class _Reader:
             self._samples[block] = sample, Columns(self._table, sample.rows)
         sample, columns = self._samples[block]
         ends, bounds = reads.ends(sample.bounds, step)
-        sequences = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         if step > 1:  # the chains slip a sample now and then, to visit the phases between them
-            slips = np.arange(len(ends)) // _SLIP % step
-            ends = np.minimum(ends + slips, sample.bounds[sequences + 1] - 1)
+            slips = (np.arange(len(ends) // _SLIP + 1) % step).repeat(_SLIP)[: len(ends)]
+            ends = np.minimum(
+                ends + slips, (sample.bounds[1:] - 1).repeat(bounds[1:] - bounds[:-1])
+            )
         try:
             reads, series = (
                 (reads, reads.at(columns, ends)) if reads.fitted else reads.fit_at(columns, ends)
@@ -110,10 +111,13 @@ class _Reader:
         if codes.max(initial=GAP) == GAP:
             return None
         phases = reads.scale // step
-        order = np.concatenate([np.arange(phase, len(codes), phases) for phase in range(phases)])
-        chains = sequences[order] * phases + order % phases
-        bounds = np.flatnonzero(np.diff(chains, prepend=-1, append=-1))
-        return reads, Symbols.join(codes[order], bounds, tuple(range(reads.n_symbols)))
+        if len(bounds) > 2:
+            codes = np.insert(codes, bounds[1:-1].repeat(phases), GAP)
+        chains = np.full((phases, len(codes) // phases + 2), GAP, codes.dtype)
+        for phase, chain in enumerate(chains):
+            chain[: len(codes[phase::phases])] = codes[phase::phases]
+        whole = np.array([0, chains.size])
+        return reads, Symbols.join(chains.ravel(), whole, tuple(range(reads.n_symbols)))
 
 
 def extended(model: Model, dataset: Dataset, symbols: Symbols) -> Model:

@@ -11,6 +11,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.smoothing import Smoothed
 from pfsastore.compiled import kernel
 from pfsastore.data.dataset import Dataset
 from pfsastore.model.model import Model
@@ -86,15 +87,24 @@ def completed(machine: Machine) -> Ints:
     states whose past ends most like this one's."""
     pasts = [(context or ())[::-1] for context in machine.contexts]
     order = sorted(range(len(pasts)), key=pasts.__getitem__)
-    words = np.array([(*pasts[row], *[-1] * DEPTH)[:DEPTH] for row in order])
+    unknown = (-1,) * DEPTH
+    words = np.array([(pasts[row] + unknown)[:DEPTH] for row in order])
     delta = machine.delta.astype(np.int64)
     _complete(delta, np.array(machine.flows, np.float64), np.array(order), words)
     return delta
 
 
-def following_of(member: Model) -> Ints:
-    """Its transitions as `follow` takes them."""
-    return completed(member.machine).ravel() * len(member.machine.alphabet)
+class MemberTables(NamedTuple):
+    """A member laid out for `follow`: by transition, which is `row * n_symbols + symbol`."""
+
+    following: Ints
+    """The first transition of its target."""
+    bits: Floats
+
+    @classmethod
+    def of(cls, machine: Machine) -> "MemberTables":
+        chances = Smoothed.of(machine).table(machine.edges)
+        return cls(completed(machine).ravel() * chances.shape[1], 0.0 - np.log2(chances.ravel()))
 
 
 @kernel(steps=lambda delta, *_: 2 * DEPTH * delta.size, views=True)
@@ -126,8 +136,7 @@ def follow(
 ) -> None:
     """Cut filtered values into cells and walk a member along them, in interleaved chains.
 
-    A transition is `row * n_symbols + symbol`, and `following` has the first of its target's.
-    `taken` gets each value's, or -1 until enough symbols have come to fix the state.
+    `taken` gets each value's transition, or -1 until enough symbols have come to fix the state.
     """
     phase, known = chains[_PHASE], chains[_KNOWN]
     for k in range(len(values)):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pfsastore.model.anomaly.drift import Drift
     from pfsastore.model.anomaly.monitor import Monitor
     from pfsastore.model.anomaly.running import CaseMonitor
+    from pfsastore.model.bank_reading import MemberTables
     from pfsastore.model.forecast.forecasting import Origin
     from pfsastore.model.forecast.next_events import NextEvent
     from pfsastore.model.forecast.propagation import Dynamics
@@ -75,6 +76,13 @@ class Model(Displayed):
         from pfsastore.automaton.filtering import Tables
 
         return Tables.of(self.machine, repeats=self.mode != "jumps")
+
+    @cached_property
+    def member_tables(self) -> MemberTables:
+        """The machine laid out as a member of a bank."""
+        from pfsastore.model.bank_reading import MemberTables
+
+        return MemberTables.of(self.machine)
 
     @cached_property
     def dynamics(self) -> Dynamics:

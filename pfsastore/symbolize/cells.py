@@ -1,5 +1,6 @@
 """Symbolizers that cut the range of one channel into cells."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -38,15 +39,15 @@ def equal_frequency_edges(values: Array, k: int) -> Floats:
     Each cell takes an equal share of what the cells below it left. With fewer than `k` distinct
     values, each has its own cell.
     """
-    ordered = np.sort(values).astype(np.float64)
-    places = np.flatnonzero(ordered[1:] > ordered[:-1]) + 1
+    ordered = np.sort(values).astype(np.float64, copy=False)
+    places = (ordered[1:] > ordered[:-1]).nonzero()[0] + 1
     if len(places) >= k:
-        chosen: list[int] = []
+        chosen, starts = list[int](), places.data
         for left in range(k, 1, -1):
-            least, taken = (chosen[-1] + 1, places[chosen[-1]]) if chosen else (0, 0)
+            least, taken = (chosen[-1] + 1, starts[chosen[-1]]) if chosen else (0, 0)
             aim = taken + (len(ordered) - taken) // left
-            i = min(int(np.searchsorted(places, aim)), len(places) - 1)
-            if i and aim - places[i - 1] < places[i] - aim:
+            i = min(bisect_left(starts, aim), len(places) - 1)
+            if i and aim - starts[i - 1] < starts[i] - aim:
                 i -= 1
             chosen.append(min(max(i, least), len(places) - left + 1))
         places = places[chosen]

@@ -16,14 +16,15 @@ from pfsastore.model.anomaly.detector import COLUMNS, LATEST, LEADER, QUIET, SCO
 from pfsastore.model.anomaly.explaining import case_of, costliest, detail_of, name_of, times_of
 from pfsastore.model.anomaly.monitor import Detector, first_code
 from pfsastore.model.anomaly.statistics import LONGEST, MACHINE
-from pfsastore.model.anomaly.thresholds import usual_of
 from pfsastore.model.anomaly.workspace import BITS, N_KINDS, ROW
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
 
 _NEAR = 16  # below the threshold, the highest score of every so many samples is kept
-_BITS_WEIGHT = 0.5  # surprisal leaps at any rare word, so its extremes say less than a size's do
-_WIDEST = 2.0  # so that a fault which fills much of a batch still ranks above a blip
+_BITS_WEIGHT = (
+    1.2  # a surprisal is bounded, so a fault takes it less far past the usual than a size
+)
+_DISCOUNT = 2 / 3  # under 1, so that a fault which a batch holds twice still ranks above a blip
 
 
 class Stretch(NamedTuple):
@@ -83,7 +84,7 @@ class Scan:
     ) -> None:
         self._detector, self._dataset, self._symbols = detector, dataset, symbols
         coded, n = symbols.recoded(detector.model.machine.alphabet), len(dataset.values)
-        self._weigh_evidence(coded if ranked else None)
+        self._weigh_evidence(coded)
         self._evidence, self._bits, self._rows = np.zeros(n), np.empty(n), np.empty(n, np.int32)
         samples, results = [np.zeros(0, np.int64)], [np.zeros((0, COLUMNS))]
         for origin, start, inputs, result in detector.whole(dataset, coded, self._evidence):
@@ -102,18 +103,16 @@ class Scan:
         self._channels = np.array([s.channel for s in detector.thresholds.calibration.statistics])
         self._spans = detector.workspace.statistics["span"]
 
-    def _weigh_evidence(self, batch: Symbols | None) -> None:
+    def _weigh_evidence(self, batch: Symbols) -> None:
         """Evidence is in units of each statistic's usual extreme, which is better known than its
-        limit. To rank within a batch, that is widened to what is usual in the batch."""
+        limit. That is widened towards what the statistic reaches in the
+        batch but for its worst part."""
         detector = self._detector
         thresholds, statistics = detector.thresholds, detector.workspace.statistics
         usual, listed = thresholds.usual, thresholds.calibration.statistics
-        reach = usual.reach
-        if batch is not None:
-            measured = thresholds.calibration.of_batch(detector.model, self._dataset, batch)
-            own = usual_of(detector.model, measured, usual.offset)
-            shift = (own.centre - usual.centre)[:, None] * [-1, 1]
-            reach = np.minimum(np.fmax(reach, own.reach + shift), _WIDEST * reach)
+        measured = thresholds.calibration.of_batch(detector.model, self._dataset, batch)
+        common = np.fmax(usual.deviations(measured.runners_up()) / usual.reach, 1)
+        reach = usual.reach * np.where(usual.follows[:, None], 1, common) ** _DISCOUNT
         # A limit that is no multiple of a usual extreme stands for one at twice that.
         apart = [s.channel == MACHINE or s.series in ("rest", "repeats") for s in listed]
         rank = np.where(np.array(apart)[:, None], 2 * statistics["scale"], 1 / reach)

@@ -121,6 +121,13 @@ class Calibration:
         )
         return empty.extended(model, dataset if self.n_channels else None, symbols, counted=False)
 
+    def runners_up(self) -> Floats:
+        """Each statistic's low and high, without the parts that its most extreme window fills."""
+        spans = np.array([statistic.span for statistic in self.statistics])
+        ordered, last = np.sort(self.parts[:, ::2] * [[1], [-1]]), len(self.sizes) - 1
+        filled = np.minimum(np.ceil(spans / self.sizes.mean()), last).astype(np.int64)
+        return np.asarray(ordered[np.arange(len(spans)), :, filled] * [1, -1])
+
     def to_record(self) -> dict[str, Any]:
         return {
             "version": VERSION,

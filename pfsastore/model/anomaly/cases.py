@@ -20,6 +20,7 @@ from pfsastore.data.symbols import GAP, UNKNOWN, Symbols
 from pfsastore.model.anomaly.alarms import Anomaly
 from pfsastore.model.anomaly.calibration import DROPPED, imagined, longest_traces
 from pfsastore.model.anomaly.explaining import case_of, costliest, times_of
+from pfsastore.model.anomaly.statistics import edges_at
 from pfsastore.model.anomaly.thresholds import fresh_bits
 from pfsastore.model.model import Model
 
@@ -57,22 +58,24 @@ class CaseJudge:
     def __init__(self, model: Model) -> None:
         self._model = model
         machine = model.machine
-        flows = machine.flows * (_UNCOUNTED if machine.counts is None else 1.0)
-        rows, codes = np.nonzero(flows)
-        entries = (flows[rows, codes], (codes, machine.delta[rows, codes]))
-        self._arrivals = sparse.csr_array(entries, shape=flows.shape[::-1])
-        self._emissions = sparse.csr_array(machine.morph.T)
-        self._totals = flows.sum(axis=0)
+        (rows, codes, targets, chances, counts), k = machine.edges, len(machine.alphabet)
+        flows, shape = (
+            machine.edge_flows * (_UNCOUNTED if counts is None else 1.0),
+            (k, machine.n_states),
+        )
+        self._arrivals = sparse.csr_array((flows, (codes, targets)), shape)
+        self._emissions = sparse.csr_array((chances, (codes, rows)), shape)
+        self._totals = np.bincount(codes, flows, k)
         self.mean_length = float(self._totals.sum() / max(self._totals[-1], 1.0))
         longest = longest_traces(model)  # an eighth of them, up to four, may be faults
-        dropped = DROPPED if machine.counts is None else min(DROPPED, int(self._totals[-1]) // 8)
+        dropped = DROPPED if counts is None else min(DROPPED, int(self._totals[-1]) // 8)
         self.longest = _PAST_LONGEST * max(longest[: dropped + 1][-1], 1)
         self.limit = self._limit()
 
     def _limit(self) -> float:
         symbols = imagined(self._model.machine, int(min(_TRACES * self.mean_length, _EVENTS)))
         rows = Walker(self._model.tables).feed(symbols.codes).rows
-        bits = fresh_bits(self._model)[rows, symbols.codes]
+        bits = fresh_bits(self._model)[edges_at(self._model.machine, rows, symbols.codes)]
         lengths = np.diff(symbols.starts, append=len(symbols))
         rarity = self.rarity(symbols.codes, bits, left_out=1) - np.repeat(np.log2(lengths), lengths)
         scores = totals(rarity, symbols.starts)

@@ -41,7 +41,6 @@ def detect(
     each sample of the stream.
     """
     clock, every_series = workspace.clock[0], workspace.series
-    history, n_channels = workspace.history, len(workspace.ranges)
     size = max(min(clock["block"], len(inputs)), 1)
     places, taken, latest = (
         np.empty(size, np.int64),
@@ -54,7 +53,7 @@ def detect(
     standing = np.empty((len(every_series), BEGINS + 1, size))
     for start in range(0, len(inputs), size):
         block, now, n_flagged = inputs[start : start + size], clock["now"], 0
-        remember(clock, history, workspace.ranges, block)
+        remember(clock, workspace.history, workspace.ranges, block)
         for t in range(start, start + len(block)):
             result[LATEST, t] = -1.0
         for i in range(len(every_series)):

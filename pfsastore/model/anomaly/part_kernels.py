@@ -51,21 +51,30 @@ def summarise(
 
 
 @kernel(steps=lambda bits, *_: 3 * len(bits), views=True)
-def leave_out(bits: Floats, taken: Ints, edges: Ints, counts: Ints, totals: Ints) -> None:
-    """Add how many bits rarer each transition is without the counts of its own part."""
-    n_symbols = counts.shape[1]
-    own, visits = np.zeros(len(totals) * n_symbols, np.int32), np.zeros(len(totals), np.int32)
+def leave_out(
+    bits: Floats,
+    taken: Ints,
+    edges: Ints,
+    counts: Floats,
+    rows: Ints,
+    totals: Floats,
+    n_symbols: int,
+) -> None:
+    """Add how many bits rarer each transition `taken` is without the counts of its own part.
+
+    `counts` and `rows` are by transition, and `totals` by row.
+    """
+    own, visits, prior = np.zeros(len(counts)), np.zeros(len(totals)), _PRIOR * n_symbols
     for part in range(len(edges) - 1):
-        for change in (1, 0, -1):  # count the part, price it, and forget it
+        for change in (1.0, 0.0, -1.0):  # count the part, price it, and forget it
             for t in range(edges[part], edges[part + 1]):
-                if taken[t] < 0:
+                if taken[np.uint64(t)] < 0:
                     continue
-                row = np.uint32(taken[t]) // np.uint32(n_symbols)
-                own[taken[t]] += change
-                visits[row] += change
-                if change == 0:
-                    count, total = counts[row, taken[t] - row * n_symbols], totals[row]
-                    rarer = (count + _PRIOR) / (max(count - own[taken[t]], 0) + _PRIOR)
-                    prior = _PRIOR * n_symbols
-                    fewer = (max(total - visits[row], 0) + prior) / (total + prior)
-                    bits[t] += math.log2(rarer * fewer)
+                i = np.uint64(taken[np.uint64(t)])
+                row = np.uint64(rows[i])
+                if change:
+                    own[i], visits[row] = own[i] + change, visits[row] + change
+                    continue
+                others = max(totals[row] - visits[row], 0.0) + prior
+                without = (max(counts[i] - own[i], 0.0) + _PRIOR) * (totals[row] + prior)
+                bits[np.uint64(t)] += math.log2((counts[i] + _PRIOR) * others / without)

@@ -14,6 +14,7 @@ import numpy as np
 from pfsastore import progress
 from pfsastore.arrays import Array, Floats, Ints, spans
 from pfsastore.automaton.filtering import Walker
+from pfsastore.automaton.machine import Machine
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.model.anomaly.part_kernels import leave_out, summarise
@@ -23,7 +24,6 @@ from pfsastore.model.bank_reading import (
     Sample,
     filter_of,
     follow,
-    following_of,
     part_edges,
     step_of,
     table_of,
@@ -117,18 +117,23 @@ def by_series(statistics: Sequence[Statistic]) -> Iterator[list[int]]:
     return (list(group) for _, group in groups)
 
 
-def moments(model: Model, bits: Floats | None = None) -> tuple[float, float]:
-    """The mean of a machine's surprisal, and its standard deviation, kept away from zero."""
-    edges, flows = model.machine.edges, model.machine.edge_flows
-    bits = -np.log2(model.tables.smoothed.chances) if bits is None else bits[edges[:2]]
-    shares = flows / flows.sum()
+def moments(machine: Machine, bits: Floats) -> tuple[float, float]:
+    """The mean of the bits of a machine's edges, and their standard deviation, kept from zero."""
+    shares = machine.edge_flows / machine.edge_flows.sum()
     mean = float((shares * bits).sum())
     return mean, float((shares * (bits - mean) ** 2).sum()) ** 0.5 + 0.01
 
 
-def bits_table(model: Model) -> Floats:
-    """The bits of each state and symbol."""
-    return 0.0 - np.log2(model.tables.smoothed.table(model.machine.edges))
+def edges_at(machine: Machine, rows: Array, codes: Array) -> Ints:
+    """The place among the machine's edges of each row's transition on a code, or -1."""
+    width = np.int64(len(machine.alphabet))
+    cells, wanted = machine.edges.sources * width + machine.edges.codes, rows * width + codes
+    places = cells.searchsorted(wanted).clip(0, len(cells) - 1)
+    return np.where(cells[places] == wanted, places, -1)
+
+
+def edge_bits(model: Model) -> Floats:
+    return 0.0 - np.log2(model.tables.smoothed.chances)
 
 
 class Summary:
@@ -178,12 +183,16 @@ class Summary:
         longest = max(statistic.window for group in groups for statistic in group)
         block = max(_SYMBOL_BLOCK, 2 * longest)
         sample = Sample.of(symbols.starts, part_edges(len(symbols), self._n_parts), block)
-        mean, deviation = moments(self._model)
-        codes = symbols.codes[sample.rows]
+        machine, codes = self._model.machine, symbols.codes[sample.rows]
         codes[sample.bounds[1:-1] - 1] = GAP  # so that each sequence starts afresh
-        _, rows, sure = Walker(self._model.tables).feed(codes)
-        taken = np.where(sure & (codes >= 0), rows * np.int64(len(symbols.alphabet)) + codes, -1)
-        bits = self._priced(self._model, taken, sample.edges)
+        bits, rows, sure = Walker(self._model.tables).feed(codes)
+        bits[~sure | (codes < 0)] = np.nan
+        if self._counted and machine.edges.counts is not None:
+            taken = np.where(np.isnan(bits), -1, edges_at(machine, rows, codes))
+            _leave_out(
+                bits, taken, sample.edges, machine, machine.edges.sources, machine.edge_flows
+            )
+        mean, deviation = moments(machine, edge_bits(self._model))
         self._keep(groups[0], (bits - mean) / deviation, sample.bounds, sample.edges)
         self._runs(MACHINE, symbols.codes, sample)
 
@@ -208,11 +217,7 @@ class Summary:
                 ends, bounds = reads.ends(sample.bounds, first.step)
                 series, parts = reads.at(columns, ends), ends.searchsorted(sample.edges)
             if member is not None and first.series == "surprisal":
-                series[bounds[bounds < len(series)][1:]] = np.nan
-                following, taken = following_of(member), np.empty(len(series), np.int64)
-                phases, chains = first.scale // first.step, np.zeros(CHAINS, np.int64)
-                follow(series, reads.edges.copy(), following, phases, chains, taken)
-                series, read = self._priced(member, taken, parts), None
+                series, read = self._surprisal(member, series, bounds, parts), None
             elif reads.seasonal:
                 series = _nearer_season(reads, columns, ends, series, sample.bounds)
             self._keep(group, series, bounds, parts)
@@ -222,11 +227,18 @@ class Summary:
             summary[::2] = np.where(np.isfinite(extremes), extremes.clip(-HUGE, HUGE), np.nan).T
             self._found[value] = summary, self._found[value][1] * len(table) // len(sample.rows)
 
-    def _priced(self, model: Model, taken: Ints, edges: Ints) -> Floats:
-        """The surprisal of the transitions taken, or NaN where the state is not known."""
-        bits, counts = np.append(bits_table(model), np.nan)[taken], model.machine.counts
-        if self._counted and counts is not None:
-            leave_out(bits, taken, edges, counts.astype(np.int64), counts.sum(axis=1))
+    def _surprisal(self, member: Model, series: Floats, bounds: Ints, edges: Ints) -> Floats:
+        """NaN where the state is not known, as at the start of each sequence."""
+        reads, tables, machine = filter_of(member), member.member_tables, member.machine
+        series[bounds[bounds < len(series)][1:]] = np.nan
+        taken, phases = np.empty(len(series), np.int64), reads.scale // step_of(reads.scale)
+        follow(
+            series, reads.edges.copy(), tables.following, phases, np.zeros(CHAINS, np.int64), taken
+        )
+        bits = np.append(tables.bits, np.nan)[taken]
+        if self._counted and machine.edges.counts is not None:
+            rows = np.arange(machine.n_states).repeat(reads.n_symbols)
+            _leave_out(bits, taken, edges, machine, rows, machine.flows.ravel())
         return bits
 
     def _keep(self, group: list[Statistic], series: Floats, bounds: Ints, edges: Ints) -> None:
@@ -262,6 +274,13 @@ class Summary:
         resting = values == self.rests.get(channel, np.nan)
         for series, own in (("rest", lengths), ("repeats", np.where(resting, 1.0, lengths))):
             self._keep([Statistic(series, channel)], own, sample.bounds, sample.edges)
+
+
+def _leave_out(
+    bits: Floats, taken: Ints, edges: Ints, machine: Machine, rows: Ints, counts: Floats
+) -> None:
+    totals, n_symbols = np.bincount(rows, counts), len(machine.alphabet)
+    leave_out(bits, taken, edges, np.array(counts, float), np.array(rows), totals, n_symbols)
 
 
 def _without_glitches(values: Floats, extremes: Floats) -> Floats:

@@ -16,7 +16,7 @@ import numpy as np
 from pfsastore.arrays import Array, Floats
 from pfsastore.automaton.machine import Machine, row_entropies
 from pfsastore.model.anomaly.calibration import DROPPED, PARTS, Calibration, pooled
-from pfsastore.model.anomaly.statistics import MACHINE, MISFIT, bits_table, moments
+from pfsastore.model.anomaly.statistics import MACHINE, MISFIT, edge_bits, moments
 from pfsastore.model.bank_reading import filter_of
 from pfsastore.model.model import Model
 
@@ -62,6 +62,12 @@ class Usual(NamedTuple):
     wandering: frozenset[int]
     """The channels whose mean wanders. A sudden change in one of them is out of its range."""
 
+    def deviations(self, bounds: Floats) -> Floats:
+        """How far a low and a high value of each statistic lie below and above its centre."""
+        sized, bounds = self.offset > 0, bounds.copy()
+        bounds[sized] = np.log(bounds[sized].clip(0) + self.offset[sized, None])
+        return np.asarray((bounds - self.centre[:, None]) * [-1, 1])
+
 
 class Limit(NamedTuple):
     """The bounds of one statistic, in its own units. The first three fields name it."""
@@ -76,15 +82,13 @@ class Limit(NamedTuple):
     high: float | None
 
 
-def usual_of(model: Model, calibration: Calibration, offset: Floats | None = None) -> Usual:
-    """What is usual in calibrated data. `offset` is that of another, to compare with it."""
+def usual_of(model: Model, calibration: Calibration) -> Usual:
     of = _Traits.of(model, calibration)
     marks, shares = _marks(calibration, np.maximum(of.span, of.period))
     low, centre, high = marks[:, 1], marks[:, 3], marks[:, 5]
     floor = of.by_channel(np.fmax((high - low) * _ROUNDING, np.abs(centre) * 1e-12))
     floor = np.fmax(floor, 1e-100)
-    if offset is None:
-        offset = np.where(of.size, np.fmax(_SIZE_FLOOR * centre, floor), 0.0)
+    offset = np.where(of.size, np.fmax(_SIZE_FLOOR * centre, floor), 0.0)
     marks[of.size] = np.log(marks[of.size].clip(0) + offset[of.size, None])
     floor[of.size] = math.log(1 + 10 * _SIZE_FLOOR)
     floor[of.bits] = _BITS_FLOOR / np.sqrt(of.window[of.bits])
@@ -305,10 +309,11 @@ class Thresholds:
         """The calibration serves every machine of a run, so the limits of the main machine's
         surprisal are the further of what the data showed and Chernoff's bound for this machine."""
         machine, calibration = model.machine, self.calibration
-        seen, fresh = bits_table(model), fresh_bits(model)
-        costliest = float(fresh[machine.morph > 0].max()) + 0.5
+        seen, fresh = edge_bits(model), fresh_bits(model)
+        costliest = float(fresh[machine.edges.probabilities > 0].max()) + 0.5
         self.finding = costliest - math.log2(machine.stationary[machine.stationary > 0].min())
-        (centre, deviation), (fresh_centre, fresh_deviation) = moments(model), moments(model, fresh)
+        centre, deviation = moments(machine, seen)
+        fresh_centre, fresh_deviation = moments(machine, fresh)
         cheap, dear = _histogram(machine, -seen), _histogram(machine, fresh)
         chance, lost = chance_for(calibration), _lost(machine, calibration.entropy_rate)
         for row in rows:
@@ -358,19 +363,24 @@ def limits_of(model: Model) -> list[Limit]:
 
 
 def fresh_bits(model: Model) -> Floats:
-    """What each transition would have cost had it been left out of the counts once.
+    """What each edge would have cost had it been left out of the counts once.
 
     The training data flatters its own machine; new data costs about this much. A transition that
     was counted once is priced as one that its state never took.
     """
-    bits, counts = bits_table(model), model.machine.counts
+    bits, smoothed, (rows, codes, _, _, counts) = (
+        edge_bits(model),
+        model.tables.smoothed,
+        model.machine.edges,
+    )
     if counts is None:
         return bits
-    totals = counts.sum(axis=1, keepdims=True).astype(np.float64)
-    unseen = counts == 0
-    never = (bits * unseen).sum(axis=1) / np.maximum(unseen.sum(axis=1), 1)
+    totals, plain = np.bincount(rows, counts)[rows], -np.log2(smoothed.base)
+    lacking = (len(plain) - np.bincount(rows))[rows]
+    never = (plain.sum() - np.bincount(rows, plain[codes]))[rows] / np.maximum(lacking, 1)
+    never -= np.log2(smoothed.scales[rows], out=np.zeros(len(rows)), where=lacking > 0)
     odds = np.maximum(counts, 1) * np.maximum(totals - 1, 1) / (np.maximum(counts - 1, 1) * totals)
-    once = np.maximum(bits + 1, never[:, None])
+    once = np.maximum(bits + 1, never)
     return np.asarray(np.where(counts == 1, once, bits + np.log2(odds)))
 
 
@@ -386,15 +396,15 @@ def chernoff(costs: Floats, shares: Floats, window: int, chance: float) -> float
 
 def _histogram(machine: Machine, bits: Floats) -> tuple[Floats, Floats]:
     """The distinct costs, to a 256th of a bit, and the share of the flow that has each."""
-    used = machine.flows > 0
-    _costs, which = np.unique(np.round(bits[used] * 256), return_inverse=True)
-    shares = np.bincount(which, machine.flows[used])
-    return np.bincount(which, (machine.flows * bits)[used]) / shares, shares / shares.sum()
+    flows, bits = (column[machine.edge_flows > 0] for column in (machine.edge_flows, bits))
+    which = np.unique(np.round(bits * 256), return_inverse=True)[1]
+    shares = np.bincount(which, flows)
+    return np.bincount(which, flows * bits) / shares, shares / shares.sum()
 
 
 def _lost(machine: Machine, entropy_rate: float) -> float:
     """The share of what a machine of this entropy rate knew of the past that this one does not."""
-    flows = machine.flows.sum(axis=0, keepdims=True)
+    flows = np.bincount(machine.edges.codes, machine.edge_flows)[None]
     known = float(row_entropies(flows)[0] / flows.sum()) - entropy_rate
     lost = machine.entropy_rate - entropy_rate
     return float(min(lost / known, 1.0)) if min(lost, known) > 1e-9 else 0.0

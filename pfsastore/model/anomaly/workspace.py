@@ -11,11 +11,10 @@ from pfsastore.model.anomaly.statistics import (
     MACHINE,
     MISFIT,
     Statistic,
-    bits_table,
     by_series,
 )
 from pfsastore.model.anomaly.thresholds import Thresholds
-from pfsastore.model.bank_reading import CHAINS, filter_of, following_of
+from pfsastore.model.bank_reading import CHAINS, filter_of
 from pfsastore.model.model import Model
 from pfsastore.symbolize.filtered import HUGE, Filtered
 
@@ -212,4 +211,6 @@ def _describe(
         if member is not None and statistic.series == "surprisal":
             row["type"], row["n_edges"] = MEMBER_BITS, len(reads.edges)
             row["edges"] = pools.add(reads.edges)
-            row["transitions"] = pools.add(bits_table(member), following_of(member))
+            row["transitions"] = pools.add(
+                member.member_tables.bits, member.member_tables.following
+            )
