@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+from collections import ChainMap
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,9 +16,9 @@ from pfsastore.store.store import Store
 from pfsastore.store.values import DamagedError, FilterError, NoStoreError, UnknownRefError
 from pfsastore.web import store_views, version_views
 from pfsastore.web.branches import if_readable
+from pfsastore.web.query import Query, View
 from pfsastore.web.rendering import policy, render
 from pfsastore.web.report import report
-from pfsastore.web.requests import Query, View, text
 
 try:
     from flask import Flask, Response, jsonify, request
@@ -27,17 +28,7 @@ except ImportError:
     raise MissingExtraError.of("The browser", "ui") from None
 
 LOOPBACK = "127.0.0.1"
-_PAGES = (
-    store_views.search,
-    store_views.model,
-    store_views.log,
-    store_views.events,
-    store_views.verify,
-    version_views.version,
-    version_views.machine,
-    version_views.diff,
-    version_views.state,
-)
+_PAGES = *store_views.PAGES, *version_views.PAGES
 _STATUS = {UnknownRefError: 404, NoStoreError: 404, FilterError: 400, StoreError: 500}
 
 
@@ -50,10 +41,9 @@ def create_app(store: Store) -> Flask:
         name = view.__name__
         app.add_url_rule(address(name), name, partial(_page, store, view))
         app.add_url_rule(f"/api/{name}", f"api_{name}", partial(_json, store, view))
-    app.add_url_rule("/report", "report", lambda: report(store, text(request.args, "ref")))
+    app.add_url_rule("/report", "report", lambda: report(store, _query().text("ref")))
     app.register_error_handler(PfsaError, partial(_refused, store))
     app.register_error_handler(HTTPException, _failed)
-    app.before_request(_refuse_nul)
     app.after_request(_guarded)
     return app
 
@@ -85,15 +75,17 @@ def server(store: Store, port: int) -> BaseWSGIServer:
         )
 
 
-def _refuse_nul() -> None:
+def _query() -> Query:
     if any("\0" in value for value in request.args.values()):
         raise OptionError("The address has a NUL character.", "Remove it.")
+    return Query(request.args.to_dict())
 
 
-def _shown(template: str, **values: Any) -> str:
-    query, view = request.args.to_dict(), request.endpoint or "search"
+def _shown(content: str, **values: Any) -> str:
+    query, view = Query(request.args.to_dict()), request.endpoint or "search"
     return render(
-        template,
+        "browser/frame.html",
+        content=content,
         query=query,
         view=view,
         address=address,
@@ -103,15 +95,13 @@ def _shown(template: str, **values: Any) -> str:
         members=lambda ref: lambda member: address("machine", ref=ref, member=member),
         history_of=lambda name: address("model", name=name),
         turned=lambda page: address(view, **query | {"page": page}),
-        as_json=address(f"api/{view}", **query),
         **values,
     )
 
 
 def _page(store: Store, view: Callable[[Store, Query], View]) -> str:
     try:
-        data, pictures = view(store, request.args)
-        return _shown(f"browser/{view.__name__}.html", **data, **pictures())
+        return _shown(view.__name__, **ChainMap(*view(store, _query())))
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         # Listing versions does not check them, so a garbled value can come this far.
         if not isinstance(error, PfsaError) and (problems := store.verify(_named(store))):
@@ -120,19 +110,16 @@ def _page(store: Store, view: Callable[[Store, Query], View]) -> str:
 
 
 def _json(store: Store, view: Callable[[Store, Query], View]) -> Response:
-    return jsonify(jsonable(view(store, request.args).data))
+    return jsonify(jsonable(next(view(store, _query()))))
 
 
-def _problem(
-    status: int, message: str, hint: str, name: str | None = None
-) -> tuple[Response | str, int]:
+def _problem(status: int, message: str, hint: str, name: str | None = None) -> tuple[Any, int]:
     if request.path.startswith("/api/"):
         return jsonify(error=message, hint=hint), status
-    page = _shown("browser/problem.html", message=message, hint=hint, name=name, status=status)
-    return page, status
+    return _shown("problem", message=message, hint=hint, name=name, status=status), status
 
 
-def _refused(store: Store, error: PfsaError) -> tuple[Response | str, int]:
+def _refused(store: Store, error: PfsaError) -> tuple[Any, int]:
     status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
     return _problem(status, error.message, error.hint, if_readable(lambda: _named(store)))
 
@@ -144,7 +131,7 @@ def _named(store: Store) -> str | None:
     return name if name and name in store.checkpoint() else None
 
 
-def _failed(error: HTTPException) -> tuple[Response | str, int]:
+def _failed(error: HTTPException) -> tuple[Any, int]:
     status = error.code or 500
     if isinstance(error, SecurityError):
         return _problem(status, "This host name is not served.", f"Open {LOOPBACK} or localhost.")

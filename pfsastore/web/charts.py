@@ -1,81 +1,48 @@
 """The small charts of a history. They are plain SVG, so that a page can move a cursor on them."""
 
 import math
-from collections.abc import Sequence
-from itertools import groupby
-from typing import NamedTuple, Protocol
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from pfsastore.plot.layout import Point
-
-LEFT, RIGHT, TOP, BOTTOM = 54, 332, 10, 130  # the plot inside an SVG of 352 by 166
-_STATES, _RATE = "States", "Entropy rate (bits per symbol)"
-
-
-class Measured(Protocol):
-    """A step or a version."""
-
-    @property
-    def op(self) -> str: ...
-    @property
-    def n_states(self) -> int: ...
-    @property
-    def entropy_rate(self) -> float: ...
-    @property
-    def distance(self) -> float | None: ...
+FRAME = LEFT, RIGHT, TOP, BOTTOM = 54, 332, 10, 130  # the plot inside an SVG of 352 by 166
+_MEASURES = (  # each with its title and its finest tick
+    ("n_states", "States", 1),
+    ("entropy_rate", "Entropy rate (bits per symbol)", 1e-4),
+    ("distance", "Distance d", 1e-4),
+)
+_DOTTED = 60  # steps whose dots do not touch; of more, only the last of each series has one
 
 
-class Chart(NamedTuple):
-    title: str
-    segments: list[tuple[str, list[Point]]]
-    """Each series of one operation, with the point that it starts from."""
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-    xs: list[float]
-    """Where each step lies."""
-    frame: tuple[int, int, int, int] = (LEFT, RIGHT, TOP, BOTTOM)
+def place(k: int, n: int) -> float:
+    """Where the kth of n steps lies."""
+    return round(LEFT + (RIGHT - LEFT) * k / (n - 1), 2)
 
 
-def charts(steps: Sequence[Measured], numbers: Sequence[int]) -> list[Chart]:
-    """States, entropy rate and d over consecutive steps, which the axis calls by `numbers`."""
-    series: dict[str, list[float | None]] = {
-        _STATES: [step.n_states for step in steps],
-        _RATE: [step.entropy_rate for step in steps],
-        "Distance d": [step.distance for step in steps],
-    }
-    last = len(steps) - 1
-    if last < 1:
-        return []
-    xs = [round(LEFT + (RIGHT - LEFT) * k / last, 2) for k in range(len(steps))]
-    places = sorted({round(last * part / 4) for part in range(5)})
-    x_ticks = [(xs[k], str(numbers[k])) for k in places]
-    return [
-        _chart(title, [step.op for step in steps], xs, values, x_ticks)
-        for title, values in series.items()
-        if any(value is not None for value in values)
-    ]
+def named(n: int) -> list[int]:
+    """Which of n steps the axis names."""
+    return sorted({round((n - 1) * part / 4) for part in range(5)})
 
 
-def _chart(
-    title: str,
-    ops: list[str],
-    xs: list[float],
-    values: list[float | None],
-    x_ticks: list[tuple[float, str]],
-) -> Chart:
-    known = [value for value in values if value is not None]
-    low = min(known) if title == _RATE else 0.0
-    ticks, digits = _ticks(low, max(known), 1 if title == _STATES else 1e-4)
-
-    def y(value: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 1)
-
-    points = {k: (xs[k], y(value)) for k, value in enumerate(values) if value is not None}
-    segments = []
-    for (op, _), group in groupby(range(len(ops)), key=lambda k: (ops[k], k in points)):
-        own = list(group)
-        if own[0] in points:
-            segments.append((op, [points[k] for k in [own[0] - 1, *own] if k in points]))
-    return Chart(title, segments, x_ticks, [(y(t), f"{t:z,.{digits}f}") for t in ticks], xs)
+def charts(steps: Sequence[Any]) -> Iterator[tuple[str, dict[str, float], dict[str, list[str]]]]:
+    """For each measure of two or more consecutive steps or versions: its title, the height of each
+    tick, and for each operation a path of lines and a path of dots."""
+    for field, title, finest in _MEASURES:
+        values = {k: v for k, step in enumerate(steps) if (v := getattr(step, field)) is not None}
+        if not values:
+            continue
+        least = min(values.values()) if field == "entropy_rate" else 0
+        ticks, digits = _ticks(least, max(values.values()), finest)
+        scale = (BOTTOM - TOP) / (ticks[-1] - ticks[0])
+        y = {v: round(BOTTOM - scale * (v - ticks[0]), 1) for v in (*ticks, *values.values())}
+        points = {k: f"{place(k, len(steps)):g},{y[value]:g}" for k, value in values.items()}
+        paths: dict[str, list[str]] = defaultdict(lambda: ["", ""])
+        for k, point in points.items():
+            path = paths[steps[k].op]
+            path[0] += f"M{points.get(k - 1, point)} {point}"
+            if len(steps) <= _DOTTED or k + 1 not in points or steps[k + 1].op != steps[k].op:
+                path[1] += f"M{point}h0"
+        yield title, {f"{tick:z,.{digits}f}": y[tick] for tick in ticks}, paths
 
 
 def _ticks(low: float, high: float, finest: float) -> tuple[list[float], int]:

@@ -14,20 +14,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pfsastore.jsonable import jsonable
 from pfsastore.plot import style
+from pfsastore.plot.drawings import machine_drawing
 from pfsastore.text import counted, isolated, printable, probability, visible
 from pfsastore.version import VERSION
-from pfsastore.web import svg
+from pfsastore.web import charts, summaries, svg
 
 _SCRIPTS = "page.js", "stepper.js", "map.js"
+_MACROS = "lists", "drawing", "machines", "history", "stepper"  # each uses only those before it
 
 
 def render(template: str, /, **values: Any) -> str:
-    return environment().get_template(template).render(values)
-
-
-def macros(template: str) -> Any:
-    """A template's macros as functions."""
-    return environment().get_template(template).module
+    return str(environment().get_template(template).render(values))
 
 
 @cache
@@ -48,7 +45,8 @@ def policy() -> str:
 
 
 @cache
-def environment() -> Environment:
+def environment() -> Any:
+    """Every template has the macros of `_MACROS` without importing them."""
     env = Environment(
         loader=PackageLoader("pfsastore.web"),
         autoescape=True,
@@ -57,8 +55,9 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    env.globals.update(style=style, package_version=VERSION)
-    env.globals.update(asset=asset, policy=policy, shapes=svg.shapes)
+    env.globals.update(style=style, charts=charts, summaries=summaries, package_version=VERSION)
+    env.globals.update(asset=asset, policy=policy, shapes=svg.shapes, slice=slice)
+    env.globals.update(machine_drawing=machine_drawing)
     env.filters.update(
         probability=probability,
         isolated=isolated,
@@ -70,8 +69,11 @@ def environment() -> Environment:
         plain=plain,
         bits="{:z.4f}".format,
         thousands="{:,}".format,
-        points=lambda points: " ".join(f"{x:g},{y:g}" for x, y in points),
+        numbered=lambda items: list(enumerate(items)),
     )
+    for name in _MACROS:
+        module = vars(env.get_template(f"{name}.html").module)
+        env.globals.update({key: macro for key, macro in module.items() if key[0] != "_"})
     return env
 
 

@@ -5,19 +5,16 @@ from typing import Any
 
 from pfsastore import limits
 from pfsastore.errors import StoreError
-from pfsastore.plot.drawings import machine_drawing
 from pfsastore.store.registry.refs import Ref
 from pfsastore.store.store import Store
 from pfsastore.store.values import Audit, Version
-from pfsastore.web.bank_summary import bank_of
 from pfsastore.web.branches import if_readable
 from pfsastore.web.rendering import render
 from pfsastore.web.stepper import STEPS, stepper
-from pfsastore.web.summaries import COSTLIEST, likeliest_states, model_facts, symbol_meanings
+from pfsastore.web.summaries import COSTLIEST
 from pfsastore.web.version_tree import audited_tree, by_run
 
 MAX_STEPS = 100_000  # a web browser cannot list many more
-_EVENTS, _STATES = 1000, 100  # rows of a table that someone might still read
 
 
 def report(store: Store, ref: Any, max_steps: int = STEPS) -> str:
@@ -31,6 +28,7 @@ def report(store: Store, ref: Any, max_steps: int = STEPS) -> str:
     max_steps = limits.whole("max_steps", max_steps, 1, MAX_STEPS)
     audit = store.salvage(Ref.of(ref).name)
     version, unreadable = _subject(store, ref, audit)
+    sound = version and version.number not in audit.bad
     return render(
         "report.html",
         audit=audit,
@@ -39,9 +37,9 @@ def report(store: Store, ref: Any, max_steps: int = STEPS) -> str:
         made=datetime.now(UTC),
         checkpoint=(if_readable(store.checkpoint) or {}).get(audit.name),
         tree=audited_tree(audit, [version.number] if version else []),
-        events=audit.events[::-1][:_EVENTS],
         stepper=stepper(store, audit, version, max_steps),
-        result=version and if_readable(lambda: _result(store, version, audit)),
+        model=sound and if_readable(lambda: store.load(version)),
+        **_of_run(store, version, audit) if version else {},
     )
 
 
@@ -58,21 +56,13 @@ def _subject(store: Store, ref: Any, audit: Audit) -> tuple[Version | None, str 
     return (readable, None) if readable else (newest, f"{version.ref} is damaged.")
 
 
-def _result(store: Store, version: Version, audit: Audit) -> dict[str, Any] | None:
-    if version.number in audit.bad:
-        return None
-    model = store.load(version)
+def _of_run(store: Store, version: Version, audit: Audit) -> dict[str, Any]:
     runs = if_readable(lambda: store.runs(version.name)) or ()
     own = next((run for run in by_run(audit.versions) if run[-1].number >= version.number), [])
-    stopped = next((run.stop_reason for run in runs if run.last == version.number), None)
-    sound = [one for one in own if one.number not in audit.bad and one.parent not in audit.bad]
-    costly = [one for one in sound if one.op == "merge"]
+    merges = [
+        v for v in own if v.op == "merge" and audit.bad.keys().isdisjoint([v.number, v.parent])
+    ]
     return {
-        "named": model_facts(model) | {"Stopped": stopped},
-        "picture": machine_drawing(model.machine),
-        "meanings": symbol_meanings(model),
-        "states": likeliest_states(model.machine, 0, _STATES),
-        "pieces": model.provenance.pieces,
-        "bank": bank_of(model),
-        "costliest": sorted(costly, key=lambda one: -(one.cost or 0))[:COSTLIEST],
+        "stopped": next((run.stop_reason for run in runs if run.last == version.number), None),
+        "costliest": sorted(merges, key=lambda one: -(one.cost or 0))[:COSTLIEST],
     }

@@ -7,7 +7,7 @@ from pfsastore.store.registry.refs import Ref
 from pfsastore.store.store import Store
 from pfsastore.store.values import FilterError
 from pfsastore.web.branches import if_readable
-from pfsastore.web.requests import PAGE, Paging, Query, View, quoted, text
+from pfsastore.web.query import PAGE, Query, View, quoted
 from pfsastore.web.stepper import stepper
 from pfsastore.web.version_tree import audited_tree, version_tree
 
@@ -16,7 +16,7 @@ _OPERATOR = re.compile(r"[=<>(]|\s(like|in|is)\b", re.IGNORECASE)
 
 def search(store: Store, query: Query) -> View:
     """The versions that pass a filter. Text that is no filter is a ref, or part of a name."""
-    written, paging = query.get("q", ""), Paging.of(query)
+    written = query.get("q", "")
     scope: Any = {"all_versions": "all" in query, "archived": "archived" in query}
     scope["at"] = query.get("at", "").strip() or None
     wanted, purged = written, []
@@ -32,10 +32,10 @@ def search(store: Store, query: Query) -> View:
         wanted = " or ".join(map(_in_name, set(spelt.values())))
         wanted = wanted or _is_ref(store, written.strip(), scope["at"])
         total = store.count(wanted, **scope)
-    versions = store.search(wanted, **scope, **paging.window)
+    versions = store.search(wanted, **scope, limit=PAGE, offset=query.rows.start)
     hidden = 0 if total else store.count(wanted, **scope | {"archived": True})
     data = {"filter": written, "versions": versions, "purged": purged, "archived": hidden}
-    return View(data | paging.facts(total))
+    yield data | query.paged(total)
 
 
 def _in_name(part: str) -> str:
@@ -52,51 +52,50 @@ def _is_ref(store: Store, ref: str, at: str | None) -> str:
 
 def model(store: Store, query: Query) -> View:
     """A name's tree and events. Of a purged name only the events are left."""
-    name, paging = Ref.of(text(query, "name")).name, Paging.of(query)
-    window: Any = {"limit": PAGE + 1, "offset": paging.start, "newest_first": True}
+    name = Ref.of(query.text("name")).name
+    window: Any = {"limit": PAGE + 1, "offset": query.rows.start, "newest_first": True}
     runs, events = store.runs(name, **window), store.history(name, **window)
     latest = {
         action: next(iter(store.history(name, action=action, limit=1, newest_first=True)), None)
         for action in ("purge", "archive")
     }
     head = store.version(name) if store.runs(name, limit=1) or not latest["purge"] else None
-
-    def pictures() -> dict[str, Any]:
-        rollbacks, tags = (store.history(name, action=action) for action in ("rollback", "tag"))
-        aliased = store.search(f"name = {quoted(name)} and alias is not null", archived=True)
-        marked = [one.number or 0 for one in (*tags, *aliased, head) if one]
-        tree = version_tree(
-            runs[:PAGE], lambda n: store.version(f"{name}:{n}"), rollbacks[::-1], marked
-        )
-        moves = store.history(name, action="alias", limit=PAGE, newest_first=True)
-        return {"tree": tree, "moves": moves, "latest": latest}
-
-    more = max(len(runs), len(events)) > PAGE
     data = {"name": name, "head": head, "runs": runs[:PAGE], "events": events[:PAGE]}
-    return View(data | {"page": paging.page, "more": more, "total": None}, pictures)
+    yield data | {"page": query.page, "more": max(len(runs), len(events)) > PAGE, "total": None}
+
+    rollbacks, tags = (store.history(name, action=action) for action in ("rollback", "tag"))
+    aliased = store.search(f"name = {quoted(name)} and alias is not null", archived=True)
+    marked = [one.number or 0 for one in (*tags, *aliased, head) if one]
+    tree = version_tree(
+        runs[:PAGE], lambda n: store.version(f"{name}:{n}"), rollbacks[::-1], marked
+    )
+    moves = store.history(name, action="alias", limit=PAGE, newest_first=True)
+    yield {"tree": tree, "moves": moves, "latest": latest}
 
 
 def log(store: Store, query: Query) -> View:
-    tip, paging = store.version(text(query, "ref")), Paging.of(query)
-    versions = store.log(tip, newest_first=True, **paging.window)
-    return View({"version": tip, "versions": versions, **paging.facts(store.log_length(tip))})
+    tip = store.version(query.text("ref"))
+    versions = store.log(tip, newest_first=True, limit=PAGE, offset=query.rows.start)
+    yield {"version": tip, "versions": versions, **query.paged(store.log_length(tip))}
 
 
 def events(store: Store, query: Query) -> View:
     """Who did what to every name, the newest first."""
-    paging = Paging.of(query)
-    found = store.history(limit=PAGE + 1, offset=paging.start, newest_first=True)
-    return View({"events": found[:PAGE], "page": paging.page, "more": len(found) > PAGE})
+    found = store.history(limit=PAGE + 1, offset=query.rows.start, newest_first=True)
+    yield {"events": found[:PAGE], "page": query.page, "more": len(found) > PAGE}
 
 
 def verify(store: Store, query: Query) -> View:
     """The verdict on one name, or without a name on the whole store."""
     if "name" not in query:
-        return View({"name": None, "problems": store.verify()})
-    audit = store.salvage(text(query, "name"))
-
-    def pictures() -> dict[str, Any]:
+        yield {"name": None, "problems": store.verify()}
+        return
+    audit = store.salvage(query.text("name"))
+    yield {"name": audit.name, "problems": audit.problems, "bad": audit.bad}
+    yield {"tree": audited_tree(audit)}
+    if audit.versions or audit.bad:
         opening = max(audit.versions, key=lambda one: (one.is_head, one.number), default=None)
-        return {"tree": audited_tree(audit), "stepper": stepper(store, audit, opening)}
+        yield {"stepper": stepper(store, audit, opening)}
 
-    return View({"name": audit.name, "problems": audit.problems, "bad": audit.bad}, pictures)
+
+PAGES = search, model, log, events, verify

@@ -26,15 +26,10 @@ class Span(NamedTuple):
 class Tree(NamedTuple):
     spans: list[Span]
     lanes: list[int]
+    centres: list[tuple[int, int]]
     lines: list[str]
     """An SVG path from each span to its parent."""
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return LANE * (max(self.lanes, default=0) + 1) + 6, ROW * len(self.lanes)
-
-    def centre(self, row: int) -> tuple[int, int]:
-        return _centre(row, self.lanes[row])
+    size: tuple[int, int]
 
 
 def version_tree(
@@ -60,7 +55,9 @@ def version_tree(
             assert last is not None
             spans.append(Span(first, last, parent, not below, rollbacks[last.number]))
     lanes = _lanes(spans)
-    return Tree(spans, lanes, list(_lines(spans, lanes)))
+    centres = [(LANE * lane + LANE // 2, ROW * row + ROW // 2) for row, lane in enumerate(lanes)]
+    size = LANE * (max(lanes, default=0) + 1) + 6, ROW * len(lanes)
+    return Tree(spans, lanes, centres, list(_lines(spans, centres)), size)
 
 
 def audited_tree(audit: Audit, marked: Iterable[int] = ()) -> Tree:
@@ -102,16 +99,11 @@ def _lanes(spans: Sequence[Span]) -> list[int]:
     return lanes
 
 
-def _centre(row: int, lane: int) -> tuple[int, int]:
-    return LANE * lane + LANE // 2, ROW * row + ROW // 2
-
-
-def _lines(spans: Sequence[Span], lanes: list[int]) -> Iterator[str]:
-    rows = {span.last.number: row for row, span in enumerate(spans)}
-    for row, span in enumerate(spans):
-        x, y = _centre(row, lanes[row])
-        if span.parent in rows:
-            to_x, to_y = _centre(rows[span.parent], lanes[rows[span.parent]])
+def _lines(spans: Sequence[Span], centres: list[tuple[int, int]]) -> Iterator[str]:
+    placed = {span.last.number: centre for span, centre in zip(spans, centres, strict=True)}
+    for span, (x, y) in zip(spans, centres, strict=True):
+        if span.parent in placed:
+            to_x, to_y = placed[span.parent]
             yield f"M{x},{y}V{to_y - LANE}Q{x},{to_y} {to_x},{to_y}"
         elif span.parent is not None:  # it lies on a later page
             yield f"M{x},{y}V{ROW * len(spans)}"
