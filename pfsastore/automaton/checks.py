@@ -118,7 +118,7 @@ def sound(alphabet: Alphabet, n: int, edges: Edges) -> Edges:
 
 def rows_of(wanted: Ints, names: Ints) -> Ints:
     """The position of each of `wanted` among the ids or nodes of a stored machine."""
-    order = np.argsort(names)
+    order = np.argsort(names, kind="stable")
     places = np.searchsorted(names[order], wanted)
     if not len(names) or (places == len(names)).any() or (names[order[places]] != wanted).any():
         raise MachineError("A transition names a state that is absent.", _DAMAGED)

@@ -1,9 +1,8 @@
 """Count words: the one pass over the data that learning and the metric d make."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -20,7 +19,7 @@ _NO_END = -9  # no code, and neither GAP nor UNKNOWN
 _SHARD = 1 << 21  # some milliseconds of counting, which outweigh handing it to a thread
 MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
 _DIRECT = 1 << 19  # up to so many possible words, a cell for each is faster than a hash table
-_FEW_WORDS = 32  # sorting a word costs about as much as counting so many symbols again
+_FEW_WORDS = 8  # reading a word costs about as much as counting so many symbols again
 _SHORT = 1 << 14  # so few codes take less time to count than a table takes to grow
 _FIRST_BITS = 12  # the first hash table fits the processor's nearest caches
 
@@ -29,8 +28,7 @@ class TooManyWordsError(LimitError):
     """The table of distinct words would not fit its limit."""
 
 
-@dataclass(frozen=True, eq=False)
-class Words:
+class Words(NamedTuple):
     """The distinct words that end at the positions of some data, in no particular order."""
 
     rows: Array
@@ -40,6 +38,9 @@ class Words:
     counts: Ints
     keys: Array
     """A number for each word: exact where words fit 64 bits, else a 64-bit hash."""
+
+    def take(self, chosen: Ints) -> "Words":
+        return Words(self.rows.take(chosen, axis=0), self.counts[chosen], self.keys[chosen])
 
 
 def count_words(symbols: Symbols, length: int) -> Words:
@@ -61,26 +62,55 @@ def count_words(symbols: Symbols, length: int) -> Words:
 
 
 def words_ahead(symbols: Symbols, length: int) -> tuple[Array, Ints]:
-    """The words that begin at each position, first symbol first, with counts. One may stand twice.
+    """The words that begin at each position, first symbol first, with counts. One may stand twice,
+    and a row may go on past `length`.
 
-    In an unbroken stream, all but the last few are among any longer words already counted.
+    In an unbroken stream, all but the last few begin any longer words already counted.
     """
-    known = [words for longer, words in symbols.counted.items() if longer >= length]
-    if (
-        not known
-        or symbols.traces
-        or symbols.weights is not None
-        or known[0].counts.sum() < len(symbols)
-    ):
+    known = next((words for longer, words in symbols.counted.items() if longer >= length), None)
+    plain = not symbols.traces and symbols.weights is None
+    if known is None or not plain or known.counts.sum() < len(symbols):
         words = count_words(symbols.backwards(), length)
         return words.rows, words.counts
-    rows, counts = known[0].rows[:, length - 1 :: -1], known[0].counts
-    whole, end = (
-        rows[:, 0] >= 0,
-        np.append(symbols.codes[-length:], np.full(length, GAP, rows.dtype)),
-    )
-    last = sliding_window_view(end, length)[1:length]
-    return np.vstack([rows[whole], last]), np.append(counts[whole], np.ones(len(last), np.int64))
+    longer = known.rows.shape[1]
+    end = np.append(symbols.codes[-longer:], np.full(longer, GAP, known.rows.dtype))
+    last = sliding_window_view(end, longer)[-longer:-1]
+    rows = known.rows.ravel()[::-1].reshape(-1, longer)  # each row backwards, in one sweep
+    return np.vstack([rows, last]), np.append(known.counts[::-1], np.ones(len(last), np.int64))
+
+
+def sort_order(rows: Array, first: int, stop: int, n_symbols: int) -> Ints:
+    """The order of rows by their columns from `first` to `stop`, with GAP before any symbol.
+
+    Sorting plain numbers is fastest, so a key holds as many columns as fit beside the row's place.
+    Rows that tie go on to further columns.
+    """
+    order, width = np.arange(len(rows)), n_symbols.bit_length()
+    tied, keys = order.copy(), np.zeros(len(rows), np.int64)
+    while len(tied):
+        place_bits = len(tied).bit_length()
+        until = min(first + (63 - place_bits - keys.item(-1).bit_length()) // width, stop)
+        chosen = order[tied]
+        _extend_keys(rows, chosen, first, until, width, place_bits, keys)
+        keys.sort()
+        order[tied], first = chosen[keys & (1 << place_bits) - 1], until
+        if first == stop:
+            break
+        opens = np.diff(keys >> place_bits, prepend=-1, append=-1) != 0
+        still = ~(opens[:-1] & opens[1:])
+        tied, keys = tied[still], opens[:-1][still].cumsum()
+    return order
+
+
+@kernel(steps=lambda rows, chosen, first, stop, *_: len(chosen) * (stop - first) // 4, views=True)
+def _extend_keys(
+    rows: Array, chosen: Ints, first: int, stop: int, width: int, place_bits: int, keys: Ints
+) -> None:
+    for place in range(len(chosen)):
+        key, row = keys[place], chosen[place]
+        for column in range(max(first, 0), stop):
+            key = key << (width & 63) | rows[row, column] + 1
+        keys[place] = key << place_bits | place
 
 
 class Prefixes(NamedTuple):
@@ -110,7 +140,7 @@ def end_code(symbols: Symbols) -> int:
 
 
 def _count_shard(length: int, n_symbols: int, end: int, shard: Shard) -> Words:
-    """Count the words that end in the shard, by a rolling key and an open hash table."""
+    """Count the words that end in the shard, by a rolling key."""
     codes, past, weights = shard
     if past < length:  # the data begins here, as if after a break
         lead = np.full(length, GAP if end == _NO_END else end, codes.dtype)
@@ -119,25 +149,32 @@ def _count_shard(length: int, n_symbols: int, end: int, shard: Shard) -> Words:
     codes = readonly(codes)
     # With digits from 1 to n, words of all lengths have different numbers in base n, below this:
     n_keys = sum(n_symbols**power for power in range(length + 1))
-    base = n_symbols if n_keys < 2**64 else int(MIX)
-    rolling = np.array([base, pow(base, length, 2**64), 0, 0], np.uint64)
-    keys, counts, places = np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64)
-    bits, t = (2 * len(codes)).bit_length(), 0  # which is never over half full
-    bits = bits if len(codes) <= _SHORT else _FIRST_BITS
-    while t < len(codes):
-        direct = n_keys <= min(8 * len(codes), _DIRECT)
-        where = np.empty(n_keys if direct else 1 << bits, np.int32)
-        table = np.zeros(len(where) * (1 if direct else 2), np.uint64)
-        t = _fill(codes, weights, t, past, length, end, rolling, keys, counts, places, table, where)
-        tallies = (table if direct else table[1::2]).view(np.int64)
-        used = np.flatnonzero(tallies != 0)
-        keys = used.view(np.uint64) if direct else table[2 * used]
-        counts, places = tallies[used], where[used].astype(np.int64)
-        _check(len(keys), length)
-        bits += 3 if bits < 18 else 1
+    if n_keys <= min(8 * len(codes), _DIRECT) and not len(weights):
+        table = np.zeros(2 * n_keys, np.int32)
+        _count_directly(codes, past, length, end, n_symbols, table)
+        keys = np.flatnonzero(table.view(np.int64) != 0)
+        counts, places = table.reshape(-1, 2).take(keys, axis=0).T.astype(np.int64, order="C")
+    else:
+        base = n_symbols if n_keys < 2**64 else int(MIX)
+        keys, counts, places = _hashed(Shard(codes, past, weights), length, end, base)
     rows = np.empty((len(keys), length), codes.dtype)
     _spell(codes, places, end, rows)
-    return Words(rows, counts, keys)
+    return Words(rows, counts, keys.view(np.uint64))
+
+
+def _hashed(shard: Shard, length: int, end: int, base: int) -> tuple[Array, Ints, Ints]:
+    """The key, the count and one position of each word, from an open hash table that grows."""
+    rolling, n = np.array([base, pow(base, length, 2**64), 0, 0], np.uint64), len(shard.codes)
+    found = np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64)
+    bits, t = (2 * n).bit_length() if n <= _SHORT else _FIRST_BITS, 0
+    while t < n:
+        table, where = np.zeros(2 << bits, np.uint64), np.empty(1 << bits, np.int32)
+        t = _fill(*shard, t, length, end, rolling, *found, table, where)
+        used = np.flatnonzero(table[1::2] != 0)
+        found = table[2 * used], table[2 * used + 1].view(np.int64), where[used].astype(np.int64)
+        _check(len(used), length)
+        bits += 3 if bits < 18 else 1
+    return found
 
 
 def _check(n_words: int, length: int) -> None:
@@ -152,21 +189,19 @@ def _check(n_words: int, length: int) -> None:
 def _sum(parts: list[Words]) -> Words:
     if len(parts) == 1:
         return parts[0]
-    keys = np.concatenate([part.keys for part in parts])
-    order = np.argsort(keys)
-    first = np.flatnonzero(np.diff(keys[order], prepend=~keys[order[:1]]))
-    _check(len(first), parts[0].rows.shape[1])
-    counts = np.concatenate([part.counts for part in parts])[order]
-    rows = np.concatenate([part.rows for part in parts])[order[first]]
-    return Words(rows, np.add.reduceat(counts, first), keys[order[first]])
+    joined = Words(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.argsort(joined.keys)
+    first = np.flatnonzero(np.diff(joined.keys[order], prepend=~joined.keys[order[:1]]))
+    _check(len(first), joined.rows.shape[1])
+    return joined.take(order[first])._replace(counts=np.add.reduceat(joined.counts[order], first))
 
 
-@kernel(steps=lambda codes, weights, start, *_: 0 if start else 2 * len(codes))
+@kernel(steps=lambda codes, past, weights, start, *_: 0 if start else 2 * len(codes))
 def _fill(
     codes: Array,
+    past: int,
     weights: Ints,
     start: int,
-    past: int,
     length: int,
     end: int,
     rolling: Array,
@@ -179,9 +214,9 @@ def _fill(
     """Put the words so far in an empty hash table, and count on from `start` until the data ends
     or the table is too full to stay fast. Return the position reached.
 
-    A slot is a key and its count in `table`, and one position of the word in `where`. If the two
-    are equally long, the key is its own slot. `rolling` holds the base of the keys, its power for
-    the oldest symbol, and between calls the last key and the number of symbols since a break.
+    A slot is a key and its count in `table`, and one position of the word in `where`. `rolling`
+    holds the base of the keys, its power for the oldest symbol, and between calls the last key and
+    the number of symbols since a break.
     """
     # Unsigned, flat indices spare the checks for negative ones and the strides.
     one, shift, mask = np.uint64(1), np.uint64(64), np.uint64(len(table) - 1)
@@ -195,10 +230,7 @@ def _fill(
     # A collision costs a mispredicted branch, so a table that fits the cache is kept sparse.
     room = len(where) // (16 if len(where) <= 1 << 15 and len(codes) > _SHORT else 2) - len(keys)
     base, oldest, key, run = rolling[0], rolling[1], rolling[2], int(np.int64(rolling[3]))
-    plain, t = len(table) == len(where) and not len(weights), start - 1
-    while (t := t + 1) < len(codes):
-        if plain and run >= length and t >= past:
-            t, key = _fill_directly(codes, t, length, end, base, oldest, key, table, where)
+    for t in range(start, len(codes)):
         code = np.int64(codes[np.uint64(t)])
         if code < 0:
             key, run = np.uint64(0), 0
@@ -213,9 +245,6 @@ def _fill(
         if t < past:
             continue
         weight = np.uint64(weights[np.uint64(t)]) if len(weights) else one
-        if len(table) == len(where):
-            table[word], where[word] = table[word] + weight, t
-            continue
         slot = (word * MIX) >> shift << one
         while table[slot] != word and table[slot + one]:
             slot = (slot + one + one) & mask
@@ -229,39 +258,34 @@ def _fill(
     return len(codes)
 
 
-@kernel
-def _fill_directly(
-    codes: Array,
-    t: int,
-    length: int,
-    end: int,
-    base: Any,
-    oldest: Any,
-    key: Any,
-    table: Array,
-    where: Array,
-) -> tuple[int, Any]:
-    """The commonest case in a loop of its own: whole words of weight 1, each its own slot.
-
-    It stops at a break or the last code, and returns that position and the key before it.
-    """
-    for place in range(t, len(codes) - 1):
-        code = np.int64(codes[np.uint64(place)])
-        if code < 0 or code == end:
-            return place, key
-        leaving = np.uint64(codes[np.uint64(place - length)] + 1) * oldest
-        key = key * base + (np.uint64(code + 1) - leaving)
-        table[key], where[key] = table[key] + np.uint64(1), place
-    return len(codes) - 1, key
+@kernel(steps=lambda codes, *_: len(codes), views=True)
+def _count_directly(
+    codes: Array, past: int, length: int, end: int, base: int, table: Array
+) -> None:
+    """As `_fill`, where `table` has two cells for every key: its count and a position."""
+    key, run, oldest = 0, 0, base**length
+    for t in range(len(codes)):
+        if codes[t] < 0:
+            key = run = 0
+            continue
+        leaving = (codes[max(t - length, 0)] + 1) * oldest if run >= length else 0
+        key, run = key * base + (codes[t] + 1 - leaving), run + 1
+        closes, cell = codes[t] == end, (2 * key) & (2 * _DIRECT - 1)  # which cannot be negative
+        if t >= past:
+            table[cell], table[cell + 1] = table[cell] + 1, t
+        if closes:
+            key, run = end + 1, 1
 
 
 @kernel(steps=lambda *args: args[-1].size // 4, views=True)
 def _spell(codes: Array, places: Ints, end: int, rows: Array) -> None:
     """Write the words that end at these places, newest symbol first."""
     for word in range(len(places)):
-        place, known = places[word], True
+        place, known = places[word], rows.shape[1]
         for back in range(rows.shape[1]):
-            code = codes[max(place - back, 0)]
-            known &= code >= 0
-            rows[word, back] = code if known else GAP
-            known &= code != end or back == 0
+            code = rows[word, back] = codes[max(place - back, 0)]
+            if code < 0 or (code == end and back > 0):
+                known = back + (code == end)
+                break
+        for back in range(known, rows.shape[1]):
+            rows[word, back] = GAP

@@ -6,12 +6,13 @@ machine, and each step away from it adds a level.
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from pfsastore.arrays import Floats, Ints
+from pfsastore.automaton.checks import rows_of
 from pfsastore.automaton.machine import Context, Edges, Machine
 from pfsastore.compiled import kernel
 from pfsastore.data.alphabet import spell
@@ -41,49 +42,36 @@ class Genealogy:
     """A table of every state of the series: the finest machine's, then one for each class.
 
     Each state stands on the node of one finest state, its `representative`. When a merge leaves a
-    node empty, at level `vacated`, the transitions into it move to the node of its `successor`.
+    node empty, the transitions into it move to the node of its `successor`.
     """
 
     def __init__(self, finest: Machine, levels: Sequence[Classes], splits: bool) -> None:
         self.finest, self.top, self.splits = finest, len(levels), splits
         self._counted = finest.edges.counts is not None
-        n, ids = finest.n_states, [*finest.state_ids, *chain.from_iterable(levels)]
-        place = {state: row for row, state in enumerate(ids)}
-        self._classes = [[place[s] for s in fine] for level in levels for fine in level.values()]
-        self.ids = np.array(ids, np.int64)
-        sizes = np.array([len(fine) for fine in self._classes], np.int64)
-        members = np.fromiter(chain.from_iterable(self._classes), np.int64)
+        n, own = finest.n_states, finest.edges
+        self.ids = np.array([*finest.state_ids, *chain.from_iterable(levels)], np.int64)
+        classes = [fine for level in levels for fine in level.values()]
+        self._bounds = np.cumsum([0, *map(len, classes)])
+        self._members = rows_of(np.fromiter(chain.from_iterable(classes), np.int64), self.ids)
         self.born = np.repeat(np.arange(self.top + 1), [n, *map(len, levels)])
-        self.dead = np.full(len(ids), self.top + 1)
-        self.dead[members] = np.repeat(self.born[n:], sizes)
-        self._owners, self._edges = self._added_up(members, sizes)
-        self._totals = np.bincount(self._owners, self._edges.flows, len(ids))
+        self.dead = np.full(len(self.ids), self.top + 1)
+        self.dead[self._members] = np.repeat(self.born[n:], np.diff(self._bounds))
+        self.representative, self.successor = np.arange(len(self.ids)), np.arange(n)
+        widths, arrivals = (np.bincount(c, None, len(self.ids)) for c in (own.sources, own.targets))
+        series = self._members, self._bounds, len(finest.alphabet)
+        _survey(*series, widths, arrivals, self.representative, self.successor)
+        self._owners, self._edges = self._added_up(widths)
+        self._totals = np.bincount(self._owners, self._edges.flows, len(self.ids))
 
-        arrivals = np.bincount(self._edges.targets[self._owners < n], minlength=n).tolist()
-        representative, successor = list(range(n)), list(range(n))
-        for fine in self._classes:  # the member that most transitions enter keeps its node
-            representative.append(representative[max(fine, key=arrivals.__getitem__)])
-            arrivals.append(sum(map(arrivals.__getitem__, fine)))
-            for member in fine:
-                successor[representative[member]] = representative[-1]
-        self.representative, self.successor = np.array(representative), np.array(successor)
-        self.vacated = np.zeros(n, np.int64)
-        np.maximum.at(self.vacated, self.representative, self.dead)
-
-    def _added_up(self, members: Ints, sizes: Ints) -> tuple[Ints, _Edges]:
+    def _added_up(self, widths: Ints) -> tuple[Ints, _Edges]:
         """Every transition, and the state that it leaves."""
-        finest, n_symbols = self.finest, len(self.finest.alphabet)
-        widths = np.bincount(finest.edges.sources).tolist()
-        starts = np.zeros(len(self.ids) + 1, np.int64)
-        starts[1 : finest.n_states + 1] = np.cumsum(widths)
-        for fine in self._classes:  # only an upper bound, for room
-            widths.append(min(sum(map(widths.__getitem__, fine)), n_symbols))
-        edges = _Edges._make(np.zeros(sum(widths), kind) for kind in (int, int, float, float))
+        finest, starts = self.finest, np.append(0, widths.cumsum())
+        edges = _Edges._make(np.zeros(starts[-1], kind) for kind in (int, int, float, float))
         own = finest.edges
         given = own.codes, own.targets, finest.edge_flows, own.probabilities
         for column, values in zip(edges, given, strict=True):
             column[: len(values)] = values
-        _add_up(members, sizes, starts, edges, n_symbols)
+        _add_up(self._members, self._bounds, starts, edges, len(finest.alphabet))
         owners = np.repeat(np.arange(len(self.ids)), np.diff(starts))
         return owners, _Edges._make(column[: starts[-1]] for column in edges)
 
@@ -102,17 +90,23 @@ class Genealogy:
         return list(np.cumsum(change)[:-1].tolist())
 
     @cached_property
-    def _names(self) -> tuple[list[str], list[Context | None]]:
-        labels, contexts = list(self.finest.stored_labels), list(self.finest.contexts)
+    def _contexts(self) -> list[Context | None]:
+        contexts = list(self.finest.contexts)
+        for first in self._members[self._bounds[:-1]].tolist():
+            contexts.append((contexts[first] or ())[1:] if self.splits else None)
+        return contexts
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        labels = list(self.finest.stored_labels)
         if self.splits:
-            for fine in self._classes:
-                contexts.append((contexts[fine[0]] or ())[1:])
-            coarse = [context or () for context in contexts[len(labels) :]]
-            return labels + spell(coarse, self.finest.alphabet), contexts
-        lightness = (-self._totals).tolist()
-        for fine in self._classes:
-            labels.append(joined_label(labels[r] for r in sorted(fine, key=lightness.__getitem__)))
-        return labels, contexts + [None] * len(self._classes)
+            coarse = [context or () for context in self._contexts[len(labels) :]]
+            return labels + spell(coarse, self.finest.alphabet)
+        lightness, members = (-self._totals).tolist(), self._members.tolist()
+        for start, stop in pairwise(self._bounds.tolist()):
+            heaviest_first = sorted(members[start:stop], key=lightness.__getitem__)
+            labels.append(joined_label(labels[row] for row in heaviest_first))
+        return labels
 
     def coarsest(self) -> tuple[Machine, Ints]:
         """The machine at the last level, and the representative of each of its states."""
@@ -128,13 +122,12 @@ class Genealogy:
         sources = row_of[self.representative[self._owners[kept]]]
         targets = row_of[holder[edges.targets]]
         counts = edges.flows.astype(np.int64) if self._counted else None
-        labels, contexts = self._names
         machine = Machine.of_edges(
             self.finest.alphabet,
             Edges(sources, edges.symbols, targets, edges.morph, counts).in_order(),
             state_ids=self.ids[alive],
-            labels=[labels[row] for row in alive.tolist()],
-            contexts=[contexts[row] for row in alive.tolist()],
+            labels=None if self.splits else [self._labels[row] for row in alive.tolist()],
+            contexts=[self._contexts[row] for row in alive.tolist()],
         )
         return machine, self.representative[alive]
 
@@ -151,7 +144,7 @@ class Genealogy:
         lives = steps(self.born, self.dead)
         return Ledger(
             self.finest.alphabet,
-            StateRows(self.ids, nodes[self.representative], *lives, *self._names),
+            StateRows(self.ids, nodes[self.representative], *lives, self._labels, self._contexts),
             TransitionRows(
                 self.ids[self._owners[edges]],
                 self._edges.symbols[edges],
@@ -167,32 +160,57 @@ class Genealogy:
         target stands on during its life. Returns each row's edge, target, and levels."""
         edges, targets = np.arange(len(self._owners)), self._edges.targets
         born, dead, pieces = self.born[self._owners], self.dead[self._owners], []
+        vacated = np.zeros(self.finest.n_states, np.int64)
+        np.maximum.at(vacated, self.representative, self.dead)
         while len(edges):
-            cut = self.vacated[targets]
+            cut = vacated[targets]
             pieces.append(np.stack([edges, targets, born, np.minimum(cut, dead)])[:, cut > born])
             rest = np.stack([edges, self.successor[targets], np.maximum(cut, born), dead])
             edges, targets, born, dead = rest[:, cut < dead]
         return list(np.concatenate(pieces, axis=1))
 
 
-@kernel(steps=lambda members, sizes, starts, edges, n_symbols: 3 * len(edges.flows))
-def _add_up(members: Ints, sizes: Ints, starts: Ints, edges: _Edges, n_symbols: int) -> None:
+@kernel(steps=lambda members, *_: len(members), views=True)
+def _survey(
+    members: Ints,
+    bounds: Ints,
+    n_symbols: int,
+    widths: Ints,
+    arrivals: Ints,
+    representative: Ints,
+    successor: Ints,
+) -> None:
+    """For each class: the most transitions that can leave it, how many enter it, and its node,
+    which is that of the member that most transitions enter."""
+    for i in range(len(bounds) - 1):
+        row, keeper = len(successor) + i, members[bounds[i]]
+        for member in members[bounds[i] : bounds[i + 1]]:
+            keeper = member if arrivals[member] > arrivals[keeper] else keeper
+            widths[row] = min(widths[row] + widths[member], n_symbols)
+            arrivals[row] += arrivals[member]
+        representative[row] = representative[keeper]
+        for member in members[bounds[i] : bounds[i + 1]]:
+            successor[representative[member]] = representative[row]
+
+
+@kernel(steps=lambda members, bounds, starts, edges, n_symbols: 3 * len(edges.flows))
+def _add_up(members: Ints, bounds: Ints, starts: Ints, edges: _Edges, n_symbols: int) -> None:
     """Append each class's row, and its end to `starts`. Adding flows is Equation 5; a class
     without flow averages its rows."""
     symbols, targets, flows, morph = edges
-    places, first = np.full(n_symbols, -1), 0
-    for i in range(len(sizes)):
-        row = len(starts) - 1 - len(sizes) + i
+    places = np.full(n_symbols, -1)
+    for i in range(len(bounds) - 1):
+        row = len(starts) - len(bounds) + i
         stop, total = starts[row], 0.0
-        for member in members[first : first + sizes[i]]:
+        for member in members[bounds[i] : bounds[i + 1]]:
             for edge in range(starts[member], starts[member + 1]):
                 if places[symbols[edge]] < starts[row]:
                     places[symbols[edge]], symbols[stop], stop = stop, symbols[edge], stop + 1
                 place = places[symbols[edge]]
                 targets[place] = max(targets[place], targets[edge])
                 flows[place] += flows[edge]
-                morph[place] += morph[edge] / sizes[i]
+                morph[place] += morph[edge] / (bounds[i + 1] - bounds[i])
                 total += flows[edge]
         for place in range(starts[row], stop if total > 0 else 0):
             morph[place] = flows[place] / total
-        starts[row + 1], first = stop, first + sizes[i]
+        starts[row + 1] = stop

@@ -48,5 +48,5 @@ def with_costs(steps: Iterable[Step]) -> tuple[Step, ...]:
     costed: list[Step] = []
     for step in steps:
         cost = step.entropy_rate - costed[-1].entropy_rate if costed else None
-        costed.append(step._replace(cost=cost))
+        costed.append(Step(*step[:-1], cost))
     return tuple(costed)

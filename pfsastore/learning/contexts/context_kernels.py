@@ -1,6 +1,7 @@
 """The compiled half of the context tree.
 
-A node is a context. It holds a range of `order`, the words whose past ends with that context.
+A node is a context. The words are sorted by their pasts, newest symbol first, so those whose past
+ends with that context are a range of them. `work` has a count for each symbol, zero between uses.
 """
 
 import math
@@ -20,33 +21,25 @@ NODES, SPLITS, IDS = range(3)
 # Columns of `bits`: the node as a state, the best of its subtree, what a split leaves unexplained
 # for want of a longer past, the likelihood that one split gains, and the node's own log loss.
 OWN, BEST, SHORT, GAIN, LOSS = range(5)
-# Rows of `work`, each by symbol: counts, the symbols that have any, and places to sort into.
-COUNTS, SEEN, PLACES = range(3)
 _SPLIT_BITS = 1.0  # a tree is stated by one bit for each node: split, or not
 
 
 @kernel
-def _count(rows: Array, counts: Ints, order: Array, start: int, stop: int, work: Ints) -> int:
-    """Add a range of words to the counts in `work`. Return how many symbols it has."""
-    size = 0
+def _count(rows: Array, counts: Ints, start: int, stop: int, work: Ints) -> None:
     for i in range(max(start, 0), stop):  # an index that cannot be negative needs no check
-        symbol = max(rows[order[0, i], 0], 0)
-        work[SEEN, max(size, 0)] = symbol
-        size += work[COUNTS, symbol] == 0
-        work[COUNTS, symbol] += counts[order[0, i]]
-    return size
+        work[max(rows[i, 0], 0)] += counts[i]
 
 
 @kernel
-def _price(size: int, work: Ints, table: Floats) -> tuple[float, float, int]:
-    """The description length, log loss and total of the counts in `work`, which it clears."""
-    own, loss, total = 0.0, 0.0, 0
-    for i in range(size):
-        count, work[COUNTS, work[SEEN, i]] = work[COUNTS, work[SEEN, i]], 0
-        own += count_bits(float(count), table)
-        loss, total = loss - count_log_count(float(count), table), total + count
-    own += size_bits(float(total), size, table)
-    return own, loss + count_log_count(float(total), table), total
+def _price(rows: Array, start: int, stop: int, work: Ints, table: Floats) -> tuple[float, float, int]:
+    """The description length, log loss and total of a range that was counted. Clears `work`."""
+    own, loss, total, size, few = 0.0, 0.0, 0, 0, stop - start < len(work)
+    for i in range(stop - start if few else len(work)):
+        symbol = max(rows[start + i, 0], 0) if few else i
+        if count := work[symbol]:
+            own, loss = own + count_bits(float(count), table), loss - count_log_count(float(count), table)
+            work[symbol], total, size = 0, total + count, size + 1
+    return own + size_bits(float(total), size, table), loss + count_log_count(float(total), table), total
 
 
 @kernel
@@ -58,16 +51,17 @@ def _open(nodes: Ints, node: int, start: int, stop: int, depth: int, symbol: int
 
 @kernel(steps=lambda rows, *_: len(rows) // 4, views=True)
 def plant(
-    rows: Array, counts: Ints, order: Array, nodes: Ints, bits: Floats, work: Ints, table: Floats
+    rows: Array, counts: Ints, nodes: Ints, bits: Floats, work: Ints, table: Floats
 ) -> None:
     """Make the root, which is the first state."""
     _open(nodes, ZERO, ZERO, len(rows), ZERO, ZERO - 1)
-    own, loss, total = _price(_count(rows, counts, order, ZERO, len(rows), work), work, table)
+    _count(rows, counts, ZERO, len(rows), work)
+    own, loss, total = _price(rows, ZERO, len(rows), work, table)
     bits[0, OWN], bits[0, BEST], bits[0, LOSS] = own, own, loss
     nodes[0, TOTAL], nodes[0, ID], nodes[0, BEFORE] = total, 0, -1
 
 
-def _steps_to_expand(rows: Array, _: Ints, __: Ints, nodes: Ints, *rest: Any) -> int:
+def _steps_to_expand(rows: Array, _: Ints, nodes: Ints, *rest: Any) -> int:
     return int(nodes[rest[-1], STOP] - nodes[rest[-1], START])
 
 
@@ -75,76 +69,61 @@ def _steps_to_expand(rows: Array, _: Ints, __: Ints, nodes: Ints, *rest: Any) ->
 def expand(
     rows: Array,
     counts: Ints,
-    order: Array,
     nodes: Ints,
     bits: Floats,
     work: Ints,
     table: Floats,
-    end: int,
     sizes: Ints,
     node: int,
 ) -> bool:
-    """Find a node's children, unless there may be no room for them.
-
-    Its words are sorted by their next older symbol, after those that have none. `order` has a
-    second row to sort from. The counts and places in `work` are zero before and after.
-    """
+    """Find a node's children, unless there may be no room for them."""
     start, stop = max(nodes[node, START], 0), nodes[node, STOP]
     column, first = max(nodes[node, DEPTH] + 1, 0), sizes[NODES]
-    if first + work.shape[1] > len(nodes):
+    if first + len(work) > len(nodes):
         return False
     nodes[node, FIRST] = first
-    if column == rows.shape[1] or nodes[node, SYMBOL] == end:
+    if column == rows.shape[1] or rows[stop - 1, column] < 0:
         return True
-    for i in range(start, stop):
-        order[1, i] = order[0, i]
-        work[PLACES, max(rows[order[0, i], column] + 1, 0)] += 1
-    place, size, older = start + work[PLACES, 0], first, 0
-    longer, work[PLACES, 0] = place, start
-    while place < stop:
-        older += 1
-        if work[PLACES, older]:
-            _open(nodes, size, place, place + work[PLACES, older], column, older - 1)
-            work[PLACES, older], place, size = place, nodes[size, STOP], size + 1
-    divided = size > first + 1 or longer > start
-    for i in range(start if divided else stop, stop):
-        older = max(rows[order[1, i], column] + 1, 0)
-        order[0, max(work[PLACES, older], 0)] = order[1, i]
-        work[PLACES, older] += 1
-    work[PLACES, 0], after = 0, 0.0
+    longer = start  # the first word that has a longer past
+    while rows[longer, column] < 0:
+        longer += 1
     own, loss, total = bits[node, OWN], bits[node, LOSS], nodes[node, TOTAL]
-    for child in range(first, size):
-        work[PLACES, nodes[child, SYMBOL] + 1] = 0
-        if divided:
-            seen = _count(rows, counts, order, nodes[child, START], nodes[child, STOP], work)
-            own, loss, total = _price(seen, work, table)
-        bits[child, OWN], bits[child, BEST], bits[child, LOSS] = own, own, loss
-        nodes[child, TOTAL], after = total, after + loss
+    size, begin, after = first, longer, 0.0
+    while begin < stop:
+        older = rows[begin, column]
+        until = stop if older == rows[stop - 1, column] else begin
+        while until < stop and rows[until, column] == older:
+            until += 1
+        if until - begin < stop - start:
+            _count(rows, counts, begin, until, work)
+            own, loss, total = _price(rows, begin, until, work, table)
+        _open(nodes, size, begin, until, column, older)
+        bits[size, OWN], bits[size, BEST], bits[size, LOSS] = own, own, loss
+        nodes[size, TOTAL], after = total, after + loss
+        size, begin = size + 1, until
     loss, short = bits[node, LOSS], 0.0
-    if start < longer < stop:
+    if start < longer:
         # A word with no longer past keeps its cost here, and its share of the state's.
-        _, loss, total = _price(_count(rows, counts, order, longer, stop, work), work, table)
+        _count(rows, counts, longer, stop, work)
+        _, loss, total = _price(rows, longer, stop, work, table)
         short = (bits[node, OWN] - bits[node, LOSS]) * (1 - total / nodes[node, TOTAL])
-        seen = _count(rows, counts, order, start, stop, work)
+        _count(rows, counts, start, stop, work)
         for i in range(start, longer):
-            rarity = nodes[node, TOTAL] / work[COUNTS, rows[order[0, i], 0]]
-            short += counts[order[0, i]] * math.log2(rarity)
-        _price(seen, work, table)
+            short += counts[i] * math.log2(nodes[node, TOTAL] / work[rows[i, 0]])
+        _price(rows, start, stop, work, table)
     nodes[node, CHILDREN], bits[node, GAIN], bits[node, SHORT] = size - first, loss - after, short
     sizes[NODES] = size
     return True
 
 
-@kernel(steps=lambda rows, *_: 20 * len(rows), views=True)
+@kernel(steps=lambda rows, *_: 12 * len(rows), views=True)
 def grow(
     rows: Array,
     counts: Ints,
-    order: Array,
     nodes: Ints,
     bits: Floats,
     work: Ints,
     table: Floats,
-    end: int,
     sizes: Ints,
     path: Ints,
     prune: bool,
@@ -161,7 +140,7 @@ def grow(
     while top >= 0:
         node, child = path[top, 0], path[top, 1]
         fresh = child == 0 and not (prune and bits[node, OWN] <= least)
-        if fresh and not expand(rows, counts, order, nodes, bits, work, table, end, sizes, node):
+        if fresh and not expand(rows, counts, nodes, bits, work, table, sizes, node):
             return False
         first, children = nodes[node, FIRST], nodes[node, CHILDREN]
         if child < children and top + 2 < rows.shape[1]:
@@ -217,18 +196,17 @@ def split(nodes: Ints, sizes: Ints, chosen: Ints) -> int:
     return -1
 
 
-@kernel(steps=lambda rows, *rest: len(rows) // 2 + rest[-1].shape[1], views=True)
-def tally(rows: Array, counts: Ints, order: Array, work: Ints, ranges: Ints, cells: Ints) -> int:
+@kernel(steps=lambda rows, *rest: len(rows) // 2 + len(rest[1]) * len(rest[2]) // 8, views=True)
+def tally(rows: Array, counts: Ints, work: Ints, ranges: Ints, cells: Ints) -> int:
     """Write a column of `cells` for each symbol in each range of words: the range's number, the
     symbol and its count. Return the number of columns."""
     size = 0
     for row in range(len(ranges)):
-        stop, symbol = size + _count(rows, counts, order, ranges[row, 0], ranges[row, 1], work), 0
-        while size < stop:
-            if work[COUNTS, symbol]:
-                cells[0, size], cells[1, size], cells[2, size] = row, symbol, work[COUNTS, symbol]
-                work[COUNTS, symbol], size = 0, size + 1
-            symbol += 1
+        _count(rows, counts, ranges[row, 0], ranges[row, 1], work)
+        for symbol in range(len(work) if ranges[row, 0] < ranges[row, 1] else 0):
+            if work[symbol]:
+                cells[0, size], cells[1, size], cells[2, size] = row, symbol, work[symbol]
+                work[symbol], size = 0, size + 1
     return size
 
 
@@ -248,7 +226,6 @@ def pad(counts: Ints, order: Ints, starts: Ints, stops: Ints, amounts: Ints) -> 
 @kernel(steps=lambda *args: 3 * len(args[-1]), views=True)
 def connect(
     rows: Array,
-    order: Array,
     nodes: Ints,
     row_of: Ints,
     leaves: Ints,
@@ -260,7 +237,7 @@ def connect(
     A context that occurs only where the data ends has no node: its heaviest sibling stands in.
     """
     for edge in range(len(targets)):
-        node, word, known = ZERO, order[0, nodes[leaves[edge], START]], True
+        node, word, known = ZERO, nodes[leaves[edge], START], True
         while row_of[node] < 0:
             depth, first = nodes[node, DEPTH], nodes[node, FIRST]
             chosen = -1

@@ -10,7 +10,7 @@ from pfsastore.arrays import Array, Ints
 from pfsastore.automaton.machine import Context, Edges, Machine
 from pfsastore.data.alphabet import END
 from pfsastore.data.symbols import Symbols
-from pfsastore.data.words import Words, end_code
+from pfsastore.data.words import Words, end_code, sort_order
 from pfsastore.errors import DataError, LimitError
 from pfsastore.learning.contexts import context_kernels as kernels
 from pfsastore.learning.contexts.context_kernels import (
@@ -44,8 +44,7 @@ def has_whole_past(rows: Array, symbols: Symbols) -> Array:
 
 
 def with_whole_past(words: Words, symbols: Symbols) -> Words:
-    whole = has_whole_past(words.rows, symbols)
-    return Words(words.rows[whole], words.counts[whole], words.keys[whole])
+    return words.take(np.flatnonzero(has_whole_past(words.rows, symbols)))
 
 
 def apportion(amounts: Ints, weights: Ints) -> Ints:
@@ -62,18 +61,15 @@ class ContextTree:
     """
 
     def __init__(self, words: Words, symbols: Symbols) -> None:
-        self.alphabet, self.words = symbols.alphabet, words
-        n_words, length = words.rows.shape
+        self.alphabet, (n_words, length) = symbols.alphabet, words.rows.shape
         n_symbols, self.max_depth = len(self.alphabet), length - 1
+        self.words = words.take(sort_order(words.rows, 1, length, n_symbols))
         room = min(n_words * length, _MAX_NODES) + n_symbols + 2
         self._nodes, self._bits = np.empty((room, 11), np.int64), np.empty((room, 5))
-        self._sizes, self._work = np.array([1, 0, 1]), np.zeros((3, n_symbols + 1), np.int64)
-        self._order = np.empty((2, n_words), np.uint32)
-        self._order[0] = np.arange(n_words, dtype=np.uint32)
-        self._words = words.rows, words.counts, self._order
-        arrays = *self._words, self._nodes, self._bits, self._work, prices(n_symbols)
+        self._sizes, self._work = np.array([1, 0, 1]), np.zeros(n_symbols, np.int64)
+        arrays = *self.words[:2], self._nodes, self._bits, self._work, prices(n_symbols)
         kernels.plant(*arrays)
-        self._all = *arrays, end_code(symbols), self._sizes
+        self._all = *arrays, self._sizes
         self.total: int = self._nodes.item(0, TOTAL)
         self._unrecorded = 0
 
@@ -103,10 +99,6 @@ class ContextTree:
     def description_length(self) -> float:
         """The bits of the tree that `grow` kept, and of its data."""
         return float(self._bits[0, BEST])
-
-    def saving(self, node: int) -> float:
-        """The bits of description that the best subtree below a node saves."""
-        return float(self._bits.item(node, OWN) - self._bits.item(node, BEST))
 
     def gain(self, node: int) -> float:
         """By how much splitting a node lowers the entropy rate."""
@@ -145,21 +137,22 @@ class ContextTree:
             self.split(np.zeros(1, np.int64))
 
     def recorder(
-        self, reason: str, n_symbols: int, why: Callable[[int], tuple[str, dict[str, Any]]]
+        self, reason: str, n_symbols: int, why: Callable[[float, float], tuple[str, dict[str, Any]]]
     ) -> Recorder:
         """The splits so far as a run, on data of `n_symbols`. `reason` is that of its start, and
-        `why` gives the reason and the facts for a node whose split was not forced."""
-        nodes, moves = self._nodes, []
-        inner = self._inner()
-        inner = inner[np.argsort(nodes[inner, TURN])][self._unrecorded :]
-        causes = np.where(nodes[inner, CAUSE] < 0, -1, nodes[nodes[inner, CAUSE], ID])
-        columns = inner, nodes[inner, ID], nodes[nodes[inner, FIRST], ID], nodes[inner, CHILDREN]
-        for node, state, first, n, cause in np.column_stack([*columns, causes]).tolist():
+        `why` gives the reason and the facts of a split that was not forced, from its gain and the
+        bits of description that the best subtree below it saves."""
+        inner, ids, moves = self._inner(), self._nodes[:, ID], []
+        inner = inner[np.argsort(self._nodes[inner, TURN])][self._unrecorded :]
+        nodes, bits = self._nodes[inner].T, self._bits[inner].T
+        causes = np.where(nodes[CAUSE] < 0, -1, ids[np.maximum(nodes[CAUSE], 0)])
+        measures = np.maximum(bits[GAIN], 0) / self.total, bits[OWN] - bits[BEST]
+        columns = nodes[ID], ids[nodes[FIRST]], nodes[CHILDREN], causes, *measures
+        for state, first, n, cause, gain, saving in zip(*(c.tolist() for c in columns), strict=True):
             if cause < 0:
-                text, facts = why(node)
+                text, facts = why(gain, saving)
             else:
-                text = f"forced by the split of state {cause}"
-                facts = {"forced_by": cause, "gain": self.gain(node)}
+                text, facts = f"forced by the split of state {cause}", {"forced_by": cause, "gain": gain}
             moves.append(Move({state: tuple(range(first, first + n))}, text, facts))
         recorder = Recorder.grown(self.machine(), moves, reason)
         recorder.details["skipped"] = n_symbols - int(recorder.machine.edge_flows.sum())
@@ -187,8 +180,7 @@ class ContextTree:
         sources, codes, counts = cells
         row_of, targets = np.full(self.size, -1), np.empty(len(codes), np.int64)
         row_of[leaves] = np.arange(len(leaves))
-        tree = self.words.rows, self._order, self._nodes
-        kernels.connect(*tree, row_of, leaves[sources], codes, targets)
+        kernels.connect(self.words.rows, self._nodes, row_of, leaves[sources], codes, targets)
         edges = Edges.counted(sources, codes, targets, counts)
         return Machine.of_edges(self.alphabet, edges, ids, contexts=self._contexts(leaves))
 
@@ -196,7 +188,7 @@ class ContextTree:
         """Three rows: the number of a range of words, one of its symbols, and how often."""
         room = min(len(self.words.counts), len(ranges) * len(self.alphabet))
         cells = np.empty((3, room), np.int64)
-        return cells[:, : kernels.tally(*self._words, self._work, ranges, cells)].copy()
+        return cells[:, : kernels.tally(*self.words[:2], self._work, ranges, cells)].copy()
 
     def _pad(self, cells: Ints, places: Ints) -> None:
         """Give symbols with too short a past to the states that they could have come from.
@@ -225,7 +217,7 @@ class ContextTree:
 
     def _contexts(self, leaves: Ints) -> list[Context]:
         depths = self._nodes[leaves, DEPTH]
-        words = self.words.rows[self._order[0, self._nodes[leaves, START]], : depths.max() + 1]
+        words = self.words.rows[self._nodes[leaves, START], : depths.max() + 1]
         return [
             tuple(word[depth:0:-1])
             for word, depth in zip(words.tolist(), depths.tolist(), strict=True)

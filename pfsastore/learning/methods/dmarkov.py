@@ -46,7 +46,7 @@ def learn(
         min_gain = max(len(symbols.alphabet) - 1, 1) ** 2 * math.log2(n + 1) / (2 * n)
     split_states = split_states or max(_SPLIT_STATES, size)
     stop_reason = _split_greedily(tree, split_states, min_gain)
-    recorder = tree.recorder("one state for each symbol", n, lambda node: _why(tree.gain(node)))
+    recorder = tree.recorder("one state for each symbol", n, _why)
     recorder.stop_reason = stop_reason
     recorder.details.update(split_states=split_states, min_gain=min_gain)
     if eta is not None or max_states is not None:
@@ -55,7 +55,7 @@ def learn(
     return recorder
 
 
-def _why(gain: float) -> tuple[str, dict[str, Any]]:
+def _why(gain: float, _: float) -> tuple[str, dict[str, Any]]:
     return f"gains most: {gain:.3g} bits a symbol", {"gain": gain}
 
 

@@ -83,16 +83,15 @@ def machine(symbols: Symbols, depth: int) -> Machine:
     return tree.machine()
 
 
+def _why(gain: float, saving: float) -> tuple[str, dict[str, Any]]:
+    reason = f"gains {gain:.3g} bits a symbol; its subtree saves {saving:,.0f} bits"
+    return reason, {"gain": round(gain, 10), "saving": round(saving, 1)}
+
+
 def record(tree: ContextTree) -> Recorder:
     """A pruned tree's splits as a run."""
-
-    def why(node: int) -> tuple[str, dict[str, Any]]:
-        gain, saving = tree.gain(node), tree.saving(node)
-        reason = f"gains {gain:.3g} bits a symbol; its subtree saves {saving:,.0f} bits"
-        return reason, {"gain": round(gain, 10), "saving": round(saving, 1)}
-
     tree.split(tree.kept())  # shorter contexts first, so only splits that do not pay are forced
-    recorder = tree.recorder("one state, with no memory", tree.total, why)
+    recorder = tree.recorder("one state, with no memory", tree.total, _why)
     recorder.details["searched_depth"] = tree.max_depth
     recorder.stop_reason = f"no other split to depth {tree.max_depth} pays for itself"
     gain, node = max((tree.gain(node), node) for node in tree.heaviest(8))
