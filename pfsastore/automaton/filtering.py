@@ -54,7 +54,7 @@ class Tables(NamedTuple):
     @classmethod
     def of(cls, machine: Machine, repeats: bool = True) -> "Tables":
         edges, n, n_symbols = machine.edges, machine.n_states, len(machine.alphabet)
-        slots, smoothed = Slots.of(edges, n_symbols), Smoothed.of(machine, repeats)
+        slots, smoothed = machine.slots, Smoothed.of(machine, repeats)
         places, chances = slots.starts[edges.sources] + edges.codes, np.ones(len(slots.morph))
         chances[places] = smoothed.chances
         bits, doubt = 0.0 - np.log2(chances), np.zeros(len(chances), np.int32)

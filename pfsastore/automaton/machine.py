@@ -14,6 +14,7 @@ from pfsastore import limits
 from pfsastore.arrays import Array, Floats, Ints, frozen
 from pfsastore.automaton import checks
 from pfsastore.automaton.labels import readable_labels
+from pfsastore.automaton.slots import Slots
 from pfsastore.data.alphabet import END, Alphabet, as_alphabet, spell
 from pfsastore.display import Displayed
 from pfsastore.errors import MachineError, OptionError, option
@@ -203,6 +204,10 @@ class Machine(Displayed):
         table = np.full((self.n_states, len(self.alphabet)), absent, values.dtype)
         table[self.edges.sources, self.edges.codes] = values
         return frozen(table, values.dtype)
+
+    @cached_property
+    def slots(self) -> Slots:
+        return Slots.of(self.edges, len(self.alphabet))
 
     @cached_property
     def edge_flows(self) -> Floats:

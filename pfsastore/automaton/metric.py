@@ -7,22 +7,24 @@ are walked. Those are kept as a `WordTree`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints, readonly
 from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.slots import Slots
 from pfsastore.compiled import ZERO, kernel
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.data.symbols import Symbols
-from pfsastore.data.words import TooManyWordsError, prefixes, words_ahead
+from pfsastore.data.words import TooManyWordsError, sort_order, words_ahead
 from pfsastore.errors import DataError
 
 LENGTH = 8  # longer words add at most 2^-8 to d
 _WORD_BUDGET = 1_000_000  # listing so many takes some tens of milliseconds
-_MOST_PRODUCTS = 100_000_000  # and a matrix product does this many in that time
+_NOTING = 10_000_000  # steps of work that a run may spend on a d that decides nothing
+_MOST_PRODUCTS = 100_000_000  # a matrix product does this many in as long
 
 
 class Distance(float):
@@ -39,6 +41,15 @@ class Distance(float):
     def error_bound(self) -> float:
         """The most that all longer words could add."""
         return 0.5**self.length
+
+
+def affordable_length(n_words: Sequence[float], times: int, cells: int = 0) -> int:
+    """The longest words for a d that is only noted, and is taken that many `times` on a machine
+    of so many `cells`. `n_words` is the number of words to walk for each length from 1."""
+    length = len(n_words)
+    while length > 1 and (n_words[length - 1] + length * cells) * times > _NOTING:
+        length -= 1
+    return length
 
 
 class WordTree(NamedTuple):
@@ -63,46 +74,25 @@ class WordTree(NamedTuple):
             return cls.of_data(symbols, length - 1)
         if not len(counts):
             raise DataError("The data holds no symbols.", "Give at least one.")
-        # A row opens a word for each of its prefixes that the row before it lacks.
-        opened, levels = np.zeros(len(rows), np.int64), []
-        for level, (columns, first, sums) in enumerate(prefixes(rows, counts)):
-            present = columns[level, first] >= 0
-            first, sums = first[present], sums[present]
-            levels.append((first, opened[first], columns[level, first], sums / sums.sum()))
-            opened[first] += 1
-        before, size = np.cumsum(opened) - opened, int(opened.sum())
-        last, lengths, shares = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
-        for level, (first, rank, symbol, share) in enumerate(levels, 1):
-            places = before[first] + rank
-            last[places], lengths[places], shares[places] = symbol, level, share
+        order = sort_order(rows, 0, length, len(symbols.alphabet))
+        last, lengths, sums = _prefixes(rows.take(order, axis=0), counts[order], length)
+        shares = sums / np.bincount(lengths, sums)[lengths]
         return cls(last, lengths, shares, int(lengths.max()), symbols.alphabet)
 
     @classmethod
     def of_machine(cls, machine: Machine, length: int = LENGTH) -> WordTree:
         """The words that a machine emits, up to `length` or as long as a budget allows."""
-        length = _longest_that_may_fit(machine, length)
-        words = cls._listed(machine, length)
-        if words is None:  # going up from the shortest overruns the budget only once more
-            for shorter in range(1, length):
-                if (longer := cls._listed(machine, shorter)) is None:
-                    break
-                words = longer
-        assert words is not None  # the budget holds every alphabet
-        return words
-
-    @classmethod
-    def _listed(cls, machine: Machine, length: int) -> WordTree | None:
-        n_symbols = len(machine.alphabet)
-        emitted = np.full((machine.n_states, n_symbols + 1), n_symbols, np.int16)
-        np.copyto(emitted[:, :-1], np.arange(n_symbols, dtype=np.int16), where=machine.morph > 0)
-        np.minimum.accumulate(emitted[:, ::-1], axis=1, out=emitted[:, ::-1])
-        last, lengths = np.empty(_WORD_BUDGET, np.int64), np.empty(_WORD_BUDGET, np.int64)
-        probabilities, tables = np.empty(_WORD_BUDGET), (machine.delta, machine.morph)
-        size = _list_words(
-            *tables, machine.stationary, emitted, length, last, lengths, probabilities
+        edges = machine.edges.possible()
+        first = np.searchsorted(edges.sources, np.arange(machine.n_states + 1))
+        room = (
+            np.empty(_WORD_BUDGET, np.int64),
+            np.empty(_WORD_BUDGET, np.int64),
+            np.empty(_WORD_BUDGET),
         )
-        columns = (column[:size].copy() for column in (last, lengths, probabilities))
-        return None if size < 0 else cls._make((*columns, length, machine.alphabet))
+        size, length = _list_words(
+            machine.slots, machine.stationary, first, edges.codes, length, *room
+        )
+        return cls._make((*(column[:size].copy() for column in room), length, machine.alphabet))
 
     def recoded(self, alphabet: Alphabet) -> WordTree:
         """The same words in the codes of another alphabet, with -1 for a symbol that it lacks."""
@@ -119,32 +109,39 @@ class WordTree(NamedTuple):
 
     def distance(self, machine: Machine) -> Distance:
         words = self.recoded(machine.alphabet)
-        return Distance(words.excess(machine.delta, machine.morph, machine.stationary), self.length)
+        return Distance(words.walked(machine.slots, machine.stationary), self.length)
 
     def excess(self, delta: Ints, morph: Floats, stationary: Floats, most: float = 2.0) -> float:
-        """d to a machine's bare tables. The sum only grows, so it stops once it reaches `most`."""
-        tables = readonly(delta), readonly(morph), readonly(stationary)
+        """`walked`, on a machine's dense tables."""
+        return self.walked(Slots.of_tables(delta, morph), stationary, most)
+
+    def walked(self, slots: Slots, stationary: Floats, most: float = 2.0) -> float:
+        """d to a machine of this alphabet. The sum only grows, so it stops on reaching `most`."""
         words = self.symbols, self.lengths, self.probabilities
-        return excess_of(*tables, *words, self.length, 0.5**self.length, most)
+        return excess_of(slots, readonly(stationary), *words, self.length, 0.5**self.length, most)
 
 
-def _longest_that_may_fit(machine: Machine, length: int) -> int:
-    """A length, up to `length`, beyond which the words are sure to overrun the budget.
-
-    The paths from one state spell different words. So at least as many words begin with a symbol as
-    there are paths from any one state that it leads to; in a first-order chain, exactly as many.
-    """
-    rows, codes = np.nonzero(machine.morph)
-    targets, is_used = machine.delta[rows, codes], machine.stationary[rows] > 0
-    paths, n_words = np.ones(len(rows)), 0.0
-    for fitting in range(length):
-        by_symbol = np.zeros(len(machine.alphabet))
-        np.maximum.at(by_symbol, codes[is_used], paths[is_used])
-        n_words += by_symbol.sum()
-        if n_words > _WORD_BUDGET:
-            return fitting
-        paths = np.bincount(rows, paths)[targets].astype(np.float64)
-    return length
+@kernel(steps=lambda rows, *_: 6 * len(rows), views=True)
+def _prefixes(rows: Array, counts: Floats, length: int) -> tuple[Ints, Ints, Floats]:
+    """The distinct prefixes of sorted rows, up to their first gap: last symbol, length and count."""
+    shared, known, size = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
+    for row in range(len(rows)):
+        level = 0
+        while row and level < known[row - 1] and rows[row, level] == rows[row - 1, level]:
+            level += 1
+        shared[row], size = level, size - level
+        while level < length and rows[row, level] >= 0:
+            level += 1
+        known[row], size = level, size + level
+    symbols, lengths, sums = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+    below = np.zeros(length + 1)  # for each length, the count of its word that is yet to be written
+    for row in range(len(rows) - 1, -1, -1):
+        below[known[row]] += counts[row]
+        for level in range(known[row], shared[row], -1):
+            size -= 1
+            symbols[size], lengths[size], sums[size] = rows[row, level - 1], level, below[level]
+            below[level - 1], below[level] = below[level - 1] + below[level], 0.0
+    return symbols, lengths, sums
 
 
 def _past_the_end(rows: Array, counts: Floats, end: int) -> tuple[Array, Floats]:
@@ -168,17 +165,19 @@ def _past_the_end(rows: Array, counts: Floats, end: int) -> tuple[Array, Floats]
 
 
 def between(a: Machine, b: Machine, length: int = LENGTH) -> Distance:
-    """d between two machines. Unless every word over the alphabet fits the budget, it walks those
-    of the side that reaches further."""
+    """d between two machines, over the words of the side that reaches further.
+
+    Where every word over the alphabet fits the budget, none need be listed. That is tens of times
+    faster, and keeps the comparison of two small models from waiting for Numba.
+    """
     n_words = sum(len(a.alphabet) ** n for n in range(1, length + 1))
     if n_words <= _WORD_BUDGET and n_words * max(a.n_states, b.n_states) <= _MOST_PRODUCTS:
-        ours, theirs = (_every_word(machine, a.alphabet, length) for machine in (a, b))
-        excess = (np.maximum(p - q, 0).sum() for p, q in zip(ours, theirs, strict=True))
+        first, second = (_every_word(machine, a.alphabet, length) for machine in (a, b))
+        excess = (np.maximum(p - q, 0).sum() for p, q in zip(first, second, strict=True))
         return Distance(float(sum(part / 2**n for n, part in enumerate(excess, 1))), length)
     words = WordTree.of_machine(a, length)
-    may_reach_further = words.length < _longest_that_may_fit(b, length)
-    if may_reach_further and WordTree._listed(b, words.length + 1) is not None:
-        return WordTree.of_machine(b, length).distance(a)
+    if words.length < length and (theirs := WordTree.of_machine(b, length)).length > words.length:
+        return theirs.distance(a)
     return words.distance(b)
 
 
@@ -209,59 +208,61 @@ def _begin(stationary: Floats, length: int) -> tuple[Any, ...]:
     """Room for the states that each prefix of a word leaves possible, and the empty word's."""
     n = len(stationary)
     states, weights = np.empty((length + 1, n), np.int64), np.empty((length + 1, n))
-    sizes, slots = np.zeros(length + 1, np.int64), np.zeros(n, np.int64)
+    sizes, places = np.zeros(length + 1, np.int64), np.zeros(n, np.int64)
     for state in range(n):
         states[0, state], weights[0, state] = state, stationary[state]
     sizes[0] = n
-    return states, weights, sizes, slots
+    return states, weights, sizes, places
 
 
 @kernel
 def _extend(
-    delta: Ints,
-    morph: Floats,
+    slots: Slots,
     states: Array,
     weights: Floats,
     sizes: Ints,
-    slots: Ints,
+    places: Ints,
     level: int,
     symbol: int,
 ) -> float:
     """Follow `symbol` from the prefix one shorter than `level`; return the word's probability."""
-    size, total = 0, 0.0
+    (starts, owners, targets, morph), size, total = slots, 0, 0.0
     for i in range(sizes[level - 1] if symbol >= 0 else 0):
         source = states[level - 1, i]
-        weight = weights[level - 1, i] * morph[source, symbol]
-        if weight > 0:
-            target = delta[source, symbol]
-            slot = slots[target]
-            if slot < size and states[level, slot] == target:
-                weights[level, slot] += weight
+        slot = np.uint64(starts[np.uint64(source)] + symbol)
+        weight = weights[level - 1, i] * morph[slot]
+        if weight > 0 and (len(owners) == 0 or owners[slot] == source):
+            target = np.uint32(targets[slot])
+            place = np.uint64(places[target])
+            if places[target] < size and states[level, place] == target:
+                weights[level, place] += weight
             else:
-                slots[target], states[level, size], weights[level, size] = size, target, weight
+                places[target], states[level, size], weights[level, size] = size, target, weight
                 size += 1
             total += weight
     sizes[level] = size
     return total
 
 
-def _left_possible(delta: Ints, length: int) -> int:
-    """About how many states a word leaves possible: those that one symbol does, repeated."""
-    moves, states = delta[:, (delta >= 0).sum(axis=0).argmax()], np.arange(len(delta))
-    for _ in range(length):
-        states = np.flatnonzero(np.bincount(moves[states] + 1)[1:])
-    return len(states)
+def _steps_a_word(slots: Slots, symbol: int) -> int:
+    """By the states that a word leaves possible: about those that one symbol does, repeated."""
+    states = np.arange(len(slots.starts))
+    for _ in range(LENGTH):
+        cells = slots.starts[states] + max(symbol, 0)
+        own = slots.owners[cells] == states if len(slots.owners) else slots.morph[cells] > 0
+        states = np.flatnonzero(np.bincount(slots.targets[cells[own]]))
+    return 3 + len(states)
 
 
-def _steps_to_walk(delta: Ints, morph: Floats, stationary: Floats, words: Ints, *_: Any) -> int:
+def _steps_to_walk(slots: Slots, _: Floats, symbols: Ints, lengths: Ints, *rest: Any) -> int:
     """Each symbol starts from every state, and a longer word from those left possible."""
-    return delta.size + (3 + _left_possible(delta, LENGTH)) * len(words)
+    first = len(slots.starts) * np.count_nonzero(lengths == 1)
+    return int(first + _steps_a_word(slots, symbols[rest[0].argmax()]) * len(symbols))
 
 
 @kernel(steps=_steps_to_walk)
 def excess_of(
-    delta: Ints,
-    morph: Floats,
+    slots: Slots,
     stationary: Floats,
     symbols: Ints,
     lengths: Ints,
@@ -271,11 +272,11 @@ def excess_of(
     most: float,
 ) -> float:
     """The sum for d, in which the words of the full `length` have `last_weight`."""
-    states, weights, sizes, slots = _begin(stationary, length)
+    states, weights, sizes, places = _begin(stationary, length)
     total = 0.0
     for word in range(len(symbols)):
         level = lengths[word]
-        own = _extend(delta, morph, states, weights, sizes, slots, level, symbols[word])
+        own = _extend(slots, states, weights, sizes, places, level, symbols[word])
         weight = last_weight if level == length else 1 / (1 << level)
         total += max(probabilities[word] - own, 0.0) * weight
         if total >= most:
@@ -284,47 +285,58 @@ def excess_of(
 
 
 def _steps_to_list(
-    delta: Ints, morph: Floats, _: Floats, __: Array, length: int, *room: Any
+    slots: Slots, _: Floats, first: Ints, codes: Ints, length: int, *room: Any
 ) -> int:
-    paths = np.ones(len(delta))
-    for _level in range(length):
-        paths = (paths[delta] * (morph > 0)).sum(axis=1)
-    return delta.size + (6 + 2 * _left_possible(delta, length)) * int(
-        min(paths.max(), _WORD_BUDGET)
+    """There are at least as many words as paths from any one state."""
+    paths, sources = (
+        np.ones(len(slots.starts)),
+        np.repeat(np.arange(len(first) - 1), np.diff(first)),
     )
+    for _level in range(length):
+        paths = np.add.reduceat(paths[slots.targets[slots.starts[sources] + codes]], first[:-1])
+    each = 2 * _steps_a_word(slots, int(np.bincount(codes).argmax()))
+    return len(paths) * int(codes.max()) + each * int(min(paths.max(), _WORD_BUDGET))
 
 
 @kernel(steps=_steps_to_list)
 def _list_words(
-    delta: Ints,
-    morph: Floats,
+    slots: Slots,
     stationary: Floats,
-    emitted: Array,
+    first: Ints,
+    codes: Ints,
     length: int,
     symbols: Ints,
     lengths: Ints,
     probabilities: Floats,
-) -> int:
-    """Write a machine's words and return their number, or -1 if they do not fit.
-
-    `emitted[q, s]` is the first symbol from s on that q emits, so a large alphabet costs nothing.
+) -> tuple[int, int]:
+    """Write a machine's words, depth first. Whenever they fill the room, the longest are given up.
+    Return their number and the length that fits. State q emits `codes[first[q] : first[q + 1]]`.
     """
-    states, weights, sizes, slots = _begin(stationary, length)
-    tried = np.zeros(length + 2, np.int64)
-    level, size = ZERO + 1, 0
-    while level > 0:
-        symbol = delta.shape[1]
-        for i in range(sizes[level - 1] if level <= length else 0):
-            symbol = min(symbol, np.int64(emitted[states[level - 1, i], tried[level]]))
-        if symbol == delta.shape[1]:
+    states, weights, sizes, places = _begin(stationary, length)
+    n_symbols = len(slots.morph) - slots.starts[-1]
+    waiting, n_waiting = np.empty((length + 1, n_symbols), np.int64), np.zeros(length + 1, np.int64)
+    is_waiting, level, size = np.zeros((length + 1, n_symbols), np.bool_), ZERO, 0
+    while True:
+        for i in range(sizes[level] if level < length else 0):  # the symbols that can follow
+            for edge in range(first[states[level, i]], first[states[level, i] + 1]):
+                if not is_waiting[level, codes[edge]]:
+                    is_waiting[level, codes[edge]] = True
+                    waiting[level, n_waiting[level]] = codes[edge]
+                    n_waiting[level] += 1
+        while level >= length or (level >= 0 and n_waiting[level] == 0):
             level -= 1
-            continue
-        tried[level] = symbol + 1
-        probability = _extend(delta, morph, states, weights, sizes, slots, level, symbol)
-        if probability > 0:
-            if size == len(symbols):
-                return -1
+        if level < 0:
+            return size, length
+        n_waiting[level] -= 1
+        symbol = waiting[level, n_waiting[level]]
+        is_waiting[level, symbol], level = False, level + 1
+        probability = _extend(slots, states, weights, sizes, places, level, symbol)
+        while probability > 0 and level <= length and size == len(symbols):
+            length, size = length - 1, 0
+            for word in range(len(symbols)):
+                symbols[size], lengths[size] = symbols[word], lengths[word]
+                probabilities[size] = probabilities[word]
+                size += lengths[size] <= length
+        if probability > 0 and level <= length:
             symbols[size], lengths[size], probabilities[size] = symbol, level, probability
-            size, level = size + 1, level + 1
-            tried[level] = 0
-    return size
+            size += 1

@@ -4,13 +4,17 @@ That of a state on a symbol is in slot `starts[state] + symbol`, if the state ow
 with few transitions fill each other's gaps: the row displacement of Tarjan and Yao (1979).
 """
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
-from pfsastore.automaton.machine import Edges
 from pfsastore.compiled import kernel
+
+if TYPE_CHECKING:
+    from pfsastore.automaton.machine import Edges
 
 _ROOMY = 1 << 17  # cells that take less time to fill than to pack
 
@@ -19,12 +23,12 @@ class Slots(NamedTuple):
     starts: Ints
     """By state."""
     owners: Array
-    """The state whose transition is in each slot, or -1."""
+    """The state whose transition is in each slot, or -1. Empty for whole tables."""
     targets: Array
     morph: Floats
 
     @classmethod
-    def of(cls, edges: Edges, n_symbols: int) -> "Slots":
+    def of(cls, edges: Edges, n_symbols: int) -> Slots:
         n = edges.sources.item(-1) + 1
         starts = np.arange(0, n * n_symbols, n_symbols)
         if n * n_symbols > max(4 * len(edges.codes), _ROOMY):
@@ -34,6 +38,12 @@ class Slots(NamedTuple):
         owners[places], targets[places] = edges.sources, edges.targets
         morph[places] = edges.probabilities
         return cls(starts, owners, targets, morph)
+
+    @classmethod
+    def of_tables(cls, delta: Ints, morph: Floats) -> Slots:
+        """For the metric d, which follows no transition of probability 0 and so needs no owners."""
+        starts, owners = np.arange(0, delta.size, delta.shape[1]), np.empty(0, np.int32)
+        return cls(starts, owners, delta.astype(np.int32).ravel(), morph.flatten())
 
 
 @kernel(steps=lambda sources, codes, *_: 3 * len(codes), views=True)

@@ -63,7 +63,7 @@ def count_words(symbols: Symbols, length: int) -> Words:
 
 def words_ahead(symbols: Symbols, length: int) -> tuple[Array, Ints]:
     """The words that begin at each position, first symbol first, with counts. One may stand twice,
-    and a row may go on past `length`.
+    a row may go on past `length`, and one that starts with GAP is no word.
 
     In an unbroken stream, all but the last few begin any longer words already counted.
     """

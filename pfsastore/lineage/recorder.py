@@ -1,6 +1,5 @@
 """Where a learner writes down what it did."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from pfsastore.arrays import Ints
 from pfsastore.automaton.machine import Machine
-from pfsastore.automaton.metric import LENGTH, WordTree
+from pfsastore.automaton.metric import LENGTH, WordTree, affordable_length
 from pfsastore.data.symbols import Symbols
 from pfsastore.lineage.genealogy import Genealogy
 from pfsastore.lineage.ledger import Ledger
@@ -17,7 +16,7 @@ from pfsastore.lineage.run import Base, Run
 from pfsastore.lineage.step import Classes, Step
 from pfsastore.model.model import Model
 
-_WORD_BITS = 19  # half a million words, which take some tens of milliseconds to sort and walk
+_COUNTING = 20  # to count and sort a word takes about as long as to walk it so many times
 
 
 class Move(NamedTuple):
@@ -37,16 +36,13 @@ def words_of(source: Symbols | Machine, length: int = LENGTH) -> WordTree:
     return WordTree.of_data(source, length)
 
 
-def _affordable_length(machine: Machine, source: Symbols | Machine) -> int:
-    """The longest words that can be counted in about the time that learning took.
-
-    Long data has about 2^(complexity + length * entropy rate) different ones.
-    """
-    if isinstance(source, Machine) or len(source) <= 2**_WORD_BITS:
-        return LENGTH
-    by_alphabet = _WORD_BITS / math.log2(max(len(machine.alphabet), 2))
-    by_entropy = (_WORD_BITS - machine.complexity) / max(machine.entropy_rate, 1 / LENGTH)
-    return min(int(max(by_alphabet, by_entropy)), LENGTH)
+def _expected_words(machine: Machine, n: int) -> list[float]:
+    """About how many different words of each length there are in `n` symbols of a machine."""
+    n_symbols, bits = len(machine.alphabet), machine.entropy_rate
+    return [
+        min(n, n_symbols**length, 2 ** (machine.complexity + length * bits))
+        for length in range(1, LENGTH + 1)
+    ]
 
 
 class Recorder:
@@ -139,7 +135,10 @@ class Recorder:
         unless a merge has measured that."""
         against = "start" if isinstance(source, Machine) else "data"
         if self.steps[-1].against != against:
-            d = words_of(source, _affordable_length(self.machine, source)).distance(self.machine)
+            length = LENGTH
+            if isinstance(source, Symbols):
+                length = affordable_length(_expected_words(self.machine, len(source)), _COUNTING)
+            d = words_of(source, length).distance(self.machine)
             facts = {"word_length": d.length} if d.length < LENGTH else {}
             last = self.steps[-1]._replace(distance=float(d), against=against)
             self.steps[-1] = last._replace(facts={**last.facts, **facts})

@@ -48,8 +48,17 @@ def test_words_ahead_are_the_same_from_words_already_counted(length, gap):
     assert list(symbols.counted) == [5]
     found = Counter()
     for row, count in zip(*words.words_ahead(symbols, length), strict=True):
-        found[tuple(row.tolist())] += count
-    assert found == naive_words([codes[::-1].tolist()], [1], length, None)
+        found[tuple(row[:length].tolist())] += count * (row[0] >= 0)
+    assert +found == naive_words([codes[::-1].tolist()], [1], length, None)
+
+
+@pytest.mark.parametrize("n_symbols", [1, 3, 10_000])
+def test_rows_are_sorted_however_long_they_tie(n_symbols):
+    rng = np.random.default_rng(n_symbols)
+    rows = rng.integers(-1, n_symbols, (500, 65)) * (rng.random((500, 65)) < 0.03)
+    rows = rows.astype(np.int16)
+    ordered = rows[words.sort_order(rows, 1, 60, n_symbols), 1:60].tolist()
+    assert ordered == sorted(rows[:, 1:60].tolist())
 
 
 def test_too_many_words_are_refused(monkeypatch):

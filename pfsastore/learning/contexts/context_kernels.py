@@ -31,15 +31,20 @@ def _count(rows: Array, counts: Ints, start: int, stop: int, work: Ints) -> None
 
 
 @kernel
-def _price(rows: Array, start: int, stop: int, work: Ints, table: Floats) -> tuple[float, float, int]:
+def _price(
+    rows: Array, start: int, stop: int, work: Ints, table: Floats
+) -> tuple[float, float, int]:
     """The description length, log loss and total of a range that was counted. Clears `work`."""
     own, loss, total, size, few = 0.0, 0.0, 0, 0, stop - start < len(work)
     for i in range(stop - start if few else len(work)):
         symbol = max(rows[start + i, 0], 0) if few else i
-        if count := work[symbol]:
-            own, loss = own + count_bits(float(count), table), loss - count_log_count(float(count), table)
-            work[symbol], total, size = 0, total + count, size + 1
-    return own + size_bits(float(total), size, table), loss + count_log_count(float(total), table), total
+        count, work[symbol] = work[symbol], 0
+        if count:
+            own += count_bits(float(count), table)
+            loss -= count_log_count(float(count), table)
+            total, size = total + count, size + 1
+    own += size_bits(float(total), size, table)
+    return own, loss + count_log_count(float(total), table), total
 
 
 @kernel
@@ -50,9 +55,7 @@ def _open(nodes: Ints, node: int, start: int, stop: int, depth: int, symbol: int
 
 
 @kernel(steps=lambda rows, *_: len(rows) // 4, views=True)
-def plant(
-    rows: Array, counts: Ints, nodes: Ints, bits: Floats, work: Ints, table: Floats
-) -> None:
+def plant(rows: Array, counts: Ints, nodes: Ints, bits: Floats, work: Ints, table: Floats) -> None:
     """Make the root, which is the first state."""
     _open(nodes, ZERO, ZERO, len(rows), ZERO, ZERO - 1)
     _count(rows, counts, ZERO, len(rows), work)

@@ -148,11 +148,16 @@ class ContextTree:
         causes = np.where(nodes[CAUSE] < 0, -1, ids[np.maximum(nodes[CAUSE], 0)])
         measures = np.maximum(bits[GAIN], 0) / self.total, bits[OWN] - bits[BEST]
         columns = nodes[ID], ids[nodes[FIRST]], nodes[CHILDREN], causes, *measures
-        for state, first, n, cause, gain, saving in zip(*(c.tolist() for c in columns), strict=True):
+        for state, first, n, cause, gain, saving in zip(
+            *(c.tolist() for c in columns), strict=True
+        ):
             if cause < 0:
                 text, facts = why(gain, saving)
             else:
-                text, facts = f"forced by the split of state {cause}", {"forced_by": cause, "gain": gain}
+                text, facts = (
+                    f"forced by the split of state {cause}",
+                    {"forced_by": cause, "gain": gain},
+                )
             moves.append(Move({state: tuple(range(first, first + n))}, text, facts))
         recorder = Recorder.grown(self.machine(), moves, reason)
         recorder.details["skipped"] = n_symbols - int(recorder.machine.edge_flows.sum())
@@ -213,7 +218,9 @@ class ContextTree:
                 "Use a smaller depth, or drop the missing values.",
             )
         row = int(np.bincount(cells[0], cells[2]).argmax())
-        return np.insert(cells, np.searchsorted(cells[0], row, "right"), [row, end, int(ends)], axis=1)
+        return np.insert(
+            cells, np.searchsorted(cells[0], row, "right"), [row, end, int(ends)], axis=1
+        )
 
     def _contexts(self, leaves: Ints) -> list[Context]:
         depths = self._nodes[leaves, DEPTH]

@@ -11,13 +11,12 @@ import numpy as np
 
 from pfsastore import progress
 from pfsastore.automaton.machine import Machine
-from pfsastore.automaton.metric import LENGTH, WordTree
+from pfsastore.automaton.metric import LENGTH, WordTree, affordable_length
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError, option
 from pfsastore.learning.merge.partition import Merge, Partition
 from pfsastore.lineage.recorder import Move, Recorder, words_of
 
-_NOTING = 10_000_000  # about the most steps of work that noting d may take over a run, times a log
 _DEAR = 200_000  # words and cells, from which measuring d takes a thousand times as long as a merge
 _PINSKER = 0.8  # the sum over lengths l of sqrt(l ln(2) / 2) / 2^l
 
@@ -143,15 +142,12 @@ class Merger:
     def _affordable_length(self) -> int:
         """In the middle of a long run on a large machine, d would cost far more than the merging,
         so it takes shorter words there."""
-        size, length = self._partition.size, self._tolerance.words.length
-        cells, allowed = size * self._partition.n_symbols, _NOTING / min(size, len(self._moves) + 1)
-        while length > 1 and self._n_words[length] + length * cells > allowed:
-            length -= 1
-        return length
+        size, n_symbols = self._partition.size, self._partition.n_symbols
+        return affordable_length(self._n_words, min(size, len(self._moves) + 1), size * n_symbols)
 
     @cached_property
     def _n_words(self) -> list[int]:
-        return list(np.cumsum(np.bincount(self._tolerance.words.lengths)).tolist())
+        return list(np.cumsum(np.bincount(self._tolerance.words.lengths))[1:].tolist())
 
     @cached_property
     def _of_symbols(self) -> float:

@@ -16,6 +16,7 @@ import numpy as np
 
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.metric import WordTree, excess_of
+from pfsastore.automaton.slots import Slots
 from pfsastore.compiled import kernel
 from pfsastore.learning.merge.partition import Partition
 
@@ -293,7 +294,7 @@ def _reaches(eta: float, table: Array, parents: Array, flows: Floats, bounds: _B
     for state in range(n):  # a parent comes before its children
         number[state] = size if parents[state] == state else number[parents[state]]
         size += int(parents[state] == state)
-    delta, morph = np.empty((size, n_symbols), np.int64), np.zeros((size, n_symbols))
+    delta, morph = np.empty((size, n_symbols), np.int32), np.zeros((size, n_symbols))
     shares = np.zeros(size)
     for state in range(n - 1, -1, -1):
         here = number[state]
@@ -304,12 +305,14 @@ def _reaches(eta: float, table: Array, parents: Array, flows: Floats, bounds: _B
     for state in range(size):
         for symbol in range(n_symbols if shares[state] else 0):
             morph[state, symbol] /= shares[state]
+    starts, owners = np.arange(0, delta.size, n_symbols), np.empty(0, np.int32)
+    slots = Slots(starts, owners, delta.reshape(-1), morph.reshape(-1))
     symbols, lengths, probabilities, trees = bounds
     for tree in range(len(trees)):
         part, length = slice(trees[tree, 0], trees[tree, 1]), trees[tree, 2]
         words = symbols[part], lengths[part], probabilities[part]
         last_weight = 2 / (1 << length) - 1 / (1 << trees[-1, 2])
-        if excess_of(delta, morph, shares, *words, length, last_weight, eta) >= eta:
+        if excess_of(slots, shares, *words, length, last_weight, eta) >= eta:
             return True
     return False
 
