@@ -98,7 +98,7 @@ def test_short_words_bound_d_from_below():
     assert len(trees) > 2
     for order in range(3):
         other = ps.learn(rng.integers(4, size=300), "fixed", depth=order).machine
-        tables, bounds = (other.delta, other.morph, other.stationary), []
+        tables, bounds = (other.slots, other.stationary), []
         for start, stop, length in trees.tolist():
             tree = (column[start:stop] for column in columns)
             bounds.append(excess_of(*tables, *tree, length, 2 / 2**length - 1 / 256, 2.0))
