@@ -9,7 +9,7 @@ import numpy as np
 from pfsastore.arrays import Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import Symbol, in_order
-from pfsastore.lineage.matching import aligned, match
+from pfsastore.lineage.matching import aligned, match, side_by_side
 from pfsastore.lineage.step import Step
 
 ROUNDING = 1e-12  # probabilities that differ by less are equal but for the order of their sums
@@ -56,7 +56,7 @@ def _matched(a: Machine, b: Machine, symbols: dict[Symbol, int]) -> Origins:
     if a == b:
         return {new: frozenset([old]) for old, new in zip(a.state_ids, b.state_ids, strict=True)}
     found = defaultdict(list)
-    for row_a, row_b in match(a, b, symbols).tolist():
+    for row_a, row_b in match(a, b, symbols).T.tolist():
         found[b.state_ids[row_b]].append(a.state_ids[row_a])
     return {state: frozenset(found[state]) for state in b.state_ids}
 
@@ -122,18 +122,23 @@ def _row_pairs(a: Machine, b: Machine, changes: list[StateChange]) -> tuple[Ints
 def _transition_changes(
     a: Machine, b: Machine, symbols: dict[Symbol, int], origins: Origins, changes: list[StateChange]
 ) -> tuple[TransitionChange, ...]:
-    (delta_a, morph_a), (delta_b, morph_b) = aligned(a, symbols), aligned(b, symbols)
-    rows_a, rows_b = _row_pairs(a, b, changes)
-    pair, code = np.nonzero((delta_a >= 0)[rows_a] | (delta_b >= 0)[rows_b])
-    old, new = (rows_a[pair], code), (rows_b[pair], code)
-    use = np.minimum(a.stationary[old[0]], b.stationary[new[0]])
-    order = np.argsort(-np.round(use * abs(morph_a[old] - morph_b[new]), 12), kind="stable")
-    ids_a, ids_b = (np.array([*machine.state_ids, None]) for machine in (a, b))  # -1 gives None
+    old, new, (rows_a, rows_b) = aligned(a, symbols), aligned(b, symbols), _row_pairs(a, b, changes)
+    added = np.stack(side_by_side(new, old, rows_b, rows_a))[[0, 2, 1]]
+    pair, was, now = np.hstack([side_by_side(old, new, rows_a, rows_b), added[:, added[1] < 0]])
+    rows_a, rows_b = rows_a[pair], rows_b[pair]
+    code = np.where(was >= 0, old.codes[was], new.codes[now])
+    before, after = old.probabilities[was] * (was >= 0), new.probabilities[now] * (now >= 0)
+    use = np.minimum(a.stationary[rows_a], b.stationary[rows_b])
+    order = np.lexsort((code, pair, -np.round(use * abs(before - after), 12)))
+    ids_a, ids_b = np.array(a.state_ids, object), np.array(b.state_ids, object)
     columns = (
         np.array(list(symbols), object)[code],
-        *(ids_a[old[0]], ids_b[new[0]]),
-        *(ids_a[delta_a[old]], ids_b[delta_b[new]]),
-        *(morph_a[old], morph_b[new]),
+        ids_a[rows_a],
+        ids_b[rows_b],
+        np.append(ids_a[old.targets], [None])[was],
+        np.append(ids_b[new.targets], [None])[now],
+        before,
+        after,
     )
     rows = zip(*(column[order].tolist() for column in columns), strict=True)
     return tuple(TransitionChange(kind, *row) for row in rows if (kind := _kind(origins, *row[3:])))

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
+from pfsastore import progress
 from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.metric import between
 from pfsastore.data.alphabet import Symbol, in_order
 from pfsastore.display import Displayed
 from pfsastore.lineage.changes import ROUNDING, StateChange, TransitionChange, changes_between
@@ -120,25 +123,17 @@ class Diff(Displayed):
             for t in self.transitions[:most]
         ]
         bank = [
-            (
-                m.kind,
-                m.name,
-                _arrow(*map(_number, m.n_states)),
-                _arrow(*map(_number, m.entropy_rate)),
-            )
-            for m in self.bank[:most]
+            (kind, name, _arrow(*map(_number, sizes)), _arrow(*map(_number, rates)))
+            for kind, name, sizes, rates in self.bank[:most]
         ]
         limits = [
             (source, statistic, str(window), _range(before), _range(after))
             for source, statistic, window, before, after in self.limits[:most]
         ]
+        moves = "transitions", "source", "symbol", "target", "probability"
         return [
             Table(("states", "before", "after"), states, len(self.states)),
-            Table(
-                ("transitions", "source", "symbol", "target", "probability"),
-                transitions,
-                len(self.transitions),
-            ),
+            Table(moves, transitions, len(self.transitions)),
             Table(("bank", "member", "states", "entropy rate"), bank, len(self.bank)),
             Table(("limits", "statistic", "window", "before", "after"), limits, len(self.limits)),
         ]
@@ -202,44 +197,40 @@ def diff(a: Any, b: Any, path: Iterable[tuple[Step, bool]] | None = None) -> Dif
     first, second = as_model(a), as_model(b)
     old, new = first.machine, second.machine
     steps = None if path is None else list(path)
-    changes, transitions = changes_between(old, new, steps)
+    with progress.task("Comparing"):
+        changes, transitions = changes_between(old, new, steps)
+        states = tuple(c for c in changes if c.kind != "matched" or c.before != c.after)
+        before = [c.before for c in states] + [(t.source_before, t.target_before) for t in transitions]
+        after = [c.after for c in states] + [(t.source_after, t.target_after) for t in transitions]
+        labels = _labels(old, before), _labels(new, after)
+        distance = None if not comparable(a, b) else 0.0 if old == new else between(old, new)
     kept = {c.before[0] for c in changes if c.kind == "matched" and c.before == c.after}
     bare = isinstance(a, Machine) or isinstance(b, Machine)  # it says nothing of its symbols
-    symbolizers = None if bare else _changed_symbolizers(first, second)
+    same = bare or first.symbolizer == second.symbolizer
     ops = Counter(step.op if forward else f"{step.op} undone" for step, forward in steps or ())
-    states = tuple(c for c in changes if c.kind != "matched" or c.before != c.after)
     return Diff(
         refs=(first.ref, second.ref),
         related=steps is not None,
         steps=tuple(ops.items()),
         n_states=(old.n_states, new.n_states),
         entropy_rate=(old.entropy_rate, new.entropy_rate),
-        distance=_distance(old, new) if comparable(a, b) else None,
-        symbolizers=symbolizers,
+        distance=distance,
+        symbolizers=None if same else (described(first.symbolizer), described(second.symbolizer)),
         modes=(first.mode, second.mode),
         symbols_added=in_order({*new.alphabet} - {*old.alphabet}),
         symbols_removed=in_order({*old.alphabet} - {*new.alphabet}),
         kept=tuple(sorted(kept)),
         states=states,
         transitions=transitions,
-        labels=_labels(old, new, states, transitions),
+        labels=labels,
         bank=() if bare else tuple(_member_changes(first.bank, second.bank)),
         limits=_limit_changes(first, second),
     )
 
 
-def _labels(
-    a: Machine, b: Machine, states: Sequence[StateChange], transitions: Sequence[TransitionChange]
-) -> tuple[dict[int, str], dict[int, str]]:
-    old: set[int | None] = {state for change in states for state in change.before}
-    new: set[int | None] = {state for change in states for state in change.after}
-    old.update(state for t in transitions for state in (t.source_before, t.target_before))
-    new.update(state for t in transitions for state in (t.source_after, t.target_after))
-    before, after = (
-        {state: label for state, label in zip(m.state_ids, m.labels, strict=True) if state in named}
-        for m, named in ((a, old), (b, new))
-    )
-    return before, after
+def _labels(machine: Machine, groups: Iterable[Iterable[int | None]]) -> dict[int, str]:
+    named, labels = set(chain.from_iterable(groups)), machine.labels
+    return {state: labels[row] for row, state in enumerate(machine.state_ids) if state in named}
 
 
 def _member_changes(a: Mapping[str, Model], b: Mapping[str, Model]) -> Iterator[MemberChange]:
@@ -280,20 +271,6 @@ def _move(change: LimitChange) -> float:
         for old, new in zip(before, after, strict=True)
         if old != new
     )
-
-
-def _distance(a: Machine, b: Machine) -> float:
-    if a == b:
-        return 0.0
-    from pfsastore.automaton.metric import between
-
-    return between(a, b)
-
-
-def _changed_symbolizers(a: Model, b: Model) -> tuple[str, str] | None:
-    if a.symbolizer == b.symbolizer:
-        return None
-    return described(a.symbolizer), described(b.symbolizer)
 
 
 def described(symbolizer: Symbolizer | None) -> str:

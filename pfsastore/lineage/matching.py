@@ -5,12 +5,11 @@ state is first paired with the one whose future is most alike. The pairs then fo
 that both machines emit: wrong pairs die out or fall into step, and right ones gather the weight.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
+from pfsastore import progress
 from pfsastore.arrays import Floats, Ints
-from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.machine import Edges, Machine
 from pfsastore.data.alphabet import Symbol
 
 _DIMENSIONS = 12  # enough to tell thousands of futures apart, and few enough for a k-d tree
@@ -19,78 +18,87 @@ _ROUNDS = 64  # symbols that the pairs follow at most, which is the longest cont
 _PARTNERS = 4  # for each state, which keeps the number of pairs linear in that of states
 _FEW_PAIRS = 250_000  # to compare them all takes less time than to import SciPy
 _CONTENDER = 0.01  # the share of a state's heaviest pair that another needs to stay
+_SETTLED = 1e-4  # weights that change by no greater share would keep their order to the end
 _SLACK = 1.0  # a first partner may be twice as far as the nearest, which is far quicker to find
 _TRICKLE = 1e-9  # keeps a pair of states that no past leads to, without outweighing any other
 
 
-def aligned(machine: Machine, symbols: dict[Symbol, int]) -> tuple[Ints, Floats]:
-    """A machine's `delta` and `morph` with a column for each of `symbols`."""
-    columns = [symbols[symbol] for symbol in machine.alphabet]
-    delta = np.full((machine.n_states, len(symbols)), -1)
-    morph = np.zeros(delta.shape)
-    delta[:, columns], morph[:, columns] = machine.delta, machine.morph
-    return delta, morph
+def aligned(machine: Machine, symbols: dict[Symbol, int]) -> Edges:
+    """A machine's transitions, with the codes that `symbols` gives."""
+    codes = np.array([symbols[symbol] for symbol in machine.alphabet])
+    return machine.edges._replace(codes=codes[machine.edges.codes]).in_order()
 
 
-class _Emissions(NamedTuple):
-    """A machine's positive probabilities, row by row, so that a large alphabet costs nothing."""
-
-    starts: Ints
-    """Where each row begins, and then where the last ends."""
-    symbols: Ints
-    probabilities: Floats
-
-    @classmethod
-    def of(cls, morph: Floats) -> "_Emissions":
-        rows, symbols = np.nonzero(morph)
-        return cls(np.searchsorted(rows, np.arange(len(morph) + 1)), symbols, morph[rows, symbols])
-
-    def shared(self, pairs: Ints, other: Floats) -> tuple[Ints, Ints, Floats]:
-        """For each symbol that both states of a pair emit: the pair's position, the symbol, and
-        the product of its probabilities. `other` is the morph of the pairs' second states."""
-        first, sizes = self.starts[pairs[:, 0]], np.diff(self.starts)[pairs[:, 0]]
-        pair = np.repeat(np.arange(len(pairs)), sizes)
-        entries = np.arange(len(pair)) + (first - np.cumsum(sizes) + sizes)[pair]
-        products = self.probabilities[entries] * other[pairs[pair, 1], self.symbols[entries]]
-        both = products > 0
-        return pair[both], self.symbols[entries[both]], products[both]
+def side_by_side(a: Edges, b: Edges, rows_a: Ints, rows_b: Ints) -> tuple[Ints, Ints, Ints]:
+    """For each edge of a that leaves one of `rows_a`: that row's position, the edge, and the edge
+    on the same symbol from the row of b at that position, or -1."""
+    widths, n_symbols = np.bincount(a.sources), max(a.codes.max(), b.codes.max()) + 1
+    pair = np.repeat(np.arange(len(rows_a)), widths[rows_a])
+    ours = np.arange(len(pair)) + (np.cumsum(widths)[rows_a] - np.cumsum(widths[rows_a]))[pair]
+    cells, wanted = b.sources * n_symbols + b.codes, rows_b[pair] * n_symbols + a.codes[ours]
+    theirs = np.minimum(cells.searchsorted(wanted), len(cells) - 1)
+    return pair, ours, np.where(cells[theirs] == wanted, theirs, -1)
 
 
-def match(a: Machine, b: Machine, symbols: dict[Symbol, int]) -> Ints:
-    """Pairs of rows, which give each state of either machine its best partner if it has any."""
-    (delta_a, morph_a), (delta_b, morph_b) = aligned(a, symbols), aligned(b, symbols)
-    pairs, sure = _alike(_futures(delta_a, morph_a), _futures(delta_b, morph_b))
-    weights = a.stationary[pairs[:, 0]] + b.stationary[pairs[:, 1]] + _TRICKLE
-    steady, trickle = pairs[sure], weights[sure] * _TRICKLE
-    emissions = _Emissions.of(morph_a)
-    for _ in range(_ROUNDS):
-        pair, symbol, shared = emissions.shared(pairs, morph_b)
-        moved = np.column_stack([delta_a[pairs[pair, 0], symbol], delta_b[pairs[pair, 1], symbol]])
-        flows = weights[pair] * np.sqrt(shared)
-        before = pairs
-        pairs, weights = _summed(np.vstack([moved, steady]), np.append(flows, trickle), b.n_states)
-        kept = _contenders(pairs, weights)
-        if len(kept) > _PARTNERS * (a.n_states + b.n_states):
-            kept = _heaviest(pairs, weights, _PARTNERS)
-        pairs, weights = pairs[kept], weights[kept] / weights.sum()
-        if np.array_equal(pairs, before) and len(pairs) <= max(a.n_states, b.n_states):
-            break
-    overlap = np.bincount(emissions.shared(pairs, morph_b)[0], minlength=len(pairs)) > 0
-    pairs, weights = pairs[overlap], weights[overlap]
-    return np.asarray(pairs[_heaviest(pairs, weights, 1)])
+def match(first: Machine, second: Machine, symbols: dict[Symbol, int]) -> Ints:
+    """Two lists of rows, which pair each state of either machine with its best partner, if any."""
+    a, b = aligned(first, symbols).possible(), aligned(second, symbols).possible()
+    sizes = first.n_states, second.n_states
+    with progress.task("Matching states", _ROUNDS) as advance:
+        pairs, sure = _alike(_futures(a, len(symbols)), _futures(b, len(symbols)))
+        weights = first.stationary[pairs[0]] + second.stationary[pairs[1]] + _TRICKLE
+        steady, trickle = pairs[:, sure], weights[sure] * _TRICKLE
+        for _ in range(_ROUNDS):
+            before, weighed = pairs, weights
+            pair, ours, theirs = _shared(a, b, pairs)
+            flows = weights[pair] * np.sqrt(a.probabilities[ours] * b.probabilities[theirs])
+            moved = np.hstack([[a.targets[ours], b.targets[theirs]], steady])
+            keys, which = np.unique(moved[0] * sizes[1] + moved[1], return_inverse=True)
+            pairs = np.stack(np.divmod(keys, sizes[1]))
+            weights = np.bincount(which, np.append(flows, trickle))
+            shares = _shares(pairs, weights).max(axis=0)
+            kept = np.flatnonzero(shares >= _CONTENDER)
+            if len(kept) > (most := _PARTNERS * sum(sizes)):
+                kept = np.sort(np.argpartition(-shares, most)[:most])
+            pairs, weights = pairs[:, kept], weights[kept] / weights.sum()
+            advance(1)
+            if np.array_equal(pairs, before) and (
+                len(weights) <= max(sizes) or np.allclose(weights, weighed, _SETTLED, 0)
+            ):
+                break
+    overlap = np.unique(_shared(a, b, pairs)[0])
+    pairs, kept = pairs[:, overlap], np.zeros(len(overlap), bool)
+    for rows, shares in zip(pairs, _shares(pairs, weights[overlap]), strict=True):
+        heaviest = np.flatnonzero(shares == 1)
+        kept[heaviest[np.unique(rows[heaviest], return_index=True)[1]]] = True
+    return pairs[:, kept]
 
 
-def _futures(delta: Ints, morph: Floats) -> Floats:
+def _shared(a: Edges, b: Edges, pairs: Ints) -> Ints:
+    found = np.stack(side_by_side(a, b, *pairs))
+    return found[:, found[2] >= 0]
+
+
+def _shares(pairs: Ints, weights: Floats) -> Floats:
+    """Each pair's weight as a share of the heaviest of its state, on either side."""
+    most = np.zeros((2, pairs.max(initial=0) + 1))
+    for side, rows in zip(most, pairs, strict=True):
+        np.maximum.at(side, rows, weights)
+    return weights / np.maximum(np.take_along_axis(most, pairs, 1), np.finfo(float).tiny)
+
+
+def _futures(edges: Edges, n_symbols: int) -> Floats:
     """A fixed random projection of the probability that each state gives to each word."""
-    rng, shape = np.random.default_rng(0), (delta.shape[1], _DIMENSIONS)
+    rng, shape = np.random.default_rng(0), (n_symbols, _DIMENSIONS)
     marks, signs = rng.normal(size=shape), rng.choice([-_DISCOUNT, _DISCOUNT], shape)
-    rows, symbols = np.nonzero(morph)
-    starts = np.searchsorted(rows, np.arange(len(delta)))
-    targets, onward = delta[rows, symbols], morph[rows, symbols, None] * signs[symbols]
-    futures = first = morph @ marks
-    for _ in range(_HORIZON):
-        futures = first + np.add.reduceat(onward * futures[targets], starts)
-    return futures
+    columns = []
+    for mark, sign in zip(marks.T, signs.T, strict=True):
+        future = first = np.bincount(edges.sources, edges.probabilities * mark[edges.codes])
+        onward = edges.probabilities * sign[edges.codes]
+        for _ in range(_HORIZON):
+            future = first + np.bincount(edges.sources, onward * future[edges.targets])
+        columns.append(future)
+    return np.column_stack(columns)
 
 
 def _alike(a: Floats, b: Floats) -> tuple[Ints, Ints]:
@@ -103,28 +111,4 @@ def _alike(a: Floats, b: Floats) -> tuple[Ints, Ints]:
 
         in_b, in_a = KDTree(b).query(a, eps=_SLACK)[1], KDTree(a).query(b, eps=_SLACK)[1]
     rows_a, rows_b = np.append(np.arange(len(a)), in_a), np.append(in_b, np.arange(len(b)))
-    return np.column_stack([rows_a, rows_b]), (in_b[rows_a] == rows_b) & (in_a[rows_b] == rows_a)
-
-
-def _summed(pairs: Ints, weights: Floats, n_b: int) -> tuple[Ints, Floats]:
-    keys, which = np.unique(pairs[:, 0] * n_b + pairs[:, 1], return_inverse=True)
-    return np.column_stack(np.divmod(keys, n_b)), np.asarray(np.bincount(which, weights), float)
-
-
-def _contenders(pairs: Ints, weights: Floats) -> Ints:
-    kept = np.zeros(len(pairs), bool)
-    for rows in pairs.T:
-        most = np.zeros(rows.max(initial=0) + 1)
-        np.maximum.at(most, rows, weights)
-        kept |= weights >= _CONTENDER * most[rows]
-    return np.flatnonzero(kept)
-
-
-def _heaviest(pairs: Ints, weights: Floats, most: int) -> Ints:
-    """The positions of the pairs that are among the `most` heaviest of either of their states."""
-    kept = np.zeros(len(pairs), bool)
-    for rows in pairs.T:
-        order = np.lexsort((-weights, rows))
-        rank = np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])
-        kept[order[rank < most]] = True
-    return np.flatnonzero(kept)
+    return np.stack([rows_a, rows_b]), (in_b[rows_a] == rows_b) & (in_a[rows_b] == rows_a)
