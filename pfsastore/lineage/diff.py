@@ -200,7 +200,9 @@ def diff(a: Any, b: Any, path: Iterable[tuple[Step, bool]] | None = None) -> Dif
     with progress.task("Comparing"):
         changes, transitions = changes_between(old, new, steps)
         states = tuple(c for c in changes if c.kind != "matched" or c.before != c.after)
-        before = [c.before for c in states] + [(t.source_before, t.target_before) for t in transitions]
+        before = [c.before for c in states] + [
+            (t.source_before, t.target_before) for t in transitions
+        ]
         after = [c.after for c in states] + [(t.source_after, t.target_after) for t in transitions]
         labels = _labels(old, before), _labels(new, after)
         distance = None if not comparable(a, b) else 0.0 if old == new else between(old, new)

@@ -21,6 +21,7 @@ from pfsastore.lineage.recorder import Recorder
 _GROWTH = 4  # of a state's list of partners, and of the batches of pairs that follow a merge
 _FIRST_BATCH = 16
 _LISTING = 1 << 25  # differences of probabilities in one call, which bounds the wait for Ctrl-C
+_OVERSHOOTS = 1_000_000  # pairs times transitions tried for a last merge: tens of milliseconds
 _START, _NEXT, _STOP = range(3)
 _TOO_FEW = "would leave too few states"
 
@@ -111,7 +112,7 @@ class _Path:
     def _overshoot(self) -> None:
         """Make the merge to fewer states than the goal that loses least, if any is allowed."""
         partition, self._screen = self.partition, Screen(self.partition, self._deepest)
-        a, b = Neighbours(partition).pairs()
+        a, b = Neighbours(partition, _OVERSHOOTS).pairs()
         removed, losses = partition.try_pairs(a, b)
         within = self._groups[a] == self._groups[b]
         below = np.flatnonzero(within & (partition.size - removed < self._goal))
