@@ -15,7 +15,7 @@ from pfsastore.data.subsample import subsample
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
 from pfsastore.learning import expected_loss
-from pfsastore.learning.contexts.context_tree import FEW
+from pfsastore.learning.contexts.context_tree import FEW, ContextTree
 from pfsastore.learning.description import description_length
 from pfsastore.learning.epsilon import futures, refinement
 from pfsastore.learning.expected_loss import Estimate
@@ -63,20 +63,28 @@ class _Judge:
     def as_it_is(self, run: Recorder) -> _Candidate:
         return self.weighed(run.machine, lambda: run)
 
-    def merged(self, starts: dict[str, Recorder]) -> dict[str, _Candidate]:
+    def of_tree(self, contexts: ContextTree) -> _Candidate:
+        contexts.split(contexts.kept())
+        return self.weighed(contexts.machine(), partial(tree.record, contexts))
+
+    def merged(self, starts: dict[str, _Candidate]) -> dict[str, _Candidate]:
         """Each start after merging, if that can meet the limits."""
         met, refusal = {}, None
         limits: dict[str, Any] = {"eta": self.eta, "max_states": self.max_states}
-        for name, run in starts.items():
+        for name, start in starts.items():
             try:
-                plan = least_loss.search(run.machine, self.reference, **limits)
-                record = partial(plan.record, run, self.reference)
-                met[name] = self.weighed(plan.partition.machine(run.machine), record)
+                plan = least_loss.search(start.machine, self.reference, **limits)
             except OptionError as error:
                 refusal = error
+                continue
+            machine = plan.partition.machine(start.machine)
+            met[name] = self.weighed(machine, partial(self._record, start, plan))
         if refusal is not None and not met:
             raise refusal
         return met
+
+    def _record(self, start: _Candidate, plan: least_loss.Plan) -> Recorder:
+        return plan.record(start.record(), self.reference)
 
     def outpredicts(self, a: Estimate, b: Estimate) -> bool:
         if self.max_states is not None:
@@ -122,22 +130,22 @@ def learn(
     judge = _Judge(symbols.n_present(), Reference(symbols), eta, max_states)
     limited = eta is not None or max_states is not None
     contexts = first = tree.first_tree(symbols, max_depth)
-    unmerged = judge.as_it_is(tree.record(first))
+    unmerged = judge.of_tree(first)
     found, starts, finished = _causal(symbols, unmerged, max_depth), {}, {}
     if found is None or limited or found.bits >= unmerged.loss.expected:
         contexts = tree.deepened(first, symbols, max_depth, _MOST_MERGED)
-        unmerged = unmerged if contexts is first else judge.as_it_is(tree.record(contexts))
-        starts["tree"] = unmerged.record()
+        unmerged = unmerged if contexts is first else judge.of_tree(contexts)
+        starts["tree"] = unmerged
     if found is not None:
         record = partial(refinement.record, found.machine, symbols, judge.reference)
         if limited or found.machine.edge_flows.sum() < (1 - FEW) * judge.n:
-            starts["causal"] = record()
+            starts["causal"] = judge.as_it_is(record())
         else:
             finished["causal"] = judge.weighed(found.machine, record)
 
     chains = expected_loss.of_chains(contexts.words, symbols, contexts.depth() + _FURTHER)
     for depth in _orders_to_merge(chains, unmerged.loss, eta) if limited else ():
-        starts[f"merged chain of order {depth}"] = fixed.learn(symbols, depth=depth)
+        starts[f"merged chain of order {depth}"] = judge.as_it_is(fixed.learn(symbols, depth=depth))
     candidates = judge.merged(starts) | finished | {_UNMERGED: unmerged}
     chosen, why = judge.choice(candidates)
     depth = _best_order(chains, max_states)
