@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Array, Ints
+from pfsastore.arrays import Ints, spans
 from pfsastore.automaton.components import closed_parts
 from pfsastore.automaton.filtering import Tables, Walker
 from pfsastore.automaton.machine import Edges, Machine
@@ -25,9 +25,10 @@ SEARCHED = 2_000_000  # symbols; their prefix tree takes up to 80 MB
 MOST_STATES = 1024  # each blue node is tested against them all, so time grows with their square
 _MOST_CELLS = 1_000_000  # states times symbols, since a machine's tables are dense
 _GUIDE_CELLS = 4 * _MOST_CELLS  # a larger guide is left to merging, which needs no such tables
+_PIECE = 1 << 15  # symbols whose walk stays in the processor's cache
 _TRIES = 4  # ways to cut a stream; the second or third nearly always confirms the best
 _SETTLING = 32  # symbols that a sequence may spend in transient states: the deepest context
-_SEGMENT = 24  # symbols; shorter segments would show too little of a state's future
+SEGMENT = 24  # symbols; shorter segments would show too little of a state's future
 
 
 class Found(NamedTuple):
@@ -37,11 +38,13 @@ class Found(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """Where one fold gives up."""
+    """How far a search goes."""
 
     states: int = MOST_STATES
     effort: int = 300_000_000
-    """Edges looked at. This many take a few seconds."""
+    """Edges that one fold may look at. This many take a few seconds."""
+    segment: int = SEGMENT
+    """A stream is cut about once in so many symbols."""
 
 
 def find(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
@@ -69,13 +72,9 @@ def _best_cut(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
     best: Found | None = None
     counted = int(guide.edge_flows.sum())
     to_beat = description_length(guide, counted) * symbols.n_present() / counted
-    walked, rows = guide, _rows(guide, symbols)
     queue = [(guide, row) for row in _heaviest(guide, _TRIES)]
     for attempt in range(_TRIES):
-        machine, row = queue.pop(0)
-        if machine is not walked:
-            walked, rows = machine, _rows(machine, symbols)
-        found = _folded(symbols, _cuts(rows, row), bounds)
+        found = _folded(symbols, _cuts(symbols, *queue.pop(0), bounds.segment), bounds)
         size = (guide if best is None else best.machine).n_states
         if found is not None and (best is None or found.bits < best.bits - 1):
             best = found
@@ -87,27 +86,24 @@ def _best_cut(symbols: Symbols, guide: Machine, bounds: Bounds) -> Found | None:
     return best
 
 
-def _rows(machine: Machine, symbols: Symbols) -> Array:
-    """The row in which each symbol is emitted, or -1 where that is uncertain."""
-    walk = Walker(Tables.of(machine)).feed(symbols.codes)
-    return np.where(walk.sure, walk.rows, -1)
-
-
 def _heaviest(machine: Machine, n: int) -> list[int]:
     return list(np.argsort(-machine.stationary, kind="stable")[:n].tolist())
 
 
-def _cuts(rows: Array, row: int) -> Ints:
+def _cuts(symbols: Symbols, machine: Machine, row: int, segment: int) -> Ints:
     """The first place in each segment of the data where the machine is surely in this row."""
-    here = np.append(rows == row, np.zeros(-len(rows) % _SEGMENT, bool)).reshape(-1, _SEGMENT)
-    places: Ints = here.argmax(axis=1) + np.arange(0, here.size, _SEGMENT)
+    walker, here = Walker(Tables.of(machine)), np.zeros((len(symbols) // segment + 1, segment), bool)
+    for start, stop in spans(len(symbols), _PIECE):
+        walk = walker.feed(symbols.codes[start:stop])
+        here.ravel()[start:stop] = walk.sure & (walk.rows == row)
+    places: Ints = here.argmax(axis=1) + np.arange(0, here.size, segment)
     return places.compress(here.take(places))
 
 
 def _folded(symbols: Symbols, starts: Ints, bounds: Bounds) -> Found | None:
     """The machine that the segments from each start to the next fold into."""
     stops = np.append(starts[1:], len(symbols))
-    tables = fold(symbols, starts, stops, *bounds) if len(starts) else None
+    tables = fold(symbols, starts, stops, bounds.states, bounds.effort) if len(starts) else None
     machine = None if tables is None else _least(symbols, *tables, np.inf)
     return None if machine is None else _counted(machine, symbols)
 

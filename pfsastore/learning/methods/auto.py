@@ -201,7 +201,8 @@ def _causal(symbols: Symbols, quick: _Candidate, max_depth: int | None) -> futur
 
     A long stream is searched only if the same holds on a small sample of it.
     """
-    guide, states = quick.machine, max(2 * quick.machine.n_states, _PROBED_STATES)
+    guide, effort = quick.machine, _EFFORT * min(max(len(symbols), _PROBED), futures.SEARCHED)
+    bounds = futures.Bounds(max(2 * guide.n_states, _PROBED_STATES), effort)
     if not symbols.traces and len(symbols) > _PROBED:
         sample = subsample(symbols, _PROBED)
         bounds = futures.Bounds(max(guide.n_states // 8, _PROBED_STATES), _EFFORT * _PROBED)
@@ -210,7 +211,8 @@ def _causal(symbols: Symbols, quick: _Candidate, max_depth: int | None) -> futur
             return None
         if probe.bits >= tree.first_tree(sample, max_depth).description_length():
             return None
-        guide, states = probe.machine, futures.MOST_STATES
-    effort = _EFFORT * min(max(len(symbols), _PROBED), futures.SEARCHED)
-    found = futures.find(symbols, guide, futures.Bounds(states, effort))
+        # Each of n states is reached within n symbols, and told from the others within n more.
+        guide, segment = probe.machine, min(2 * (probe.machine.n_states + 2), futures.SEGMENT)
+        bounds = futures.Bounds(effort=effort, segment=segment)
+    found = futures.find(symbols, guide, bounds)
     return found if found is not None and _shorter(*found, quick.bits, quick.machine) else None
