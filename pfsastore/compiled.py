@@ -45,11 +45,15 @@ class Kernel:
     steps_of_all = 0
 
     def __init__(
-        self, function: FunctionType, steps: Callable[..., int] | None, views: bool = False
+        self,
+        function: FunctionType,
+        steps: Callable[..., int] | None,
+        views: bool = False,
+        inline: bool = False,
     ) -> None:
         update_wrapper(self, function)
         self.function = function
-        self.steps, self.views = steps, views
+        self.steps, self.views, self.inline = steps, views, inline
         self.steps_taken = 0
 
     def __call__(self, *args: Any, **named: Any) -> Any:
@@ -98,6 +102,9 @@ class Kernel:
         digest = hashlib.sha256(repr(list(_ingredients(plain, set()))).encode()).hexdigest()
         named.__qualname__ = f"{plain.__name__}_{digest[:12]}"
         jit = partial(njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+        if self.inline:
+            named.__qualname__ += "_inline"
+            jit = partial(jit, forceinline=True, _nrt=False)
         try:
             return jit(cache=True)(named)
         except RuntimeError:  # no folder is writable, neither the install nor the user's cache
@@ -134,9 +141,16 @@ def _ingredients(function: FunctionType, seen: set[FunctionType]) -> Iterator[An
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
-def kernel(*, steps: Callable[..., int], views: bool = False) -> Callable[[F], F]: ...
 def kernel(
-    function: Any = None, /, *, steps: Callable[..., int] | None = None, views: bool = False
+    *, steps: Callable[..., int] | None = None, views: bool = False, inline: bool = False
+) -> Callable[[F], F]: ...
+def kernel(
+    function: Any = None,
+    /,
+    *,
+    steps: Callable[..., int] | None = None,
+    views: bool = False,
+    inline: bool = False,
 ) -> Any:
     """Mark a function as a kernel.
 
@@ -147,5 +161,9 @@ def kernel(
 
     `views` is for a kernel that only reads and writes single cells, each in its own type. Run
     plain, it gets its arrays as memoryviews, whose Python numbers are several times faster.
+
+    `inline` is for a kernel that makes no array, nor calls one that does. It and all that it calls
+    become part of their callers, and count no references to arrays, which halves a short call.
     """
-    return partial(Kernel, steps=steps, views=views) if function is None else Kernel(function, None)
+    marked = partial(Kernel, steps=steps, views=views, inline=inline)
+    return marked if function is None else marked(function)

@@ -37,7 +37,7 @@ def prices(n_symbols: int) -> Floats:
     return np.concatenate([log_gamma, [0.0], small * np.log2(small), [0.0], fixed])
 
 
-@kernel
+@kernel(inline=True)
 def _log_gamma_half(twice: float, table: Floats) -> float:
     if twice < _TABLED:
         return float(table[int(twice)])
@@ -45,25 +45,25 @@ def _log_gamma_half(twice: float, table: Floats) -> float:
     return ((x - 0.5) * math.log(x) - x + _HALF_LOG_2_PI + 1 / (12 * x)) * _LOG2E
 
 
-@kernel
+@kernel(inline=True)
 def count_bits(count: float, table: Floats) -> float:
     """What one positive count adds to the description length of its row."""
     return -_log_gamma_half(2 * count + 1, table)
 
 
-@kernel
+@kernel(inline=True)
 def size_bits(total: float, size: int, table: Floats) -> float:
     """The rest of the description length of a row that has `size` positive counts."""
     return float(_log_gamma_half(2 * total + size, table) + table[2 * _TABLED + size])
 
 
-@kernel
+@kernel(inline=True)
 def certain_bits(table: Floats) -> float:
     """The description length of a row with one symbol, whatever its count. No row costs less."""
     return float(table[2 * _TABLED + 1])
 
 
-@kernel
+@kernel(inline=True)
 def count_log_count(count: float, table: Floats) -> float:
     """x log2 x, of a whole number or a probability. Most counts are small enough to look up."""
     if 1 <= count < _TABLED:

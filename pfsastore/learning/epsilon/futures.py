@@ -92,7 +92,10 @@ def _heaviest(machine: Machine, n: int) -> list[int]:
 
 def _cuts(symbols: Symbols, machine: Machine, row: int, segment: int) -> Ints:
     """The first place in each segment of the data where the machine is surely in this row."""
-    walker, here = Walker(Tables.of(machine)), np.zeros((len(symbols) // segment + 1, segment), bool)
+    walker, here = (
+        Walker(Tables.of(machine)),
+        np.zeros((len(symbols) // segment + 1, segment), bool),
+    )
     for start, stop in spans(len(symbols), _PIECE):
         walk = walker.feed(symbols.codes[start:stop])
         here.ravel()[start:stop] = walk.sure & (walk.rows == row)

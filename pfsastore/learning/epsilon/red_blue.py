@@ -95,7 +95,7 @@ def _build(codes: Array, starts: Ints, stops: Ints, weights: Ints, end: int, tre
             node = edge
 
 
-@kernel(steps=lambda tree, *_: 3 * len(tree), views=True)
+@kernel(steps=lambda tree, *_: 3 * len(tree), views=True, inline=True)
 def _colour(
     tree: Array,
     reds: Ints,
@@ -147,14 +147,14 @@ def _colour(
     return n, False
 
 
-@kernel
+@kernel(inline=True)
 def _log_gamma(count: int, priors: Floats, kind: int) -> float:
     if count < _TABLED:
         return float(priors[kind, count])
     return math.lgamma(count + priors[kind, _TABLED])
 
 
-@kernel
+@kernel(inline=True)
 def _together(x: int, y: int, priors: Floats, kind: int) -> float:
     """A term of the log Bayes factor for two counts coming from one Dirichlet draw, in bits."""
     if y == 1 and x >= _TABLED:
@@ -163,7 +163,7 @@ def _together(x: int, y: int, priors: Floats, kind: int) -> float:
     return float(both - _log_gamma(x, priors, kind) - _log_gamma(y, priors, kind)) * _LOG2E
 
 
-@kernel
+@kernel(inline=True)
 def _evidence(
     tree: Array, red: int, blue: int, pairs: Array, edges: Ints, priors: Floats, end: int
 ) -> tuple[float, int]:
@@ -203,7 +203,7 @@ def _evidence(
     return total, looked_at
 
 
-@kernel
+@kernel(inline=True)
 def _absorb(tree: Array, red: int, blue: int, pairs: Array, end: int) -> None:
     """Add the blue node's subtree to what follows the red node."""
     pairs[0, 0], pairs[0, 1], top = red, blue, 1

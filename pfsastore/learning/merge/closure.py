@@ -47,7 +47,7 @@ def steps(forest: Forest, *_: Any) -> int:
     return 10 + len(forest.targets) // 16
 
 
-@kernel
+@kernel(inline=True)
 def find(links: Ints, row: int) -> int:
     while links[row, PARENT] != row:
         row = links[row, PARENT]
@@ -70,7 +70,7 @@ def plant(forest: Forest, sources: Ints, codes: Ints) -> None:
         flows[cell, X_LOG_X] = count_log_count(flows[cell, FLOW], forest.prices)
 
 
-@kernel
+@kernel(inline=True)
 def _add(flows: Floats, kept: int, gone: int, prices: Floats) -> float:
     """Add one cell to another, and return by how much the sum of x log x grows."""
     flows[gone, OLD_FLOW], flows[gone, OLD_X_LOG_X] = flows[kept, FLOW], flows[kept, X_LOG_X]
@@ -79,7 +79,7 @@ def _add(flows: Floats, kept: int, gone: int, prices: Floats) -> float:
     return float(flows[kept, X_LOG_X] - flows[gone, OLD_X_LOG_X] - flows[gone, X_LOG_X])
 
 
-@kernel(steps=steps)
+@kernel(steps=steps, inline=True)
 def close(
     forest: Forest,
     done: int,
@@ -139,7 +139,7 @@ def close(
     return unions, max(loss, 0.0), saved
 
 
-@kernel(steps=steps)
+@kernel(steps=steps, inline=True)
 def undo(forest: Forest, done: int, unions: int) -> None:
     """Take back the `unions` that followed `done` earlier ones."""
     links, symbols, cells, flows = forest.links, forest.symbols, forest.cells, forest.flows
@@ -173,7 +173,7 @@ def row_distance(forest: Forest, a: int, b: int) -> float:
     return distance
 
 
-@kernel(steps=lambda forest, done, a, *_: len(a) * steps(forest))
+@kernel(steps=lambda forest, done, a, *_: len(a) * steps(forest), inline=True)
 def try_pairs(
     forest: Forest, done: int, a: Ints, b: Ints, ceiling: float, removed: Ints, losses: Floats
 ) -> None:

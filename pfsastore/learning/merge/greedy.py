@@ -182,7 +182,7 @@ def _steps(forest: Forest, done: int, offers: _Offers, *_: Any) -> int:
     return int(min(due + 3, _AT_ONCE) * offers.partners.shape[1]) * closure.steps(forest)
 
 
-@kernel(steps=_steps)
+@kernel(steps=_steps, inline=True)
 def _best_offer(
     forest: Forest,
     done: int,
@@ -220,7 +220,7 @@ def _best_offer(
     return -1, -1
 
 
-@kernel
+@kernel(inline=True)
 def _post(rates: Floats, place: int, rate: float) -> None:
     node = len(rates) // 2 + place
     rates[node] = rate
@@ -229,7 +229,7 @@ def _post(rates: Floats, place: int, rate: float) -> None:
         rates[node] = min(rates[2 * node], rates[2 * node + 1])
 
 
-@kernel
+@kernel(inline=True)
 def _follow_merges(links: Ints, partners: Ints) -> None:
     """Replace each partner that has been merged by its class, unless that is listed already."""
     for i in range(len(partners)):
@@ -240,7 +240,7 @@ def _follow_merges(links: Ints, partners: Ints) -> None:
             partners[i] = root
 
 
-@kernel
+@kernel(inline=True)
 def _best_partner(
     forest: Forest, done: int, a: int, partners: Ints, terms: _Terms
 ) -> tuple[float, int]:
