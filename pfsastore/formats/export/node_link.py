@@ -12,16 +12,14 @@ from pfsastore.data.alphabet import Symbol, to_plain
 from pfsastore.errors import DataError
 from pfsastore.formats.export import documents
 from pfsastore.formats.read.files import damaged_if_failing
+from pfsastore.formats.read.request import listed
 from pfsastore.model.model import Model, as_model
 from pfsastore.model.serialization import Plain, require
 
 Edge = tuple[Any, Any, Plain]
 
 _NODE_HEADER = ("id:ID", "label", "stationary:double", "start:boolean", "context", ":LABEL")
-_EDGE_HEADER = (
-    *(":START_ID", ":END_ID", "symbol", "position:int", "probability:double", "count:long"),
-    ":TYPE",
-)
+_EDGE_HEADER = (":START_ID", ":END_ID", "symbol", "position:int", "probability:double")
 _FORMULA = ("=", "+", "-", "@", "'")
 
 
@@ -52,10 +50,8 @@ def _edges(machine: Machine) -> Iterator[Edge]:
 
 def _rest(model: Model) -> str:
     """What nodes and edges do not hold."""
-    head = {
-        "format_version": documents.FORMAT_VERSION,
-        "alphabet": to_plain(model.machine.alphabet),
-    }
+    alphabet = to_plain(model.machine.alphabet)
+    head = {"format_version": documents.FORMAT_VERSION, "alphabet": alphabet}
     return documents.to_text(head | documents.model_part(model))
 
 
@@ -153,9 +149,9 @@ def csv_paths(path: Path) -> list[Path]:
 def write_csv(thing: Any, nodes: Path, edges: Path, rest: Path) -> None:
     """The headers are those of Neo4j's bulk import."""
     model = as_model(thing)
-    machine = model.machine
+    machine, is_counted = model.machine, model.machine.edges.counts is not None
     _write_rows(nodes, _NODE_HEADER, ([n, *f.values(), "State"] for n, f in _nodes(machine)))
-    header = [name for name in _EDGE_HEADER if machine.counts is not None or name != "count:long"]
+    header = (*_EDGE_HEADER, *(["count:long"] if is_counted else []), ":TYPE")
     _write_rows(edges, header, ([a, b, *f.values(), "TRANSITION"] for a, b, f in _edges(machine)))
     rest.write_text(_rest(model) + "\n", encoding="utf-8")
 
@@ -199,10 +195,8 @@ def _read_rows(text: str, what: str, needed: set[str]) -> Iterator[Plain]:
     roles = {"id": "id", "start_id": "source", "end_id": "target"}
     names = [roles.get(role, name) for name, _, role in (c.lower().partition(":") for c in header)]
     if absent := sorted(needed - set(names)):
-        raise DataError(
-            f"The first line of the {what} names no column {', '.join(map(repr, absent))}.",
-            "Put the column names on the first line.",
-        )
+        cause = f"The first line of the {what} names no column {listed(absent)}."
+        raise DataError(cause, "Put the column names on the first line.")
     for number, row in enumerate(rows, 2):
         facts = {name: cell.removeprefix("'") for name, cell in zip(names, row, strict=False)}
         fits = not any(row[len(names) :]) and needed <= facts.keys()

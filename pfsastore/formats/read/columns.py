@@ -78,10 +78,11 @@ def _marked(cells: Cells) -> list[str]:
 
 def sample_of(cells: Cells) -> list[str]:
     """Cells from all over a batch, as text."""
-    if not isinstance(cells, list):
-        cells = cells.drop_nulls() if cells.has_nulls() else cells
-        cells = (cells if len(cells) < _SAMPLE else cells[:: len(cells) // _SAMPLE + 1]).to_list()
-    return [text_of(cell) for cell in cells[:: len(cells) // _SAMPLE + 1] if cell is not None]
+    if not isinstance(cells, list) and cells.has_nulls():
+        cells = cells.drop_nulls()
+    item = cells.__getitem__ if isinstance(cells, list) else cells.item
+    sample = map(item, range(0, len(cells), len(cells) // _SAMPLE + 1))
+    return [text_of(cell) for cell in sample if cell is not None]
 
 
 def text_of(cell: Any) -> str:

@@ -1,6 +1,5 @@
 """Read a pipe as it arrives: a sample, a symbol or an event on each line."""
 
-import csv
 import io
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,8 +9,9 @@ import numpy as np
 from pfsastore.data.alphabet import END, are_characters
 from pfsastore.errors import DataError, option
 from pfsastore.formats.read.files import REENCODE
-from pfsastore.formats.read.request import find, shown
+from pfsastore.formats.read.request import Request, find, shown
 from pfsastore.formats.read.spelling import MISSING, kind_of
+from pfsastore.formats.read.table_layout import NO_SEPARATOR, find_separator, split
 from pfsastore.model.model import Model
 
 _BLOCK = 1 << 16  # what a pipe holds
@@ -70,9 +70,8 @@ class Lines:
         if not self._signal and not self._columns:
             names = list(text) if self._spelt and text not in self._symbols else [text]
             return [self._symbols.get(name, name) for name in names]
-        self._separator = self._separator or next((mark for mark in "\t;," if mark in line), None)
-        cells = next(csv.reader([line], delimiter=self._separator)) if self._separator else None
-        cells = [cell.strip() for cell in cells or line.split()]
+        self._separator = self._separator or find_separator([line], Request(), spaces=True)
+        cells = split([line], self._separator or NO_SEPARATOR, trim=False)[0]
         if not self._places and self._choose(cells):
             return []
         try:

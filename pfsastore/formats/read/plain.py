@@ -177,17 +177,16 @@ def _format_of_rows(lines: list[str], separator: str) -> str:
     width, even = Counter(map(len, body)).most_common(1)[0]
     decimals = re.search(r"\d[.,]\d", " ".join(cells))
     has_header = len(rows) > 3 and usual_kind(rows[0]) == "text"
-    has_header = has_header and set().union(*rows[1:]).isdisjoint(rows[0])
+    has_header = has_header and all(map(set(rows[0]).isdisjoint, rows[1:]))
     has_title = decimals and usual_kind(rows[0]) == "text" and _are_fractions(cells)
     if kinds["time"] >= len(body) / 2 or has_title:
         return "table"
     if even >= 0.8 * len(body) and (decimals or has_header or (separator != " " and width > 1)):
         return "table"
-    words = Counter(chain.from_iterable(set(map(tuple, rows))))
-    are_names = not kinds["number"] and min(map(len, words), default=0) > 1
-    are_names = are_names and separator == " " and max(map(len, rows)) <= 4
-    if are_names and words.total() < 1.5 * len(words) < len(rows):
-        raise _symbol_or_trace(max(lines, key=len), "words")
+    if not kinds["number"] and separator == " " and max(map(len, rows)) <= 4:
+        words = Counter(chain.from_iterable(set(map(tuple, rows))))
+        if min(map(len, words), default=0) > 1 and words.total() < 1.5 * len(words) < len(rows):
+            raise _symbol_or_trace(max(lines, key=len), "words")
     return "lines"
 
 

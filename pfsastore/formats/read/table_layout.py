@@ -47,8 +47,8 @@ class Layout:
     """How a further table starts, where that is not as the header does."""
 
 
-def split(lines: Iterable[str], separator: str) -> list[Row]:
-    """Each line's cells, without the empty ones at its end."""
+def split(lines: Iterable[str], separator: str, trim: bool = True) -> list[Row]:
+    """Each line's cells; with `trim`, without the empty ones at its end."""
     rows = []
     for line in lines:
         line = line.replace("\t", " ").strip() if separator == " " else line
@@ -56,8 +56,8 @@ def split(lines: Iterable[str], separator: str) -> list[Row]:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         else:
             cells = line.split(None if separator == " " else separator)
-        rows.append(trimmed(list(map(str.strip, cells))))
-    return rows
+        rows.append(list(map(str.strip, cells)))
+    return list(map(trimmed, rows)) if trim else rows
 
 
 def trimmed(row: Row) -> Row:
