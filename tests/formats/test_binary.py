@@ -1,5 +1,6 @@
 import sys
 import wave
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
 
 import pfsastore as ps
+from pfsastore import progress
 
 MATRIX = np.arange(12.0).reshape(6, 2)
 
@@ -20,6 +22,14 @@ def test_npy_is_mapped_and_not_loaded(tmp_path):
     assert base.filename == path
     assert list(data) == [0, 1, 1, 0]
     assert list(ps.read(path, fill=0)) == [None, 1, 1, None]
+
+
+def test_a_format_that_is_read_in_one_call_shows_progress(tmp_path):
+    np.savez(path := tmp_path / "x.npz", x=MATRIX)
+    done = []
+    with progress.shown_by(lambda description, total: nullcontext(done.append)):
+        ps.read([path, path])
+    assert done == [1, 1]
 
 
 def test_a_matrix_is_samples_by_channels(tmp_path):

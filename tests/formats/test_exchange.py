@@ -109,7 +109,9 @@ def test_a_damaged_run_is_refused_or_still_valid_at_every_step(traces):
     rng, refused = np.random.default_rng(0), 0
     wrong = [None, -1, 0, 1, 2, 0.5, 10**30, "x", [], [[0]], {}, True]
     for *parents, key in list(places(document))[1:]:
-        for choice in rng.choice(len(wrong), 3 if key == 0 or type(key) is str else 1, replace=False):
+        for choice in rng.choice(
+            len(wrong), 3 if key == 0 or type(key) is str else 1, replace=False
+        ):
             damaged = holder = json.loads(text)
             for parent in parents:
                 holder = holder[parent]
