@@ -11,32 +11,37 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.data.dataset import Dataset
-from pfsastore.plot.figures import whole_ticks
+from pfsastore.model.model import Model
+from pfsastore.plot.figures import Figure, panels
 from pfsastore.plot.style import PALETTE, SYMBOL_WIDTH
 from pfsastore.text import shortened
 
-_COLUMNS = 2000  # about the pixels across a wide figure
 _TICKS = 32  # the symbols that an axis names, in 6.4 inches
+
+
+def under_signal(title: str, model: Model, height: float) -> tuple[Figure, list[Axes]]:
+    """A panel of this height in inches, under one for the signal if the model takes a signal."""
+    heights = [height] if model.symbolizer is None else [2.2, height]
+    size = 10, 1.2 + sum(heights)
+    return panels(title, len(heights), size=size, sharex=True, height_ratios=heights)
 
 
 def time_axis(axes: Axes, dataset: Dataset, samples: Ints) -> Floats:
     """Where these samples lie: at their times if they are in order, else at their positions."""
     times = None if dataset.times is None else dataset.times[samples]
-    if times is not None and times.dtype.kind in "Mif" and _mostly_rising(times):
-        if times.dtype.kind != "M":
-            axes.set_xlabel("Time (as in the data)")
-            return np.asarray(times, float)
-        locator = AutoDateLocator()  # type: ignore[no-untyped-call]
-        axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-        axes.set_xlabel("Time")
-        return np.asarray(date2num(times))  # type: ignore[no-untyped-call]
-    if dataset.rate:
-        axes.set_xlabel("Time (s)")
-        return np.asarray(samples / dataset.rate)
-    axes.set_xlabel("Position (samples)")
-    whole_ticks(axes.xaxis)
-    return samples.astype(float)
+    if times is None or times.dtype.kind not in "Mif" or not _mostly_rising(times):
+        if dataset.rate:
+            axes.set(xscale="linear", xlabel="Time (s)")
+        else:
+            axes.set_xlabel("Position (samples)")
+        return np.asarray(samples / (dataset.rate or 1))
+    if times.dtype.kind != "M":
+        axes.set(xscale="linear", xlabel="Time (as in the data)")
+        return np.asarray(times, float)
+    axes.xaxis.set_major_locator(locator := AutoDateLocator())  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axes.set_xlabel("Time")
+    return np.asarray(date2num(times))  # type: ignore[no-untyped-call]
 
 
 def _mostly_rising(times: Array) -> bool:
@@ -71,15 +76,3 @@ def channel(dataset: Dataset, index: int = 0) -> tuple[Array, str]:
     name = shortened(dataset.channels, SYMBOL_WIDTH)[index] if dataset.channels else "Signal"
     which = f"channel {index + 1} of {dataset.values.shape[1]}" if several else "units of the data"
     return values, f"{name}\n({which})"
-
-
-def bins(length: int) -> Ints:
-    """The first sample of each column of a long plot."""
-    return np.arange(0, length, -(-length // _COLUMNS))
-
-
-def envelope(axes: Axes, x: Floats, values: Array, **style: Any) -> None:
-    """A line through the least and greatest value of each column, so that no spike is lost."""
-    starts = bins(len(values))
-    extremes = np.stack([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)])
-    axes.plot(np.repeat(x, 2), extremes.T.ravel(), **style)

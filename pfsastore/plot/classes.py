@@ -1,6 +1,5 @@
 """One panel for each symbol: its shape, how long it lasts, and what follows it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from pfsastore.learning.dwell.stays import Stays
 from pfsastore.model.encoding import dataset_for, encode, own_symbols
 from pfsastore.model.model import Model, as_model
 from pfsastore.plot.axes import channel, symbol_colours
-from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
+from pfsastore.plot.figures import Figure, panels, styled, whole_ticks
 from pfsastore.plot.style import INK, LINE, SYMBOL_WIDTH, colour, percent
 from pfsastore.symbolize.mixture import as_mixture
 from pfsastore.text import shortened
@@ -42,9 +41,10 @@ def shapes(model: Any, data: Any, length: int | None = None) -> Figure:
     own = symbolizer.offset + 1 if symbolizer.offset else 20
     lags = np.arange(1 - limits.whole("length", own if length is None else length, 2, 5000), 1)
     normalized = bool(symbolizer.params.get("normalize"))
-    shown, figure, axes = _grid("Shapes of the symbols", model, sharex=True, sharey=True)
+    unit = "Standard deviations" if normalized else name.replace("\n", " ")
+    figure, shown = _grid(model, "Shapes of the symbols", "Samples before it", unit, shared=True)
     rng, colours = np.random.default_rng(0), symbol_colours(symbolizer.n_symbols)
-    for code, panel in zip(shown, axes, strict=False):
+    for code, panel in shown.items():
         places = np.flatnonzero(symbols.codes == code)
         ends = symbols.samples(rng.permutation(places)[:_AVERAGED])
         first = dataset.offsets[np.searchsorted(dataset.offsets, ends, "right") - 1]
@@ -52,10 +52,7 @@ def shapes(model: Any, data: Any, length: int | None = None) -> Figure:
         if len(windows):
             panel.plot(lags, windows[:_EXAMPLES].T, color=colours[code], linewidth=0.5, alpha=0.5)
             panel.plot(lags, windows.mean(axis=0), color=INK, linewidth=1.8, label="mean")
-        panel.set_title(f"{_named(model, code)}: {percent(len(places) / max(len(symbols), 1))}")
-        whole_ticks(panel.xaxis)
-    figure.supxlabel("Samples before the symbol. The dark line is the mean.", size=10)
-    figure.supylabel("Standard deviations" if normalized else name.replace("\n", " "), size=10)
+        panel.set_title(f"{panel.get_title('left')}: {percent(len(places) / max(len(symbols), 1))}")
     return figure
 
 
@@ -84,6 +81,7 @@ def distinctness(model: Any, data: Any) -> Figure:
         marker = _MARKERS[code % len(_MARKERS)]
         x, y = points[codes == code].T
         left.scatter(x, y, 8, color=shade, marker=marker, lw=0, label=label)
+    left.set_xscale("linear")
     left.set(title="Windows", xlabel="First principal axis", ylabel="Second principal axis")
     distances = mixture.separation()
     image = right.imshow(distances, cmap="Blues", vmin=0, vmax=2 * distances.max() or 1)
@@ -94,9 +92,7 @@ def distinctness(model: Any, data: Any) -> Figure:
         figure.colorbar(image, ax=right)
     right.set(title="Bhattacharyya distance (nats)", xlabel="Class", ylabel="Class")
     right.grid(False)
-    whole_ticks(right.xaxis)
     whole_ticks(right.yaxis)
-    legend(figure, left)
     return figure
 
 
@@ -108,10 +104,11 @@ def transitions(model: Any, horizon: int | None = None) -> Figure:
     - `horizon`: The longest elapsed time. By default that of `Model.transition_curve`.
     """
     model = _with_stays(model)
-    shown, figure, axes = _grid("Probability of a change", model)
+    texts = "Probability of a change", "Time elapsed (symbols)", "Probability at the next step"
+    figure, shown = _grid(model, *texts)
     alphabet = model.machine.alphabet
     targets = [*shown, *[len(alphabet) - 1] * (model.machine.traces)]
-    for code, panel in zip(shown, axes, strict=False):
+    for code, panel in shown.items():
         curve = model.transition_curve(alphabet[code], horizon)
         elapsed = np.arange(1, len(curve) + 1)
         for index, target in enumerate(targets):
@@ -125,11 +122,7 @@ def transitions(model: Any, horizon: int | None = None) -> Figure:
                 linewidth=1.2,
                 label=f"to {shortened(alphabet, SYMBOL_WIDTH)[target]}",
             )
-        panel.set(title=_named(model, code), xlabel="Time elapsed (symbols)")
         panel.set_ylim(bottom=0)
-        whole_ticks(panel.xaxis)
-    figure.supylabel("Probability at the next step", size=10)
-    legend(figure, axes[0])
     return figure
 
 
@@ -145,13 +138,11 @@ def durations(model: Any, data: Any, seed: int = 0) -> Figure:
     real = encode(model, data)
     size = 10_000 if real.traces else int(np.clip(len(real), 200_000, 1_000_000))
     simulated = encode(Model(model.machine), model.machine.sample(size, seed))
-    shown, figure, axes = _grid("Real and simulated durations", model)
+    texts = "Real and simulated durations", "Duration (symbols)", "Share of stays"
+    figure, shown = _grid(model, *texts)
     both = Stays.of(real), Stays.of(simulated)
-    for code, panel in zip(shown, axes, strict=False):
+    for code, panel in shown.items():
         _compare(panel, *(stays.lengths[stays.whole & (stays.codes == code)] for stays in both))
-        panel.set(title=_named(model, code), xlabel="Duration (symbols)")
-    figure.supylabel("Share of stays", size=10)
-    legend(figure, axes[0])
     return figure
 
 
@@ -162,7 +153,6 @@ def _compare(axes: Axes, real: Ints, simulated: Ints) -> None:
     shares = [np.histogram(one, edges)[0] / max(len(one), 1) for one in (real, simulated)]
     axes.stairs(shares[0], edges, fill=True, color=LINE, alpha=0.55, label="real")
     axes.stairs(shares[1], edges, color=INK, linewidth=1.3, label="simulated")
-    whole_ticks(axes.xaxis)
 
 
 def _with_stays(thing: Any) -> Model:
@@ -175,13 +165,12 @@ def _with_stays(thing: Any) -> Model:
     return model
 
 
-def _named(model: Model, code: int) -> str:
-    return f"Symbol {shortened(model.machine.alphabet, SYMBOL_WIDTH)[code]}"
-
-
-def _grid(title: str, model: Model, **options: Any) -> tuple[Sequence[int], Figure, list[Axes]]:
-    """A panel for each of the commonest symbols."""
-    use, alphabet = model.machine.flows.sum(axis=0), model.machine.alphabet
+def _grid(
+    model: Model, title: str, xlabel: str, ylabel: str, shared: bool = False
+) -> tuple[Figure, dict[int, Axes]]:
+    """A panel for the code of each of the commonest symbols."""
+    machine, alphabet = model.machine, model.machine.alphabet
+    use = np.bincount(machine.edges.codes, machine.edge_flows)
     used = [code for code in np.flatnonzero(use).tolist() if alphabet[code] is not END]
     if not used:
         raise OptionError("This model emits no symbol.", "Learn from traces that have events.")
@@ -191,7 +180,10 @@ def _grid(title: str, model: Model, **options: Any) -> tuple[Sequence[int], Figu
     rows = 1 + (len(shown) > 4)
     columns = -(-len(shown) // rows)
     size = max(6.0, 0.6 + 2.8 * columns), 0.9 + 2.5 * rows
-    figure, axes = panels(title, rows, columns, size, **options)
+    figure, axes = panels(title, rows, columns, size, sharex=shared, sharey=shared)
+    figure.supylabel(ylabel, size=10)
+    for code, panel in zip(shown, axes, strict=False):
+        panel.set(title=f"Symbol {shortened(alphabet, SYMBOL_WIDTH)[code]}", xlabel=xlabel)
     for spare in axes[len(shown) :]:
         spare.remove()
-    return shown, figure, axes
+    return figure, dict(zip(shown, axes, strict=False))

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from pfsastore.errors import OptionError
 from pfsastore.learning import tradeoff as tradeoffs
 from pfsastore.lineage.run import Run
-from pfsastore.plot.figures import Figure, legend, panels, plain_log_ticks, styled, whole_ticks
+from pfsastore.plot.figures import Figure, panels, styled, whole_ticks
 from pfsastore.plot.style import INK, LINE, OP_COLOURS
 from pfsastore.text import counted
 
@@ -43,10 +44,8 @@ def steps(run: Run) -> Figure:
         _by_operation(panel, [step.op for step in history], range(len(run)), values)
         panel.set_ylabel(name)
     whole_ticks(axes[0].yaxis)
-    whole_ticks(axes[-1].xaxis)
     axes[-1].set_xlabel("Step")
     figure.align_ylabels()
-    legend(figure, axes[0])
     return figure
 
 
@@ -59,13 +58,7 @@ def tradeoff(run: Run, data: Any = None) -> Figure:
     """
     where = "the training data" if data is None else "the data given"
     figure, (axes,) = panels(f"Size against loss on {where}")
-    draw_tradeoff(axes, as_run(run), data)
-    legend(figure, axes)
-    return figure
-
-
-def draw_tradeoff(axes: Axes, run: Run, data: Any = None) -> None:
-    points = tradeoffs.tradeoff(run, data)
+    points = tradeoffs.tradeoff(as_run(run), data)
     sizes, losses = [point.n_states for point in points], [point.loss for point in points]
     _by_operation(axes, [point.op for point in points], sizes, losses)
     result = f"result: {counted(sizes[-1], 'state')}, {losses[-1]:.4f} bits"
@@ -73,9 +66,10 @@ def draw_tradeoff(axes: Axes, run: Run, data: Any = None) -> None:
     axes.set(xlabel="States", ylabel="Loss (bits per symbol)")
     if max(sizes) > 20 * min(sizes):
         axes.set_xscale("log")
-        plain_log_ticks(axes.xaxis)
-    else:
-        whole_ticks(axes.xaxis)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(sizes) < 2000 else (1,)))
+        axes.xaxis.set_major_formatter("{x:,g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    return figure
 
 
 def _by_operation(
@@ -86,7 +80,6 @@ def _by_operation(
     axes.plot([p[0] for p in points], [p[1] for p in points], color=LINE, linewidth=0.8)
     for op, marker in _MARKERS.items():
         if own := [(x, y) for x, y, kind in points if kind == op]:
-            size = 5 if len(own) < 100 else 3
-            style: Any = {"color": OP_COLOURS[op], "markersize": size, "markeredgewidth": 0}
-            axes.plot(*zip(*own, strict=True), marker, label=op, **style)
+            size, colour = 5 if len(own) < 100 else 3, OP_COLOURS[op]
+            axes.plot(*zip(*own, strict=True), marker, label=op, color=colour, ms=size, mew=0)
     axes.ticklabel_format(axis="y", useOffset=False, style="plain")

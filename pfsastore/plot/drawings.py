@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
 from pfsastore.arrays import Array
 from pfsastore.automaton.machine import Machine
 from pfsastore.lineage.step import Step
-from pfsastore.plot.layout import Arrow, Drawing, Point, fitted, lay_out
+from pfsastore.plot.layout import Drawing, Point, fitted, lay_out
 from pfsastore.plot.names import names_of
 from pfsastore.plot.parts import END_BOX, Groups, Move, captioned, moves_arrow, state_box
 from pfsastore.plot.style import percent
@@ -23,8 +23,8 @@ _MAP_SHARES = 0.5, 0.7, 0.8, 0.9, 0.95, 0.99  # of all moves, at the stops of a 
 _MAP_SIZES = 32, 80, 200  # transitions at the first stops, where half of all moves take more
 _ENDED = -1  # in place of a row, the end of a trace
 
-Links = dict[tuple[int, int], list[int]]
-"""For a source row and a target row, the symbols that lead from one to the other."""
+Links = dict[tuple[int, int], list[Move]]
+"""The transitions from a source row to a target row, the most used pair first."""
 
 
 def machine_drawing(
@@ -59,35 +59,28 @@ def excerpt(
     focus = np.flatnonzero(np.isin(machine.state_ids, list(groups))).tolist()
     focus.sort(key=lambda row: -machine.stationary[row])
     focus = focus[:max_states] if machine.n_states > max_states else []
-    rows = _around(machine, focus, max_states) if focus else _likeliest(machine, max_states)
-    links = _links(machine, rows)
-    if focus:
-        links = {ends: codes for ends, codes in links.items() if set(ends) & set(focus)}
-    heaviest = _heaviest(machine, links)
+    graph = _Graph(machine)
+    rows = graph.around(focus, max_states) if focus else graph.likeliest(max_states)
+    links = {e: own for e, own in graph.links(rows).items() if not focus or set(e) & set(focus)}
     # Any more arrows would crowd out each other's texts.
     most = round((1.5 if sparse or focus else 2.5) * max_states)
-    kept = list(dict.fromkeys([*_backbone(heaviest), *heaviest]))[:most]
-    return _drawing(machine, rows, {ends: links[ends] for ends in sorted(kept)}, groups, frame)
+    kept = sorted(list(dict.fromkeys([*_backbone(links), *links]))[:most])
+    return graph.drawing(rows, {ends: links[ends] for ends in kept}, groups, frame)
 
 
 def map_levels(machine: Machine) -> list[Drawing]:
     """Ever fuller drawings: from the transitions that make half of all moves, to all of them."""
-    order = np.argsort(-machine.flows, axis=None, kind="stable")
-    order = order[machine.morph.flat[order] > 0][:MAX_ARROWS]
+    graph, start = _Graph(machine), [] if machine.start is None else [machine.start]
+    order = np.argsort(-graph.flows, kind="stable")[:MAX_ARROWS]
     levels: dict[int, Drawing] = {}
-    for size in _stops(np.cumsum(machine.flows.flat[order]) / machine.flows.sum()):
-        sources, codes = np.unravel_index(order[:size], machine.morph.shape)
-        start = [] if machine.start is None else [machine.start]
-        rows = list(
-            dict.fromkeys([*start, *sources.tolist(), *machine.delta[sources, codes].tolist()])
-        )
-        links = _links(machine, rows)
-        least = machine.flows.flat[order[size - 1]]
-        heaviest = _heaviest(machine, links)
-        kept = [e for e in heaviest if machine.flows[e[0], links[e]].max() >= least][:size]
-        kept = sorted({*_backbone(heaviest), *kept})
+    for size in _stops(np.cumsum(graph.flows[order]) / graph.flows.sum()):
+        edges, least = graph.edges.take(order[:size]), graph.flows[order[size - 1]]
+        joined = [*start, *edges.sources.tolist(), *edges.targets[edges.targets >= 0].tolist()]
+        links = graph.links(rows := list(dict.fromkeys(joined)))
+        kept = [ends for ends in links if max(move.flow for move in links[ends]) >= least][:size]
+        kept = sorted({*_backbone(links), *kept})
         if len(kept) not in levels:
-            levels[len(kept)] = _drawing(machine, rows, {e: links[e] for e in kept}, {}, None)
+            levels[len(kept)] = graph.drawing(rows, {ends: links[ends] for ends in kept}, {}, None)
     return list(levels.values())
 
 
@@ -110,114 +103,104 @@ def step_groups(step: Step) -> tuple[Groups, Groups]:
     return before, {state: group for group, (_, begun) in classes for state in begun}
 
 
-def _exchange(machine: Machine, rows: list[int]) -> Array:
-    """For each state, its shares of what leaves and enters each of these, added up."""
-    taken = machine.morph > 0
-    if machine.traces:  # an end is drawn as a box of its own, and so joins no two states
-        taken[:, -1] = False
-    leaving, entering = taken[rows], np.isin(machine.delta, rows) & taken
-    n, targets = machine.n_states, machine.delta[entering]
-    flows = machine.flows[entering] + 1e-12  # a transient state has neighbours too
-    shares = flows / np.bincount(targets, flows)[targets]
-    out = np.bincount(machine.delta[rows][leaving], machine.morph[rows][leaving], n)
-    return np.asarray(out + np.bincount(np.nonzero(entering)[0], shares, n))
+class _Graph:
+    """The transitions of a machine that can be taken. The end of a trace is a box of its own."""
+
+    def __init__(self, machine: Machine) -> None:
+        edges, self.machine = machine.edges.possible(), machine
+        ends = machine.traces & (edges.codes == len(machine.alphabet) - 1)
+        self.edges = edges._replace(targets=np.where(ends, _ENDED, edges.targets))
+        self.flows = machine.edge_flows[machine.edges.probabilities > 0]
+
+    def _received(self, rows: list[int], weights: Array) -> Array:
+        """For each state, the weight of the transitions to it from these."""
+        taken = np.isin(self.edges.sources, rows) & (self.edges.targets != _ENDED)
+        return np.bincount(self.edges.targets[taken], weights[taken], self.machine.n_states)
+
+    def _exchange(self, rows: list[int]) -> Array:
+        """For each state, its shares of what leaves and enters each of these, added up."""
+        taken = np.isin(self.edges.targets, rows)
+        entering, flows = self.edges.take(taken), self.flows[taken] + 1e-12  # a transient has some
+        shares = flows / np.bincount(entering.targets, flows)[entering.targets]
+        given = np.bincount(entering.sources, shares, self.machine.n_states)
+        return np.asarray(given + self._received(rows, self.edges.probabilities), float)
+
+    def likeliest(self, most: int) -> list[int]:
+        """Each next state is the likeliest of those that touch one already chosen, if any does.
+        Traces are followed forwards from their start, so that the picture tells whole cases."""
+        shares, start = self.machine.stationary, self.machine.start
+        rows = [int(shares.argmax()) if start is None else start]
+        if len(shares) <= most:
+            return list(dict.fromkeys([*rows, *range(len(shares))]))
+        while len(rows) < most:
+            if start is None:
+                merit = shares + (self._exchange(rows) > 0)
+            else:
+                merit = self._received(rows, self.flows)
+            merit[rows] = -1
+            rows.append(int(merit.argmax()))
+        return rows
+
+    def around(self, focus: list[int], most: int) -> list[int]:
+        """The states in focus, and the neighbours with which they exchange the most flow."""
+        flow = self._exchange(focus)
+        flow[focus] = 0
+        nearest = np.argsort(-flow, kind="stable")[: most - len(focus)]
+        return sorted([*focus, *nearest[flow[nearest] > 0].tolist()])
+
+    def links(self, rows: list[int]) -> Links:
+        """The transitions among these rows, or that end a trace."""
+        sources, codes, targets, chances, counts = self.edges
+        inside = np.flatnonzero(np.isin(sources, rows) & np.isin(targets, [*rows, _ENDED]))
+        links = defaultdict(list)
+        for k in inside.tolist():
+            times = None if counts is None else counts.item(k)
+            move = Move(chances.item(k), codes.item(k), times, self.flows.item(k))
+            links[sources.item(k), targets.item(k)].append(move)
+        return dict(sorted(links.items(), key=lambda link: -_flow(link[1])))
+
+    def drawing(
+        self, rows: list[int], links: Links, groups: Groups, frame: Point | None
+    ) -> Drawing:
+        machine, names = self.machine, names_of(self.machine.alphabet)
+        firsts = np.flatnonzero(np.diff(self.edges.sources, prepend=-1))
+        highest = np.maximum.reduceat(self.edges.probabilities, firsts)
+        left_out = np.bincount(self.edges.sources)
+        place = {row: index for index, row in enumerate([*rows, _ENDED])}
+        arrows, busiest = [], max(map(_flow, links.values()), default=0) or 1
+        for (row, target), moves in links.items():
+            left_out[row] -= len(moves)
+            use, likeliest = math.sqrt(_flow(moves) / busiest), max(moves)[0] == highest.item(row)
+            arrow = moves_arrow(names, moves, use, likeliest)
+            arrows.append(arrow._replace(source=place[row], target=place[target]))
+        boxes = []
+        for row in rows:
+            named = machine.state_ids[row], machine.labels[row], machine.stationary[row]
+            boxes.append(
+                state_box(names, *named, groups, row == machine.start, left_out.item(row) > 0)
+            )
+        boxes += [END_BOX] if any(target == _ENDED for _, target in links) else []
+        drawing = fitted(boxes, arrows, frame) if frame else lay_out(boxes, arrows, across=False)
+        return captioned(drawing, names, self._note(rows, links, any(box.partial for box in boxes)))
+
+    def _note(self, rows: list[int], links: Links, partial: bool) -> str:
+        shares, moves, parts = self.machine.stationary, [*chain(*links.values())], []
+        if len(rows) < len(shares):
+            share = percent(shares[rows].sum())
+            parts.append(f"{len(rows):,} of {len(shares):,} states ({share} of visits)")
+        if len(moves) < len(self.flows):
+            share, total = percent(_flow(moves) / self.flows.sum()), len(self.flows)
+            parts.append(f"{len(moves):,} of {counted(total, 'transition')} ({share} of moves)")
+        dashes = " A dashed state has transitions that are left out." if partial else ""
+        return f"Showing {' and '.join(parts)}.{dashes}" if parts else ""
 
 
-def _likeliest(machine: Machine, most: int) -> list[int]:
-    """Each next state is the likeliest of those that touch one already chosen, if any does.
-    Traces are followed forwards from their start, so that the picture tells whole cases."""
-    shares = machine.stationary
-    first = int(shares.argmax()) if machine.start is None else machine.start
-    if machine.n_states <= most:
-        return [first, *(row for row in range(machine.n_states) if row != first)]
-    rows = [first]
-    merit: Array
-    while len(rows) < most:
-        if machine.traces:
-            taken = machine.morph[rows] > 0
-            merit = np.bincount(machine.delta[rows][taken], machine.flows[rows][taken], len(shares))
-        else:
-            merit = shares + (_exchange(machine, rows) > 0)
-        merit[rows] = -1
-        rows.append(int(merit.argmax()))
-    return rows
+def _flow(moves: list[Move]) -> float:
+    return sum(move.flow for move in moves)
 
 
-def _around(machine: Machine, focus: list[int], most: int) -> list[int]:
-    """The states in focus, and the neighbours with which they exchange the most flow."""
-    flow = _exchange(machine, focus)
-    flow[focus] = 0
-    nearest = np.argsort(-flow, kind="stable")[: most - len(focus)]
-    return sorted([*focus, *nearest[flow[nearest] > 0].tolist()])
-
-
-def _links(machine: Machine, rows: list[int]) -> Links:
-    """The transitions that can be taken among these rows, or that end a trace."""
-    targets = machine.delta[rows]
-    if machine.traces:
-        targets[:, -1] = _ENDED
-    links: Links = defaultdict(list)
-    inside = np.isin(targets, [*rows, _ENDED]) & (machine.morph[rows] > 0)
-    for place, code in np.argwhere(inside).tolist():
-        links[rows[place], targets.item(place, code)].append(code)
-    return links
-
-
-def _heaviest(machine: Machine, links: Links) -> list[tuple[int, int]]:
-    flow = machine.flows.item
-    return sorted(links, key=lambda ends: -sum([flow(ends[0], code) for code in links[ends]]))
-
-
-def _backbone(heaviest: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+def _backbone(links: Links) -> list[tuple[int, int]]:
     """Every state's main way out and main way in, so that none is left floating."""
-    moves = [ends for ends in reversed(heaviest) if ends[0] != ends[1]]
+    moves = [ends for ends in reversed(links) if ends[0] != ends[1]]
     main = {ends for side in (0, 1) for ends in {e[side]: e for e in moves}.values()}
-    return [ends for ends in heaviest if ends in main]
-
-
-def _drawing(
-    machine: Machine, rows: list[int], links: Links, groups: Groups, frame: Point | None
-) -> Drawing:
-    names, drawn = names_of(machine.alphabet), dict.fromkeys(rows, 0)
-    for (source, _), codes in links.items():
-        drawn[source] += len(codes)
-    boxes = {}
-    for row in rows:
-        named = machine.state_ids[row], machine.labels[row], machine.stationary[row]
-        partial = drawn[row] < int(np.count_nonzero(machine.morph[row]))
-        boxes[row] = state_box(names, *named, groups, row == machine.start, partial)
-    if any(target == _ENDED for _, target in links):
-        boxes[_ENDED] = END_BOX
-    place = {row: index for index, row in enumerate(boxes)}
-    busiest = max((machine.flows[row, codes].sum() for (row, _), codes in links.items()), default=0)
-    arrows = [
-        _arrow(machine, row, codes, busiest)._replace(source=place[row], target=place[target])
-        for (row, target), codes in links.items()
-    ]
-    shown = list(boxes.values())
-    drawing = fitted(shown, arrows, frame) if frame else lay_out(shown, arrows, across=False)
-    return captioned(drawing, names, _note(machine, rows, links, any(b.partial for b in shown)))
-
-
-def _arrow(machine: Machine, row: int, codes: list[int], busiest: float) -> Arrow:
-    morph, counts = machine.morph[row], machine.counts
-    moves = [
-        Move(morph.item(code), code, None if counts is None else counts.item(row, code))
-        for code in codes
-    ]
-    use = math.sqrt(machine.flows[row, codes].sum() / (busiest or 1))
-    likeliest = max(moves).probability == morph.max().item()
-    return moves_arrow(names_of(machine.alphabet), moves, use, likeliest)
-
-
-def _note(machine: Machine, rows: list[int], links: Links, partial: bool) -> str:
-    total, parts = np.count_nonzero(machine.morph), []
-    if len(rows) < machine.n_states:
-        share = percent(machine.stationary[rows].sum())
-        parts.append(f"{len(rows):,} of {machine.n_states:,} states ({share} of visits)")
-    if (drawn := sum(map(len, links.values()))) < total:
-        flow = sum(machine.flows[row, codes].sum() for (row, _), codes in links.items())
-        share = percent(flow / machine.flows.sum())
-        parts.append(f"{drawn:,} of {counted(int(total), 'transition')} ({share} of moves)")
-    dashes = " A dashed state has transitions that are left out." if partial else ""
-    return f"Showing {' and '.join(parts)}.{dashes}" if parts else ""
+    return [ends for ends in links if ends in main]

@@ -10,7 +10,7 @@ from matplotlib import figure as mpl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.font_manager import fontManager
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from pfsastore.plot.style import GRID, INK, LINE, MUTED
 
@@ -53,56 +53,53 @@ class Figure(mpl.Figure):
         return buffer.getvalue()
 
 
-def with_other_scripts(*families: str) -> list[str]:
-    """These fonts, and then those that the computer has for the characters that they lack."""
-    return [*families, *_installed()]
-
-
 @cache
-def _installed() -> list[str]:
+def other_scripts() -> list[str]:
+    """The fonts that the computer has for the characters that Matplotlib's own lack."""
     names = set(fontManager.get_font_names())
     return [name for name in _OTHER_SCRIPTS if name in names]
 
 
 def styled(plot: Callable[P, Figure]) -> Callable[P, Figure]:
-    """Build a plot in the house style, and leave the user's settings as they were."""
+    """Build a plot and its legend in the house style. The user's settings stay as they were."""
 
     @wraps(plot)
     def build(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        fonts = with_other_scripts(*matplotlib.rcParams["font.family"])
+        fonts = [*matplotlib.rcParams["font.family"], *other_scripts()]
         with matplotlib.rc_context(_STYLE | {"font.family": fonts}):
             figure = plot(*args, **kwargs)
+            _legend(figure)
             figure.draw_without_rendering()  # ticks are made, and styled, when first drawn
         return figure
 
     return build
 
 
+def _legend(figure: Figure) -> None:
+    """Of all that has a label, under the figure, where it can hide no data."""
+    handles = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    if widths := [0.6 + 0.075 * len(label) for label in handles]:
+        room = figure.get_figwidth()
+        columns = len(widths) if sum(widths) <= room else max(1, int(room / max(widths)))
+        figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns)
+
+
 def panels(
     title: str, rows: int = 1, columns: int = 1, size: tuple[float, float] = (8, 4), **options: Any
 ) -> tuple[Figure, list[Axes]]:
+    """Their x axes have whole numbers, until they are given a scale."""
     figure = Figure(size, dpi=110, layout="constrained")
     figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
-    return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
-
-
-def legend(figure: Figure, *axes: Axes) -> None:
-    """The legend of these panels, under the figure, where it can hide no data."""
-    handles = [handle for panel in axes for handle in panel.get_legend_handles_labels()[0]]
-    labels = [str(handle.get_label()) for handle in handles]
-    widths = [0.6 + 0.075 * len(label) for label in labels]
-    room = figure.get_figwidth()
-    columns = len(labels) if sum(widths) <= room else max(1, int(room / max(widths)))
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+    figure.subplots(rows, columns, **options)
+    for axes in figure.axes:
+        whole_ticks(axes.xaxis)
+    return figure, figure.axes
 
 
 def whole_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axis.set_major_formatter("{x:,.0f}")
-
-
-def plain_log_ticks(axis: Axis) -> None:
-    low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 3000 else (1,)))
-    axis.set_major_formatter("{x:,g}")
-    axis.set_minor_formatter(NullFormatter())

@@ -18,13 +18,20 @@ from pfsastore.model.forecast.forecasting import Origin
 from pfsastore.model.forecast.results import ValueForecast
 from pfsastore.model.forecast.value_forecasts import has_values
 from pfsastore.model.model import Model, as_model
-from pfsastore.plot.axes import channel, symbol_axis, symbol_height
-from pfsastore.plot.figures import Figure, legend, panels, styled, whole_ticks
+from pfsastore.plot.axes import channel, symbol_axis, symbol_height, under_signal
+from pfsastore.plot.figures import Figure, panels, styled
 from pfsastore.plot.style import BLUE, INK, LINE, MUTED, RED, SKY
 from pfsastore.text import counted
 
 MAX_STEPS = 10_000  # already several to a pixel
 _MAX_CELLS = 2_000_000  # steps times symbols that Matplotlib shades in about a second
+_CURVES = ("model", "-", BLUE), ("persistence", "--", MUTED), ("the last period", ":", RED)
+_RIGHT = {"ylabel": "Right (%)", "ylim": (0, 102)}
+_PANELS: tuple[dict[str, Any], ...] = (
+    {"title": "At that step", "xlabel": "Steps ahead (symbols)", **_RIGHT},
+    {"title": "Over all steps between observations", "xlabel": "Steps between them", **_RIGHT},
+    {"title": "Values", "xlabel": "Steps ahead", "ylabel": "Mean absolute error", "ylim": 0},
+)
 _SHADES = LinearSegmentedColormap.from_list("probability", ["white", SKY])
 
 
@@ -62,14 +69,10 @@ def forecast(
     seen = np.arange(max(now - max(horizon // 2, 10), 0), min(now + len(chances), len(codes)))
 
     alphabet = model.machine.alphabet
-    heights = [0.6 + symbol_height(alphabet)]
-    if model.symbolizer is not None:
-        heights.insert(0, 2.0)
     title = f"Forecast of {counted(horizon, 'step')} after {counted(start, 'sample')}"
     if len(chances) > horizon:
         title += f", renewed {counted(len(chances) // horizon - 1, 'time')}"
-    size = 9, 1.3 + sum(heights)
-    figure, axes = panels(title, len(heights), size=size, sharex=True, height_ratios=heights)
+    figure, axes = under_signal(title, model, 0.6 + symbol_height(alphabet))
     _draw_chances(figure, axes[-1], chances, seen - now + 1, codes[seen])
     symbol_axis(axes[-1], alphabet)
     if model.symbolizer is not None:
@@ -79,10 +82,13 @@ def forecast(
         if has_values(model) and (now or "levels" in model.calibration):
             _draw_values(axes[0], [origin.values(horizon, 0.9) for origin in origins])
     for panel in axes:
-        style: Any = {"transform": panel.get_xaxis_transform(), "linestyles": ":", "color": MUTED}
-        label = "observation" if panel is axes[-1] else ""
-        panel.vlines(np.arange(0.5, len(chances), horizon), 0, 1, lw=0.8, label=label, **style)
-    legend(figure, *reversed(axes))
+        style: Any = {
+            "transform": panel.get_xaxis_transform(),
+            "ls": ":",
+            "lw": 0.8,
+            "color": MUTED,
+        }
+        panel.vlines(np.arange(0.5, len(chances), horizon), 0, 1, label="observation", **style)
     return figure
 
 
@@ -107,7 +113,6 @@ def _draw_chances(figure: Figure, axes: Axes, chances: Floats, steps: Ints, code
     axes.plot(ahead, chances.argmax(axis=1), "o", color=RED, markersize=size, label="likeliest")
     axes.set_xlabel("Steps ahead (symbols)")
     axes.grid(False)
-    whole_ticks(axes.xaxis)
 
 
 def _draw_values(axes: Axes, forecasts: list[ValueForecast]) -> None:
@@ -134,30 +139,16 @@ def accuracy(model: Any, data: Any, horizon: int = 50) -> Figure:
     result = as_model(model).backtest(data, horizon)
     columns = 2 if result.error is None else 3
     figure, axes = panels("Accuracy by horizon", 1, columns, (4.5 * columns, 3.8))
-    series = {
-        "Steps ahead (symbols)": (result.accuracy, result.persistence),
-        "Steps between observations (symbols)": (result.observed_every, result.persistence_every),
-    }
-    steps, marker = np.arange(1, horizon + 1), "o" if horizon < 25 else ""
-    for panel, (name, (own, naive)) in zip(axes, series.items(), strict=False):
-        panel.plot(steps, 100 * own, marker=marker, color=BLUE, label="model")
-        panel.plot(steps, 100 * naive, "--", marker=marker, color=MUTED, lw=1, label="persistence")
-        panel.set(xlabel=name, ylim=(0, 102))
-        whole_ticks(panel.xaxis)
-    axes[0].set(title="At that step", ylabel="Right (%)")
-    axes[1].set_title("Over all steps between observations")
-    lines = (
-        ("model", result.error, "-", BLUE),
-        ("persistence", result.naive_error, "--", MUTED),
-        ("the last period", result.seasonal_error, ":", RED),
+    series = (
+        (100 * result.accuracy, 100 * result.persistence),
+        (100 * result.observed_every, 100 * result.persistence_every),
+        (result.error, result.naive_error, result.seasonal_error),
     )
-    for label, errors, style, colour in lines:
-        if errors is not None:
-            first = np.atleast_2d(errors.T)[0]
-            axes[2].plot(steps, first, style, marker=marker, color=colour, label=label)
-    if result.error is not None:
-        axes[2].set(title="Values", xlabel="Steps ahead", ylabel="Mean absolute error")
-        axes[2].set_ylim(bottom=0)
-        whole_ticks(axes[2].xaxis)
-    legend(figure, axes[-1])
+    steps, marker = np.arange(1, horizon + 1), "o" if horizon < 25 else ""
+    for panel, curves, texts in zip(axes, series, _PANELS, strict=False):
+        for curve, (label, dashes, colour) in zip(curves, _CURVES, strict=False):
+            if curve is not None:
+                first = np.atleast_2d(curve.T)[0]
+                panel.plot(steps, first, dashes, marker=marker, color=colour, label=label)
+        panel.set(**texts)
     return figure

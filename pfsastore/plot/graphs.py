@@ -2,11 +2,13 @@
 
 import textwrap
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
+from matplotlib.transforms import Affine2D
 
 from pfsastore import limits
 from pfsastore.automaton.machine import Machine
@@ -15,8 +17,8 @@ from pfsastore.lineage.run import Run
 from pfsastore.plot import drawings
 from pfsastore.plot.contexts import tree_drawing
 from pfsastore.plot.curves import as_run
-from pfsastore.plot.figures import Figure, styled, with_other_scripts
-from pfsastore.plot.layout import FONT, LEADING, Arrow, Box, Drawing
+from pfsastore.plot.figures import Figure, other_scripts, styled
+from pfsastore.plot.layout import FONT, LEADING, Drawing, Point
 from pfsastore.plot.style import FILL, INK, LINE, MUTED, colour, tint
 from pfsastore.text import counted, isolated, visible
 
@@ -99,13 +101,9 @@ def reduction(run: Run, max_states: int = drawings.STATES) -> Figure:
     groups = {state: group for group, state in enumerate(made)}
     for done in reversed(run.steps[start + 1 : merges[-1] + 1]):
         groups |= {s: groups[c] for c, fine in done.classes.items() if c is not None for s in fine}
-    sides = [
-        (
-            _heading(name, machine),
-            drawings.machine_drawing(machine, groups, _checked(max_states), (600, 640)),
-        )
-        for name, machine in (("Before", before), ("After", after))
-    ]
+    draw = partial(drawings.machine_drawing, groups=groups, max_states=_checked(max_states))
+    pairs = ("Before", before), ("After", after)
+    sides = [(_heading(name, one), draw(one, frame=(600, 640))) for name, one in pairs]
     key = f"{_KEY} States of one colour and letter were merged."
     return _sheet(f"A reduction in {counted(merges[-1] - start, 'merge')}", sides, key)
 
@@ -129,11 +127,7 @@ def _sheet(title: str, sides: Sequence[tuple[str, Drawing]], key: str = "") -> F
     left = bottom = 0.0
     for (heading, drawing), room in zip(sides, widths, strict=True):
         y = _paragraph(axes, heading, left, top, room, 12)
-        origin = left + (room - drawing.width) / 2, y
-        for arrow in drawing.arrows:
-            _draw_arrow(axes, arrow, origin)
-        for box in drawing.boxes:
-            _draw_box(axes, box, origin)
+        _draw(axes, drawing, Affine2D().translate(left + (room - drawing.width) / 2, y))
         y = _paragraph(axes, drawing.note, left, y + drawing.height + 6, room, 10, color=MUTED)
         left, bottom = left + room + _GAP, max(bottom, y)
     names = {short: whole for _, drawing in sides for short, whole in drawing.key}
@@ -160,47 +154,28 @@ def _left_to_right(line: str) -> str:
     return isolated(line, "\u200e", "\u200e")
 
 
-def _write(
-    axes: Axes, lines: Sequence[str], x: float, y: float, colours: Sequence[str], **style: Any
-) -> None:
-    for index, (line, shade) in enumerate(zip(lines, colours, strict=True)):
-        at = y + LEADING * (index - (len(lines) - 1) / 2) + 0.35 * FONT
-        axes.text(
-            x,
-            at,
-            _left_to_right(line),
-            size=FONT,
-            family=with_other_scripts(*_FONTS),
-            color=shade,
-            ha="center",
-            **style,
-        )
+def _draw(axes: Axes, drawing: Drawing, shift: Affine2D) -> None:
+    moved: Any = {"transform": shift + axes.transData}
+    font: Any = {"size": FONT, "family": [*_FONTS, *other_scripts()], "ha": "center", **moved}
 
+    def write(lines: Sequence[str], at: Point, ink: str, last_ink: str, **style: Any) -> None:
+        for k, line in enumerate(lines, 1):
+            y = at[1] + LEADING * (k - (len(lines) + 1) / 2) + 0.35 * FONT
+            shade = ink if k < len(lines) else last_ink
+            axes.text(at[0], y, _left_to_right(line), color=shade, **font, **style)
 
-def _draw_box(axes: Axes, box: Box, origin: tuple[float, float]) -> None:
-    x, y, (width, height) = box.x + origin[0], box.y + origin[1], box.size
-    patch = FancyBboxPatch(
-        (x - width / 2, y - height / 2),
-        width,
-        height,
-        boxstyle=f"round,pad=0,rounding_size={box.radius}",
-        facecolor=FILL if box.group is None else tint(box.group),
-        edgecolor=LINE if box.group is None else colour(box.group),
-        linewidth=1 if box.group is None else 2,
-        linestyle=(0, (3, 2)) if box.partial else "-",
-    )
-    axes.add_artist(patch)
-    _write(axes, box.lines, x, y, [INK] * (len(box.lines) - 1) + [MUTED])
-
-
-def _draw_arrow(axes: Axes, arrow: Arrow, origin: tuple[float, float]) -> None:
-    def moved(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
-        return [(x + origin[0], y + origin[1]) for x, y in points]
-
-    shade = INK if arrow.likeliest else LINE
-    path = Path(moved(arrow.curve), [Path.MOVETO] + [Path.CURVE4] * (len(arrow.curve) - 1))
-    axes.add_artist(PathPatch(path, fill=False, edgecolor=shade, linewidth=arrow.thickness))
-    axes.add_artist(Polygon(moved(arrow.head), facecolor=shade, linewidth=0))
-    ink = INK if arrow.likeliest else MUTED
     backing = {"fc": "white", "lw": 0, "pad": 0, "alpha": 0.85}  # another arrow may pass behind
-    _write(axes, arrow.lines, *moved([arrow.label_at])[0], [ink] * len(arrow.lines), bbox=backing)
+    for arrow in drawing.arrows:
+        shade, ink = (INK, INK) if arrow.likeliest else (LINE, MUTED)
+        path = Path(arrow.curve, [Path.MOVETO] + [Path.CURVE4] * (len(arrow.curve) - 1))
+        axes.add_artist(PathPatch(path, fill=False, ec=shade, lw=arrow.thickness, **moved))
+        axes.add_artist(Polygon(arrow.head, fc=shade, lw=0, **moved))
+        write(arrow.lines, arrow.label_at, ink, ink, bbox=backing)
+    for box in drawing.boxes:
+        (width, height), shape = box.size, f"round,pad=0,rounding_size={box.radius}"
+        patch = FancyBboxPatch((box.x - width / 2, box.y - height / 2), width, height, shape)
+        patch.set(fc=FILL, ec=LINE, ls=(0, (3, 2)) if box.partial else "-", **moved)
+        if box.group is not None:
+            patch.set(fc=tint(box.group), ec=colour(box.group), lw=2)
+        axes.add_artist(patch)
+        write(box.lines, (box.x, box.y), INK, MUTED)

@@ -25,6 +25,7 @@ class Move(NamedTuple):
     probability: float
     code: int
     times: int | None
+    flow: float = 0.0
 
 
 def state_box(
@@ -39,14 +40,14 @@ def moves_arrow(names: Names, moves: list[Move], use: float, likeliest: bool) ->
     """An arrow that has no ends yet."""
     moves = sorted(moves, key=lambda move: -move.probability)
     named = moves if len(moves) <= _SYMBOLS_PER_ARROW else moves[: _SYMBOLS_PER_ARROW - 1]
-    lines = [f"{names.symbols[code]}: {probability(p, 2)}" for p, code, _ in named]
+    lines = [f"{names.symbols[code]}: {probability(p, 2)}" for p, code, *_ in named]
     if len(moves) == 1 and len(lines[0]) > _LINE:
         lines = _halved(lines[0])
     if rest := moves[len(named) :]:
         lines.append(f"{len(rest):,} more: {probability(sum(m.probability for m in rest), 2)}")
     title = [
         f"{names.whole[code]}: {probability(p)}" + (f", {counted(times, 'time')}" if times else "")
-        for p, code, times in moves[:_SYMBOLS_PER_TOOLTIP]
+        for p, code, times, _ in moves[:_SYMBOLS_PER_TOOLTIP]
     ]
     return Arrow(0, 0, tuple(lines), "\n".join(title), use, likeliest)
 

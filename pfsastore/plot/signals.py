@@ -5,22 +5,23 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
 
 from pfsastore import limits
 from pfsastore.arrays import Array, Floats, Ints
-from pfsastore.data.alphabet import END, Alphabet
-from pfsastore.data.dataset import Dataset
+from pfsastore.data.alphabet import END
 from pfsastore.errors import OptionError
 from pfsastore.model.encoding import dataset_for, own_symbols
 from pfsastore.model.model import as_model
 from pfsastore.plot import axes as ax
-from pfsastore.plot.figures import Figure, legend, panels, styled
+from pfsastore.plot.figures import Figure, styled
 from pfsastore.plot.style import BLUE, INK, LINE, MUTED, RED
 from pfsastore.text import counted
 
 MAX_SAMPLES = 100_000  # each is a coloured segment, and more take Matplotlib many seconds
 _SAMPLES, _CHANGES = 5000, 50  # the default window ends at whichever comes first, to stay legible
 _FEW = 400  # samples whose dots do not touch
+_COLUMNS = 2000  # about the pixels across a wide figure
 _RANKED = 5  # the anomalies whose kinds fit in the title
 _HIGHEST = 5.0  # a frozen sensor scores so high that the threshold would be lost on the axis
 
@@ -43,17 +44,17 @@ def signal(model: Any, data: Any, start: int = 0, stop: int | None = None) -> Fi
         codes[ends - back] = symbols.codes[known]
     window = _window(codes, start, stop)
     alphabet = tuple(symbol for symbol in symbols.alphabet if symbol is not END)
-    heights = [ax.symbol_height(alphabet)]
-    if model.symbolizer is not None:
-        heights.insert(0, 2.4)
     title = f"Symbols of samples {window[0]:,} to {window[-1]:,} of {len(codes):,}"
-    size = 9, 1 + sum(heights)
-    figure, axes = panels(title, len(heights), size=size, sharex=True, height_ratios=heights)
-    x = ax.time_axis(axes[-1], dataset, window)
-    _draw_symbols(axes[-1], x, codes[window], alphabet)
+    figure, axes = ax.under_signal(title, model, ax.symbol_height(alphabet))
+    x, codes = ax.time_axis(axes[-1], dataset, window), codes[window]
+    colours = to_rgba_array([*ax.symbol_colours(len(alphabet)), LINE])[codes]
+    levels, few = np.where(codes < 0, np.nan, codes), len(x) <= _FEW
+    axes[-1].step(x, levels, where="mid", color=LINE, linewidth=0.5)
+    axes[-1].scatter(x, levels, 22 if few else 10, colours, linewidths=0, zorder=3)
+    ax.symbol_axis(axes[-1], alphabet)
     if model.symbolizer is not None:
         values, name = ax.channel(dataset)
-        _draw_coloured(axes[0], x, values[window], codes[window], len(alphabet))
+        _draw_coloured(axes[0], x, values[window], colours, codes >= 0)
         axes[0].set_ylabel(name)
     return figure
 
@@ -71,27 +72,14 @@ def _window(codes: Array, start: int, stop: int | None) -> Ints:
     return np.arange(start, stop)
 
 
-def _dots(axes: Axes, x: Floats, y: Array, codes: Array, n_symbols: int, size: float) -> None:
-    colours, known = ax.symbol_colours(n_symbols), codes >= 0
-    shades = [colours[code] for code in codes[known].tolist()]
-    axes.scatter(x[known], y[known], size, shades or None, linewidths=0, zorder=3)
-
-
-def _draw_symbols(axes: Axes, x: Floats, codes: Array, alphabet: Alphabet) -> None:
-    axes.step(x, np.where(codes < 0, np.nan, codes), where="mid", color=LINE, linewidth=0.5)
-    _dots(axes, x, codes, codes, len(alphabet), 22 if len(x) <= _FEW else 10)
-    ax.symbol_axis(axes, alphabet)
-
-
-def _draw_coloured(axes: Axes, x: Floats, values: Array, codes: Array, n_symbols: int) -> None:
+def _draw_coloured(axes: Axes, x: Floats, values: Array, colours: Array, known: Array) -> None:
     axes.plot(x, values, color=LINE, linewidth=0.6)
     if len(x) <= _FEW:
-        _dots(axes, x, values, codes, n_symbols, 22)
-        return
-    points, colours = np.column_stack([x, values]), [*ax.symbol_colours(n_symbols), LINE]
-    pieces = list(np.stack([points[:-1], points[1:]], axis=1))
-    shades = [colours[code] for code in codes[1:].tolist()]
-    axes.add_collection(LineCollection(pieces, colors=shades, linewidths=1.4, zorder=3))
+        axes.scatter(x[known], values[known], 22, colours[known], linewidths=0, zorder=3)
+    else:
+        points = np.column_stack([x, values])
+        pieces = list(np.stack([points[:-1], points[1:]], axis=1))
+        axes.add_collection(LineCollection(pieces, colors=colours[1:], linewidths=1.4, zorder=3))
 
 
 @styled
@@ -107,14 +95,20 @@ def anomalies(model: Any, data: Any) -> Figure:
     dataset = dataset_for(model, data)
     scores, found = model.anomaly_scores(dataset), model.anomalies(dataset)
     n, count = len(dataset.values), f"{len(found):,} anomal{'y' if len(found) == 1 else 'ies'}"
-    rows = 1 + (model.symbolizer is not None)
     kinds = ", ".join(f"({rank}) {one.kind}" for rank, one in enumerate(found[:_RANKED], 1))
     title = f"{count} in {counted(n, 'sample')}" + (f". Worst: {kinds}" if found else "")
-    figure, axes = panels(title, rows, size=(11, 1.4 + 1.9 * rows), sharex=True)
-    starts = ax.bins(n)
+    figure, axes = ax.under_signal(title, model, 2.0)
+    starts = np.arange(0, n, -(-n // _COLUMNS))
     x = ax.time_axis(axes[-1], dataset, starts)
     if model.symbolizer is not None:
-        _draw_whole(axes[0], x, dataset, found[0].channel if found else None)
+        # An anomaly names its channel, or where channels have no names gives its position.
+        names, chosen = dataset.channels or (), found[0].channel if found else None
+        index = names.index(chosen) if chosen in names else int(chosen or 0)
+        values, name = ax.channel(dataset, index)
+        # Each column has its least and greatest value, so that no spike is lost.
+        extremes = np.column_stack([f.reduceat(values, starts) for f in (np.fmin, np.fmax)])
+        axes[0].plot(np.repeat(x, 2), extremes.ravel(), color=MUTED, linewidth=0.6)
+        axes[0].set_ylabel(name)
     worst = np.minimum(np.fmax.reduceat(scores.worst, starts), 0.98 * _HIGHEST)
     axes[-1].plot(x, worst, color=BLUE, linewidth=0.9, label="highest score of any kind")
     axes[-1].axhline(1.0, color=INK, linestyle="--", linewidth=1, label="threshold")
@@ -122,18 +116,7 @@ def anomalies(model: Any, data: Any) -> Figure:
     axes[-1].set_ylim(0, min(axes[-1].get_ylim()[1], _HIGHEST))
     spans = np.interp([(anomaly.start, anomaly.stop) for anomaly in found], starts, x)
     _shade(axes, spans.reshape(-1, 2), x[-1] - x[0])
-    legend(figure, axes[-1])
     return figure
-
-
-def _draw_whole(axes: Axes, x: Floats, dataset: Dataset, channel: str | None) -> None:
-    """An anomaly names its channel, or where channels have no names gives its position."""
-    index = 0
-    if channel is not None:
-        index = dataset.channels.index(channel) if dataset.channels else int(channel)
-    values, name = ax.channel(dataset, index)
-    ax.envelope(axes, x, values, color=MUTED, linewidth=0.6)
-    axes.set_ylabel(name)
 
 
 def _shade(axes: list[Axes], spans: Floats, extent: float) -> None:

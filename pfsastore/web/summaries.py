@@ -26,16 +26,17 @@ def likeliest_states(machine: Machine, part: slice) -> list[Record]:
 
 def state_at(machine: Machine, row: int) -> Record:
     """A state with its transitions, the likeliest first."""
-    morph, ids, targets = machine.morph[row], machine.state_ids, machine.delta[row]
+    own = machine.edges.take(slice(*machine.edges.sources.searchsorted([row, row + 1]))).possible()
+    ids, morph = machine.state_ids, own.probabilities
     transitions = [
         {
-            "symbol": machine.alphabet[code],
-            "target": ids[targets[code]],
-            "target_label": machine.labels[targets[code]],
-            "probability": morph.item(code),
-            "times": None if machine.counts is None else machine.counts.item(row, code),
+            "symbol": machine.alphabet[own.codes[k]],
+            "target": ids[own.targets[k]],
+            "target_label": machine.labels[own.targets[k]],
+            "probability": morph.item(k),
+            "times": None if own.counts is None else own.counts.item(k),
         }
-        for code in np.argsort(-morph, kind="stable")[: np.count_nonzero(morph)].tolist()
+        for k in np.argsort(-morph, kind="stable").tolist()
     ]
     measures = {"share": machine.stationary.item(row), "entropy": row_entropies(morph[None]).item()}
     return {"id": ids[row], "label": machine.labels[row], **measures, "transitions": transitions}
