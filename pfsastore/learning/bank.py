@@ -11,7 +11,7 @@ from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError
 from pfsastore.learning.dependence import couplings, period_of
 from pfsastore.learning.methods import tree
-from pfsastore.learning.recounting import count_on, restricted
+from pfsastore.learning.recounting import updated
 from pfsastore.model.anomaly.calibration import extend
 from pfsastore.model.bank_reading import (
     DEPTH,
@@ -130,8 +130,6 @@ def extended(model: Model, dataset: Dataset, symbols: Symbols) -> Model:
 
 def _counted_on(member: Model, reader: _Reader) -> Model:
     machine, read = member.machine, reader.read(filter_of(member))
-    if read is None or machine.counts is None:
+    if read is None or machine.edges.counts is None:
         return member
-    delta, counts = count_on(machine, read[1], pad=True)
-    every = np.ones(machine.n_states, bool)
-    return replace(member, machine=restricted(machine, every, delta, machine.counts + counts))
+    return replace(member, machine=updated(machine, read[1]))

@@ -13,7 +13,7 @@ from pfsastore.errors import OptionError
 from pfsastore.learning.bank import extended
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.new_classes import NewStates, with_new_classes
-from pfsastore.learning.recounting import count_on, restricted
+from pfsastore.learning.recounting import restricted, updated
 from pfsastore.lineage.run import Run
 from pfsastore.model.encoding import dataset_for
 from pfsastore.model.model import Model, as_model
@@ -35,26 +35,28 @@ def update(model: Any, data: Any, *, new_classes: bool = False) -> Run:
         data = as_dataset(data)  # it is read twice, and may be an iterator
         model = with_new_classes(old, dataset_for(old, data))
     evidence = Evidence.of(model, data)
-    if model.machine.counts is None:
+    if model.machine.edges.counts is None:
         raise OptionError(
             "The model has probabilities but no counts, so data cannot be added to it.",
             "Learn it from data, or build it with Machine.from_counts.",
         )
     machine = _widened(model.machine, evidence.symbols.alphabet)
-    assert machine.counts is not None
     symbols = evidence.symbols.recoded(machine.alphabet)
     start, seam = _seam(model, evidence.symbols.recoded(model.machine.alphabet))
     grown = None
     if model.symbolizer != old.symbolizer:
         codes = [code for code, s in enumerate(machine.alphabet) if s not in old.machine.alphabet]
         grown, seam = NewStates(machine, symbols, codes), None
-        delta, counts = grown.delta, grown.counts
+        every, counts = np.ones(machine.n_states, bool), machine.flows.astype(np.int64)
+        after = restricted(machine, every, grown.delta, counts + grown.counts)
     else:
-        delta, counts = count_on(machine, symbols, pad=True, start=start)
-    added, new = int(counts.sum()), int(np.count_nonzero(delta != machine.delta))
+        after = updated(machine, symbols, start)
+    assert after.edges.counts is not None and machine.edges.counts is not None
+    added = int(after.edges.counts.sum() - machine.edges.counts.sum())
+    new = len(after.edges.codes) - len(machine.edges.codes)
     recorder = begin(model, machine)
     recorder.recount(
-        restricted(machine, np.ones(machine.n_states, bool), delta, machine.counts + counts),
+        after,
         f"adds {added:,} symbols" + (f" and {new:,} new transitions" if new else ""),
         added=added,
         new_transitions=new,
@@ -103,14 +105,6 @@ def _widened(machine: Machine, symbols: Alphabet) -> Machine:
     alphabet = in_order([*machine.alphabet, *others])
     place = {symbol: code for code, symbol in enumerate(alphabet)}
     codes = [place[symbol] for symbol in machine.alphabet]
-    delta = np.full((machine.n_states, len(alphabet)), -1)
-    counts = np.zeros_like(delta)
-    delta[:, codes], counts[:, codes] = machine.delta, machine.counts
-    return Machine.from_counts(
-        alphabet,
-        delta,
-        counts,
-        state_ids=machine.state_ids,
-        labels=machine.stored_labels,
-        contexts=[word and tuple(codes[code] for code in word) for word in machine.contexts],
-    )
+    edges = machine.edges._replace(codes=np.array(codes)[machine.edges.codes]).in_order()
+    contexts = [word and tuple(codes[code] for code in word) for word in machine.contexts]
+    return Machine.of_edges(alphabet, edges, machine.state_ids, machine.stored_labels, contexts)

@@ -193,12 +193,20 @@ def test_expected_counts_are_the_same_compiled_or_not():
     machine = sources.random_machine(np.random.default_rng(0), 7, 3, absent=0.3)
     codes, found = machine.sample(200).astype(np.int8), []
     for run in recounting._add_expected.interpreted, recounting._add_expected.compiled:
-        found.append(np.zeros((7, 3)))
+        found.append(np.zeros(7 * 3))
         positions = np.flatnonzero(np.arange(200) % 5)
-        tables = machine.delta, machine.morph, machine.stationary
+        tables = machine.slots, machine.stationary
         run(codes, np.empty(0, np.int64), positions, *tables, found[-1])
     assert np.array_equal(*found)
-    assert found[0].sum(axis=0) == pytest.approx(np.bincount(codes[positions], minlength=3))
+    assert found[0].reshape(7, 3).sum(axis=0) == pytest.approx(np.bincount(codes[positions], minlength=3))
+
+
+def test_an_update_fills_in_no_table_of_states_by_symbols():
+    words = np.random.default_rng(0).integers(600, size=3000).astype(str)
+    model = ps.learn(words[:2000], "fixed").model
+    run = ps.update(model, words[2000:])
+    assert run.steps[-1].facts["new_transitions"] > 500
+    assert not {"delta", "morph", "counts", "flows"} & {*vars(model.machine), *vars(run.machine)}
 
 
 def test_data_that_is_only_measured_against_is_kept_apart():
