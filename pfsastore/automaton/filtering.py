@@ -104,14 +104,17 @@ class Walker:
         if tables.start >= 0:
             self._states[0, 0], self._weights[0, 0], self._size = tables.start, 1.0, 1
 
-    def feed(self, codes: Array) -> Walk:
-        """Follow the codes, and say what each cost and where it came from."""
+    def feed(self, codes: Array, most: float = math.inf) -> Walk:
+        """Follow the codes, and say what each cost and where it came from.
+
+        Once they have cost more than `most` bits it may give up, and call the rest infinite.
+        """
         codes, n = readonly(codes), len(codes)
         walk, t, visits = Walk(np.empty(n), np.empty(n, np.int32), np.empty(n, bool)), 0, 0
         while t < n:
             belief = self._states, self._weights, self._size, self._doubt
             t, visits, self._size, self._doubt = _walk(
-                self._tables, codes, t, visits, self._recent, *belief, *walk
+                self._tables, codes, t, visits, self._recent, *belief, most, *walk
             )
         return walk
 
@@ -141,6 +144,7 @@ def _walk(
     weights: Floats,
     size: int,
     doubt: int,
+    most: float,
     bits: Floats,
     rows: Array,
     sure: Array,
@@ -183,6 +187,11 @@ def _walk(
             doubt = max(
                 doubt + int(max((bits[t] - tables.plain_bits[codes[t]]) * _UNIT, -_LOST)), 0
             )
+            most -= bits[t]  # only here, where a poor machine spends its time
+            if most < 0:
+                for rest in range(t, len(codes)):
+                    bits[rest] = math.inf
+                return len(codes), visits, size, doubt
             if doubt > _LOST:
                 size = doubt = 0
             elif size == 0:

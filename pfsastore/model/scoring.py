@@ -11,13 +11,14 @@ from pfsastore.data.symbols import Symbols
 from pfsastore.errors import DataError
 
 _CACHED = 1 << 15
+_ROUNDING = 1e-9  # bits a symbol; sums in two orders differ by less
 
 
-def _pieces(tables: Tables, symbols: Symbols) -> Iterator[tuple[int, Floats]]:
+def _pieces(tables: Tables, symbols: Symbols, most: float = np.inf) -> Iterator[tuple[int, Floats]]:
     walker = Walker(tables)
     with progress.task("Scoring", len(symbols)) as advance:
         for start, stop in spans(len(symbols), _CACHED):
-            yield start, walker.feed(symbols.codes[start:stop]).bits
+            yield start, walker.feed(symbols.codes[start:stop], most).bits
             advance(stop - start)
 
 
@@ -29,15 +30,19 @@ def bits(tables: Tables, symbols: Symbols) -> Floats:
     return result
 
 
-def log_loss(tables: Tables, symbols: Symbols) -> float:
+def log_loss(tables: Tables, symbols: Symbols, above: float = np.inf) -> float:
+    """A loss that proves to be `above` that bound may be given as infinite."""
     total, n = 0.0, 0
-    for start, piece in _pieces(tables, symbols):
+    most = (above + _ROUNDING) * len(symbols) if symbols.weights is None else np.inf
+    for start, piece in _pieces(tables, symbols, most):
         part, present = float(piece.sum()), len(piece)
         if np.isnan(part) or symbols.weights is not None:
             places = np.flatnonzero(~np.isnan(piece))
             weights = symbols.weights_at(start + places)
             part, present = float((piece[places] * weights).sum()), int(weights.sum())
         total, n = total + part, n + present
+        if total > most:
+            return np.inf
     if not n:
         raise DataError(
             "The data holds no symbol to score.",

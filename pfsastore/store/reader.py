@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from pfsastore import limits
 from pfsastore.errors import PfsaError
-from pfsastore.store.db import fields, schema
-from pfsastore.store.db.database import Database
-from pfsastore.store.db.session import Session
+from pfsastore.store import audit, runs
+from pfsastore.store.db import Database, Session, fields, schema
 from pfsastore.store.query import ancestry, listing
 from pfsastore.store.query.listing import Page
 from pfsastore.store.query.search import Search
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
-from pfsastore.store.runs import pieces
 from pfsastore.store.values import (
     Audit,
     DamagedError,
@@ -50,20 +48,16 @@ class Reader:
 
     def load(self, ref: Any, at: When = None) -> Model:
         """The model that `ref` means, or meant `at` a time. It knows its `ref` and `digest`."""
-        from pfsastore.store.runs import loading
-
         with self._at(ref, at) as (session, place):
-            model = pieces.completed(session, loading.load(session, place))
+            model = runs.pieces.completed(session, runs.loading.load(session, place))
         return replace(model, from_head=at is None and ref == place.name)
 
     def load_run(self, ref: Any, at: When = None) -> Run:
         """The whole run that holds the version that `ref` means, or meant `at` a time."""
-        from pfsastore.store.runs import loading
-
         with self._at(ref, at) as (session, place):
-            run = loading.load_run(session, place)
+            run = runs.loading.load_run(session, place)
             from_head = at is None and ref == place.name and run.model.ref == place.ref
-            run.model = replace(pieces.completed(session, run.model), from_head=from_head)
+            run.model = replace(runs.pieces.completed(session, run.model), from_head=from_head)
             return run
 
     def version(self, ref: Any, at: When = None) -> Version:
@@ -72,16 +66,15 @@ class Reader:
         Its tags and aliases are those of today.
         """
         with self._at(ref, at) as (session, place):
-            return pieces.completed(session, listing.one(session, place.model_id, place.number))
+            return runs.pieces.completed(
+                session, listing.one(session, place.model_id, place.number)
+            )
 
     def classes(self, ref: Any, at: When = None) -> Classes:
         """The equivalence classes of the step `ref`, read `at` a time, as in `Step.classes`."""
-        from pfsastore.store.runs import loading
-
         with self._at(ref, at) as (session, place):
-            return loading.as_classes(
-                session.select(schema.classes, run_id=place.run_id, step=place.step)
-            )
+            rows = session.select(schema.classes, run_id=place.run_id, step=place.step)
+            return runs.loading.as_classes(rows)
 
     def log(
         self,
@@ -154,13 +147,12 @@ class Reader:
     def diff(self, a: Any, b: Any, at: When = None) -> Diff:
         """What changed from version `a` to version `b`, both read `at` a time."""
         from pfsastore.lineage.diff import diff
-        from pfsastore.store.runs import loading
 
         ends, stamp = (Ref.of(a), Ref.of(b)), stamp_of(at)
         with self._diagnosing(*(ref.name for ref in ends)):
             with self._database.reading() as session:
                 start, end = (refs.resolve(session, ref, stamp) for ref in ends)
-                models = loading.load(session, start), loading.load(session, end)
+                models = runs.loading.load(session, start), runs.loading.load(session, end)
                 path = ancestry.path(session, start, end)
             return diff(*models, path=path)
 
@@ -285,9 +277,7 @@ class Reader:
 
         `data` is one of the pieces that were counted, several of them, or the path of one.
         """
-        from pfsastore.store.audit import training_data
-
-        return training_data.is_counted(self.version(ref, at), data, self.load)
+        return audit.training_data.is_counted(self.version(ref, at), data, self.load)
 
     def trained_on(
         self, data: Any, *, aliases: bool = False, archived: bool = False
@@ -296,14 +286,12 @@ class Reader:
 
         `aliases` adds the versions that have an alias, and `archived` the archived models.
         """
-        from pfsastore.store.audit import training_data
-
         versions = {*self.search(archived=archived)}
         if aliases:
             versions.update(self.search("alias is not null", archived=archived))
         with self._reading() as session:
-            complete = [pieces.completed(session, version) for version in versions]
-        return training_data.trained_on(complete, data, self.load)
+            complete = [runs.pieces.completed(session, version) for version in versions]
+        return audit.training_data.trained_on(complete, data, self.load)
 
     def history(
         self,
@@ -342,24 +330,18 @@ class Reader:
         `expect` holds digests that were kept elsewhere, of versions or from `checkpoint`. Each
         must still be part of the history.
         """
-        from pfsastore.store.audit import verification
-
-        return verification.verify(
+        return audit.verification.verify(
             self._database, None if name is None else Ref.of(name).name, expect
         )
 
     def salvage(self, name: str) -> Audit:
         """The result of `verify` for `name`, with all of its history that can still be read."""
-        from pfsastore.store.audit import verification
-
-        return verification.salvage(self._database, Ref.of(name).name)
+        return audit.verification.salvage(self._database, Ref.of(name).name)
 
     def dump(self, name: str) -> dict[str, Any]:
         """The whole history of `name` as JSON values, for `absorb`."""
-        from pfsastore.store.audit import transfer
-
         with self._of(fields.name("The name", name)) as (session, _):
-            return transfer.dump(*transfer.read(session, name))
+            return audit.transfer.dump(*audit.transfer.read(session, name))
 
     def _model(self, thing: Any) -> Model:
         from pfsastore.model.model import as_model
@@ -375,9 +357,7 @@ class Reader:
         except PfsaError:
             raise
         except fields.DAMAGE:
-            from pfsastore.store.audit.verification import diagnosis
-
-            if problems := diagnosis(self._database, names):
+            if problems := audit.verification.diagnosis(self._database, names):
                 hint = "`verify` lists all that is wrong. Sound versions still load."
                 raise DamagedError(f"The store is damaged: {problems}.", hint) from None
             raise

@@ -13,10 +13,9 @@ from sqlalchemy import URL
 
 from pfsastore import limits, progress
 from pfsastore.errors import StoreError, option
-from pfsastore.store.db import fields
+from pfsastore.store import audit, runs
+from pfsastore.store.db import Database, Session, fields
 from pfsastore.store.db.address import Address
-from pfsastore.store.db.database import Database
-from pfsastore.store.db.session import Session
 from pfsastore.store.query import listing
 from pfsastore.store.reader import Reader, When, stamp_of
 from pfsastore.store.registry import events, refs
@@ -26,7 +25,6 @@ from pfsastore.store.values import Copied, Event, Promotion, Reproduction, Rollb
 
 if TYPE_CHECKING:
     from pfsastore.lineage.run import Run
-    from pfsastore.model.model import Model
     from pfsastore.store.runs.records import Record
 
 Where = str | os.PathLike[str] | URL | None
@@ -78,12 +76,11 @@ class Store(Reader):
         earlier one stores nothing, and returns that one's result.
         """
         from pfsastore.lineage.run import Run
-        from pfsastore.store.runs import packing
 
         name, run = fields.name("The name", name), Run.of(run)
         annotations = _annotations(tags, note)
         with progress.task("Saving"):
-            record = packing.pack(run, key)
+            record = runs.packing.pack(run, key)
             with self._editing(name, create=True) as editor:
                 return _saved(editor, run, record, *annotations, branch)
 
@@ -103,15 +100,14 @@ class Store(Reader):
         are as in `save`, and `new_classes` as in `ps.update`.
         """
         from pfsastore.learning.update import update
-        from pfsastore.store.runs import loading, pieces
 
         data = _rereadable(data)
 
         def updated(session: Session, head: Place) -> Callable[[], Run]:
-            model = loading.load(session, head)
+            model = runs.loading.load(session, head)
             # The pieces that a run lists can be added to without reading the earlier ones.
             if head.step == 0 or "pieces" not in model.provenance.details:
-                model = pieces.completed(session, model)
+                model = runs.pieces.completed(session, model)
             return partial(update, model, data, new_classes=new_classes)
 
         return self._continue(fields.name("The name", name), updated, tags, note, key)
@@ -130,12 +126,10 @@ class Store(Reader):
         counts were added since, `data` must give that data: as values, a path, or a list of either.
         `tags` and `note` are as in `save`.
         """
-        from pfsastore.store.audit import reverting
-
-        step, supply = self.version(ref), partial(reverting.supplied, _rereadable(data))
+        step, supply = self.version(ref), partial(audit.reverting.supplied, _rereadable(data))
 
         def reverted(session: Session, head: Place) -> Callable[[], Run]:
-            run = reverting.reverted(session, head, step.number, supply)
+            run = audit.reverting.reverted(session, head, step.number, supply)
             return lambda: run
 
         return self._continue(step.name, reverted, tags, note, None)
@@ -162,43 +156,29 @@ class Store(Reader):
         meanwhile, the test is made again against its new holder. `data` may be a file's path.
         """
         from pfsastore.model.gain import checked_confidence
-        from pfsastore.store.audit import promotion
 
         alias, confidence = fields.name("The alias", alias), checked_confidence(confidence)
         challenger = self.load(ref)
-        name, data = Ref.of(challenger).name, promotion.held_out(_rereadable(data), challenger)
+        data = audit.promotion.held_out(_rereadable(data), challenger)
         while True:
-            holder = self.load(f"{name}@{alias}")
-            evidence = promotion.evidence_for(challenger, holder, data, confidence)
-            promoted = promotion.is_convincing(evidence)
-            if not promoted or self._take_alias(challenger, holder, alias, evidence):
-                return Promotion(
-                    promoted,
-                    evidence["gain"],
-                    tuple(evidence["interval"]),
-                    confidence,
-                    evidence["symbols"],
-                    self.version(challenger),
-                    self.version(holder),
-                )
-
-    def _take_alias(self, challenger: Model, holder: Model, alias: str, evidence: Any) -> bool:
-        with self._changing(challenger) as (editor, number):
-            unmoved = editor.aliases().get(alias) == Ref.of(holder).number
-            if unmoved:
-                editor.alias(number, alias, evidence=evidence)
-                editor.finish()
-            return unmoved
+            holder = self.load(f"{Ref.of(challenger).name}@{alias}")
+            promoted, evidence = audit.promotion.tested(challenger, holder, data, confidence)
+            if promoted:
+                with self._changing(challenger) as (editor, number):
+                    if editor.aliases().get(alias) != Ref.of(holder).number:
+                        continue
+                    editor.alias(number, alias, evidence=evidence)
+                    editor.finish()
+            test = evidence["gain"], tuple(evidence["interval"]), confidence, evidence["symbols"]
+            return Promotion(promoted, *test, self.version(challenger), self.version(holder))
 
     def reproduce(self, ref: Any, *data: Any, at: When = None) -> Reproduction:
         """Redo every run behind `ref`, as it was `at` a time, and compare them step by step.
 
         `data` are the pieces that the runs were given, or their files' paths, in any order.
         """
-        from pfsastore.store.audit import reproduction
-
         with self._diagnosing():
-            return reproduction.reproduce(self._database, self.load(ref, at), data)
+            return audit.reproduction.reproduce(self._database, self.load(ref, at), data)
 
     def unalias(self, name: str, alias: str) -> Version:
         """Remove an `alias` from a `name`, and return the version that had it."""
@@ -251,19 +231,15 @@ class Store(Reader):
 
         If the dump has a purge that would delete versions here, it needs `confirm_purge`.
         """
-        from pfsastore.store.audit import transfer
-
-        return self._absorb(*transfer.parsed(dump), confirm_purge)
+        return self._absorb(*audit.transfer.parsed(dump), confirm_purge)
 
     def copy(self, name: str, target: Store | Where, *, confirm_purge: bool = False) -> Copied:
         """Copy a `name` to `target`, a store or its address, with its whole history and digests.
 
         It is safe to repeat. A purge that would delete versions there needs `confirm_purge`.
         """
-        from pfsastore.store.audit import transfer
-
         with self._of(fields.name("The name", name)) as (session, _):
-            rows = transfer.read(session, name)
+            rows = audit.transfer.read(session, name)
         with _opened(target) as other:
             return other._absorb(*rows, confirm_purge)
 
@@ -273,19 +249,16 @@ class Store(Reader):
         Others can go on writing here. The target takes all of it or nothing, and a repeat adds only
         what is new. A purge that would delete versions there needs `confirm_purge`.
         """
-        from pfsastore.store.audit import transfer
-
         with _opened(target) as other:
-            return transfer.backup(self._database, other._database, other.author, confirm_purge)
+            databases = self._database, other._database
+            return audit.transfer.backup(*databases, other.author, confirm_purge)
 
     def upgrade(self) -> tuple[str | None, str]:
         """Bring the schema up to date, or create it. Returns the formats before and after."""
-        from pfsastore.store.runs import measures
-
         before, after = self._database.upgrade()
         if before not in (None, after):
             with self._database.writing() as session:
-                measures.fill(session)
+                runs.measures.fill(session)
         return before, after
 
     def close(self) -> None:
@@ -307,18 +280,14 @@ class Store(Reader):
         options = {"read_only": base.read_only, "author": self.author, "timeout": base.timeout}
         return partial(Store, **options), (base.address,)  # type: ignore[arg-type]
 
-    def _absorb(self, history: Any, runs: list[Record], confirm_purge: bool) -> Copied:
-        from pfsastore.store.audit import transfer
-
-        transfer.require_sound(history, runs)
+    def _absorb(self, history: Any, records: list[Record], confirm_purge: bool) -> Copied:
+        audit.transfer.require_sound(history, records)
         with self._editing(history.entry.name, create=True) as editor:
-            return transfer.absorb(editor, history, runs, confirm_purge)
+            return audit.transfer.absorb(editor, history, records, confirm_purge)
 
     def _continue(self, name: str, begin: Begin, tags: Any, note: Any, key: str | None) -> Version:
         """Save a run that is made from the head: before taking the lock, and again under it only if
         another writer came between."""
-        from pfsastore.store.runs import packing
-
         annotations = _annotations(tags, note)
         with self._at(name, None) as (session, head):
             work = begin(session, head)
@@ -326,7 +295,7 @@ class Store(Reader):
         with self._editing(name) as editor:
             if (now := editor.place()).digest != head.digest:
                 run = begin(editor.session, now)()
-            return _saved(editor, run, packing.pack(run, key), *annotations)
+            return _saved(editor, run, runs.packing.pack(run, key), *annotations)
 
     def _set_archived(self, name: str, archived: bool) -> Version:
         with self._changing(fields.name("The name", name)) as (editor, head):
@@ -376,10 +345,8 @@ def _finished(editor: Editor, number: int) -> Version:
 def _saved(
     editor: Editor, run: Run, record: Record, tags: Any, note: str | None, branch: bool = False
 ) -> Version:
-    from pfsastore.store.runs import saving
-
-    if (number := saving.saved_before(editor, run, record)) is None:
-        number = saving.save(editor, run, record, branch)
+    if (number := runs.saving.saved_before(editor, run, record)) is None:
+        number = runs.saving.save(editor, run, record, branch)
         if tags:
             editor.tag(number, tags)
         if note:

@@ -73,16 +73,16 @@ def test_a_trace_that_was_also_an_update_is_no_reason_to_refuse(store):
 def test_a_promotion_that_is_overtaken_is_judged_against_the_new_holder(store, monkeypatch):
     old, better, best = saved(store, 0), saved(store, 8), saved(store, 3)
     store.alias(old, "prod")
-    evidence_for = promotion.evidence_for
+    tested = promotion.tested
 
     def overtaken(*arguments):
         monkeypatch.undo()
         assert store.promote(best, "prod", HELD_OUT)
-        evidence = evidence_for(*arguments)
-        assert promotion.is_convincing(evidence)
+        evidence = tested(*arguments)
+        assert evidence[0]
         return evidence
 
-    monkeypatch.setattr(promotion, "evidence_for", overtaken)
+    monkeypatch.setattr(promotion, "tested", overtaken)
     done = store.promote(better, "prod", HELD_OUT)
     assert (done.promoted, done.holder.ref) == (False, best.ref)
     assert store.version("m@prod").ref == best.ref

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.store.query import bare
+from pfsastore.store.query import similarity
 from tests import sources
 from tests.store.histories import random_history
 from tests.store.plain_sql import sql
@@ -12,7 +12,7 @@ from tests.store.plain_sql import sql
 
 @pytest.fixture
 def models(store, monkeypatch):
-    monkeypatch.setattr(bare, "_BATCH_CELLS", 200)
+    monkeypatch.setattr(similarity, "_BATCH_CELLS", 200)
     rng = np.random.default_rng(0)
     random_history(store, 5, moves=4)
     for k in range(12):
@@ -46,7 +46,7 @@ def test_nearest_finds_what_measuring_every_version_does(store, models):
 def test_explain_finds_what_scoring_every_version_does(store, models):
     data = models["given 3:1"].machine.sample(600)
     scores = {ref: m.log_loss(data) for ref, m in models.items() if m.mode == "stream"}
-    for limit in 3, 1_000:
+    for limit in 0, 1, 3, 1_000:
         found = store.explain(data, like="m", limit=limit, all_versions=True)
         assert listed(found) == ranked(scores, limit)
     cases = [[0, 1], [1, 1]]

@@ -16,9 +16,8 @@ from pfsastore.lineage import shapes, validation
 from pfsastore.lineage.ledger import Ledger
 from pfsastore.lineage.validation import PRUNED, Claims
 from pfsastore.store.audit.histories import History, typed
-from pfsastore.store.db import fields, schema
+from pfsastore.store.db import Row, columns, fields, schema
 from pfsastore.store.db.fields import DAMAGE, described
-from pfsastore.store.db.session import Row, columns
 from pfsastore.store.registry import events
 from pfsastore.store.runs import digests, layers, loading
 from pfsastore.store.runs.records import Record

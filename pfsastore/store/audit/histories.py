@@ -13,9 +13,8 @@ from pydantic import AfterValidator, Field, Strict, TypeAdapter, ValidationError
 from sqlalchemy import BigInteger, Column, Table
 
 from pfsastore.jsonable import nesting
-from pfsastore.store.db import fields, schema
+from pfsastore.store.db import Row, Session, fields, schema
 from pfsastore.store.db.schema import Entry, EventRow
-from pfsastore.store.db.session import Row, Session
 from pfsastore.store.registry.editor import ENTRY
 
 _RUNS = "SELECT id, base_number FROM pfsa_runs WHERE model_id = :model ORDER BY first_number"

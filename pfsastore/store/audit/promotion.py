@@ -20,8 +20,8 @@ def held_out(data: Any, challenger: Model) -> Any:
     return read(paths, like=challenger) if paths else data
 
 
-def evidence_for(challenger: Model, holder: Model, data: Any, confidence: float) -> dict[str, Any]:
-    """The outcome of the test, as the JSON values that a promotion's event keeps."""
+def tested(challenger: Model, holder: Model, data: Any, confidence: float) -> tuple[bool, Any]:
+    """Whether the challenger wins, and the evidence, as the JSON values that an event keeps."""
     _refuse_other_symbols(challenger, holder)
     pieces = Evidence.of(challenger, data).pieces
     for model in challenger, holder:
@@ -32,17 +32,13 @@ def evidence_for(challenger: Model, holder: Model, data: Any, confidence: float)
             "The data is too short to tell two models apart.",
             f"Give at least {FEWEST_SYMBOLS} symbols of a stream, or {BATCHES} traces.",
         )
-    return {
+    return bool(found.interval[0] > _ROUNDING), {
         "gain": found.bits,
         "interval": list(found.interval),
         "confidence": confidence,
         "symbols": found.symbols,
         "data": [piece._replace(counted=False)._asdict() for piece in pieces],
     }
-
-
-def is_convincing(evidence: dict[str, Any]) -> bool:
-    return bool(evidence["interval"][0] > _ROUNDING)
 
 
 def _refuse_other_symbols(challenger: Model, holder: Model) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from pfsastore import progress
@@ -14,8 +13,7 @@ from pfsastore.model.model import Model
 from pfsastore.model.provenance import Piece, Provenance
 from pfsastore.store.audit.reverting import reverted
 from pfsastore.store.audit.training_data import Given
-from pfsastore.store.db.database import Database
-from pfsastore.store.db.session import Session
+from pfsastore.store.db import Database, Session
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
 from pfsastore.store.runs import loading, pieces
@@ -51,6 +49,11 @@ def reproduce(database: Database, model: Model, data: Sequence[Any]) -> Reproduc
         return result
     if len(line) == 1 and line[0].made.operation == "given":
         return replace(result, differs=target.ref, problem="it was given, not learnt")
+
+    def revert(head: Model, version: int) -> Run:
+        with database.reading() as session:
+            return reverted(session, refs.resolve(session, Ref.of(head)), version, lambda *_: found)
+
     run = None
     with progress.task("Reproducing", len(line)) as advance:
         for k, (place, _, calls) in enumerate(line):
@@ -62,7 +65,7 @@ def reproduce(database: Database, model: Model, data: Sequence[Any]) -> Reproduc
                     start = pieces.completed(session, loading.load(session, line[k - 1].place))
             own = int(run.base is not None)  # a continuation's step 0 is no version of its own
             try:
-                _check(run, place.step, calls, start, found, partial(_reverted, database, found))
+                _check(run, place.step, calls, start, found, revert)
             except DifferenceError as difference:
                 step, problem = difference.args
                 differs = f"{place.name}:{place.number - place.step + max(step, own)}"
@@ -81,13 +84,6 @@ def _line_back(session: Session, target: Place) -> Iterator[Leg]:
         yield Leg(place, made, calls)
         if redo.begins_afresh(calls):
             return
-
-
-def _reverted(database: Database, found: dict[str, Dataset], head: Model, version: int) -> Run:
-    """A revert needs the history behind its model, and the data of that."""
-    with database.reading() as session:
-        place = refs.resolve(session, Ref.of(head))
-        return reverted(session, place, version, lambda *_: found)
 
 
 def _check(

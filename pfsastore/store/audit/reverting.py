@@ -13,7 +13,7 @@ from pfsastore.lineage.run import Run
 from pfsastore.model.model import Model
 from pfsastore.model.provenance import Piece
 from pfsastore.store.audit.training_data import Given
-from pfsastore.store.db.session import Session
+from pfsastore.store.db import Session
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place
 from pfsastore.store.runs import loading, pieces

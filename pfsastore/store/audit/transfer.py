@@ -10,10 +10,8 @@ from pfsastore.errors import StoreError, option
 from pfsastore.store.audit import histories
 from pfsastore.store.audit.checker import Checker
 from pfsastore.store.audit.histories import History
-from pfsastore.store.db import schema
-from pfsastore.store.db.database import Database
+from pfsastore.store.db import Database, Session, schema
 from pfsastore.store.db.schema import Entry, EventRow, Header, VersionRow
-from pfsastore.store.db.session import Session
 from pfsastore.store.query import listing
 from pfsastore.store.registry.editor import Editor
 from pfsastore.store.runs import measures, records

@@ -12,9 +12,7 @@ from pfsastore import progress
 from pfsastore.errors import OptionError, StoreError
 from pfsastore.store.audit import histories
 from pfsastore.store.audit.checker import Checker
-from pfsastore.store.db import fields, schema
-from pfsastore.store.db.database import Database
-from pfsastore.store.db.session import Session
+from pfsastore.store.db import Database, Session, fields, schema
 from pfsastore.store.query import listing
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.events import as_event

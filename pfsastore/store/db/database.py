@@ -6,8 +6,9 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import inspect
 from sqlalchemy.exc import SQLAlchemyError
@@ -36,6 +37,7 @@ _BEGIN_POSTGRESQL = {
 }
 # Floats must come back to the last bit, and compiling a query takes longer than running it.
 _SETTINGS = "SET LOCAL lock_timeout = {}; SET LOCAL extra_float_digits = 3; SET LOCAL jit = off"
+_REVISION = f"SELECT CAST(version_num AS TEXT) FROM {schema.REVISION_TABLE}"
 _PAGES = 10_000  # copied at a time, which takes a fraction of a second
 
 
@@ -49,9 +51,7 @@ class Database:
             self._begin = {kind: [sql.format(settings)] for kind, sql in _BEGIN_POSTGRESQL.items()}
         self._errors = SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error
         # Threads take turns on SQLite's one connection. PostgreSQL gives each its own.
-        self.turn: AbstractContextManager[object] = (
-            nullcontext() if address.server else threading.RLock()
-        )
+        self.turn: Any = nullcontext() if address.server else threading.RLock()
         self._exists = False
         self._file: object = None
         with _forking:
@@ -62,7 +62,7 @@ class Database:
         """One consistent view of the store. It never creates or migrates anything."""
         self._require_store()
         with self._transaction("read") as session:
-            self._require_current(_revision(session))
+            self._require_current(session.value(_REVISION))
             yield session
 
     @contextmanager
@@ -99,9 +99,9 @@ class Database:
             if not (is_new := create):
                 raise
         with self.migrating() if is_new else self._transaction("write") as session:
-            if is_new and _revision_if_any(session) is None:
+            if is_new and not _has_schema(session):
                 _run_migrations(session)
-            self._require_current(_revision(session))
+            self._require_current(session.value(_REVISION))
             yield session
 
     @contextmanager
@@ -123,11 +123,10 @@ class Database:
     def upgrade(self) -> tuple[str | None, str]:
         """Migrate in one transaction. Returns the revisions before and after."""
         with self.migrating() as session:
-            before = _revision_if_any(session)
+            before = session.value(_REVISION) if _has_schema(session) else None
             if before is None or before < schema.REVISION:
                 _run_migrations(session)
-            else:
-                self._require_current(before)
+            self._require_current(session.value(_REVISION))
         return before, schema.REVISION
 
     def close(self) -> None:
@@ -146,7 +145,10 @@ class Database:
                     yield session
                     session.cursor.execute("COMMIT")
                 except BaseException:
-                    self._undo(session)
+                    try:
+                        connection.connection.rollback()
+                    except self._errors:
+                        connection.invalidate()
                     raise
                 finally:
                     if kind == "migrate" and session.backend == "sqlite":
@@ -155,12 +157,6 @@ class Database:
                     self._file = _identity(self.address.path)
         except self._errors as error:
             raise explained(error, self.address) from None
-
-    def _undo(self, session: Session) -> None:
-        try:
-            session.connection.connection.rollback()
-        except self._errors:
-            session.connection.invalidate()
 
     def _create_file(self) -> None:
         path = self.address.path
@@ -201,20 +197,15 @@ class Database:
     def _require_current(self, revision: str | None) -> None:
         if revision == schema.REVISION:
             return
+        has = f"format {revision}, and this pfsastore uses {schema.REVISION}"
         if revision is None:
-            raise StoreError(
-                f"The store {self.address} has no record of its format.",
-                "Run `pfsastore upgrade` if it is empty, or restore it from a copy.",
-            )
-        formats = f"format {revision}, and this pfsastore uses {schema.REVISION}"
-        if revision < schema.REVISION:
-            raise StoreError(
-                f"The store {self.address} has the older {formats}.",
-                "Run `pfsastore upgrade`, or store.upgrade().",
-            )
-        raise StoreError(
-            f"The store {self.address} has the newer {formats}.", "Upgrade the pfsastore package."
-        )
+            has = "no record of its format"
+            hint = "Run `pfsastore upgrade` if it is empty, or restore it from a copy."
+        elif revision < schema.REVISION:
+            has, hint = f"the older {has}", "Run `pfsastore upgrade`, or store.upgrade()."
+        else:
+            has, hint = f"the newer {has}", "Upgrade the pfsastore package."
+        raise StoreError(f"The store {self.address} has {has}.", hint)
 
 
 def _identity(path: Path | None) -> object:
@@ -228,15 +219,6 @@ def _identity(path: Path | None) -> object:
 
 def _has_schema(session: Session) -> bool:
     return inspect(session.connection).has_table(schema.REVISION_TABLE)
-
-
-def _revision(session: Session) -> str | None:
-    revision = session.value(f"SELECT version_num FROM {schema.REVISION_TABLE}")
-    return None if revision is None else str(revision)
-
-
-def _revision_if_any(session: Session) -> str | None:
-    return _revision(session) if _has_schema(session) else None
 
 
 def migrations_folder() -> Path:
@@ -262,34 +244,27 @@ _alembic = threading.RLock()
 # A child of fork() must not inherit an open SQLite transaction, nor use its parent's connections.
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()
 _forking = threading.RLock()
-_paused: list[Database] = []
+_paused: list[ExitStack] = []
 _inherited: list[object] = []  # never closed, since that would act on the parent's connections
 
 
 def _before_fork() -> None:
-    _forking.acquire()
-    _paused.extend(_databases)
-    for database in _paused:
-        database.turn.__enter__()
-    _alembic.acquire()
+    locks = ExitStack()
+    locks.enter_context(_forking)
+    for lock in *(database.turn for database in _databases), _alembic:
+        locks.enter_context(lock)
+    _paused.append(locks)
 
 
-def _after_fork() -> None:
-    _alembic.release()
-    while _paused:
-        _paused.pop().turn.__exit__(None, None, None)
-    _forking.release()
-
-
-def _after_fork_in_child() -> None:
-    for database in _paused:
+def _after_fork(in_child: bool = False) -> None:
+    for database in _databases if in_child else ():
         if database.address.path or database.address.server:
             _inherited.append(database.engine.pool)
             database.engine.dispose(close=False)
-    _after_fork()
+    _paused.pop().close()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=lambda: _after_fork(True)
     )

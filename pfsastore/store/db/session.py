@@ -1,10 +1,9 @@
 """Statements inside one transaction."""
 
-from collections import namedtuple
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from typing import Any
 
 from sqlalchemy import Connection, Executable, Table, text
@@ -51,16 +50,9 @@ class Session:
         self.cursor.execute(_compiled[key], values)
 
     def bulk(self, sql: str, /, **values: Any) -> list[Row]:
-        """Rows as bare tuples."""
         self.run(sql, **values)
         rows: list[Row] = self.cursor.fetchall()
         return rows
-
-    def rows(self, sql: str, /, **values: Any) -> list[Any]:
-        """Rows that name their columns, as SQLAlchemy's do."""
-        rows = self.bulk(sql, **values)
-        kind = _row_type(tuple([column[0] for column in self.cursor.description]))
-        return list(map(tuple.__new__, repeat(kind), rows))
 
     def value(self, sql: str, /, **values: Any) -> Any:
         """The first cell of the first row, or None."""
@@ -76,9 +68,10 @@ class Session:
         sql = _FOR_EACH[self.backend].format(columns=columns, rows=rows)
         return self.bulk(sql, pairs=fields.encode(list(map(tuple, pairs))))
 
-    def query(self, statement: Executable) -> Sequence[Any]:
-        """The rows of a statement that was built for this call."""
-        return self.connection.execute(statement).all()
+    def query(self, statement: Executable | str, /, **values: Any) -> list[Any]:
+        """Rows that name their columns, through SQLAlchemy, which also takes built statements."""
+        built = text(statement) if isinstance(statement, str) else statement
+        return list(self.connection.execute(built, values))
 
     def select(self, table: Table, where: str = "", /, **values: Any) -> list[Row]:
         """The content of the rows that pass `where` or, without it, that have these `values`. They
@@ -107,11 +100,6 @@ def columns(rows: Iterable[Row], width: int) -> list[list[Any]]:
     """Rows by column. `zip(*rows)` is much slower, since it wakes the garbage collector."""
     cells = list(chain.from_iterable(rows))
     return [cells[place::width] for place in range(width)]
-
-
-@cache
-def _row_type(names: tuple[str, ...]) -> Any:
-    return namedtuple("Row", names, rename=True)
 
 
 @cache

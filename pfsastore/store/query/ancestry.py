@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pfsastore.store.db import fields
-from pfsastore.store.db.session import Session
+from pfsastore.store import runs
+from pfsastore.store.db import Session, fields
 from pfsastore.store.query import listing
 from pfsastore.store.query.partial import HAS_ORIGIN
 from pfsastore.store.registry import refs
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     import networkx as nx
 
     from pfsastore.lineage.step import Step
-
-Path = list[tuple["Step", bool]]
 
 _BEGINNINGS = f"""
     SELECT model_id, first_number, last_number, base_number, details FROM pfsa_runs
@@ -53,17 +51,15 @@ def derived(session: Session, place: Place, archived: bool) -> list[Version]:
     return listing.describe(session, [head for head in heads if head in reached])
 
 
-def path(session: Session, start: Place, end: Place) -> Path | None:
+def path(session: Session, start: Place, end: Place) -> list[tuple[Step, bool]] | None:
     """The steps back from `start` to a common ancestor and on to `end`, or None if unrelated."""
-    from pfsastore.store.runs.loading import load_steps
-
     back, on = (_ancestors(session, place) for place in (start, end))
     if back[0] != on[0]:
         back, on = _through_origins(session, back), _through_origins(session, on)
     if not (shared := len(set(back) & set(on))):
         return None
     # A root after the first is a copy of the version before it, and no step.
-    sides = (load_steps(session, keys[shared:]) for keys in (back, on))
+    sides = (runs.loading.load_steps(session, keys[shared:]) for keys in (back, on))
     undone, done = ([step for step in steps if step.op != "init"] for steps in sides)
     return [(step, False) for step in reversed(undone)] + [(step, True) for step in done]
 
@@ -75,15 +71,14 @@ def _ancestors(session: Session, place: Place) -> list[tuple[int, int]]:
 def _through_origins(session: Session, keys: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """A line of versions, taken back for as long as its root is a copy of its origin. No steps lead
     to a model that was only learnt like another."""
-    from pfsastore.store.runs.loading import is_copy, load_machine
-
     while True:
         name = session.value("SELECT name FROM pfsa_models WHERE id = :id", id=keys[0][0])
         root = refs.resolve(session, Ref(name, keys[0][1]))
         origin = pieces.origin_of(session, pieces.stored(session, root).details)
         if origin is None or (origin.model_id, origin.number) in keys:  # the latter is damage
             return keys
-        if not is_copy(load_machine(session, root), load_machine(session, origin)):
+        machines = (runs.loading.load_machine(session, place) for place in (root, origin))
+        if not runs.loading.is_copy(*machines):
             return keys
         keys = _ancestors(session, origin) + keys
 

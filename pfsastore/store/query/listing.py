@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, select
 
 from pfsastore.errors import OptionError, option
-from pfsastore.store.db import fields
+from pfsastore.store.db import Session, fields
 from pfsastore.store.db.schema import EventRow, events, models, runs, versions
-from pfsastore.store.db.session import Session
 from pfsastore.store.query import partial
 from pfsastore.store.registry.events import ACTIONS, as_event
 from pfsastore.store.runs import pieces

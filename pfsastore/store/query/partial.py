@@ -11,8 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from pfsastore.lineage.coverage import step_totals
-from pfsastore.store.db import fields
-from pfsastore.store.db.session import Session, columns
+from pfsastore.store.db import Session, columns, fields
 from pfsastore.store.registry import refs
 
 HAS_ORIGIN = """details LIKE '%"origin"%'"""
@@ -57,7 +56,7 @@ def _roots(session: Session, versions: Iterable[tuple[str, int]]) -> tuple[list[
         wanted[name].add(number)
     roots, begun_from, names = [], defaultdict(list), list(wanted)
     for name in names:
-        for root in session.rows(_ROOTS, name=name):
+        for root in session.query(_ROOTS, name=name):
             roots.append(root)
             named = fields.decode(root.details).get("origin")
             if origin := named and refs.find_exactly(session, named["ref"], named["digest"]):
@@ -85,7 +84,7 @@ def _inherited(session: Session, learnt: list[Any], begun_from: Any) -> dict[str
             if lack <= 0 or (ref := f"{run.name}:{number}") in shares:
                 continue
             shares[ref] = held / (held + lack)
-            for child in session.rows(_BRANCHES, name=run.name, number=number) + begun_from[ref]:
+            for child in session.query(_BRANCHES, name=run.name, number=number) + begun_from[ref]:
                 own = _totals(session, child)
                 if own[0] == held:  # or else it was only learnt like this version
                     kept = [total == held or child.operation != "split" for total in own]

@@ -1,26 +1,20 @@
 """Which versions a search finds, now or at a past time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import func, literal_column, select, true
 
 from pfsastore import progress
 from pfsastore.errors import LimitError
-from pfsastore.store.db import fields
+from pfsastore.store.db import Session, fields
 from pfsastore.store.db.schema import models, runs, versions
-from pfsastore.store.db.session import Session
 from pfsastore.store.query import listing
 from pfsastore.store.query.supplied import Supplied, key_of
 from pfsastore.store.registry import events
 from pfsastore.store.registry.refs import Place
 from pfsastore.store.values import Version, Versions
-
-if TYPE_CHECKING:
-    from pfsastore.automaton.machine import Machine
 
 PLACE = models.c.name, *versions.c["model_id", "number", "run_id", "step", "digest"]
 """The columns of a `Place`."""
@@ -97,15 +91,15 @@ class Search:
         if self._at is not None:
             self._past.update(events.registries(session, self._at))
         self._supplied.find(session)
-        return self._supplied.rows(session, query)
+        return session.query(query, **self._supplied.found)
 
-    def _measured(self, lacks: Any, of: Callable[[Machine], Any], session: Session) -> Any:
+    def _measured(self, lacks: Any, of: Callable[..., Any], session: Session) -> Any:
         """A measure of the versions that `lack` it in the database and may pass the filter."""
         from pfsastore.store.runs.loading import load_machine
 
         may_pass = true() if self._filter is None else self._filter.loosened()
         query, found = self._scope.with_only_columns(*PLACE).where(lacks, may_pass), {}
-        places = list(map(Place._make, self._supplied.rows(session, query)))
+        places = list(map(Place._make, session.query(query, **self._supplied.found)))
         with progress.task("Measuring models", len(places)) as advance:
             for place in places:
                 try:

@@ -4,10 +4,12 @@ A state's id is unique within a run. A run that continues from a version begins 
 states, which have the same ids; the queries cross from run to run through these copies.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
+from heapq import nsmallest
 from itertools import islice, starmap
 from typing import Any, NamedTuple
 
@@ -15,8 +17,7 @@ from pfsastore import limits
 from pfsastore.automaton.labels import is_telling
 from pfsastore.data.alphabet import END, Alphabet
 from pfsastore.errors import DataError, LimitError, MachineError, OptionError
-from pfsastore.store.db import fields
-from pfsastore.store.db.session import Session
+from pfsastore.store.db import Session, fields
 from pfsastore.store.query.graph_terms import codes_of
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
@@ -136,10 +137,8 @@ class Birth(NamedTuple):
 def trace(session: Session, place: Place, state: int | str) -> Trace:
     birth = _birth(session, place, state)
     kin = [_kin(session, query, birth) for query in (_ANCESTORS, _DESCENDANTS)]
-    numbers = sorted(
-        {link.number for links in kin for link in links}, key=lambda n: abs(n - birth.number)
-    )
-    near = set(numbers[:_MOST_LOADS])
+    numbers = {link.number for links in kin for link in links}
+    near = set(nsmallest(_MOST_LOADS, numbers, key=lambda n: (abs(n - birth.number), n)))
 
     @cache
     def labels_in(number: int) -> dict[int, str]:
@@ -165,13 +164,13 @@ def joined(session: Session, place: Place, a: int | str, b: int | str) -> int | 
     births = _birth(session, place, a), _birth(session, place, b)
     if births[0] == births[1]:
         raise OptionError(f"{a!r} and {b!r} are the same state.", "Name two states.")
-    ours, theirs = (_merged_into(_kin(session, _DESCENDANTS, birth)) for birth in births)
-    before = set(refs.line(session, place.model_id, place.number))
-    for number, after in sorted(ours.keys() & theirs.keys()):
-        brings_two = len(ours[number, after] | theirs[number, after]) > 1
-        if brings_two and (
-            number in before or place.number in refs.line(session, place.model_id, number)
-        ):
+    kin = [_kin(session, _DESCENDANTS, birth) for birth in births]
+    ours, theirs = ({(x.number, x.after) for x in links if x.op == "merge"} for links in kin)
+    members = Counter((link.number, link.after) for link in kin[0] | kin[1])
+    line = partial(refs.line, session, place.model_id)
+    before = set(line(place.number))
+    for number, after in sorted(ours & theirs):
+        if members[number, after] > 1 and (number in before or place.number in line(number)):
             return number
     return None
 
@@ -219,16 +218,8 @@ def _end_code(alphabet: Alphabet) -> int:
 
 def _kin(session: Session, query: str, birth: Birth) -> dict[Link, int]:
     """Each link, with the number of the version before it."""
-    rows = session.rows(query, run=birth.run_id, state=birth.state)
+    rows = session.bulk(query, run=birth.run_id, state=birth.state)
     return {Link(*link): parent for *link, parent in rows}
-
-
-def _merged_into(links: Iterable[Link]) -> dict[tuple[int, int | None], set[int]]:
-    members: dict[tuple[int, int | None], set[int]] = {}
-    for link in links:
-        if link.op == "merge":
-            members.setdefault((link.number, link.after), set()).add(link.before)
-    return members
 
 
 def _id(state: int) -> int:
@@ -242,7 +233,7 @@ def _birth(session: Session, place: Place, state: int | str) -> Birth:
         wanted = _id(state)
     elif state in (machine := loading.load_machine(session, place)).labels:
         wanted = machine.state_ids[machine.row(state)]
-    elif rows := session.rows(_LABELLED, label=fields.text("The label", state), **on_line):
+    elif rows := session.bulk(_LABELLED, label=fields.text("The label", state), **on_line):
         (wanted, *latest), *others = rows
         if [rest for _, *rest in others] == [latest]:
             raise UnknownRefError(f"Several states are labelled {state!r}.", "Give an id.")

@@ -9,9 +9,9 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Double, Text, bindparam, cast, column, func, select
 
-from pfsastore.store.db import fields
+from pfsastore.store.db import Session
+from pfsastore.store.db.fields import encode
 from pfsastore.store.db.schema import versions
-from pfsastore.store.db.session import Session
 
 Find = Callable[[Session], Mapping[int, Any]]
 _TYPES: dict[type, Any] = {int: BigInteger, float: Double, str: Text}
@@ -29,7 +29,8 @@ class Supplied:
     def __init__(self, backend: str) -> None:
         self.backend = backend
         self._finders: dict[str, Find] = {}
-        self._found: dict[str, str] = {}
+        self.found: dict[str, str] = {}
+        """The parameters for a query, after `find`."""
 
     def lookup(self, key: Any, kind: type, find: Find, first: bool = True) -> Any:
         """The value for a `key`, or NULL, in what `find` returns once the search runs. Those that
@@ -46,22 +47,17 @@ class Supplied:
         found = select(rows.c.value).where(rows.c.key == key)
         return found.correlate_except(rows).scalar_subquery()
 
-    def texts(self, test: Callable[[Any], Any]) -> Callable[[Session, Iterable[str]], list[str]]:
+    def passing(self, test: Callable[[Any], Any]) -> Callable[[Session, Iterable[str]], list[str]]:
         """A function that keeps the texts that pass a `test` in SQL."""
         given, is_sqlite = self._json(bindparam("texts", type_=Text)), self.backend == "sqlite"
         unpack = func.json_each if is_sqlite else func.jsonb_array_elements_text
         value = unpack(given).table_valued(column("value", Text)).c.value
         query = select(value).where(test(value if is_sqlite else value.collate("C")))
-        return lambda session, texts: list(
-            session.connection.scalars(query, {"texts": fields.encode(list(texts))})
-        )
+        return lambda session, texts: [t for (t,) in session.query(query, texts=encode([*texts]))]
 
     def find(self, session: Session) -> None:
         for name in sorted(self._finders):
-            self._found[name] = fields.encode(self._finders[name](session))
-
-    def rows(self, session: Session, query: Any) -> list[Any]:
-        return list(session.connection.execute(query, self._found))
+            self.found[name] = encode(self._finders[name](session))
 
     def _json(self, text: Any) -> Any:
         if self.backend == "sqlite":

@@ -5,7 +5,6 @@ from __future__ import annotations
 import difflib
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
@@ -14,9 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lark import Token
 from sqlalchemy import Double, FromClause, Text, bindparam, case, func, select, text
 
-from pfsastore.store.db import fields
+from pfsastore.store.db import Session, fields
 from pfsastore.store.db.schema import aliases, models, runs, tags, versions
-from pfsastore.store.db.session import Session
 from pfsastore.store.query import graph_terms
 from pfsastore.store.query.supplied import VERSION, Supplied, key_of
 from pfsastore.store.query.syntax import Source, unquoted
@@ -149,21 +147,20 @@ class Terms:
     def any_passes(self, term: Term, test: Callable[[Term], Any]) -> Any:
         """Whether any of a version's past aliases, or pieces of data, passes a test. The database
         applies it to all the values that there are, and is then told who has one that passed."""
-        passing = self._supplied.texts(lambda value: test(term._replace(value=value)))
+        passing = self._supplied.passing(lambda value: test(term._replace(value=value)))
 
-        def holders(session: Session) -> dict[int, int]:
-            if term.name != "alias":
-                return dict.fromkeys(
-                    pieces.holders(session, term.name, partial(passing, session)), 1
-                )
-            keys = defaultdict(list)
-            for model, then in (self._past or {}).items():
-                for alias, number in then.aliases.items():
-                    keys[alias].append(key_of(model, number))
-            return {key: 1 for alias in passing(session, keys) for key in keys[alias]}
+        def runs_with(session: Session) -> dict[int, int]:
+            return dict.fromkeys(pieces.holders(session, term.name, partial(passing, session)), 1)
 
-        self.visits_each, key = True, VERSION if term.name == "alias" else versions.c.run_id
-        return self._supplied.lookup(key, int, holders).is_not(None)
+        def aliased(session: Session) -> dict[int, int]:
+            past = (self._past or {}).items()
+            held = [(model, *pair) for model, then in past for pair in then.aliases.items()]
+            passed = set(passing(session, {alias for _, alias, _ in held}))
+            return {key_of(model, number): 1 for model, alias, number in held if alias in passed}
+
+        self.visits_each = True
+        key, find = (VERSION, aliased) if term.name == "alias" else (versions.c.run_id, runs_with)
+        return self._supplied.lookup(key, int, find).is_not(None)
 
     def emits(self, source: Source, call: Any) -> Any:
         """A call that stands alone."""

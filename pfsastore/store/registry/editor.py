@@ -6,9 +6,8 @@ from typing import Any
 
 from pfsastore import progress
 from pfsastore.errors import StoreError, option
-from pfsastore.store.db import fields, schema
+from pfsastore.store.db import Session, fields, schema
 from pfsastore.store.db.schema import Entry, EventRow
-from pfsastore.store.db.session import Session
 from pfsastore.store.registry import refs
 from pfsastore.store.runs import digests, records
 from pfsastore.store.values import UnknownRefError

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from pfsastore.store.db import fields
-from pfsastore.store.db.session import Session
+from pfsastore.store.db import Session, fields
 from pfsastore.store.values import Event
 
 ACTIONS = ("save", "rollback", "alias", "unalias", "tag", "note", "archive", "restore", "purge")

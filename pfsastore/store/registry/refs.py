@@ -4,8 +4,7 @@ import difflib
 import re
 from typing import Any, NamedTuple
 
-from pfsastore.store.db import fields
-from pfsastore.store.db.session import Session
+from pfsastore.store.db import Session, fields
 from pfsastore.store.registry import events
 from pfsastore.store.values import UnknownRefError
 

@@ -7,9 +7,9 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from pfsastore.store.db import Row
 from pfsastore.store.db.fields import encode
 from pfsastore.store.db.schema import VersionRow
-from pfsastore.store.db.session import Row
 from pfsastore.store.runs.records import Record
 
 

@@ -12,8 +12,7 @@ from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
-from pfsastore.store.db import fields, schema
-from pfsastore.store.db.session import Row, Session, columns
+from pfsastore.store.db import Row, Session, columns, fields, schema
 from pfsastore.store.values import DamagedError
 
 if TYPE_CHECKING:

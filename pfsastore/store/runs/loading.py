@@ -16,10 +16,9 @@ from pfsastore.lineage.run import Base, Run
 from pfsastore.lineage.step import Classes, Step
 from pfsastore.model.model import Model
 from pfsastore.model.serialization import model_from_plain
-from pfsastore.store.db import schema
+from pfsastore.store.db import Row, Session, columns, schema
 from pfsastore.store.db.fields import DAMAGE, decode, described
 from pfsastore.store.db.schema import Header, VersionRow
-from pfsastore.store.db.session import Row, Session, columns
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place
 from pfsastore.store.runs import digests, layers, records
@@ -141,7 +140,8 @@ def as_ledger(alphabet: Alphabet, states: list[Row], transitions: list[Row]) -> 
     if not (states and transitions):
         raise DamagedError("it has no states or no transitions")
     last, ids, first, nodes, labels, spelt = columns(sorted(states, key=itemgetter(1)), 6)
-    contexts = [None if word is None else tuple(decode(word)) for word in spelt]
+    words = decode(f"[{','.join(['null' if word is None else word for word in spelt])}]")
+    contexts = [None if word is None else tuple(word) for word, _ in zip(words, ids, strict=True)]
     state_columns: Any = np.array([ids, nodes, first, last], np.int64)
     last, sources, codes, first, nodes, counts, shares = columns(transitions, 7)
     if None in counts:

@@ -11,8 +11,8 @@ import numpy as np
 from pfsastore import progress
 from pfsastore.automaton.machine import Machine
 from pfsastore.errors import LimitError, StoreError
+from pfsastore.store.db import Row, Session
 from pfsastore.store.db.schema import MEASURES
-from pfsastore.store.db.session import Row, Session
 from pfsastore.store.registry.refs import Place
 from pfsastore.store.runs import loading
 

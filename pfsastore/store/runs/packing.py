@@ -10,11 +10,11 @@ from pfsastore.data.alphabet import END, Symbol
 from pfsastore.errors import StoreError
 from pfsastore.lineage.ledger import NO_COUNT, StateRows, TransitionRows
 from pfsastore.lineage.run import Run
+from pfsastore.lineage.step import Step
 from pfsastore.model.model import Model
 from pfsastore.model.serialization import member_to_plain, symbolizer_to_plain
-from pfsastore.store.db import fields
+from pfsastore.store.db import Row, fields
 from pfsastore.store.db.schema import Header, VersionRow
-from pfsastore.store.db.session import Row
 from pfsastore.store.registry.refs import Place
 from pfsastore.store.runs import digests, layers
 from pfsastore.store.runs.records import Record
@@ -35,8 +35,10 @@ def pack(run: Run, key: str | None) -> Record:
         for coarse, states in step.classes.items()
         for fine in states
     )
+    fields.text("A step's reason", "".join(step.reason for step in run.steps))
+    versions = [_version(k, step) for k, step in enumerate(run.steps)]
     graph = _states(ledger.states), _transitions(ledger.transitions), classes
-    record = Record(_header(run, key), _versions(run), symbols, *graph, [], {})
+    record = Record(_header(run, key), versions, symbols, *graph, [], {})
     return with_layers(record, _layers(run.model.bank)) if run.model.bank else record
 
 
@@ -105,24 +107,11 @@ def _header(run: Run, key: str | None) -> Header:
     )
 
 
-def _versions(run: Run) -> list[VersionRow]:
-    fields.text("A step's reason", "".join(step.reason for step in run.steps))
-    return [
-        VersionRow(
-            k + 1,
-            k,
-            k or None,
-            step.op,
-            step.reason,
-            fields.as_json("A step's facts", step.facts),
-            int(step.n_states),
-            _finite(step.entropy_rate),
-            None if step.distance is None else _finite(step.distance),
-            step.against,
-            "",
-        )
-        for k, step in enumerate(run.steps)
-    ]
+def _version(k: int, step: Step) -> VersionRow:
+    facts, rate = fields.as_json("A step's facts", step.facts), _finite(step.entropy_rate)
+    distance = None if step.distance is None else _finite(step.distance)
+    measures = int(step.n_states), rate, distance, step.against
+    return VersionRow(k + 1, k, k or None, step.op, step.reason, facts, *measures, "")
 
 
 def _finite(value: float) -> float:

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pfsastore.model.provenance import Piece, Provenance
-from pfsastore.store.db.session import Reading, Row, Session
+from pfsastore.store.db import Row, Session
+from pfsastore.store.db.session import Reading
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
 from pfsastore.store.runs.records import PROVENANCE, as_provenance, provenance_cells

@@ -8,9 +8,8 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pfsastore.model.provenance import Provenance
-from pfsastore.store.db import fields, schema
+from pfsastore.store.db import Row, Session, fields, schema
 from pfsastore.store.db.schema import RUN_PARTS, Header, VersionRow
-from pfsastore.store.db.session import Row, Session
 from pfsastore.store.runs import layers
 
 PROVENANCE = tuple(vars(Provenance()))
