@@ -72,9 +72,10 @@ class Server:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(statement)
 
-    def new_database(self):
+    def new_database(self, like="/template1"):
+        """A copy of the database at the URL `like`, which by default is empty."""
         name = f"store{next(self._names)}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {like.rsplit('/', 1)[1]}")
         return self.url(name)
 
     def drop(self, url):

@@ -10,7 +10,7 @@ import pytest
 
 import pfsastore as ps
 from tests.store.every_kind import KINDS, even_runs
-from tests.store.histories import populate, random_history
+from tests.store.histories import random_history
 
 
 @pytest.fixture
@@ -73,8 +73,7 @@ def test_a_diff_follows_the_steps_across_names(store, family, data):
     assert not store.diff("a", "stranger").related
 
 
-def test_networkx_writes_every_lineage(store):
-    populate(store)
+def test_networkx_writes_every_lineage(store, populated):
     store.note("pump", "two\nlines & a bell \a")
     for graph in store.lineage(), store.lineage("pump"):
         for write, read in (
@@ -91,8 +90,7 @@ def test_networkx_writes_every_lineage(store):
         json.dumps(nx.adjacency_data(graph), allow_nan=False)
 
 
-def test_history_between_two_times(store):
-    populate(store)
+def test_history_between_two_times(store, populated):
     events = store.history()
     since, until = events[3].time, events[-4].time
     between = [event for event in events if since <= event.time <= until]

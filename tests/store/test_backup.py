@@ -2,7 +2,6 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.store.audit import transfer
-from tests.store.histories import populate
 from tests.store.plain_sql import everything, sql
 
 
@@ -16,8 +15,7 @@ def target(request, tmp_path):
     return url
 
 
-def test_a_backup_holds_every_name_and_can_be_repeated(store, target, coin):
-    populate(store)
+def test_a_backup_holds_every_name_and_can_be_repeated(store, target, coin, populated):
     assert [one.name for one in store.backup(target)] == list(store.checkpoint())
     store.save("pump", coin)
     with ps.open(target) as copy:

@@ -63,8 +63,10 @@ def test_runs_share_a_bank_that_they_do_not_change(store, url, run):
 
 def test_an_update_stores_the_counts_that_it_adds(store, url, signal_run, monkeypatch):
     monkeypatch.setattr(layers, "_MOST_LAYERS", 3)
-    first = store.save("m", signal_run)
-    expected = {first.number: signal_run.model}
+    few = dict(list(signal_run.model.bank.items())[:3])
+    run = ps.learn(two_waves(0), "tree", like=replace(signal_run.model, bank=few))
+    first = store.save("m", run)
+    expected = {first.number: run.model}
     for k, base in enumerate([0, 1, 2, 1]):  # the third starts afresh, and the last is a branch
         start = store.rollback(f"m:{first.number + base}").head.number
         (before,) = sql(url, "SELECT count(*) FROM pfsa_member_transitions")[0]

@@ -14,7 +14,7 @@ from pfsastore.store.query.graph_terms import MAX_WORD
 from pfsastore.store.query.terms import MAX_GRAPH_TESTS
 from pfsastore.store.values import FilterError
 from tests import sources
-from tests.store.histories import populate, random_history
+from tests.store.histories import random_history
 from tests.store.plain_sql import sql
 
 
@@ -117,8 +117,7 @@ def test_symbols_match_by_value_and_then_by_spelling(store):
     assert refs(store, "emits('b', 'b') and prob('b', 'b') < 1e-290") == ["rare:1"]
 
 
-def test_costs_and_options(store):
-    populate(store)
+def test_costs_and_options(store, populated):
     store.save("fine", ps.learn("abaab" * 50, eta=0.0123456789012345))
     versions = store.search(all_versions=True)
     rates = {(v.name, v.number): v.entropy_rate for v in versions}
@@ -215,8 +214,7 @@ def test_the_largest_graph_filter_runs(store, coin):
     assert store.count(" and ".join(f"prob({word}) > 0" for word in words)) == 1
 
 
-def test_the_recipes_for_plain_sql(store, url):
-    populate(store)
+def test_the_recipes_for_plain_sql(store, url, populated):
     page = (Path(__file__).parents[2] / "docs" / "search.md").read_text()
     costly, emitting, most = (sql(url, q) for q in re.findall(r"(?s)```sql\n(.*?)```", page))
     merges = store.search("op = 'merge'", order_by="cost desc", archived=True, limit=3)

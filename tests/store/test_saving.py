@@ -15,9 +15,9 @@ from tests.store.plain_sql import everything, sql
 from tests.store.sizes import bytes_of, deep_run, long_run
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_version_loads_as_it_was_through_branches_and_rollbacks(store, url, seed):
-    expected = random_history(store, seed)
+    expected = random_history(store, seed + 2 * ("://" in url))
     assert [v.number for v in store.versions("m")] == list(expected)
     edges = sql(
         url, "SELECT version, source, symbol, target, count, probability FROM version_transitions"

@@ -34,7 +34,8 @@ def upgrade():
 """
 
 
-def test_the_migrated_schema_is_the_declared_one(store):
+def test_the_migrated_schema_is_the_declared_one(url):
+    store = ps.open(url)
     assert store.upgrade() == (None, schema.REVISION)
     assert store.upgrade() == (schema.REVISION, schema.REVISION)
     with store._database.reading() as session:
@@ -49,6 +50,7 @@ def test_the_migrated_schema_is_the_declared_one(store):
                 found.get_pk_constraint(name)["constrained_columns"]
                 == table.primary_key.columns.keys()
             )
+    store.close()
 
 
 def test_the_alembic_command_makes_a_store(url, tmp_path, coin):
@@ -87,13 +89,15 @@ def test_a_file_that_is_no_store_is_left_alone(tmp_path, coin):
     assert path.read_text() == "time,value\n" * 99
 
 
-def test_another_tool_can_share_the_database(store, url, coin):
+def test_another_tool_can_share_the_database(url, coin):
+    store = ps.open(url)
     for table in "alembic_version", "runs":
         sql(url, f"CREATE TABLE {table} AS SELECT 7 AS version_num")
     with pytest.raises(NoStoreError, match="other tables"):
         store.search()
     store.save("m", coin)
     assert sql(url, "SELECT * FROM alembic_version, runs") == [(7, 7)]
+    store.close()
 
 
 def test_upgrade_is_one_transaction_and_keeps_every_row(store, url, run, tmp_path, monkeypatch):

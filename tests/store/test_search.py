@@ -7,7 +7,6 @@ import pytest
 import pfsastore as ps
 from pfsastore.store.query import filters, search
 from pfsastore.store.values import FilterError
-from tests.store.histories import populate
 from tests.store.plain_sql import connect
 
 # Each comparison, with the same test in Python.
@@ -55,8 +54,7 @@ def random_filter(rng, depth):
     )
 
 
-def test_filters_and_orderings_agree_with_python(store):
-    populate(store)
+def test_filters_and_orderings_agree_with_python(store, populated):
     store.tag("pump:2", {"site": "south", "auc": 10, "ok": True})
     store.tag("signal", {"auc": "unknown", "ok": False})
     versions = [v for name in store.names() for v in store.versions(name)]

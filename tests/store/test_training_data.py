@@ -158,10 +158,11 @@ def write(url, writer):
         return [store.update("m", batch((writer, k))).facts["added"] for k in range(4)]
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_processes_that_update_one_name_keep_every_piece(store, url):
     store.save("m", chain(batch(0)))
     before = store.load("m").machine.counts.sum()
-    with ProcessPoolExecutor(3, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(3, get_context("fork")) as pool:
         added = list(pool.map(write, [url] * 3, range(1, 4)))
     assert store.load("m").machine.counts.sum() == before + np.sum(added) >= before + 12 * 299
     assert all(store.check_data("m", batch((w, k))) for w in range(1, 4) for k in range(4))
