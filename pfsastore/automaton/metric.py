@@ -74,7 +74,7 @@ class WordTree(NamedTuple):
             return cls.of_data(symbols, length - 1)
         if not len(counts):
             raise DataError("The data holds no symbols.", "Give at least one.")
-        order = sort_order(rows, 0, length, len(symbols.alphabet))
+        order = sort_order(rows, 0, rows.shape[1], len(symbols.alphabet))
         last, lengths, sums = _prefixes(rows.take(order, axis=0), counts[order], length)
         shares = sums / np.bincount(lengths, sums)[lengths]
         return cls(last, lengths, shares, int(lengths.max()), symbols.alphabet)

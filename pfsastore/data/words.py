@@ -20,6 +20,7 @@ _SHARD = 1 << 21  # some milliseconds of counting, which outweigh handing it to 
 MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
 _DIRECT = 1 << 19  # up to so many possible words, a cell for each is faster than a hash table
 _FEW_WORDS = 8  # reading a word costs about as much as counting so many symbols again
+_POSITIVE = 2**62 - 1  # a mask after which Numba need not check an index for being negative
 _SHORT = 1 << 14  # so few codes take less time to count than a table takes to grow
 _FIRST_BITS = 12  # the first hash table fits the processor's nearest caches
 
@@ -92,7 +93,8 @@ def sort_order(rows: Array, first: int, stop: int, n_symbols: int) -> Ints:
         until = min(first + (63 - place_bits - keys.item(-1).bit_length()) // width, stop)
         chosen = order[tied]
         _extend_keys(rows, chosen, first, until, width, place_bits, keys)
-        keys.sort()
+        falls = np.count_nonzero(keys[1:] < keys[:-1])  # few runs are merged faster than sorted
+        keys.sort(kind="stable" if 64 * min(falls, len(keys) - falls) < len(keys) else None)
         order[tied], first = chosen[keys & (1 << place_bits) - 1], until
         if first == stop:
             break
@@ -263,18 +265,23 @@ def _count_directly(
     codes: Array, past: int, length: int, end: int, base: int, table: Array
 ) -> None:
     """As `_fill`, where `table` has two cells for every key: its count and a position."""
-    key, run, oldest = 0, 0, base**length
-    for t in range(len(codes)):
-        if codes[t] < 0:
-            key = run = 0
-            continue
-        leaving = (codes[max(t - length, 0)] + 1) * oldest if run >= length else 0
-        key, run = key * base + (codes[t] + 1 - leaving), run + 1
-        closes, cell = codes[t] == end, (2 * key) & (2 * _DIRECT - 1)  # which cannot be negative
-        if t >= past:
-            table[cell], table[cell + 1] = table[cell] + 1, t
-        if closes:
-            key, run = end + 1, 1
+    key, run, oldest, t, last = 0, 0, base**length, 0, len(codes) - 1
+    while t <= last:
+        # The commonest case has a loop of its own: a whole word follows a whole word.
+        while t < (last if run >= length and t >= past else 0):
+            code = codes[t & _POSITIVE]
+            if code < 0 or code == end:
+                break
+            key = key * base + (code + 1 - (codes[(t - length) & _POSITIVE] + 1) * oldest)
+            cell = 2 * key & _POSITIVE
+            table[cell], table[cell + 1], t = table[cell] + 1, t, t + 1
+        leaving = (codes[t - length] + 1) * oldest if run >= length else 0
+        key, run = key * base + codes[t] + 1 - leaving, run + 1
+        if codes[t] >= 0 and t >= past:
+            table[2 * key], table[2 * key + 1] = table[2 * key] + 1, t
+        if codes[t] < 0 or codes[t] == end:
+            key, run = (0, 0) if codes[t] < 0 else (end + 1, 1)
+        t += 1
 
 
 @kernel(steps=lambda *args: args[-1].size // 4, views=True)

@@ -26,8 +26,13 @@ _SPLIT_BITS = 1.0  # a tree is stated by one bit for each node: split, or not
 
 @kernel
 def _count(rows: Array, counts: Ints, start: int, stop: int, work: Ints) -> None:
-    for i in range(max(start, 0), stop):  # an index that cannot be negative needs no check
-        work[max(rows[i, 0], 0)] += counts[i]
+    """Two words a turn, since a read that follows a write waits for the write's address. An index
+    that cannot be negative needs no check."""
+    for i in range(max(start, 0), stop - 1, 2):
+        one, other, more = max(rows[i, 0], 0), max(rows[i + 1, 0], 0), counts[i + 1]
+        work[one] += counts[i]
+        work[other] += more
+    work[rows[stop - 1, 0]] += counts[stop - 1] * ((stop - start) & 1)
 
 
 @kernel
@@ -93,10 +98,10 @@ def expand(
     own, loss, total = bits[node, OWN], bits[node, LOSS], nodes[node, TOTAL]
     size, begin, after = first, longer, 0.0
     while begin < stop:
-        older = rows[begin, column]
-        until = stop if older == rows[stop - 1, column] else begin
-        while until < stop and rows[until, column] == older:
-            until += 1
+        older, until, beyond = rows[begin, column], begin + 1, stop
+        while until < beyond:
+            middle = (until + beyond) >> 1
+            until, beyond = (middle + 1, beyond) if rows[middle, column] == older else (until, middle)
         if until - begin < stop - start:
             _count(rows, counts, begin, until, work)
             own, loss, total = _price(rows, begin, until, work, table)
