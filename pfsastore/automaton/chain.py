@@ -1,20 +1,16 @@
 """The Markov chain on a machine's states: its long run, its hitting times and its paths."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pfsastore.arrays import Array, Floats
 from pfsastore.automaton.components import closed_parts
 from pfsastore.automaton.elimination import DENSE, solve
+from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import Symbol
-
-if TYPE_CHECKING:
-    from pfsastore.automaton.machine import Machine
 
 _STEP_BITS = 1e-13  # added to each transition, so that of equally likely paths the shortest wins
 
@@ -29,14 +25,12 @@ class Path(NamedTuple):
     """The ids of the states passed, both ends included."""
 
 
-def transition_matrix(machine: Machine, chances: Floats | None = None) -> Any:
-    """State-to-state probabilities as a SciPy sparse array, from `morph` or some of its cells."""
+def transition_matrix(machine: Machine, kept: Array | slice = slice(None)) -> Any:
+    """State-to-state probabilities as a SciPy sparse array, from the `kept` edges."""
     from scipy import sparse
 
-    chances = machine.morph if chances is None else chances
-    rows, columns = np.nonzero(chances)
-    entries = (chances[rows, columns], (rows, machine.delta[rows, columns]))
-    return sparse.csr_array(entries, shape=(machine.n_states,) * 2)
+    sources, _, targets, chances, _ = machine.edges.take(kept).possible()
+    return sparse.csr_array((chances, (sources, targets)), shape=(machine.n_states,) * 2)
 
 
 def solve_stationary(machine: Machine) -> Floats:
@@ -63,8 +57,8 @@ def solve_stationary(machine: Machine) -> Floats:
 
 def _dense_matrix(machine: Machine) -> Floats:
     """`transition_matrix` as a plain array. SciPy takes longer to import than a small job takes."""
-    matrix, (rows, columns) = np.zeros((machine.n_states,) * 2), np.nonzero(machine.morph)
-    np.add.at(matrix, (rows, machine.delta[rows, columns]), machine.morph[rows, columns])
+    matrix, edges = np.zeros((machine.n_states,) * 2), machine.edges
+    np.add.at(matrix, (edges.sources, edges.targets), edges.probabilities)
     return matrix
 
 
@@ -78,12 +72,11 @@ def _visits(matrix: Any, inside: Array, entering: Floats) -> Floats:
 
 def hitting_time(machine: Machine, code: int) -> Floats:
     """For each state, the expected steps up to and including the first with this symbol."""
-    others, hit = machine.morph.copy(), machine.morph[:, code]
-    others[:, code] = 0
-    ends = others[:, -1] > 0 if machine.traces else np.zeros(machine.n_states, bool)
-    others[ends, -1] = 0
-    matrix = transition_matrix(machine, others)
-    sure = ~_leading_to(matrix, ends | ~_leading_to(matrix, hit > 0))
+    sources, codes, _, chances, _ = machine.edges
+    ending = (codes == len(machine.alphabet) - 1) & (codes != code) & machine.traces
+    hit, ends = (np.bincount(sources, chances * chosen) for chosen in (codes == code, ending))
+    matrix = transition_matrix(machine, (codes != code) & ~ending)
+    sure = ~_leading_to(matrix, (ends > 0) | ~_leading_to(matrix, hit > 0))
     times = np.full(machine.n_states, np.inf)
     times[sure] = solve(matrix[sure][:, sure], hit[sure], np.ones(sure.sum()), forwards=False)
     return times
@@ -103,14 +96,13 @@ def likeliest_path(machine: Machine, first: int, last: int) -> Path | None:
     from scipy import sparse
     from scipy.sparse import csgraph
 
-    chances = machine.morph[:, : len(machine.alphabet) - machine.traces]
-    rows, codes = np.nonzero(chances)
-    order = np.argsort(-chances[rows, codes], kind="stable")
-    rows, codes = rows[order], codes[order]
-    targets = machine.delta[rows, codes]
-    best = np.unique(rows * machine.n_states + targets, return_index=True)[1]
-    bits = _STEP_BITS - np.log2(np.minimum(chances[rows, codes][best], 1))
-    graph = sparse.csr_array((bits, (rows[best], targets[best])), shape=(machine.n_states,) * 2)
+    n, edges = machine.n_states, machine.edges.possible()
+    edges = edges.take(edges.codes < len(machine.alphabet) - machine.traces)
+    edges = edges.take(np.argsort(-edges.probabilities, kind="stable"))
+    pairs, best = np.unique(edges.sources * n + edges.targets, return_index=True)
+    sources, codes, targets, chances, _ = edges.take(best)
+    bits = _STEP_BITS - np.log2(np.minimum(chances, 1))
+    graph = sparse.csr_array((bits, (sources, targets)), shape=(n, n))
     total, previous = csgraph.dijkstra(graph, indices=first, return_predecessors=True)
     if np.isinf(total[last]):
         return None
@@ -118,12 +110,9 @@ def likeliest_path(machine: Machine, first: int, last: int) -> Path | None:
     while passed[-1] != first:
         passed.append(int(previous[passed[-1]]))
     passed.reverse()
-    taken = [
-        (a, int((chances[a] * (machine.delta[a, : chances.shape[1]] == b)).argmax()))
-        for a, b in pairwise(passed)
-    ]
+    taken = pairs.searchsorted([a * n + b for a, b in pairwise(passed)])
     return Path(
-        tuple(machine.alphabet[code] for _, code in taken),
-        math.prod((float(chances[cell]) for cell in taken), start=1.0),
+        tuple(machine.alphabet[code] for code in codes[taken]),
+        math.prod(chances[taken].tolist(), start=1.0),
         tuple(machine.state_ids[row] for row in passed),
     )

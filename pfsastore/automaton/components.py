@@ -1,16 +1,10 @@
 """The strongly connected parts of a machine, over the transitions that can occur."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from pfsastore.arrays import Array, Ints
+from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
-
-if TYPE_CHECKING:
-    from pfsastore.automaton.machine import Machine
 
 
 def closed_parts(machine: Machine) -> tuple[Ints, Array]:

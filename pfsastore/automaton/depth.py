@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pfsastore.arrays import Array, Ints, readonly
+from pfsastore.arrays import Array, readonly
 from pfsastore.compiled import kernel
 from pfsastore.errors import LimitError
 
@@ -11,10 +11,11 @@ _USUAL_SETS = 16  # in most machines a state lies in no more sets, so they need 
 UNBOUNDED, TOO_LARGE = -1, -2
 
 
-def depth(delta: Ints, most: int | None = None) -> int | None:
+def depth(delta: Array, most: int | None = None) -> int | None:
     """The depth, or None if it is unbounded or passes `most`."""
+    delta = readonly(delta.astype(np.int32, copy=False))
     for most_members in _USUAL_SETS * len(delta), _MAX_MEMBERS:
-        found = _depth(readonly(delta), -1 if most is None else most, most_members)
+        found = _depth(delta, -1 if most is None else most, most_members)
         if found != TOO_LARGE:
             return None if found == UNBOUNDED else found
     raise LimitError(
@@ -24,7 +25,7 @@ def depth(delta: Ints, most: int | None = None) -> int | None:
 
 
 @kernel(steps=lambda delta, most, most_members: most_members * delta.shape[1])
-def _depth(delta: Ints, most: int, most_members: int) -> int:
+def _depth(delta: Array, most: int, most_members: int) -> int:
     """The longest path through the sets of two or more states that words leave possible.
 
     A depth-first search meets each set once, known by a sum of random numbers for its members. A

@@ -1,9 +1,7 @@
 """Confidence intervals for a learnt machine, given that its states are the source's."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,9 +9,7 @@ from scipy import special
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.chain import transition_matrix
 from pfsastore.automaton.elimination import solve
-
-if TYPE_CHECKING:
-    from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.machine import Machine
 
 
 class Intervals(NamedTuple):

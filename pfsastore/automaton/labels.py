@@ -5,19 +5,14 @@ and is cut off, which may leave nothing. Such a state is labelled by the symbols
 to it.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pfsastore.arrays import Ints
+from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import END, are_characters
-
-if TYPE_CHECKING:
-    from pfsastore.automaton.machine import Machine
 
 CUT = "…"
 _PATH = re.compile(r"\^ [^|:]+")  # a bar would make it a merge, and a colon a stay
@@ -29,7 +24,7 @@ def readable_labels(machine: Machine) -> tuple[str, ...]:
     """A distinct label for each state: the stored one, where that tells enough."""
     labels = list(machine.stored_labels)
     for row, label in enumerate(labels):
-        made_by_learning = machine.counts is not None or "|" in label
+        made_by_learning = machine.edges.counts is not None or "|" in label
         if machine.contexts[row] is None and made_by_learning:
             labels[row] = _telling_part(label)
     if "" in labels:
@@ -86,10 +81,10 @@ def _usual_ways_in(machine: Machine) -> tuple[Ints, Ints]:
     That is the transition with the most flow, weighted by the share of its symbol that comes here.
     A loop counts only if there is no other way in. The past ends at the start of a trace.
     """
-    rows, codes = np.nonzero(machine.morph > 0)
-    targets = machine.delta[rows, codes]
-    flows = machine.flows[rows, codes] + 1e-12  # a transient state has a way in too
-    entries = targets * len(machine.alphabet) + codes
+    rows, codes, targets, *_ = machine.edges.possible()
+    # A transient state has a way in too.
+    flows = machine.edge_flows[machine.edges.probabilities > 0] + 1e-12
+    entries = np.unique(targets * len(machine.alphabet) + codes, return_inverse=True)[1]
     weights = flows * np.bincount(entries, flows)[entries] / np.bincount(codes, flows)[codes]
     order = np.lexsort((-weights, rows == targets))
     entered, first = np.unique(targets[order], return_index=True)

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from pfsastore import limits
 from pfsastore.arrays import Array, Floats, Ints, frozen
 from pfsastore.automaton import checks
-from pfsastore.automaton.labels import readable_labels
 from pfsastore.automaton.slots import Slots
 from pfsastore.data.alphabet import END, Alphabet, as_alphabet, spell
 from pfsastore.display import Displayed
@@ -237,6 +236,8 @@ class Machine(Displayed):
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """A readable label for each row, distinct within this machine."""
+        from pfsastore.automaton.labels import readable_labels
+
         return readable_labels(self)
 
     def label(self, state: int) -> str:
@@ -296,7 +297,7 @@ class Machine(Displayed):
         """How many symbols always determine the state; None if no number does."""
         from pfsastore.automaton.depth import depth
 
-        return depth(self.delta)
+        return depth(self._table(self.edges.targets.astype(np.int32), -1))
 
     def code(self, symbol: Any) -> int:
         """The position of `symbol` in the alphabet."""

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pfsastore import limits, progress
 from pfsastore.arrays import Array, Floats, Ints, spans
 from pfsastore.automaton.components import closed_parts
+from pfsastore.automaton.machine import Edges, Machine
 from pfsastore.compiled import kernel
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.errors import LimitError, MachineError
-
-if TYPE_CHECKING:
-    from pfsastore.automaton.machine import Machine
 
 _BATCH = 1 << 16  # draws held at a time, which stay in the processor's cache
 _MAX_TRACE_SYMBOLS = 100_000_000  # traces are returned as lists, at 8 bytes a symbol
@@ -45,19 +43,23 @@ class Sampler(NamedTuple):
     @classmethod
     def of(cls, machine: Machine) -> Sampler:
         """The walk by `morph`."""
-        delta, detours = _ways_out_of_tails(machine)
-        return cls.of_tables(delta, machine.morph, detours)
+        edges = machine.edges.possible()
+        targets, detours = _ways_out_of_tails(machine, edges.targets)
+        return cls._of(machine.n_states, edges._replace(targets=targets), detours)
 
     @classmethod
     def of_tables(cls, delta: Ints, chances: Floats, detours: Detours) -> Sampler:
-        rows, symbols = np.nonzero(chances)
-        sources = np.concatenate([rows, detours.sources])
-        weights = np.concatenate([chances[rows, symbols], detours.chances])
+        rows, symbols = cells = np.nonzero(chances)
+        edges = Edges(rows, symbols.copy(), delta[cells], chances[cells], None)
+        return cls._of(len(delta), edges, detours)
+
+    @classmethod
+    def _of(cls, n_states: int, edges: Edges, detours: Detours) -> Sampler:
+        own = edges.sources, edges.probabilities, edges.targets
+        sources, weights, targets = map(np.concatenate, zip(own, detours, strict=True))
         first = np.searchsorted(sources, np.arange(sources[-1] + 2))
         before = np.cumsum(weights) - weights
-        targets = np.concatenate([delta[rows, symbols], detours.targets])
-        below = before - before[first[sources]]
-        return cls(len(delta), first, below, weights, np.ascontiguousarray(symbols), targets)
+        return cls(n_states, first, before - before[first[sources]], weights, edges.codes, targets)
 
     def draw(self, state: int, n: int, rng: np.random.Generator) -> tuple[Array, int]:
         """The codes of `n` symbols from the state in this row, and the row that they lead to."""
@@ -69,13 +71,10 @@ class Sampler(NamedTuple):
 
 def arrivals(machine: Machine) -> Floats:
     """The flow into each state."""
-    used = machine.flows > 0
-    return np.asarray(
-        np.bincount(machine.delta[used], machine.flows[used], machine.n_states), float
-    )
+    return np.bincount(machine.edges.targets, machine.edge_flows, machine.n_states).astype(float)
 
 
-def _ways_out_of_tails(machine: Machine) -> tuple[Ints, Detours]:
+def _ways_out_of_tails(machine: Machine, targets: Ints) -> tuple[Ints, Detours]:
     """Data that ends in a long run leaves a part of its machine closed, which would trap a sample.
 
     So the walk leaves such a part once in as many steps as the data spent there, however many
@@ -83,20 +82,20 @@ def _ways_out_of_tails(machine: Machine) -> tuple[Ints, Detours]:
     where fewer do, which is where the sequences began.
     """
     n, none = machine.n_states, Detours(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))
-    if machine.counts is None:
-        return machine.delta, none
+    if machine.edges.counts is None:
+        return targets, none
     arriving = arrivals(machine)
-    surplus = arriving - machine.counts.sum(axis=1)
+    surplus = arriving - np.bincount(machine.edges.sources, machine.edge_flows)
     part, closed = closed_parts(machine)
     entries = np.bincount(part, surplus)
     is_tail = closed & (entries > 0) & (np.bincount(part, machine.stationary) < _TAIL_SHARE)
     ends, starts = np.flatnonzero(is_tail[part] & (surplus > 0)), np.flatnonzero(surplus < 0)
     if not len(ends):
-        return machine.delta, none
+        return targets, none
     leak = surplus[ends] / entries[part[ends]] / arriving[ends]
     node, afresh = np.arange(n), np.full(len(ends), n + len(ends))
     node[ends] = n + np.arange(len(ends))
-    return node[machine.delta], Detours(
+    return node[targets], Detours(
         np.concatenate([np.repeat(node[ends], 2), np.full(len(starts), afresh[0])]),
         np.append(np.column_stack([leak, 1 - leak]), surplus[starts] / surplus[starts].sum()),
         np.append(np.column_stack([afresh, ends]), starts),
@@ -129,9 +128,10 @@ def sample(machine: Machine, n: int, seed: int | None) -> Any:
 
 def _traces(machine: Machine, state: int, n: int, rng: np.random.Generator) -> list[list[Any]]:
     part, closed = closed_parts(machine)
-    if not (closed[part[state]] and machine.morph[part == part[state], -1].any()):
+    edges, end = machine.edges.possible(), len(machine.alphabet) - 1
+    if not (closed[part[state]] and part[state] in part[edges.sources[edges.codes == end]]):
         raise MachineError("Some traces of this machine never end.", "Let each state reach END.")
-    sampler, end = Sampler.of(machine), len(machine.alphabet) - 1
+    sampler = Sampler.of(machine)
     pieces, found, drawn = [np.empty(0, np.int16)], 0, 0
     while found < n:
         if drawn > _MAX_TRACE_SYMBOLS:

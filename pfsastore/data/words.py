@@ -1,6 +1,5 @@
 """Count words: the one pass over the data that learning and the metric d make."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -113,27 +112,6 @@ def _extend_keys(
         for column in range(max(first, 0), stop):
             key = key << (width & 63) | rows[row, column] + 1
         keys[place] = key << place_bits | place
-
-
-class Prefixes(NamedTuple):
-    """The distinct prefixes of one length among some rows, in sorted order."""
-
-    columns: Array
-    """The sorted rows, a column a row."""
-    first: Ints
-    """The first of the sorted rows that has each prefix."""
-    counts: Array
-
-
-def prefixes(rows: Array, counts: Array) -> Iterator[Prefixes]:
-    """The rows' prefixes of length 1, 2 and so on, with the counts of their rows added up."""
-    order = np.lexsort(rows.T[::-1])
-    columns, counts = rows.take(order, axis=0).T.copy(), counts[order]
-    opens = np.arange(len(order)) == 0
-    for column in columns:
-        opens[1:] |= column[1:] != column[:-1]
-        first = np.flatnonzero(opens)
-        yield Prefixes(columns, first, np.add.reduceat(counts, first))
 
 
 def end_code(symbols: Symbols) -> int:

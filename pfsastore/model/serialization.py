@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.machine import Edges, Machine
 from pfsastore.data.alphabet import from_plain, to_plain
 from pfsastore.errors import DataError, OptionError
-from pfsastore.limits import check_machine_size
 from pfsastore.model.model import Model
 from pfsastore.model.provenance import Provenance
 from pfsastore.symbolize.base import Symbolizer
@@ -21,48 +20,33 @@ def require(holds: object, problem: str) -> None:
 
 
 def machine_to_plain(machine: Machine) -> Plain:
-    ids = np.array(machine.state_ids)
-    cells = rows, symbols = np.nonzero(machine.delta >= 0)
+    ids, edges = np.array(machine.state_ids), machine.edges
     return {
         "alphabet": to_plain(machine.alphabet),
         "states": {"id": ids.tolist(), "label": machine.stored_labels, "context": machine.contexts},
         "transitions": {
-            "source": ids[rows].tolist(),
-            "symbol": symbols.tolist(),
-            "target": ids[machine.delta[cells]].tolist(),
-            "probability": machine.morph[cells].tolist(),
-            "count": None if machine.counts is None else machine.counts[cells].tolist(),
+            "source": ids[edges.sources].tolist(),
+            "symbol": edges.codes.tolist(),
+            "target": ids[edges.targets].tolist(),
+            "probability": edges.probabilities.tolist(),
+            "count": None if edges.counts is None else edges.counts.tolist(),
         },
     }
 
 
 def machine_from_plain(plain: Plain) -> Machine:
     """Without probabilities, they are the shares of the counts."""
-    alphabet, states, edges = from_plain(plain["alphabet"]), plain["states"], plain["transitions"]
+    states, table = plain["states"], plain["transitions"]
+    kinds = {"source": int, "symbol": int, "target": int, "probability": float, "count": int}
+    edges = Edges._make(
+        None if table.get(name) is None else np.array(table[name], kind)
+        for name, kind in kinds.items()
+    )
+    require(edges.counts is not None or table["probability"] is not None, "it has no probabilities")
     ids = np.array(states["id"], np.int64)
-    check_machine_size(len(ids), len(alphabet))
-    require(len(ids) > 0 and (np.diff(ids) > 0).all(), "the state ids do not rise")
-    ends, symbols = np.array([edges["source"], edges["target"]]), np.array(edges["symbol"], int)
-    sources, targets = rows = np.searchsorted(ids, ends).clip(max=len(ids) - 1)
-    require((ids[rows] == ends).all(), "a transition names a state that is absent")
-    require(((symbols >= 0) & (symbols < len(alphabet))).all(), "a transition has no such symbol")
-
-    def table(values: Any, empty: float) -> Any:
-        cells = np.full((len(ids), len(alphabet)), empty)
-        cells[sources, symbols] = values
-        return cells
-
-    delta = table(targets, -1)
-    require((delta >= 0).sum() == len(symbols), "a state has two transitions on one symbol")
-    names: Plain = {
-        "counts": None if edges.get("count") is None else table(edges["count"], 0),
-        "state_ids": ids,
-        "labels": states["label"],
-        "contexts": [None if word is None else tuple(word) for word in states["context"]],
-    }
-    if edges["probability"] is None:
-        return Machine.from_counts(alphabet, delta, **names)
-    return Machine(alphabet, delta, table(edges["probability"], 0.0), **names)
+    contexts = [None if word is None else tuple(word) for word in states["context"]]
+    alphabet = from_plain(plain["alphabet"])
+    return Machine.of_stored(alphabet, edges, ids, ids, labels=states["label"], contexts=contexts)
 
 
 def symbolizer_to_plain(symbolizer: Symbolizer | None) -> Plain | None:
@@ -105,9 +89,8 @@ def member_to_plain(member: Model) -> Plain:
     """A member of a bank. There are thousands, so probabilities that follow are left out."""
     if not isinstance(member, Model) or member.bank:
         raise OptionError("A member of a bank is a model with no bank.", "Give {name: model}.")
-    machine, plain = member.machine, machine_to_plain(member.machine)
-    counts = machine.counts
-    if counts is not None and np.array_equal(machine.morph, counts / counts.sum(1, keepdims=True)):
+    (*cells, shares, counts), plain = member.machine.edges, machine_to_plain(member.machine)
+    if counts is not None and np.array_equal(shares, Edges.counted(*cells, counts).probabilities):
         plain["transitions"]["probability"] = None
     return {"machine": plain, "model": model_to_plain(member)}
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pfsastore import limits
-from pfsastore.arrays import Array, Ints
+from pfsastore.arrays import Ints
 from pfsastore.automaton.machine import Context, Edges, Machine
 from pfsastore.data.alphabet import END
 from pfsastore.data.symbols import Symbols
@@ -37,14 +37,12 @@ FEW = 0.02
 _MAX_NODES = 4 * limits.MAX_STATES  # a tree also holds its inner nodes, and those on trial
 
 
-def has_whole_past(rows: Array, symbols: Symbols) -> Array:
-    """Whether each word's past is known as far as it goes, or back to the start of a trace."""
-    whole: Array = rows[:, -1] >= 0
-    return whole | (rows[:, 1:] == end_code(symbols)).any(axis=1) if symbols.traces else whole
-
-
 def with_whole_past(words: Words, symbols: Symbols) -> Words:
-    return words.take(np.flatnonzero(has_whole_past(words.rows, symbols)))
+    """Those whose past is known as far as it goes, or back to the start of a trace."""
+    whole = words.rows[:, -1] >= 0
+    if symbols.traces:
+        whole |= (words.rows[:, 1:] == end_code(symbols)).any(axis=1)
+    return words.take(np.flatnonzero(whole))
 
 
 def apportion(amounts: Ints, weights: Ints) -> Ints:
