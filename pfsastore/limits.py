@@ -8,7 +8,7 @@ from pfsastore.errors import LimitError, OptionError, option
 MAX_SYMBOLS = 10_000
 MAX_DEPTH = 64
 MAX_STATES = 1_000_000
-MAX_CELLS = 50_000_000  # states times symbols, since a machine's tables are dense
+MAX_CELLS = 50_000_000  # states times symbols, at which a dense table takes 400 MB
 MAX_PLAIN_INTEGERS = 64  # more distinct integers than this could be a raw signal
 MAX_SAMPLE = 1_000_000_000
 
@@ -44,11 +44,25 @@ def check_alphabet_size(n_symbols: int) -> None:
         )
 
 
+def most_states(n_symbols: int) -> int:
+    """Those that a machine may have. One for each symbol always fits."""
+    return max(min(MAX_STATES, MAX_CELLS // n_symbols), n_symbols)
+
+
 def check_machine_size(n_states: int, n_symbols: int) -> None:
     check_alphabet_size(n_symbols)
-    if n_states > MAX_STATES or n_states * n_symbols > MAX_CELLS:
+    if n_states > most_states(n_symbols):
         raise LimitError(
             f"A machine of {n_states:,} states and {n_symbols:,} symbols is past the limit of "
             f"{MAX_STATES:,} states, or {MAX_CELLS:,} states times symbols.",
             "Use a smaller depth or fewer symbols.",
+        )
+
+
+def check_table_size(n_states: int, n_symbols: int) -> None:
+    if n_states * n_symbols > MAX_CELLS:
+        raise LimitError(
+            f"This needs a table of {n_states:,} states by {n_symbols:,} symbols, which is past "
+            f"the limit of {MAX_CELLS:,} cells.",
+            "Group rare symbols, or learn with " + option("max_states") + ".",
         )

@@ -200,6 +200,7 @@ class Machine(Displayed):
         return None if self.edges.counts is None else self._table(self.edges.counts, 0)
 
     def _table(self, values: Array, absent: int) -> Array:
+        limits.check_table_size(self.n_states, len(self.alphabet))
         table = np.full((self.n_states, len(self.alphabet)), absent, values.dtype)
         table[self.edges.sources, self.edges.codes] = values
         return frozen(table, values.dtype)

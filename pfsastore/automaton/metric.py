@@ -215,7 +215,7 @@ def _begin(stationary: Floats, length: int) -> tuple[Any, ...]:
     return states, weights, sizes, places
 
 
-@kernel
+@kernel(inline=True)
 def _extend(
     slots: Slots,
     states: Array,

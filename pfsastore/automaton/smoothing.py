@@ -16,6 +16,7 @@ import numpy as np
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.machine import Edges, Machine
 from pfsastore.compiled import kernel
+from pfsastore.limits import check_table_size
 
 IMPOSSIBLE = 2.0**-30  # rarer than once in the longest sample that can be drawn
 _STRENGTHS = 2.0 ** np.arange(-6, 22.0)  # the loss is flat near its best, so octaves are enough
@@ -66,7 +67,9 @@ class Smoothed(NamedTuple):
 
     def table(self, edges: Edges) -> Floats:
         """Each state's probability of each symbol, given the machine's edges."""
-        table = np.maximum(np.outer(self.scales, self.base), self.floor)
+        check_table_size(len(self.scales), len(self.base))
+        table = np.outer(self.scales, self.base)
+        np.maximum(table, self.floor, out=table)
         table[self.barred >= 0, self.barred[self.barred >= 0]] = self.floor
         table[edges.sources, edges.codes] = self.chances
         return table

@@ -212,7 +212,7 @@ class _Rows:
         yield self._of_edges(reach < ends, "leads to no state", since)
         uncounted = self.alive(edges.first, edges.last, edges.counts == NO_COUNT) > 0
         yield _at_steps(self.counted & uncounted, "only some of its transitions have counts")
-        too_large = (self.sizes > limits.MAX_STATES) | (self.sizes * n_symbols > limits.MAX_CELLS)
+        too_large = self.sizes > limits.most_states(n_symbols)
         yield _at_steps(too_large, "its machine is past the limit of size")
         if self.alphabet[-1] is END:
             end = edges.symbols == n_symbols - 1

@@ -24,7 +24,7 @@ OWN, BEST, SHORT, GAIN, LOSS = range(5)
 _SPLIT_BITS = 1.0  # a tree is stated by one bit for each node: split, or not
 
 
-@kernel
+@kernel(inline=True)
 def _count(rows: Array, counts: Ints, start: int, stop: int, work: Ints) -> None:
     """Two words a turn, since a read that follows a write waits for the write's address. An index
     that cannot be negative needs no check."""
@@ -35,7 +35,7 @@ def _count(rows: Array, counts: Ints, start: int, stop: int, work: Ints) -> None
     work[rows[stop - 1, 0]] += counts[stop - 1] * ((stop - start) & 1)
 
 
-@kernel
+@kernel(inline=True)
 def _price(
     rows: Array, start: int, stop: int, work: Ints, table: Floats
 ) -> tuple[float, float, int]:
@@ -52,7 +52,7 @@ def _price(
     return own, loss + count_log_count(float(total), table), total
 
 
-@kernel
+@kernel(inline=True)
 def _open(nodes: Ints, node: int, start: int, stop: int, depth: int, symbol: int) -> None:
     nodes[node, START], nodes[node, STOP], nodes[node, DEPTH] = start, stop, depth
     nodes[node, SYMBOL], nodes[node, FIRST], nodes[node, CHILDREN] = symbol, -1, 0
@@ -73,7 +73,7 @@ def _steps_to_expand(rows: Array, _: Ints, nodes: Ints, *rest: Any) -> int:
     return int(nodes[rest[-1], STOP] - nodes[rest[-1], START])
 
 
-@kernel(steps=_steps_to_expand, views=True)
+@kernel(steps=_steps_to_expand, views=True, inline=True)
 def expand(
     rows: Array,
     counts: Ints,
@@ -124,7 +124,7 @@ def expand(
     return True
 
 
-@kernel(steps=lambda rows, *_: 12 * len(rows), views=True)
+@kernel(steps=lambda rows, *_: 12 * len(rows), views=True, inline=True)
 def grow(
     rows: Array,
     counts: Ints,
@@ -167,7 +167,7 @@ def grow(
     return True
 
 
-@kernel
+@kernel(inline=True)
 def _child(nodes: Ints, node: int, symbol: int) -> int:
     """The child that adds this older symbol, or -1."""
     low, high = nodes[node, FIRST], nodes[node, FIRST] + nodes[node, CHILDREN]
