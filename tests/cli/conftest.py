@@ -1,6 +1,7 @@
 import json
 import shutil
 from contextlib import chdir
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,21 +38,33 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture(scope="session")
-def learnt(tmp_path_factory):
-    with chdir(folder := tmp_path_factory.mktemp("pump")):
-        Path("pump.txt").write_text("".join("abc"[k] for k in sources.example1().sample(5000)))
-        run = ps.learn(ps.read("pump.txt"), "dmarkov", max_depth=4, min_gain=1e-4, max_states=4)
-        with ps.open("pfsastore.db") as store:
-            store.save("pump", run)
-    return folder, run
+def prepared(tmp_path_factory):
+    """Copy in the files that a function makes, and return its result. It runs only once."""
+
+    @cache
+    def made(make):
+        with chdir(folder := tmp_path_factory.mktemp("prepared")), ps.open("pfsastore.db") as store:
+            return folder, make(store)
+
+    def copy(make):
+        folder, result = made(make)
+        shutil.copytree(folder, ".", dirs_exist_ok=True)
+        return result
+
+    return copy
+
+
+def learn_pump(store):
+    Path("pump.txt").write_text("".join("abc"[code] for code in sources.example1().sample(5000)))
+    run = ps.learn(ps.read("pump.txt"), "dmarkov", max_depth=4, min_gain=1e-4, max_states=4)
+    store.save("pump", run)
+    return run
 
 
 @pytest.fixture
-def pump(cli, learnt):
+def pump(cli, prepared):
     """A store that holds `pump`, a run of splits and merges on pump.txt. Returns the run."""
-    folder, run = learnt
-    shutil.copytree(folder, ".", dirs_exist_ok=True)
-    return run
+    return prepared(learn_pump)
 
 
 @pytest.fixture

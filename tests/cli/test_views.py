@@ -1,3 +1,4 @@
+import inspect
 import json
 import re
 import signal
@@ -10,26 +11,41 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.cli.commands.viewing import KINDS
+from pfsastore.cli.commands.viewing import plot
 from tests import sources
 from tests.web import histories
 
-WITH_DATA = {"signal", "shapes", "durations", "forecast", "accuracy", "anomalies", "distinctness"}
 
-
-@pytest.fixture
-def pump(cli):
-    with ps.open("pfsastore.db") as store:
-        store.save("pump", histories.example_2())
+def learn_example(store):
+    store.save("pump", histories.example_2())
     np.savetxt("today.csv", sources.logistic_signal(2000))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_each_plot_is_written(cli, pump, kind):
-    if kind == "distinctness":
-        cli("learn", "today.csv", "--name", "pump", "--window", "4", "-k", "2", "-m", "tree")
-    cli("plot", kind, "pump", *["today.csv"] * (kind in WITH_DATA), "-o", "out.svg")
-    assert "<svg" in Path("out.svg").read_text("utf-8")
+@pytest.fixture
+def pump(cli, prepared):
+    prepared(learn_example)
+
+
+def test_the_command_can_give_every_plot_all_that_it_takes():
+    flags = {parameter.name for parameter in plot.declared}
+    for name in ps.plot.__all__:
+        subject, *options = inspect.signature(getattr(ps.plot, name)).parameters
+        assert subject in ("model", "run")
+        assert set(options) <= flags | {"data", "k"}
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        ("automaton pump --max-states 3", "3 of 6 states"),
+        ("context-tree pump", "Context tree"),
+        ("tradeoff pump today.csv", "on the data given"),
+        ("signal pump today.csv --start 10 --stop 30", "samples 10 to 29"),
+    ],
+)
+def test_a_plot_gets_its_model_or_run_its_data_and_its_options(cli, pump, args, words):
+    cli("plot", *args.split(), "-o", "out.svg")
+    assert words in Path("out.svg").read_text("utf-8")
 
 
 def test_step_shows_the_refs_own_step(cli, pump):

@@ -18,16 +18,19 @@ def write(name, values):
     Path(name).write_text("time,flow\n" + "".join(rows))
 
 
-@pytest.fixture
-def pump(cli):
+def learn_waves(store):
     run = ps.learn(planted.wave(5000, 0), "fixed", depth=2)
-    with ps.open("pfsastore.db") as store:
-        store.save("pump", run)
-        store.save("loud", ps.learn(planted.wave(5000, 0) * 3, like=run))
-        store.save("other", ps.learn(planted.wave(5000, 0) * 3, "fixed"))
+    store.save("pump", run)
+    store.save("loud", ps.learn(planted.wave(5000, 0) * 3, like=run))
+    store.save("other", ps.learn(planted.wave(5000, 0) * 3, "fixed"))
     write("calm.csv", planted.wave(1000, 1))
     write("loud.csv", planted.wave(1000, 1) * 3)
     write("frozen.csv", planted.planted(planted.wave(1000, 1), "frozen", 60, 120))
+
+
+@pytest.fixture
+def pump(cli, prepared):
+    prepared(learn_waves)
     return cli
 
 

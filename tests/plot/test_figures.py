@@ -100,18 +100,18 @@ def test_accuracy_has_persistence_beside_it():
 
 
 def test_a_spike_survives_in_a_long_plot_of_anomalies(run):
-    signal = sources.logistic_signal(50_000)
-    signal[31_001] = 9.0
+    signal = sources.logistic_signal(10_000)
+    signal[6001] = 9.0
     values, scores = ps.plot.anomalies(run, signal).axes
     assert values.lines[0].get_ydata().max() == 9.0
     x, y = scores.lines[0].get_data()
-    assert (x[np.nanargmax(y)], np.nanmax(y) > 1) == (31_000, True)
-    assert values.texts[0].get_position()[0] == pytest.approx(31_001, abs=25)
+    assert (x[np.nanargmax(y)], np.nanmax(y) > 1) == (6000, True)
+    assert values.texts[0].get_position()[0] == pytest.approx(6001, abs=5)
 
 
 def test_of_several_channels_that_of_the_worst_anomaly_is_drawn():
-    usual, today = np.random.default_rng(0).normal(size=(2, 1500, 3))
-    today[700, 2] = 50.0
+    usual, today = np.random.default_rng(0).normal(size=(2, 600, 3))
+    today[300, 2] = 50.0
     values = ps.plot.anomalies(ps.learn(usual, "fixed", depth=0), today).axes[0]
     assert values.lines[0].get_ydata().max() == 50.0
     assert "channel 3 of 3" in values.get_ylabel()

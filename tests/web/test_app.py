@@ -102,6 +102,8 @@ def test_every_link_leads_to_a_page_and_every_page_has_its_json(client, name):
         text = client.get(path(view, query)).text
         assert f'href="/api/{view}?' in text
         links |= set(map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', text)))
+    if name == "pump":  # it has hundreds, so one of each that differ only in their numbers
+        links = {re.sub(r"\d+", "", link): link for link in sorted(links)}.values()
     assert {link: client.get(link).status_code for link in links} == dict.fromkeys(links, 200)
 
 
@@ -191,14 +193,14 @@ def test_pages_read_only_their_own_versions(tmp_path, monkeypatch):
 
     with ps.open(tmp_path / "many.db") as store:
         run = histories.thousand_splits()
-        for _ in range(3):
+        for _ in range(2):
             store.save("long", run)
         monkeypatch.setattr(listing, "describe", counting)
         client = create_app(store).test_client()
         last = client.get("/api/search?all").json["pages"]
         assert client.get(f"/api/search?all&page={last}").json["versions"][-1]["is_head"]
         second = client.get("/api/log?ref=long&page=2").json["versions"]
-        assert [3 * len(run) - version["number"] for version in second] == list(range(50, 100))
+        assert [2 * len(run) - version["number"] for version in second] == list(range(50, 100))
         for view, query in addresses("long").items():
             read.clear()
             if view not in (

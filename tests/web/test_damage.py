@@ -2,6 +2,8 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import cache
+from unittest.mock import patch
 
 import pytest
 from playwright.sync_api import expect
@@ -70,11 +72,13 @@ STATEMENTS = [
 ]
 
 
-def assert_a_verdict_and_every_sound_version(store, statement, last):
-    bad = {number for problem in store.verify("m") for number in problem.versions}
+def assert_a_verdict_and_every_sound_version(store, client, statement, last):
+    with patch.object(store, "salvage", cache(store.salvage)):  # one verification for both pages
+        bad = {number for problem in store.salvage("m").problems for number in problem.versions}
+        pages = ps.report(store, "m"), client.get("/verify?name=m").text
     nameless = "DELETE FROM pfsa_models" in statement  # then no version can be checked
     expected = [] if nameless else [n for n in range(1, last + 1) if n not in bad]
-    for html in ps.report(store, "m"), create_app(store).test_client().get("/verify?name=m").text:
+    for html in pages:
         assert "Verification failed" in html
         drawn = [panel for panel in histories.panels(html) if "<svg" in panel]
         assert [int(re.search(r"m:(\d+)", panel)[1]) for panel in drawn] == expected
@@ -95,8 +99,8 @@ def test_any_damage_gets_a_verdict_and_every_sound_version_is_drawn(
     sound, last, tmp_path, statement
 ):
     with damaged(sound, tmp_path, statement) as store:
-        assert_a_verdict_and_every_sound_version(store, statement, last)
         client = create_app(store).test_client()
+        assert_a_verdict_and_every_sound_version(store, client, statement, last)
         for address in "/", "/model?name=m", "/version?ref=m", "/events":
             assert "The terminal that runs" not in client.get(address).text, address
 
@@ -113,15 +117,22 @@ def test_on_postgresql_too(sound, last, postgres_url):
     cases += [(table, edit(table, *change)) for table, change in edits.items()]
     with ps.open(postgres_url) as store, ps.open(sound, read_only=True) as source:
         store.absorb(source.dump("m"))
+        client = create_app(store).test_client()
         with psycopg.connect(postgres_url, autocommit=True) as database:
             database.execute("SET session_replication_role = replica")  # no triggers or keys
             for table, statement in cases:
                 database.execute(f"CREATE TEMPORARY TABLE kept AS TABLE {table.name}")
                 assert database.execute(statement).rowcount
-                assert_a_verdict_and_every_sound_version(store, statement, last)
+                assert_a_verdict_and_every_sound_version(store, client, statement, last)
                 database.execute(f"DELETE FROM {table.name}")
                 database.execute(f"INSERT INTO {table.name} TABLE kept; DROP TABLE kept")
         assert store.verify("m") == []
+
+
+@pytest.fixture(scope="module")
+def pump(tmp_path_factory):
+    with ps.open(path := tmp_path_factory.mktemp("pump") / "sound.db") as store:
+        return path, store.save("pump", histories.example_2())
 
 
 @pytest.mark.parametrize(
@@ -134,10 +145,9 @@ def test_on_postgresql_too(sound, last, postgres_url):
     ],
     ids=["count", "row", "op", "facts"],
 )
-def test_a_bad_head_is_marked_and_the_rest_is_drawn(page, tmp_path, statement):
-    with ps.open(tmp_path / "sound.db") as store:
-        head = store.save("pump", histories.example_2())
-    store = damaged(tmp_path / "sound.db", tmp_path, statement)
+def test_a_bad_head_is_marked_and_the_rest_is_drawn(page, pump, tmp_path, statement):
+    path, head = pump
+    store = damaged(path, tmp_path, statement)
     with store, histories.served(store) as site:
         for address in "report?ref=pump", "verify?name=pump":
             response = page.goto(f"{site}/{address}#v1")

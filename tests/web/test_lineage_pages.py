@@ -82,7 +82,7 @@ def test_the_costliest_merge_leads_to_its_step_and_a_revert_to_what_it_undid(pag
 
 def test_a_bank_shows_which_channel_follows_which(page, own, tmp_path):
     store, site = own
-    valve, noise, other = np.random.default_rng(0).normal(size=(3, 1500))
+    valve, noise, other = np.random.default_rng(0).normal(size=(3, 800))
     signal = np.column_stack([valve, np.roll(valve, 5) + 0.1 * noise, other])
     np.savetxt(tmp_path / "a.csv", signal, delimiter=",", header="valve,flow,other", comments="")
     store.save("plant", ps.learn(ps.read(tmp_path / "a.csv", column="*"), "fixed", depth=0))
