@@ -76,7 +76,7 @@ def _splits(
 ) -> Iterator[_Split]:
     """The finest machine that is known, and its unfoldings unless its states are contexts."""
     parents = np.arange(machine.n_states)
-    if history is not None and history.steps[-1].op == "merge" and machine.counts is not None:
+    if history is not None and history.steps[-1].op == "merge" and machine.edges.counts is not None:
         machine, parents = _before_merging(history)
         yield _Split(machine, parents, "so the earlier merges are undone")
     if None in machine.contexts:
@@ -101,7 +101,7 @@ def _unfolded(machine: Machine, most_words: int, own_data: Symbols | None) -> It
     (n, n_symbols), parents = delta.shape, np.arange(machine.n_states)
     if not flows.any(axis=1).all():  # a state that is never visited has no last symbols
         return
-    counted, words, estimated = machine.counts is not None, np.zeros(n, np.int64), 0
+    counted, words, estimated = machine.edges.counts is not None, np.zeros(n, np.int64), 0
     how = "so states are split by their last symbols"
     for _ in range(LONGEST_CHAIN):
         sources, symbols = np.nonzero(delta >= 0)
@@ -119,12 +119,14 @@ def _unfolded(machine: Machine, most_words: int, own_data: Symbols | None) -> It
         delta[sources, symbols] = child[: len(sources)]
         if not counted:
             flows = flows[above] * (arriving / np.bincount(above, arriving)[above])[:, None]
-        elif own_data is None:
-            flows = _in_proportion(flows, above, arriving)
-            estimated += _most_misplaced(machine, parents[above])
         else:
-            uncounted = Machine.from_counts(machine.alphabet, delta[above], flows[above])
-            flows = _as_seen(flows, above, count_on(uncounted, own_data, pad=True)[1])
+            seen = np.zeros((len(keys), n_symbols), np.int64)
+            if own_data is None:
+                estimated += _most_misplaced(machine, parents[above])
+            else:
+                uncounted = Machine.from_counts(machine.alphabet, delta[above], flows[above])
+                seen = count_on(uncounted, own_data, pad=True)[1]
+            flows = _shared(flows, above, seen, arriving)
         # A child that got no count hands its arrivals to a sibling.
         kept = np.flatnonzero(flows.any(axis=1))
         row = np.searchsorted(above[kept], above)
@@ -142,34 +144,14 @@ def _unfolded(machine: Machine, most_words: int, own_data: Symbols | None) -> It
             yield _Split(finer, parents, how, min(estimated, int(flows.sum())))
 
 
-def _siblings(above: Ints) -> Iterator[Ints]:
-    """The children of each state that has several."""
-    groups = np.split(np.arange(len(above)), np.flatnonzero(np.diff(above)) + 1)
-    return (children for children in groups if len(children) > 1)
-
-
-def _as_seen(counts: Floats, above: Ints, seen: Ints) -> Floats:
-    """Share each row's counts among its children as the data does. The model may have counted a
-    few symbols that the data leaves in doubt; those follow the visits."""
+def _shared(counts: Floats, above: Ints, seen: Ints, arriving: Array) -> Floats:
+    """Share each row's counts among its children as they were `seen` in the data. Those of a symbol
+    that was not, or only while the state was in doubt, follow the count that arrives in each."""
     shared = counts[above]
-    for children in _siblings(above):
-        own = seen[children]
-        weights = np.where(own.any(axis=0), own, own.sum(axis=1, keepdims=True) + 1)
-        shared[children] = apportion(shared[children[0]].astype(np.int64), weights)
-    return shared
-
-
-def _in_proportion(counts: Floats, above: Ints, arriving: Array) -> Floats:
-    """Share each row's counts among its children, by the count that arrives in each."""
-    shared = counts[above]
-    for children in _siblings(above):
-        left = shared[children[0]].copy()
-        *lighter, heaviest = children[np.argsort(arriving[children], kind="stable")]
-        for child in lighter:
-            share = min(arriving[child], left.sum() - 1) / left.sum()
-            shared[child] = np.diff(np.rint(np.cumsum(left) * share), prepend=0)
-            left -= shared[child]
-        shared[heaviest] = left
+    for children in np.split(np.arange(len(above)), np.flatnonzero(np.diff(above)) + 1):
+        if len(children) > 1:
+            weights = np.where(seen[children].any(axis=0), seen[children], arriving[children, None])
+            shared[children] = apportion(shared[children[0]].astype(np.int64), weights)
     return shared
 
 
@@ -190,11 +172,12 @@ def _record(
     order = np.concatenate([np.flatnonzero(~divided)[np.argsort(kept)], parts]).astype(np.int64)
     place, ids = np.argsort(order), range(recorder.next_id, recorder.next_id + len(parts))
     named = [(machine, row) for row in sorted(kept)] + [(finer, row) for row in parts]
-    finer = Machine(
+    edges = finer.edges._replace(
+        sources=place[finer.edges.sources], targets=place[finer.edges.targets]
+    )
+    finer = Machine.of_edges(
         machine.alphabet,
-        np.where(finer.delta >= 0, place[finer.delta], -1)[order],
-        finer.morph[order],
-        counts=None if finer.counts is None else finer.counts[order],
+        edges.in_order(),
         state_ids=[*(machine.state_ids[row] for row in sorted(kept)), *ids],
         labels=[source.stored_labels[row] for source, row in named],
         contexts=[source.contexts[row] for source, row in named],

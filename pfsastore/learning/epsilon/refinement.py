@@ -14,7 +14,8 @@ from pfsastore.automaton.labels import CUT
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import spell
 from pfsastore.data.symbols import Symbols
-from pfsastore.learning.merge.merger import Reference, merge_pairs
+from pfsastore.learning.merge import merger
+from pfsastore.learning.merge.partition import Merge
 from pfsastore.learning.recounting import count_on, living, restricted
 from pfsastore.lineage.recorder import Recorder
 
@@ -23,11 +24,10 @@ _MOST_SETS = 300  # of states that a word leaves possible; the words that tell a
 _PATH_SHOWN = 8  # symbols in a label, which must fit a box of a picture
 
 
-def record(target: Machine, symbols: Symbols, reference: Reference) -> Recorder:
+def record(target: Machine, symbols: Symbols, reference: merger.Reference) -> Recorder:
     """A run that ends in the states of `target`. One state, or very many, are one step."""
-    rows, codes = np.nonzero(target.flows)
     n_symbols = len(target.alphabet)
-    arrivals = np.unique(target.delta[rows, codes] * n_symbols + codes)
+    arrivals = np.unique(target.edges.targets * n_symbols + target.edges.codes)
     if target.n_states == 1 or len(arrivals) * n_symbols > _MOST_CELLS:
         recorder = Recorder(target, "the states whose futures differ")
     else:
@@ -35,11 +35,10 @@ def record(target: Machine, symbols: Symbols, reference: Reference) -> Recorder:
         recorder = Recorder(machine, "the states whose futures differ, each by its last symbol")
         heaviest: dict[int, int] = {}
         order = np.argsort(-machine.stationary, kind="stable").tolist()
-        pairs = [(heaviest.setdefault(states[row], row), row) for row in order]
-        merge_pairs(
-            recorder, reference, pairs, "folded together, as no test told their futures apart"
-        )
-    recorder.details["skipped"] = symbols.n_present() - int(recorder.machine.flows.sum())
+        why = "folded together, as no test told their futures apart"
+        merges = [Merge(heaviest.setdefault(states[row], row), row, why) for row in order]
+        merger.record(recorder, reference, [merge for merge in merges if merge.a != merge.b])
+    recorder.details["skipped"] = symbols.n_present() - int(recorder.machine.edge_flows.sum())
     recorder.stop_reason = "every two states have different futures"
     return recorder
 
@@ -62,10 +61,7 @@ def _refined(target: Machine, arrivals: Ints, symbols: Symbols) -> tuple[Machine
     delta = np.where(counts > 0, np.where(totals > 0, np.arange(len(states)), heaviest)[delta], -1)
     alive, counts = living(delta, counts)
     machine = restricted(shape, alive, delta, counts)
-    assert machine.counts is not None
-    named = Machine.from_counts(
-        target.alphabet, machine.delta, machine.counts, labels=_shortest_words(machine)
-    )
+    named = Machine.of_edges(target.alphabet, machine.edges, labels=_shortest_words(machine))
     return named, states[alive]
 
 

@@ -183,25 +183,6 @@ def try_pairs(
         undo(forest, done, removed[i])
 
 
-@kernel(steps=lambda forest, *_: len(forest.targets))
-def fill_tables(forest: Forest, delta: Ints, morph: Floats, visits: Floats) -> None:
-    """Write the transitions and the total flow of each class, in the order of their rows."""
-    links, symbols, cells, flows = forest.links, forest.symbols, forest.cells, forest.flows
-    number, size = np.empty(len(links), np.int64), 0
-    for row in range(len(links)):
-        number[row] = size
-        size += links[row, PARENT] == row
-    for row in range(len(links)):
-        if links[row, PARENT] == row:
-            here, total = number[row], flows[row, FLOW]
-            visits[here] = total
-            for i in range(links[row, WIDTH]):
-                symbol = symbols[row, i]
-                cell = cells[row, symbol]
-                delta[here, symbol] = number[find(links, forest.targets[cell])]
-                morph[here, symbol] = flows[cell, FLOW] / total if total else 0.0
-
-
 @kernel(steps=lambda forest: 2 * len(forest.targets))
 def list_edges(forest: Forest) -> tuple[Ints, Ints, Ints, Floats]:
     """The source, symbol, target and flow of each transition, with the classes numbered from 0."""

@@ -97,10 +97,10 @@ class Greedy:
         A machine without counts has no description length: there a merge pays if it loses nothing.
         A large machine is scanned in haste, without its long closures, unless a goal needs them.
         """
-        partition, patient = self._partition, _PATIENCE + 2 * len(self._partition.forest.links)
+        partition = self._partition
         with progress.task("Merging") as advance:
             while partition.size > (goal or 1):
-                hasty = min(max(_HASTE // partition.size, _LEAST_UNIONS), patient)
+                hasty, patient = self._budgets()
                 if self._scan(goal, hasty, advance):
                     continue
                 needed = goal is not None and partition.size > goal and not self.refusal
@@ -109,7 +109,12 @@ class Greedy:
 
     def peek(self) -> tuple[int, int] | None:
         """The two rows whose merge loses least, whether or not it pays."""
-        return self._next(self._offers(), 1, _LEAST_UNIONS + 2 * self._partition.size, 1.0, 0)
+        return self._next(self._offers(), 1, self._budgets()[0], 1.0, 0)
+
+    def _budgets(self) -> tuple[int, int]:
+        """The unions that one state's trials may take in haste, and to see every kind of merge."""
+        patient = _PATIENCE + 2 * len(self._partition.forest.links)
+        return min(max(_HASTE // self._partition.size, _LEAST_UNIONS), patient), patient
 
     def _scan(self, goal: int | None, budget: int, advance: progress.Advance) -> bool:
         """Take the offers of one scan, best first. Returns whether to scan again."""

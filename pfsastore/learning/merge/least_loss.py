@@ -36,7 +36,7 @@ class Plan(NamedTuple):
     partition: Partition
     why_it_stopped: str
 
-    def record(self, recorder: Recorder, reference: Reference | None) -> Recorder:
+    def record(self, recorder: Recorder, reference: Reference) -> Recorder:
         """Write the merges as steps of a run whose machine is the one that was searched."""
         partition, recorder.stop_reason = self
         record(recorder, reference, partition.merges)
@@ -52,7 +52,7 @@ class Plan(NamedTuple):
 
 def merge_least_loss(
     recorder: Recorder,
-    reference: Reference | None,
+    reference: Reference,
     *,
     eta: float | None = None,
     max_states: int | None = None,
@@ -65,7 +65,7 @@ def merge_least_loss(
 
 def search(
     machine: Machine,
-    reference: Reference | None,
+    reference: Reference,
     *,
     eta: float | None = None,
     max_states: int | None = None,

@@ -1,11 +1,9 @@
 """Measure merges by the metric d, and record them as steps. Every merge rule builds on this."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterable
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from itertools import count
 
 import numpy as np
 
@@ -18,6 +16,7 @@ from pfsastore.learning.merge.partition import Merge, Partition
 from pfsastore.lineage.recorder import Move, Recorder, words_of
 
 _DEAR = 200_000  # words and cells, from which measuring d takes a thousand times as long as a merge
+_THRIFT = 8  # d amid a run gets this part of what a last one may cost, as merging is that quick
 _PINSKER = 0.8  # the sum over lengths l of sqrt(l ln(2) / 2) / 2^l
 
 
@@ -36,19 +35,14 @@ class Reference:
 class Tolerance:
     """The rule that no merge of `machine` may take d to `eta`. Without `eta` it allows all."""
 
-    def __init__(self, machine: Machine, reference: Reference | None, eta: float | None) -> None:
+    def __init__(self, machine: Machine, reference: Reference, eta: float | None) -> None:
         self.eta, self._reference, self._alphabet = eta, reference, machine.alphabet
         self._passed: tuple[int, Merge, float] | None = None
         """The last merge measured within `eta`: its place, itself, and the loss up to it."""
 
     @cached_property
     def words(self) -> WordTree:
-        assert self._reference is not None
         return self._reference.words.recoded(self._alphabet)
-
-    def distance(self, partition: Partition, most: float = 2.0) -> float:
-        """d of the merged machine. It stops adding up at `most`."""
-        return float(self.words.excess(*partition.tables(), most))
 
     def objection(self, partition: Partition, brief: bool = False) -> str:
         """What is wrong with the latest merge, if anything. A `brief` one may understate d."""
@@ -57,7 +51,7 @@ class Tolerance:
             return "would join states that are to be kept apart"
         if self.eta is None or self._bound(partition) < self.eta:
             return ""
-        merge.distance = d = self.distance(partition, self.eta if brief else 2.0)
+        merge.distance = d = partition.distance(self.words, self.eta if brief else 2.0)
         if d >= self.eta:
             return f"would give d = {d:.3g}, and eta is {self.eta:g}"
         self._passed = len(partition.merges) - 1, merge, partition.loss
@@ -79,106 +73,65 @@ class Tolerance:
         return merge.distance + _PINSKER * math.sqrt((partition.loss - loss) / partition.total)
 
 
-class Merger:
-    """Writes down merges of a recorder's machine, each with its classes, its evidence and d."""
+def record(recorder: Recorder, reference: Reference, merges: Sequence[Merge]) -> list[int]:
+    """Write merges of the recorder's machine as steps, each with its classes, its evidence and d.
+    One whose rows are in one state already is left out. Returns the id of each row's last state.
 
-    def __init__(self, recorder: Recorder, reference: Reference | None) -> None:
-        self._recorder, self._reference = recorder, reference
-        self._tolerance = Tolerance(recorder.machine, reference, None)
-        self._partition = Partition.of(recorder.machine)
-        self._state_of = list(recorder.machine.state_ids)
-        self._next_id = recorder.next_id
-        self._moves: list[Move] = []
-        self._shortened: dict[int, WordTree] = {}
+    In the middle of a long run on a large machine, d would cost far more than the merging, so it
+    takes shorter words there.
+    """
+    machine, ids = recorder.machine, list(recorder.machine.state_ids)
+    if not merges:
+        return ids
+    partition, fresh, moves = Partition.of(machine), count(recorder.next_id), list[Move]()
+    words = reference.words.recoded(machine.alphabet)
+    n_words, shortened = np.bincount(words.lengths).cumsum()[1:].tolist(), cache(words.shortened)
+    of_symbols = cache(lambda: float(shortened(1).distance(machine)))  # no merge changes this
 
-    def add(self, a: int, b: int, why: str, distance: float | None = None) -> None:
-        """Merge two rows of the first machine as one step, unless they are one state already."""
-        partition = self._partition
-        a, b = partition.find(a), partition.find(b)
-        if a == b:
-            return
-        pair = sorted([self._state_of[a], self._state_of[b]])
-        gap = round(partition.row_distance(a, b), 12)
-        merge = partition.merge(a, b, priced=partition.counted)
-        loss = merge.loss / partition.total
-        facts = {"pair": pair, "row_distance": gap, "forced": merge.removed - 1}
-        facts["loss"] = round(loss, 10)
-        reason = f"states {pair[0]} and {pair[1]} {why}: their rows are {gap:.3g} apart, and "
-        reason += f"merging them loses {loss:.3g} bits a symbol"
-        if merge.saved > 0:
-            reason += f" but shortens the description by {merge.saved:,.1f} bits"
-        if merge.removed > 1:
-            reason += f"; forces {merge.removed - 1} more"
-        move = Move(self._classes(), reason, facts)
-        self._moves.append(move if self._reference is None else self._measured(move, distance))
+    def noted(move: Move, length: int, d: float | None = None) -> Move:
+        if d is None:
+            d = partition.distance(shortened(length)) if length > 1 else of_symbols()
+        facts = {**move.facts, "word_length": length} if length < LENGTH else move.facts
+        return Move(move.classes, move.reason, facts, d, reference.against)
 
-    def _classes(self) -> dict[int | None, tuple[int, ...]]:
-        """Give the states that the latest merge made their ids."""
-        groups = self._partition.joined().items()
-        classes: dict[int | None, tuple[int, ...]] = {}
-        for fine, root in sorted(
-            (sorted(self._state_of[r] for r in rows), k) for k, rows in groups
-        ):
-            classes[self._next_id], self._state_of[root] = tuple(fine), self._next_id
-            self._next_id += 1
-        return classes
-
-    def _measured(self, move: Move, distance: float | None, length: int | None = None) -> Move:
-        """The move with its d. Unless that is known, it is summed over words up to `length`."""
-        assert self._reference is not None
-        words = self._tolerance.words
-        length = words.length if distance is not None else length or self._affordable_length()
-        if distance is None and length == 1:  # no merge changes the frequencies of single symbols
-            distance = self._of_symbols
-        elif distance is None:
-            if length not in self._shortened:
-                self._shortened[length] = words.shortened(length)
-            distance = float(self._shortened[length].excess(*self._partition.tables()))
-        facts: dict[str, Any] = {**move.facts, "word_length": length}
-        if length == LENGTH:
-            del facts["word_length"]
-        return Move(move.classes, move.reason, facts, distance, self._reference.against)
-
-    def _affordable_length(self) -> int:
-        """In the middle of a long run on a large machine, d would cost far more than the merging,
-        so it takes shorter words there."""
-        size, n_symbols = self._partition.size, self._partition.n_symbols
-        return affordable_length(self._n_words, min(size, len(self._moves) + 1), size * n_symbols)
-
-    @cached_property
-    def _n_words(self) -> list[int]:
-        return list(np.cumsum(np.bincount(self._tolerance.words.lengths))[1:].tolist())
-
-    @cached_property
-    def _of_symbols(self) -> float:
-        return float(self._tolerance.words.shortened(1).distance(self._recorder.machine))
-
-    def finish(self) -> list[int]:
-        """Hand the steps to the recorder. The last always has d in full."""
-        if self._moves and "word_length" in self._moves[-1].facts:
-            self._moves[-1] = self._measured(self._moves[-1], None, self._tolerance.words.length)
-        self._recorder.merge(self._moves)
-        return [self._state_of[root] for root in self._partition.roots().tolist()]
-
-
-def record(recorder: Recorder, reference: Reference | None, merges: list[Merge]) -> list[int]:
-    """Record the merges that a search chose. Returns the id of the state that each row is in."""
-    merger = Merger(recorder, reference)
     with progress.task("Recording the merges", len(merges)) as advance:
         for merge in merges:
-            merger.add(merge.a, merge.b, merge.why, merge.distance)
+            if partition.find(merge.a) != partition.find(merge.b):
+                move, size, length = (
+                    _move(partition, merge, ids, fresh),
+                    partition.size,
+                    words.length,
+                )
+                if merge.distance is None:
+                    times = _THRIFT * min(size, len(moves) + 1)
+                    length = affordable_length(n_words, times, size * partition.n_symbols)
+                moves.append(noted(move, length, merge.distance))
             advance(1)
-    return merger.finish()
+    if moves and length < words.length:
+        moves[-1] = noted(move, words.length)
+    recorder.merge(moves)
+    return [ids[root] for root in partition.roots().tolist()]
 
 
-def merge_pairs(
-    recorder: Recorder, reference: Reference | None, pairs: Iterable[tuple[int, int]], why: str
-) -> None:
-    """Merge pairs of rows of the recorder's machine, one step for each that is still apart."""
-    merger = Merger(recorder, reference)
-    for a, b in pairs:
-        merger.add(a, b, why)
-    merger.finish()
+def _move(partition: Partition, wanted: Merge, ids: list[int], fresh: Iterator[int]) -> Move:
+    """Make a merge, and give `fresh` ids to the classes that it makes."""
+    a, b = partition.find(wanted.a), partition.find(wanted.b)
+    pair, gap = sorted([ids[a], ids[b]]), round(partition.row_distance(a, b), 12)
+    merge = partition.merge(a, b)
+    loss, forced = merge.loss / partition.total, merge.removed - 1
+    reason = f"states {pair[0]} and {pair[1]} {wanted.why}: their rows are {gap:.3g} apart, and "
+    reason += f"merging them loses {loss:.3g} bits a symbol"
+    if merge.saved > 0:
+        reason += f" but shortens the description by {merge.saved:,.1f} bits"
+    if forced:
+        reason += f"; forces {forced} more"
+    classes: dict[int | None, tuple[int, ...]] = {}
+    groups = [(sorted(ids[row] for row in rows), root) for root, rows in partition.joined().items()]
+    for fine, root in sorted(groups):
+        ids[root] = next(fresh)
+        classes[ids[root]] = tuple(fine)
+    facts = {"pair": pair, "row_distance": gap, "forced": forced, "loss": round(loss, 10)}
+    return Move(classes, reason, facts)
 
 
 def out_of_reach(max_states: int, size: int, obstacle: str) -> OptionError:

@@ -12,6 +12,8 @@ import numpy as np
 from pfsastore.arrays import Floats, Ints, readonly
 from pfsastore.automaton.machine import Edges as MachineEdges
 from pfsastore.automaton.machine import Machine
+from pfsastore.automaton.metric import WordTree
+from pfsastore.automaton.slots import Slots
 from pfsastore.learning.description import prices
 from pfsastore.learning.merge import closure
 from pfsastore.learning.merge.closure import FLOW, PARENT, REMOVED
@@ -30,16 +32,16 @@ class Edges(NamedTuple):
 
 @dataclass
 class Merge:
-    """Two rows that were merged, with all that this forced."""
+    """Two rows to merge and, once that is done, what came of it and of all that it forced."""
 
     a: int
     b: int
     why: str
-    removed: int
-    loss: float
+    removed: int = 0
+    loss: float = 0.0
     """Bits of likelihood. Infinite if it joined states that must stay apart."""
-    saved: float
-    """Bits of description, if it was priced."""
+    saved: float = 0.0
+    """Bits of description, where the machine has counts."""
     distance: float | None = None
     """The metric d after it, if that was measured."""
 
@@ -98,9 +100,9 @@ class Partition:
     def unions(self) -> int:
         return len(self.forest.links) - self.size
 
-    def merge(self, a: int, b: int, why: str = "", priced: bool = False) -> Merge:
+    def merge(self, a: int, b: int, why: str = "") -> Merge:
         """Merge the classes of two rows, and all that this forces."""
-        outcome = closure.close(self.forest, self.unions, a, b, 0.0, math.inf, 0, priced)
+        outcome = closure.close(self.forest, self.unions, a, b, 0.0, math.inf, 0, self.counted)
         merge = Merge(a, b, why, int(outcome[0]), float(outcome[1]), float(outcome[2]))
         self.merges.append(merge)
         self._losses.append(self.loss + merge.loss)
@@ -159,18 +161,25 @@ class Partition:
         """The sum of the differences between the probabilities of two classes."""
         return float(closure.row_distance(self.forest, a, b))
 
-    def morph(self, row: int) -> Floats:
-        """The probabilities of one class; all zero if it has no flow."""
-        cells, flows = self.forest.cells[row], self.forest.flows[:, FLOW]
-        return np.where(cells, flows[cells], 0.0) / (flows.item(row) or 1.0)
-
     def edges(self) -> Edges:
         """The transitions between the classes, each named by its place in `rows()`."""
         return Edges(*closure.list_edges(self.forest))
 
     def tables(self) -> tuple[Ints, Floats, Floats]:
         """delta, morph and the stationary vector of the merged machine."""
-        shape = self.size, self.n_symbols
-        delta, morph, visits = np.full(shape, -1), np.zeros(shape), np.empty(self.size)
-        closure.fill_tables(self.forest, delta, morph, visits)
-        return delta, morph, visits / visits.sum()
+        (sources, codes, targets, chances, _), stationary = self._chain()
+        delta = np.full((self.size, self.n_symbols), -1)
+        morph = np.zeros(delta.shape)
+        delta[sources, codes], morph[sources, codes] = targets, chances
+        return delta, morph, stationary
+
+    def distance(self, words: WordTree, most: float = 2.0) -> float:
+        """d from these words to the merged machine. It stops adding up at `most`."""
+        edges, stationary = self._chain()
+        return float(words.walked(Slots.of(edges, self.n_symbols), stationary, most))
+
+    def _chain(self) -> tuple[MachineEdges, Floats]:
+        sources, codes, targets, flows = self.edges()
+        visits = np.bincount(sources, flows)
+        chances = flows / np.maximum(visits, 1e-300)[sources]
+        return MachineEdges(sources, codes, targets, chances, None), visits / self.total

@@ -35,7 +35,7 @@ _UNMERGED = "tree before merging"
 # The probes only save time.
 _PROBED = 150_000  # symbols, which show a machine of some tens of states in milliseconds
 _PROBED_STATES = 64  # which is about as many as so few symbols can tell apart
-_EFFORT = 100  # edges that folding may look at for each symbol: about the time that a tree takes
+_EFFORT = 30  # edges that folding may look at for each symbol; most that succeed take under ten
 
 
 class _Candidate(NamedTuple):
