@@ -63,6 +63,7 @@ def updated(machine: Machine, symbols: Symbols, start: int | None = None) -> Mac
     """
     tally, n_symbols = _counted(machine, symbols, True, start), len(machine.alphabet)
     sources, codes, _, _, own = machine.edges
+    assert own is not None
     kept, known = tally.counts > 0, tally.cells.searchsorted(sources * n_symbols + codes)
     kept[known] = True  # a transition that only an earlier round of counting took is not added
     tally.counts[known] += own

@@ -51,8 +51,7 @@ def update(model: Any, data: Any, *, new_classes: bool = False) -> Run:
         after = restricted(machine, every, grown.delta, counts + grown.counts)
     else:
         after = updated(machine, symbols, start)
-    assert after.edges.counts is not None and machine.edges.counts is not None
-    added = int(after.edges.counts.sum() - machine.edges.counts.sum())
+    added = int(after.edge_flows.sum() - machine.edge_flows.sum())
     new = len(after.edges.codes) - len(machine.edges.codes)
     recorder = begin(model, machine)
     recorder.recount(

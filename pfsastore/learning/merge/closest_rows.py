@@ -186,7 +186,7 @@ def _next_pairs(
 
     Returns how many there are, how much of the pool is used, and whether more may follow.
     """
-    morph, rows, _, lists = states
+    morph, rows, lists = states.morph, states.rows, states.lists
     heap = [(np.inf, 0)]
     for state in range(len(rows)):  # beside a comprehension, Numba would drop writes to `lists`
         if rows[state] >= 0:

@@ -33,6 +33,24 @@ _PAIR, _SINCE, _BITS = range(3)  # columns of a refusal: whose it is, its age, t
 _ROUNDING = 1e-12  # so near eta, d is left to be measured in the one way that counts
 
 
+class _Trial(NamedTuple):
+    """The current machine, and room to try a merge on its transitions alone. That is several times
+    quicker than a merge of the partition, which adds up flows."""
+
+    delta: Array
+    """An absent transition leads to one past the last state."""
+    flows: Floats
+    rows: Ints
+    """The row of each state, in the partition's first machine; `states` is the reverse."""
+    states: Ints
+    table: Array
+    """`delta` after the trial, in the rows of the roots of `parents`."""
+    parents: Array
+    joined: Array
+    """The two states of each union."""
+    pending: Array
+
+
 class _Rivals(NamedTuple):
     """The sets of rows that words leave possible together. A row's key for the words that are
     `left` symbols short of too long is `(left - 1) * rows + row`."""
@@ -61,19 +79,23 @@ class Screen:
         self._partition, self._deepest, n = partition, deepest or 0, partition.size
         self.fewest = 1
         """A merge that would leave fewer states is refused."""
-        self._rivals = _Rivals(np.empty(0, np.int64), np.zeros(1, np.int64), np.empty((0, 2), int))
         self._misses, none = 0, np.empty(0, np.int64)
+        self._rivals = _Rivals(none, np.zeros(1, np.int64), none.reshape(0, 2))
         self._bounds = _Bounds(none, none, np.empty(0), none.reshape(0, 3))
         self._refusals = np.zeros((min(n * n, _SLOTS), _BITS + min(n // 64 + 1, _WORDS)), np.int64)
         self._changes = np.empty((0, 3), np.int64)
         """Each row that has merged, the row of its new class, and whether it gained a symbol."""
+        self._stack = np.empty((self._deepest * partition.n_symbols + 1, 3), np.int64)
         self._follow()
 
     def _follow(self) -> None:
         self.rows, self.classes = self._partition.rows(), self._partition.classes()
-        self._delta, self.morph, shares = self._partition.tables()
-        self._flows, self._widths = self.morph * shares[:, None], (self._delta >= 0).sum(axis=1)
-        self._eta = np.inf
+        delta, self.morph, shares = self._partition.tables()
+        n, self._widths, self._eta = len(delta), (delta >= 0).sum(axis=1), np.inf
+        delta = np.minimum(delta.astype(np.uint32), n)
+        machine = delta, self.morph * shares[:, None], self.rows, self.classes
+        room = np.empty(2 * n, np.uint32), np.empty((self._widths.sum() + 2, 2), np.uint32)
+        self._trial = _Trial(*machine, delta.copy(), np.arange(n, dtype=np.uint32), *room)
 
     def merged(self) -> None:
         """Follow the latest merge."""
@@ -89,27 +111,32 @@ class Screen:
         """Learn that a merge which passed was too deep."""
         self._misses += 1
         if self._misses % _MISSES == 0:
-            self._rivals = _rivals(self._delta, self.rows, len(self.classes), self._deepest)
+            self._rivals = _rivals(self._trial, self._deepest)
 
     def missed_distance(self, words: WordTree, eta: float) -> None:
         """Measure d too, until the next merge. Before a miss, that would only measure it twice."""
         if not len(self._bounds.trees):
-            self._bounds = _bounds(words, self._delta.size)
+            self._bounds = _bounds(words, self.morph.size)
         self._eta = eta + _ROUNDING
 
     def refused(self, pairs: Ints) -> int:
         """How many of these pairs of rows are refused before one that may not be."""
-        machine = self._delta, self._flows, self.rows, self.classes
         limits = len(self.rows) - self.fewest, self._partition.forest.apart, self._eta, self._bounds
-        return int(_refused(pairs, *machine, *limits, self._rivals, self._refusals, self._changes))
+        memory = self._rivals, self._stack, self._refusals, self._changes
+        return int(_refused(pairs, self._trial, *limits, *memory))
 
 
-def _rivals(delta: Ints, rows: Ints, n_rows: int, deepest: int) -> _Rivals:
-    n, n_symbols = delta.shape
+def _rivals(trial: _Trial, deepest: int) -> _Rivals:
+    delta, rows, n_rows, (n, n_symbols) = (
+        trial.delta,
+        trial.rows,
+        len(trial.states),
+        trial.delta.shape,
+    )
     words, states = np.zeros(n, np.int64), np.arange(n)
     levels, size = [np.empty((4, 0), np.int64)], 0
     while len(levels) < deepest and size < _SETS * n:
-        members, symbols = np.nonzero((delta >= 0)[states])
+        members, symbols = np.nonzero((delta < n)[states])
         keys = (words[members] * n_symbols + symbols) * n + delta[states[members], symbols]
         words, states = np.divmod(np.unique(keys), n)
         several = words.searchsorted(words, "right") - words.searchsorted(words) > 1
@@ -142,83 +169,58 @@ def _bounds(words: WordTree, n_cells: int) -> _Bounds:
     return _Bounds._make([*(np.concatenate([tree[i] for tree in trees]) for i in range(3)), spans])
 
 
-def _steps(pairs: Ints, delta: Ints, *others: Any) -> int:
-    n_words = len(others[6][0])
-    return delta.size + len(pairs) * (delta.size // 4 + n_words)
+def _steps(pairs: Ints, trial: _Trial, most: int, apart: Ints, eta: float, *others: Any) -> int:
+    return len(pairs) * (trial.delta.size // 4 + (eta < np.inf) * 3 * len(others[0].lengths))
 
 
 @kernel(steps=_steps)
 def _refused(
     pairs: Ints,
-    delta: Ints,
-    flows: Floats,
-    rows: Ints,
-    classes: Ints,
+    trial: _Trial,
     most: int,
     apart: Ints,
     eta: float,
     bounds: _Bounds,
     rivals: _Rivals,
+    stack: Ints,
     refusals: Ints,
     changes: Ints,
 ) -> int:
-    n, n_symbols = delta.shape
-    table, parents = np.empty(delta.shape, np.uint32), np.empty(n, np.uint32)
-    for state in range(n):
-        parents[state] = state
-        for symbol in range(n_symbols):
-            table[state, symbol] = delta[state, symbol] if delta[state, symbol] >= 0 else n
-    before, alone = table.copy(), parents.copy()
-    joined, pending = np.empty(2 * n, np.uint32), np.empty((delta.size + 2, 2), np.uint32)
-    stack, effort = np.empty((2 * delta.size + n_symbols + 1, 3), np.int64), 0
+    """A merge may remove `most` states. When its time is up, the kernel lets a pair pass."""
+    delta, _, rows, states, table, parents, joined, _ = trial
+    effort = 0
     for i in range(len(pairs)):
-        a, b = pairs[i, 0], pairs[i, 1]
-        pair = a * len(classes) + b
+        pair = pairs[i, 0] * len(states) + pairs[i, 1]
         slot = pair % len(refusals)
         if refusals[slot, _PAIR] == pair and _still_holds(refusals, slot, changes):
             continue
-        if effort > _EFFORT:
-            return i
-        pending[0, 0], pending[0, 1] = classes[a], classes[b]
-        unions = _close(table, parents, pending, joined, most)
-        effort += 4 * unions * n_symbols + len(apart)
-        for_good = unions > most
+        unions = _close(trial, states[pairs[i, 0]], states[pairs[i, 1]], most)
+        effort += 4 * unions * delta.shape[1] + len(apart)
+        for_good, passes = unions > most, False
         for j in range(len(apart)):
-            for_good |= _find(parents, classes[apart[j, 0]]) == _find(parents, classes[apart[j, 1]])
-        p = q = 0
-        if not for_good:
-            p, q = _witness(table, parents, joined[: 2 * unions], rows, classes, rivals, stack)
-        if not for_good and p == q:
+            for_good |= _find(parents, states[apart[j, 0]]) == _find(parents, states[apart[j, 1]])
+        too_deep = not for_good and _has_witness(trial, unions, rivals, stack)
+        if not (for_good or too_deep):
             effort += 8 * delta.size + len(bounds.lengths)
-            if eta == np.inf or not _reaches(eta, table, parents, flows, bounds):
-                return i
-            for_good = unions == n - 1
-        if for_good or (p != q and unions <= _WATCHED):
+            passes = eta == np.inf or not _reaches(eta, trial, bounds)
+            for_good = not passes and unions == len(delta) - 1
+        if for_good or (too_deep and unions <= _WATCHED):
             for column in range(_BITS, refusals.shape[1]):
                 refusals[slot, column] = 0
             refusals[slot, _PAIR], refusals[slot, _SINCE] = pair, len(changes)
-            joined[2 * unions], joined[2 * unions + 1] = p, q
             for j in range(0 if for_good else 2 * unions + 2):
                 _watch(refusals, slot, rows[joined[j]])
-        if 8 * unions > n:
-            _copy(before.ravel(), table.ravel())
-            _copy(alone, parents)
-            continue
         for j in range(unions):
             kept, gone = joined[2 * j], joined[2 * j + 1]
             parents[gone] = gone
-            for symbol in range(n_symbols):
-                table[kept, symbol] = before[kept, symbol]
+            for symbol in range(delta.shape[1]):
+                table[kept, symbol] = delta[kept, symbol]
+        if passes or effort > _EFFORT:
+            return i
     return len(pairs)
 
 
-@kernel
-def _copy(a: Array, b: Array) -> None:
-    for i in range(len(a)):
-        b[i] = a[i]
-
-
-@kernel
+@kernel(inline=True)
 def _find(parents: Array, state: Any) -> Any:
     root = parents[parents[state]]
     while parents[root] != root:
@@ -227,69 +229,66 @@ def _find(parents: Array, state: Any) -> Any:
     return root
 
 
-@kernel
-def _close(table: Array, parents: Array, pending: Array, joined: Array, most: int) -> int:
-    """The closure of the first pending pair, on transitions alone, or more than `most` unions of
-    it. It is several times quicker than one that adds up flows. Lists both states of each union."""
+@kernel(inline=True)
+def _close(trial: _Trial, a: int, b: int, most: int) -> int:
+    """Merge two states and all that this forces, or stop after more than `most` unions."""
+    table, parents, joined, pending = trial.table, trial.parents, trial.joined, trial.pending
+    pending[0, 0], pending[0, 1] = a, b
     head, tail, unions, absent = 0, 1, 0, len(table)
     while head < tail and unions <= most:
-        a, b = _find(parents, pending[head, 0]), _find(parents, pending[head, 1])
+        p, q = _find(parents, pending[head, 0]), _find(parents, pending[head, 1])
         head += 1
-        if a != b:
-            kept, gone = min(a, b), max(a, b)
+        if p != q:
+            kept, gone = min(p, q), max(p, q)
             parents[gone], joined[2 * unions], joined[2 * unions + 1] = kept, kept, gone
             unions += 1
-            for symbol in range(table.shape[1]):
+            for symbol in range(table.shape[1]):  # with no branch, which would be mispredicted
                 here, there = table[kept, symbol], table[gone, symbol]
                 table[kept, symbol] = min(here, there)
                 pending[tail, 0], pending[tail, 1] = here, there
-                tail += int(
-                    (max(here, there) != absent) & (here != there)
-                )  # no branch to mispredict
+                tail += int((max(here, there) != absent) & (here != there))
     return unions
 
 
-@kernel
-def _witness(
-    table: Array,
-    parents: Array,
-    joined: Array,
-    rows: Ints,
-    classes: Ints,
-    rivals: _Rivals,
-    stack: Ints,
-) -> tuple[int, int]:
-    """The two states in which a witness ends, or the same state twice if none is found.
+@kernel(inline=True)
+def _has_witness(trial: _Trial, unions: int, rivals: _Rivals, stack: Ints) -> bool:
+    """Whether one is found. The two states in which it ends are listed after the joined ones.
 
     It is sought depth first from each joined state beside its rivals, those of the longest words
     first, for about as long as finding the depth would take.
     """
-    members, firsts, spans = rivals
-    effort = 2 * table.size
-    for level in range((len(firsts) - 1) // len(classes)):
-        for state in joined:
-            key = level * len(classes) + rows[state]
+    _, _, rows, states, table, parents, joined, _ = trial
+    (members, firsts, spans), effort = rivals, 2 * len(table)
+    for level in range((len(firsts) - 1) // len(states)):
+        for j in range(2 * unions):
+            key = level * len(states) + rows[joined[j]]
             for span in range(firsts[key], firsts[key + 1]):
                 for member in range(spans[span, 0], spans[span, 1]):
-                    stack[0, 0], stack[0, 1] = state, classes[members[member]]
+                    stack[0, 0], stack[0, 1] = joined[j], states[members[member]]
                     stack[0, 2], top = level + 1, 1
                     while top:
-                        top, effort = top - 1, effort - table.shape[1]
+                        top, effort = top - 1, effort - 1
                         p, q = _find(parents, stack[top, 0]), _find(parents, stack[top, 1])
                         left = stack[top, 2]
                         if effort < 0 or (p != q and left == 0):
-                            return (0, 0) if effort < 0 else (int(p), int(q))
+                            joined[2 * unions], joined[2 * unions + 1] = p, q
+                            return effort >= 0
                         for symbol in range(table.shape[1] if p != q else 0):
                             here, there = table[p, symbol], table[q, symbol]
                             stack[top, 0], stack[top, 1], stack[top, 2] = here, there, left - 1
                             top += int((max(here, there) != len(table)) & (here != there))
-    return 0, 0
+    return False
 
 
 @kernel
-def _reaches(eta: float, table: Array, parents: Array, flows: Floats, bounds: _Bounds) -> bool:
+def _reaches(eta: float, trial: _Trial, bounds: _Bounds) -> bool:
     """Whether the merged machine's d is `eta` or more."""
-    n, n_symbols = table.shape
+    table, parents, flows, (n, n_symbols) = (
+        trial.table,
+        trial.parents,
+        trial.flows,
+        trial.delta.shape,
+    )
     number, size = np.full(n + 1, -1), 0
     for state in range(n):  # a parent comes before its children
         number[state] = size if parents[state] == state else number[parents[state]]
@@ -317,17 +316,17 @@ def _reaches(eta: float, table: Array, parents: Array, flows: Floats, bounds: _B
     return False
 
 
-@kernel
+@kernel(inline=True)
 def _watch(refusals: Ints, slot: int, row: int) -> None:
     refusals[slot, _BITS + (row >> 6) % _WORDS] |= np.int64(1) << (row & 63)
 
 
-@kernel
+@kernel(inline=True)
 def _is_watched(refusals: Ints, slot: int, row: int) -> bool:
     return bool(refusals[slot, _BITS + (row >> 6) % _WORDS] >> (row & 63) & 1)
 
 
-@kernel
+@kernel(inline=True)
 def _still_holds(refusals: Ints, slot: int, changes: Ints) -> bool:
     """A merge makes the trial force more only if it joins two watched states, or gives one of them
     a transition on a new symbol. A refusal that watches nothing holds for good."""
