@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pfsastore import progress
-from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.arrays import Floats, Ints
 from pfsastore.automaton.depth import depth
 from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
@@ -22,7 +22,7 @@ _GROWTH = 4  # of a state's list of partners, and of the batches of pairs that f
 _FIRST_BATCH = 16
 _LISTING = 1 << 25  # differences of probabilities in one call, which bounds the wait for Ctrl-C
 _OVERSHOOTS = 1_000_000  # pairs times transitions tried for a last merge: tens of milliseconds
-_START, _NEXT, _STOP = range(3)
+_NEXT, _STOP, _OFFERED = range(3)
 _TOO_FEW = "would leave too few states"
 
 
@@ -128,39 +128,38 @@ class _States(NamedTuple):
     """-1 for a state that is gone."""
     groups: Ints
     lists: Ints
-    """Where its list of partners starts, goes on and stops, in a pool that all share."""
+    """Where its list of partners goes on and stops in a pool, and how many it has offered."""
 
 
 class _Queue:
     """The pairs of current states by the distance of their rows; ties by the newer, then the older.
 
-    Each state lists its nearest older states, and more of them once those are used up. A merge only
-    adds newer states, so the lists stay in order. An infinite distance ends a complete one.
+    Each state lists its nearest older states, and more of them once those are used up; an infinite
+    distance ends the last list. A merge only adds newer states, so the lists stay in order. A pair
+    that was offered is due again after every merge, so it waits in one sorted array.
     """
 
     def __init__(self, morph: Floats, groups: Ints) -> None:
         self._born = n = len(morph)
-        rows, lists = np.append(np.arange(n), np.full(n, -1)), np.tile([0, 0, 1], (2 * n, 1))
+        rows, lists = np.append(np.arange(n), np.full(n, -1)), np.tile([0, 1, 0], (2 * n, 1))
         self._states = _States(np.vstack([morph, morph]), rows, np.tile(groups, 2), lists)
         # At first every list is the pool's first entry: the unborn state, nearer than any other.
-        self._gaps, self._partners = np.full(1, -1.0), np.full(1, 2 * n - 1, np.int32)
-        self._used = 1
+        self._pool, self._used = np.array([[-1.0, 2 * n - 1]]), 1
+        self._waiting = [np.empty((0, 3))]
 
     def batches(self) -> Iterator[Ints]:
         """All pairs of rows, the closest first."""
-        lists, size = self._states.lists, _FIRST_BATCH
-        lists[:, _NEXT], more = lists[:, _START], True
-        while more:
-            if len(self._gaps) < self._used + 2 * _GROWTH * len(lists):
-                room = 2 * self._used + 2 * _GROWTH * len(lists)
-                self._gaps = np.resize(self._gaps, room)
-                self._partners = np.resize(self._partners, room)
-            pairs = np.empty((size, 2), np.int64)
-            pool = self._gaps, self._partners, self._used
-            n, self._used, more = _next_pairs(self._states, *pool, pairs)
+        states, size = self._states, _FIRST_BATCH
+        self._waiting = [np.concatenate(self._waiting)]
+        while size:
+            if len(self._pool) < self._used + len(states.rows):
+                self._pool = np.resize(self._pool, (2 * self._used + 2 * len(states.rows), 2))
+            due, pairs = self._waiting.pop(), np.empty((size, 3))
+            n, done, self._used, more = _next_pairs(states, self._pool, self._used, due, pairs)
+            self._waiting += [pairs[:n], due[done:]]
             if n:
-                yield pairs[:n]
-                size = min(size * _GROWTH, len(lists))
+                yield states.rows[pairs[:n, :0:-1].astype(np.int64, "C")]
+            size = min(size * _GROWTH, _GROWTH * len(states.rows)) if more else 0
 
     def replace(self, morph: Floats, rows: Ints, classes: Ints) -> None:
         """Follow a merge, given its machine. New states are born in the order of their members."""
@@ -178,49 +177,48 @@ class _Queue:
         self._born += len(new)
 
 
-@kernel(steps=lambda states, gaps, partners, used, pairs: 2 * len(states.rows) + 8 * len(pairs))
+@kernel(steps=lambda states, pool, used, due, pairs: 2 * len(states.rows) + 8 * len(pairs))
 def _next_pairs(
-    states: _States, gaps: Floats, partners: Array, used: int, pairs: Ints
-) -> tuple[int, int, bool]:
-    """Fill `pairs`, or stop short for lack of time or of room in the pool.
+    states: _States, pool: Floats, used: int, due: Floats, pairs: Floats
+) -> tuple[int, int, int, bool]:
+    """Fill `pairs` with distances, newer states and older ones, from the lists and from `due`; or
+    stop short for lack of time or of room in the pool.
 
-    Returns how many there are, how much of the pool is used, and whether more may follow.
+    Returns how many there are, how much of `due` and of the pool is used, and whether more follow.
     """
-    morph, rows, lists = states.morph, states.rows, states.lists
-    heap = [(np.inf, 0)]
+    rows, lists, heap = states.rows, states.lists, [(np.inf, 0)]
     for state in range(len(rows)):  # beside a comprehension, Numba would drop writes to `lists`
         if rows[state] >= 0:
-            heap.append((gaps[lists[state, _NEXT]], state))
+            heap.append((pool[lists[state, _NEXT], 0], state))  # noqa: PERF401
     heapq.heapify(heap)
-    n = effort = 0
-    while heap[0][0] < np.inf and n < len(pairs):
-        if effort > _LISTING or len(gaps) < used + _GROWTH * len(rows):
-            break
-        state = heap[0][1]
-        place = lists[state, _NEXT]
-        if rows[partners[place]] >= 0:
-            pairs[n, 0], pairs[n, 1], n = rows[partners[place]], rows[state], n + 1
-        elif place == lists[state, _START]:
-            lists[state, _START] += 1
-        lists[state, _NEXT] += 1
-        if place + 1 == lists[state, _STOP]:
-            used, effort = _extend(states, state, gaps, partners, used), effort + morph.size
-        heapq.heapreplace(heap, (gaps[lists[state, _NEXT]], state))
-    return n, used, heap[0][0] < np.inf
+    n = done = effort = 0
+    while n < len(pairs) and effort < _LISTING and used + len(rows) <= len(pool):
+        gap, newer = heap[0]
+        if done < len(due) and (due[done, 0], int(due[done, 1])) <= (gap, newer):
+            gap, newer, older = due[done, 0], int(due[done, 1]), int(due[done, 2])
+            done += 1
+        elif gap == np.inf:
+            return n, done, used, False
+        else:
+            older = int(pool[lists[newer, _NEXT], 1])
+            lists[newer, _NEXT] += 1
+            lists[newer, _OFFERED] += rows[older] >= 0
+            if lists[newer, _NEXT] == lists[newer, _STOP]:
+                size = min((_GROWTH - 1) * (lists[newer, _OFFERED] + 1), newer + 1)
+                _list_nearest(states, newer, (gap, older), pool[used : used + size])
+                lists[newer, _NEXT], lists[newer, _STOP] = used, used + size
+                used, effort = used + size, effort + states.morph.size
+            heapq.heapreplace(heap, (pool[lists[newer, _NEXT], 0], newer))
+        if rows[newer] >= 0 and rows[older] >= 0:
+            pairs[n, 0], pairs[n, 1], pairs[n, 2], n = gap, newer, older, n + 1
+    return n, done, used, True
 
 
 @kernel
-def _extend(states: _States, state: int, gaps: Floats, partners: Array, used: int) -> int:
-    """Move a state's list to the end of the pool, and add its next partners. Returns that end."""
-    morph, rows, groups, lists = states
-    start, stop = lists[state, _START], lists[state, _STOP]
-    lists[state, _START] = used
-    for place in range(start, stop):
-        if rows[partners[place]] >= 0:
-            gaps[used], partners[used], used = gaps[place], partners[place], used + 1
-    size = min((_GROWTH - 1) * (used - lists[state, _START] + 1), state + 1)
-    last = gaps[stop - 1], np.int64(partners[stop - 1])
-    nearest = [(-np.inf, 1 - len(rows))] * size  # negated, so the furthest is on top
+def _list_nearest(states: _States, state: int, last: tuple[float, int], found: Floats) -> None:
+    """The distances and the older states that come after `last`."""
+    morph, rows, groups, _ = states
+    nearest = [(-np.inf, 1 - len(rows))] * len(found)  # negated, so that the furthest is on top
     for other in range(state):
         if rows[other] >= 0 and groups[other] == groups[state]:
             gap = 0.0
@@ -228,8 +226,6 @@ def _extend(states: _States, state: int, gaps: Floats, partners: Array, used: in
                 gap += abs(morph[state, symbol] - morph[other, symbol])
             if -gap > nearest[0][0] and (gap, other) > last:
                 heapq.heapreplace(nearest, (-gap, -other))
-    for place in range(used + size - 1, used - 1, -1):
+    for place in range(len(found) - 1, -1, -1):
         gap, other = heapq.heappop(nearest)
-        gaps[place], partners[place] = -gap, -other
-    lists[state, _NEXT], lists[state, _STOP] = used, used + size
-    return used + size
+        found[place, 0], found[place, 1] = -gap, -other
