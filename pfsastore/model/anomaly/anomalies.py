@@ -12,6 +12,7 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.errors import DataError, OptionError, option
 from pfsastore.model.anomaly.alarms import KINDS, Anomaly, chosen_kinds
+from pfsastore.model.anomaly.calibration import DROPPED
 from pfsastore.model.anomaly.detector import COLUMNS, LATEST, LEADER, QUIET, SCORE, SEEN
 from pfsastore.model.anomaly.explaining import case_of, costliest, detail_of, name_of, times_of
 from pfsastore.model.anomaly.monitor import Detector, first_code
@@ -24,7 +25,7 @@ _NEAR = 16  # below the threshold, the highest score of every so many samples is
 _BITS_WEIGHT = (
     1.2  # a surprisal is bounded, so a fault takes it less far past the usual than a size
 )
-_DISCOUNT = 2 / 3  # under 1, so that a fault which a batch holds twice still ranks above a blip
+_DISCOUNT = 0.8  # under 1, so that a fault which fills much of a batch still ranks above a blip
 
 
 class Stretch(NamedTuple):
@@ -69,22 +70,22 @@ def anomalies(
             "The model is one of a stream, which has no cases that could be running.",
             "Leave out " + option("running") + ".",
         )
-    scan = Scan(Detector(model, threshold, kinds), dataset, symbols, ranked=top is not None)
+    scan = Scan(Detector(model, threshold, kinds), dataset, symbols, top)
     stretches = list(scan.flagged())
     found = scan.described(stretches if top is None else scan.standing_out(stretches, top))
     return sorted(found, key=lambda anomaly: -anomaly.score)
 
 
 class Scan:
-    """Data under the detector. It keeps the results above the threshold and, if `ranked`, some
-    below."""
+    """Data under the detector. It keeps the results above the threshold and, if the `top` are
+    asked for, some below."""
 
     def __init__(
-        self, detector: Detector, dataset: Dataset, symbols: Symbols, ranked: bool
+        self, detector: Detector, dataset: Dataset, symbols: Symbols, top: int | None
     ) -> None:
         self._detector, self._dataset, self._symbols = detector, dataset, symbols
         coded, n = symbols.recoded(detector.model.machine.alphabet), len(dataset.values)
-        self._weigh_evidence(coded)
+        self._weigh_evidence(coded, min(top or DROPPED, DROPPED))
         self._evidence, self._bits, self._rows = np.zeros(n), np.empty(n), np.empty(n, np.int32)
         samples, results = [np.zeros(0, np.int64)], [np.zeros((0, COLUMNS))]
         for origin, start, inputs, result in detector.whole(dataset, coded, self._evidence):
@@ -92,7 +93,7 @@ class Scan:
             self._bits[at], self._rows[at] = inputs[:, BITS], np.nan_to_num(inputs[:, ROW])
             kept = result[:, LATEST] >= 0
             result[kept, LATEST] += origin
-            if ranked:
+            if top:
                 worst = np.append(_worst(result), np.zeros(-len(result) % _NEAR))
                 kept[worst.reshape(-1, _NEAR).argmax(axis=1) + np.arange(0, len(kept), _NEAR)] = (
                     True
@@ -103,15 +104,15 @@ class Scan:
         self._channels = np.array([s.channel for s in detector.thresholds.calibration.statistics])
         self._spans = detector.workspace.statistics["span"]
 
-    def _weigh_evidence(self, batch: Symbols) -> None:
+    def _weigh_evidence(self, batch: Symbols, faults: int) -> None:
         """Evidence is in units of each statistic's usual extreme, which is better known than its
         limit. That is widened towards what the statistic reaches in the
-        batch but for its worst part."""
+        batch, but for as many `faults` as are looked for."""
         detector = self._detector
         thresholds, statistics = detector.thresholds, detector.workspace.statistics
         usual, listed = thresholds.usual, thresholds.calibration.statistics
         measured = thresholds.calibration.of_batch(detector.model, self._dataset, batch)
-        common = np.fmax(usual.deviations(measured.runners_up()) / usual.reach, 1)
+        common = np.fmax(usual.deviations(measured.without_worst(faults)) / usual.reach, 1)
         reach = usual.reach * np.where(usual.follows[:, None], 1, common) ** _DISCOUNT
         # A limit that is no multiple of a usual extreme stands for one at twice that.
         apart = [s.channel == MACHINE or s.series in ("rest", "repeats") for s in listed]
@@ -157,19 +158,21 @@ class Scan:
         return start, stop
 
     def standing_out(self, flagged: list[Stretch], top: int) -> list[Stretch]:
-        """The stretches with most evidence: those that are flagged, and peaks away from them."""
+        """The stretches with most evidence: those that are flagged, and other peaks. One whose
+        window touches a stretch that was found already shows the same fault."""
         left = self._evidence.copy()
         found = list(flagged)
         for stretch in flagged:
             left[max(stretch.start - QUIET, 0) : stretch.stop + QUIET] = 0
         while len(found) < len(flagged) + top and left[peak := int(left.argmax())] > 0:
-            near = self._around(peak, found)
-            found += [near] if near else []
+            near = self._around(peak)
             start, stop = near[:2] if near else (peak, peak + 1)
+            if near and all(s.stop < start or stop < s.start for s in found):
+                found.append(near)
             left[max(start - QUIET, 0) : stop + QUIET] = 0
         return sorted(found, key=lambda stretch: -self._evidence[stretch.peak])[:top]
 
-    def _around(self, peak: int, others: list[Stretch]) -> Stretch | None:
+    def _around(self, peak: int) -> Stretch | None:
         """The window of the highest score below the threshold that holds a peak of the evidence."""
         low, high = self._sequence_at(peak)
         first, last = np.searchsorted(self._samples, [peak - _NEAR, min(peak + LONGEST, high)])
@@ -181,12 +184,7 @@ class Scan:
         if not scores.any():
             return None
         row = int(scores.argmax())
-        start = max(
-            min(int(starts[row]), peak), low, *(s.stop + 1 for s in others if s.stop < peak)
-        )
-        stop = min(
-            max(int(ends[row]), peak + 1), high, *(s.start - 1 for s in others if s.start > peak)
-        )
+        start, stop = max(min(int(starts[row]), peak), low), max(int(ends[row]), peak + 1)
         return Stretch(start, stop, peak, slice(first + row, first + row + 1))
 
     def described(self, stretches: list[Stretch]) -> list[Anomaly]:

@@ -121,11 +121,11 @@ class Calibration:
         )
         return empty.extended(model, dataset if self.n_channels else None, symbols, counted=False)
 
-    def runners_up(self) -> Floats:
-        """Each statistic's low and high, without the parts that its most extreme window fills."""
+    def without_worst(self, faults: int) -> Floats:
+        """Each statistic's low and high, but for the parts that so many of its windows can fill."""
         spans = np.array([statistic.span for statistic in self.statistics])
         ordered, last = np.sort(self.parts[:, ::2] * [[1], [-1]]), len(self.sizes) - 1
-        filled = np.minimum(np.ceil(spans / self.sizes.mean()), last).astype(np.int64)
+        filled = np.minimum(faults * np.ceil(spans / self.sizes.mean()), last).astype(np.int64)
         return np.asarray(ordered[np.arange(len(spans)), :, filled] * [1, -1])
 
     def to_record(self) -> dict[str, Any]:
