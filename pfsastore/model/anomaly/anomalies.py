@@ -1,5 +1,6 @@
 """`model.anomalies`: the stretches of data that do not look like the training data."""
 
+from bisect import insort
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -158,19 +159,31 @@ class Scan:
         return start, stop
 
     def standing_out(self, flagged: list[Stretch], top: int) -> list[Stretch]:
-        """The stretches with most evidence: those that are flagged, and other peaks. One whose
-        window touches a stretch that was found already shows the same fault."""
-        left = self._evidence.copy()
-        found = list(flagged)
+        """The stretches with most evidence: those that are flagged, and other peaks.
+
+        A peak whose window touches a stretch shows the same fault, and joins it if it is higher.
+        """
+        evidence, left = self._evidence, self._evidence.copy()
         for stretch in flagged:
-            left[max(stretch.start - QUIET, 0) : stretch.stop + QUIET] = 0
-        while len(found) < len(flagged) + top and left[peak := int(left.argmax())] > 0:
+            left[stretch.start : stretch.stop] = 0
+        found = sorted(flagged, key=lambda stretch: -evidence[stretch.peak])
+        while left[peak := int(left.argmax())] > (
+            evidence[found[top - 1].peak] if len(found) >= top else 0
+        ):
             near = self._around(peak)
             start, stop = near[:2] if near else (peak, peak + 1)
-            if near and all(s.stop < start or stop < s.start for s in found):
-                found.append(near)
             left[max(start - QUIET, 0) : stop + QUIET] = 0
-        return sorted(found, key=lambda stretch: -self._evidence[stretch.peak])[:top]
+            low, high = self._sequence_at(peak)
+            same = [
+                s for s in found if s.start <= stop and start <= s.stop and low <= s.peak < high
+            ]
+            if near and all(evidence[s.peak] < evidence[peak] for s in same):
+                starts, stops, _, rows = zip(near, *same, strict=True)
+                joined = slice(min(r.start for r in rows), max(r.stop for r in rows))
+                found = [s for s in found if s not in same]
+                near = Stretch(min(starts), max(stops), peak, joined)
+                insort(found, near, key=lambda stretch: -evidence[stretch.peak])
+        return found[:top]
 
     def _around(self, peak: int) -> Stretch | None:
         """The window of the highest score below the threshold that holds a peak of the evidence."""
