@@ -102,7 +102,8 @@ def test_bad_input_is_named(rows, labels, message):
     [ps.PfsaClassifier(), ps.PfsaClassifier("fixed", depth=4, symbolizer=ps.Quantile(6))],
 )
 def test_bearing_faults_are_told_apart_at_another_load(public_data, classifier):
-    classifier.fit(*labelled.bearings(public_data, 0))
+    rows, faults = labelled.bearings(public_data, 0)
+    classifier.fit(rows[::6], faults[::6])
     assert classifier.score(*labelled.bearings(public_data, 1)) >= 0.99
 
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import copy
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pfsastore import limits
-from pfsastore.arrays import Array, Ints, frozen
+from pfsastore import limits, progress
+from pfsastore.arrays import Array, Ints, frozen, scratch, spans
 from pfsastore.data.alphabet import END
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.intake import as_dataset
-from pfsastore.data.symbols import Symbols
+from pfsastore.data.symbols import Symbols, code_type
 from pfsastore.errors import DataError, OptionError
 
 
@@ -86,6 +87,21 @@ class Symbolizer(ABC):
         bounds = np.cumsum([0, *map(len, parts)])
         origins = signal.offsets[:-1] + self.offset
         return Symbols.join(codes, bounds, alphabet, origins, self.stride, signal.weights)
+
+    def _in_pieces(
+        self, values: Array, size: int, read: Callable[[Array], Array], dtype: Any = None
+    ) -> Array:
+        """A code, or a number of `dtype`, for each symbol of one sequence, `size` at a time.
+
+        `read` gets just the samples that those symbols see.
+        """
+        ends = range(self.offset, len(values), self.stride)
+        found = scratch(len(ends), dtype or code_type(self.n_symbols))
+        with progress.task("Symbolizing", len(ends)) as advance:
+            for start, stop in spans(len(ends), size):
+                found[start:stop] = read(values[start * self.stride : ends[stop - 1] + 1])
+                advance(stop - start)
+        return found
 
     def require_fitted(self) -> None:
         if not self.fitted:

@@ -1,16 +1,16 @@
 """Wormald's symbolizer: sliding windows, clustered by a Gaussian mixture."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pfsastore import limits, progress
-from pfsastore.arrays import Array, Floats, scratch, spans
+from pfsastore import limits
+from pfsastore.arrays import Array, Floats
 from pfsastore.data.dataset import Dataset
-from pfsastore.data.symbols import GAP, code_type
+from pfsastore.data.symbols import GAP
 from pfsastore.errors import DataError, OptionError
 from pfsastore.symbolize import mixture_fit
 from pfsastore.symbolize.base import Symbolizer, as_signal
@@ -170,8 +170,11 @@ class GmmWindows(Symbolizer):
     def _features(self, windows: Floats) -> Floats:
         return mixture_fit.features(windows, self.params["normalize"], self.lengths)
 
-    def _distances(self, gaussians: Gaussians, values: Array) -> Iterator[tuple[int, Floats]]:
-        """In pieces, each class's squared distance from each window, with NaN at gaps."""
+    def _by_distances(
+        self, values: Array, read: Callable[[Floats, Floats], Array], dtype: Any = None
+    ) -> Array:
+        """What `read` makes of each window, given each class's squared distance from it, and ln of
+        the class's weight times its density there. Both are NaN at gaps."""
         values, channels = values if values.ndim == 2 else values[:, None], self._means.shape[2]
         if values.shape[1] != channels and len(values):
             raise DataError(
@@ -179,13 +182,14 @@ class GmmWindows(Symbolizer):
                 f"{values.shape[1]}.",
                 "Give the same columns as when it was fitted.",
             )
-        n, width = max(len(values) - self.offset, 0), max(self.length * channels, self.n_symbols)
-        with progress.task("Symbolizing", n) as advance:
-            for start, stop in spans(n, max(_PIECE // width, 256)):
-                piece = self._standard(finite(values[start : stop + self.offset]))
-                windows = sliding_window_view(piece, self.length, axis=0).swapaxes(1, 2)
-                yield start, gaussians.distances(self._projected(self._features(windows)))
-                advance(stop - start)
+        gaussians, width = self._gaussians(), max(self.length * channels, self.n_symbols)
+
+        def of_piece(piece: Array) -> Array:
+            windows = sliding_window_view(self._standard(finite(piece)), self.length, axis=0)
+            distances = gaussians.distances(self._projected(self._features(windows.swapaxes(1, 2))))
+            return read(distances, gaussians.heights - distances / 2)
+
+        return self._in_pieces(values, max(_PIECE // width, 256), of_piece, dtype)
 
     def _misfit(self, distances: Floats) -> Floats:
         """Rounded, since a matrix product's last bits depend on how many windows it has."""
@@ -193,14 +197,13 @@ class GmmWindows(Symbolizer):
 
     def _codes(self, values: Array) -> Array:
         """Added classes compete only for windows that fit none before them."""
-        codes = scratch(max(len(values) - self.offset, 0), code_type(self.n_symbols))
-        for start, distances in self._distances(gaussians := self._gaussians(), values):
-            joint = gaussians.heights - distances / 2
+
+        def classes(distances: Floats, joint: Floats) -> Array:
             for first, limit in self._additions:
                 joint[first:, self._misfit(distances[:first]) <= limit] = -np.inf
-            classes = np.where(np.isnan(joint[0]), GAP, joint.argmax(axis=0))
-            codes[start : start + len(classes)] = classes
-        return codes
+            return np.where(np.isnan(joint[0]), GAP, joint.argmax(axis=0))
+
+        return self._by_distances(values, classes)
 
     def sample_coder(self) -> Callable[[Floats], int] | None:
         """A quick way to the code of one finite sample, if the classes are of lone samples."""
@@ -218,11 +221,11 @@ class GmmWindows(Symbolizer):
 
         It is the Mahalanobis distance over the root of the dimension, so about 1 is usual.
         """
-        dataset, gaussians = as_signal(signal), self._gaussians()
+        dataset = as_signal(signal)
         found = np.full(len(dataset.values), np.nan)
-        for origin, values in zip(dataset.offsets + self.offset, dataset.sequences(), strict=False):
-            for start, distances in self._distances(gaussians, values):
-                found[origin + start :][: distances.shape[1]] = self._misfit(distances)
+        for stop, values in zip(dataset.offsets[1:], dataset.sequences(), strict=True):
+            own = self._by_distances(values, lambda distances, _: self._misfit(distances), float)
+            found[stop - len(own) : stop] = own
         return found
 
     def principal_components(self, signal: Any) -> tuple[Floats, Array]:
@@ -233,16 +236,16 @@ class GmmWindows(Symbolizer):
         codes = self._codes(windows.reshape(-1, windows.shape[2]))[:: self.length]
         return np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), codes
 
+    @np.errstate(invalid="ignore")
     def log_likelihood(self, signal: Any) -> float:
         """The mean log2 density of the windows of `signal`, as the mixture sees them."""
-        total, n, gaussians = 0.0, 0, self._gaussians()
-        for values in as_signal(signal).sequences():
-            for _, distances in self._distances(gaussians, values):
-                whole = gaussians.heights - distances[:, ~np.isnan(distances[0])] / 2
-                total, n = total + np.logaddexp.reduce(whole).sum(), n + whole.shape[1]
-        if not n:
+        logs = [
+            self._by_distances(values, lambda _, joint: np.logaddexp.reduce(joint), float)
+            for values in as_signal(signal).sequences()
+        ]
+        if np.isnan(joined := np.concatenate(logs)).all():
             raise DataError("The signal has no whole window.", f"Give {self.length:,} samples.")
-        return float(total / n / np.log(2))
+        return float(np.nanmean(joined) / np.log(2))
 
     def separation(self) -> Floats:
         """The Bhattacharyya distance between each two classes, in nats."""

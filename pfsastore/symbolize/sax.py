@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from pfsastore import limits
-from pfsastore.arrays import Array, scratch, spans
+from pfsastore.arrays import Array
 from pfsastore.data.dataset import Dataset
-from pfsastore.data.symbols import code_type
 from pfsastore.symbolize.cells import SAMPLE, Cells, cut, one_channel
 from pfsastore.symbolize.windows import Intervals, finite, magnitude
 
@@ -55,12 +54,12 @@ class Sax(Cells):
         return {"edges": np.unique((values.mean() + values.std() * quantiles) * size)}
 
     def _codes(self, values: Array) -> Array:
-        values, segment = one_channel(values, self), self.stride
-        codes = scratch(len(values) // segment, code_type(self.n_symbols))
-        for start, stop in spans(len(codes), (1 << 18) // segment):
-            piece = finite(values[start * segment : stop * segment]).reshape(-1, segment)
-            codes[start:stop] = cut((piece / segment).sum(axis=1), self.edges)
-        return codes
+        def cells(piece: Array) -> Array:
+            return cut(
+                (finite(piece) / self.stride).reshape(-1, self.stride).sum(axis=1), self.edges
+            )
+
+        return self._in_pieces(one_channel(values, self), (1 << 18) // self.stride, cells)
 
     def _meaning(self) -> Any:
         return super()._meaning() if self.stride == 1 else (self.stride, super()._meaning())

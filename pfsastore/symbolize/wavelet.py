@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from pfsastore import limits
-from pfsastore.arrays import Array, Floats, scratch, spans
+from pfsastore.arrays import Array, Floats, spans
 from pfsastore.data.dataset import Dataset
-from pfsastore.data.symbols import code_type
 from pfsastore.errors import OptionError
 from pfsastore.symbolize.base import Symbolizer
 from pfsastore.symbolize.cells import cut, equal_frequency_edges, one_channel
@@ -80,12 +79,11 @@ class Wavelet(Symbolizer):
         return {"taps": taps, "scales": np.array(scales), "edges": edges}
 
     def _codes(self, values: Array) -> Array:
-        values, taps = one_channel(values, self), self._array("taps")
-        codes = scratch(max(len(values) - len(taps), 0), code_type(self.n_symbols))
-        for start, stop in spans(len(codes), 1 << 16):
-            steps = np.diff(finite(values[start : stop + len(taps)]))
-            codes[start:stop] = cut(np.correlate(steps, taps), self.arrays["edges"])
-        return codes
+        def cells(piece: Array) -> Array:
+            steps = np.diff(finite(piece))
+            return cut(np.correlate(steps, self.arrays["taps"]), self.arrays["edges"])
+
+        return self._in_pieces(one_channel(values, self), 1 << 16, cells)
 
 
 class _Shape:

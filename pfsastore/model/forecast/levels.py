@@ -80,7 +80,5 @@ class Levels(NamedTuple):
         aim = np.maximum(share * reached[:, -1], 1e-300)
         steps, cells = np.arange(len(chances)), (reached >= aim[:, None]).argmax(axis=1)
         within = 1 - (reached[steps, cells] - aim) / chances[steps, cells]
-        place = np.interp(within, self.shares, np.arange(len(self.shares)))
-        below = np.minimum(place.astype(np.int64), len(self.shares) - 2)
-        low, high = self.quantiles[cells, below], self.quantiles[cells, below + 1]
-        return np.asarray(low + (high - low) * (place - below))
+        knots = 2 * np.arange(len(self.means))[:, None] + self.shares  # the cells, set apart
+        return np.asarray(np.interp(2 * cells + within.clip(0, 1), knots.flat, self.quantiles.flat))

@@ -240,11 +240,13 @@ def _cell_errors(model: Model, column: Array, horizon: int) -> list[Floats]:
     stride, levels, walker = model.symbolizer.stride, Levels.of(model), Walker(model.tables)
     column = column[: len(column) // stride * stride].astype(np.float64)
     series, codes = Series(column.reshape(-1, stride).mean(axis=1)), encode(model, column).codes
-    most = _CHECKED * _FEWEST // (horizon * model.machine.delta.size)
+    most = _CHECKED // max(horizon, model.machine.n_states)
     origins = spread_over(0, len(codes) - horizon, min(max(most, _STEPS), ORIGINS))
-    medians = np.empty((len(origins), horizon))
-    for row, piece in zip(medians, np.split(codes, origins + 1), strict=False):
+    beliefs = np.empty((len(origins), model.machine.n_states))
+    for belief, piece in zip(beliefs, np.split(codes, origins + 1), strict=False):
         walker.feed(piece)
-        row[:] = levels.quantile(model.dynamics.forwards(walker.belief, horizon), 0.5)
+        belief[:] = walker.belief
+    tables = model.dynamics.backwards(horizon)
+    medians = np.column_stack([levels.quantile(beliefs @ table, 0.5) for table in tables])
     truth = series.values[origins[:, None] + np.arange(1, horizon + 1)]
     return [truth - medians, truth - series.at(origins)[:, None]]
