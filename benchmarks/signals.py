@@ -165,13 +165,12 @@ def classification():
 
 def value_rows():
     """A series has a season if it is more like itself a day before than half a day before."""
+    others = []
     for path in sorted((timing.public_data() / "anomaly_nab").rglob("*.csv*")):
         data = ps.read(path, column="value")
         signal = np.asarray(data, float)
         day, half = round(np.timedelta64(1, "D") / np.median(np.diff(data.times))), len(signal) // 2
         daily, opposite = (np.abs(signal[n:] - signal[:-n]).mean() for n in (day, day // 2))
-        if daily >= 0.9 * opposite:
-            continue
         model, found = ps.learn(signal[:half]).model, []
         for now in range(half, len(signal) - day + 1, day):
             own, truth = model.forecast_values(signal[:now], day), signal[now : now + day]
@@ -179,7 +178,14 @@ def value_rows():
             inside = np.mean((own.low <= truth) & (truth <= own.high))
             found.append([*(np.abs(truth - guess).mean() for guess in guesses), inside])
         *errors, inside = np.mean(found, axis=0)
-        yield path.name.split(".")[0], *(f"{error:.4g}" for error in errors), f"{inside:.0%}"
+        if daily < 0.9 * opposite:
+            yield path.name.split(".")[0], *(f"{error:.4g}" for error in errors), f"{inside:.0%}"
+        elif errors[1]:
+            others.append([*np.divide(errors, errors[1]), inside])
+    for name, summary in ("mean", np.mean), ("greatest", np.max):
+        *errors, inside = summary(others, axis=0)
+        title = f"{len(others)} without a season, over the last value's: {name}"
+        yield title, *(f"{error:.2f}" for error in errors), f"{inside:.0%}"
 
 
 def values():
