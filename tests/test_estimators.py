@@ -161,9 +161,9 @@ def test_one_long_row_a_class_is_enough():
 
 def test_short_shapes_are_told_apart_by_their_words(public_data):
     train, test = (
-        ps.read(public_data / f"classification/Lightning7_{part}.txt.gz", rows=True)
+        ps.read(public_data / f"classification/ECG200_{part}.txt.gz", rows=True)
         for part in ("TRAIN", "TEST")
     )
     classifier = ps.PfsaClassifier().fit(train, train.labels)
     assert classifier.rule_ == "words"
-    assert classifier.score(test, test.labels) > 0.7  # the nearest neighbour has 0.575
+    assert classifier.score(test, test.labels) > 0.83  # likelihood has 0.8

@@ -24,8 +24,9 @@ _CROSS_VALIDATED = 1500  # rows; leaving each out takes a time that grows with t
 def word_shares(bank: Mapping[str, Model], dataset: Dataset) -> Any:
     """A sparse row for each sequence: the root of each word's share, for each member.
 
-    Distances between such rows are Hellinger's. Coarse members weigh less, and levels are read at
-    the finest scale alone, for the reasons that `model.classify.log_likelihoods` gives.
+    Distances between such rows are Hellinger's. A coarser member has fewer independent symbols, so
+    its shares weigh less. Levels are read at the finest scale alone, or one offset of a sensor
+    would count again at every scale.
     """
     filters = {name: filter_of(member) for name, member in bank.items()}
     filters = {name: f for name, f in filters.items() if f.scale == 1 or not f.is_level}

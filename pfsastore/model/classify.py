@@ -20,6 +20,13 @@ from pfsastore.model.model import Model, as_model
 from pfsastore.symbolize.base import as_signal
 from pfsastore.symbolize.filtered import Filtered
 
+# These three lie in the middle of a broad optimum, over many splits of public and generated sets.
+_BY_SCALE = 0.625
+"""A symbol weighs as its scale to this power. At 0 each symbol would count alike, and at 1 each
+member: recordings of one class differ by more than chance, which many fine symbols do not cure."""
+_PLAIN = 0.5  # the weight of a member's plain frequencies beside its machine
+_CLOSE = 0.03  # bits a symbol, up to which a level's member counts in full
+
 
 def classify(models: Mapping[Any, Any], data: Any, *, each: bool = False) -> Any:
     """The key, among `models`, of the one under which `data` is likeliest; in a tie, the first.
@@ -87,12 +94,7 @@ def reader_among(models: Sequence[Model]) -> Model:
 def log_likelihoods(models: Sequence[Model], data: Any) -> tuple[Floats, Floats]:
     """The log2 probability of each sequence under each model, and each sequence's symbols.
 
-    Both are weighted sums over the main machine and the members that all the banks share. A coarse
-    member has few symbols, but recordings of one class differ by more than chance, so a count of
-    symbols would understate it: its bits a symbol weigh by one over the root of its scale.
-
-    The main machine judges the signal's level, so members on levels are left out: they would count
-    one offset of a sensor again at every scale.
+    Both are weighted sums over the main machine and the members that all the banks share.
     """
     dataset = dataset_for(first := reader_among(models), data, sequences=True)
     symbols = own_symbols(dataset, first.symbolizer, first.machine.traces)
@@ -100,18 +102,14 @@ def log_likelihoods(models: Sequence[Model], data: Any) -> tuple[Floats, Floats]
     logs = np.column_stack(list(map(scoring.log_prob, (m.tables for m in models), seen)))
     lengths = _tally(seen[0], seen[0].codes != GAP).astype(np.float64)
     shared = {
-        name: reads
+        name: filter_of(member)
         for name, member in first.bank.items()
-        if not (reads := filter_of(member)).is_level
-        and all(name in model.bank and model.bank[name].symbolizer == reads for model in models)
+        if all(name in m.bank and m.bank[name].symbolizer == member.symbolizer for m in models)
     }
     for name, chains in in_phases(shared, dataset):
-        weight = np.sqrt(shared[name].scale) / len(chains)
-        for chain in chains:
-            counts = np.column_stack([_tally(chain, chain.codes == c) for c in chain.alphabet])
-            for column, model in zip(logs.T, models, strict=True):
-                column += weight * _evidence(model.bank[name], chain, counts, len(chains))
-            lengths += 2 * weight * counts.sum(axis=1)
+        more, n = _by_member([model.bank[name] for model in models], chains)
+        weight = shared[name].scale ** _BY_SCALE / len(chains)
+        logs, lengths = logs + weight * more, lengths + weight * n
     return logs, lengths
 
 
@@ -120,18 +118,27 @@ def _tally(symbols: Symbols, marks: Any) -> Ints:
     return np.add.reduceat(np.append(marks, False), symbols.starts, dtype=np.int64)
 
 
-def _evidence(member: Model, chain: Symbols, counts: Ints, phases: int) -> Floats:
-    """Each sequence's log2 probability by a member's machine, and again by its plain frequencies.
+def _by_member(members: list[Model], chains: list[Symbols]) -> tuple[Floats, Floats]:
+    """The same two results for one member of each bank, summed over its chains.
 
-    Given its past, a symbol of a smooth signal hardly shows which cells the class dwells in. And
     p probabilities estimated from n symbols cost about p / 2n nats a symbol even on data of their
-    own class, which is given back so that a class with little data is not passed over.
+    own class. That is given back, so that a class with little data is not passed over.
+
+    Given its past, a symbol of a smooth signal hardly shows which cells the class dwells in, so
+    differences are also scored by their plain frequencies. Levels are not: each scale would count
+    one offset of a sensor again. For that reason too, how far a level's member trails the best
+    counts only by its logarithm.
     """
-    flows = member.machine.flows
-    plain, estimated = flows.sum(axis=0) + 1, np.count_nonzero(flows) - len(flows)
-    regret = np.log2(1 + estimated * phases / flows.sum()) / 2
-    by_symbol = np.log2(plain / plain.sum()) + regret
-    return np.asarray(scoring.log_prob(member.tables, chain) + counts @ by_symbol)
+    counts = np.sum([[_tally(c, c.codes == code) for code in c.alphabet] for c in chains], axis=0).T
+    n, flows = counts.sum(axis=1, keepdims=True), [member.machine.flows for member in members]
+    estimated = np.array([(np.count_nonzero(own) - len(own)) / own.sum() for own in flows])
+    logs = np.sum([[scoring.log_prob(m.tables, c) for m in members] for c in chains], axis=0).T
+    logs += n * np.log2(1 + estimated * len(chains)) / 2
+    if filter_of(members[0]).is_level:
+        best, close = logs.max(axis=1, keepdims=True), _CLOSE * n.clip(1)
+        return best - close * np.log1p((best - logs) / close), n[:, 0]
+    plain = np.column_stack([own.sum(axis=0) + 1 for own in flows])
+    return logs + _PLAIN * counts @ np.log2(plain / plain.sum(axis=0)), (1 + _PLAIN) * n[:, 0]
 
 
 def in_phases(
