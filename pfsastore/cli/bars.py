@@ -6,32 +6,44 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from pfsastore import progress
 from pfsastore.text import printable
 
 _SILENCE, _TICK = 0.6, 0.1  # seconds before the line shows, and between two drawings of it
-_BAR = 20  # characters
+_BAR = 10  # characters
+
+
+@dataclass(eq=False)
+class _Task:
+    name: str
+    total: int | None = None
+    done: int = 0
+
+    def __str__(self) -> str:
+        if not self.total:
+            return self.name
+        share = min(self.done / self.total, 1)
+        return f"{self.name} [{'#' * round(_BAR * share):-<{_BAR}}] {share:.0%}"
 
 
 class _Line:
     def __init__(self) -> None:
-        self._tasks: dict[object, tuple[str, int, int | None]] = {}
+        self._tasks: list[_Task] = []
         self._lock = threading.RLock()
         self._drawn, self._since = "", time.monotonic()
 
     @contextmanager
     def task(self, description: str, total: int | None) -> Iterator[progress.Advance]:
-        key = object()
-
         def advance(done: int) -> None:
-            self._tasks[key] = description, self._tasks[key][1] + done, total
+            own.done += done
 
-        self._tasks[key] = description, 0, total
+        self._tasks.append(own := _Task(description, total))
         try:
             yield advance
         finally:
-            del self._tasks[key]
+            self._tasks.remove(own)
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
@@ -45,18 +57,14 @@ class _Line:
                 self._since = time.monotonic()
 
     def refresh(self, stop: threading.Event) -> None:
-        """The innermost task, after a bar for the outermost that knows its size."""
+        """The innermost task, after the outermost that knows its size."""
         started = time.monotonic()
         while not stop.wait(_TICK):
-            tasks = list(self._tasks.values()) or [("Working", 0, None)]
-            name, done, total = next((task for task in tasks if task[2]), tasks[-1])
-            if total:
-                share = min(done / total, 1)
-                name += f" [{'#' * round(_BAR * share):-<{_BAR}}] {share:.0%}"
-            inner = "" if name.startswith(tasks[-1][0]) else tasks[-1][0]
+            *outer, inner = list(self._tasks) or [_Task("Working")]
+            shown = [*[task for task in outer if task.total][:1], inner]
             with self._lock:
                 if (now := time.monotonic()) - self._since > _SILENCE:
-                    self._draw(f"{now - started:3.0f} s  {name}  {inner}")
+                    self._draw("  ".join([f"{now - started:3.0f} s", *map(str, shown)]))
 
     def _draw(self, text: str) -> None:
         text = printable(text)[: shutil.get_terminal_size().columns - 1]

@@ -28,6 +28,8 @@ FIRST_ROWS = 15  # with the facts above them, they fit a small terminal
 
 def cell(value: Any) -> str:
     """A value as tables show it. Whole numbers have no commas, so that they can be typed back."""
+    if hasattr(value, "dtype"):  # a NumPy time would print needless decimals
+        value = value.tolist()
     if value is None:
         return "-"
     if isinstance(value, bool):

@@ -79,7 +79,7 @@ def test_a_terminal_shows_any_long_work_and_is_wiped_for_results_and_by_ctrl_c(m
         output.say("result")
         with progress.task("Counting\x1b", 10) as advance, progress.task("Merging"):
             advance(5)
-            wait_for(screen, r"Counting\x1b [##########----------] 50%  Merging")
+            wait_for(screen, r"Counting\x1b [#####-----] 50%  Merging")
             raise KeyboardInterrupt
     seen = []
     for line in screen.getvalue().split("\n"):

@@ -22,7 +22,7 @@ _eta = _option("--eta X", "No merge may take the distance d this far.")
 
 
 @Option("--name TEXT", "The name to save it under.", required=True)
-@Option("--traces", "Each sequence has a start and an end.")
+@Option("--traces", "Each sequence has a start and an end.", default=None)
 @Option("--alphabet A,B", "The data is symbols, and these are all of them.")
 @Option("--like REF", "Use this model's symbols, method, options and seed.")
 @_option("--method -m NAME", f"{', '.join(METHODS)}. The default is auto.")
@@ -40,7 +40,6 @@ _eta = _option("--eta X", "No merge may take the distance d this far.")
 def learn(
     reading: Reading,
     name: str,
-    traces: bool,
     alphabet: str | None,
     like: str | None,
     method: str | None,
@@ -64,20 +63,12 @@ def learn(
     model = None if like is None else store.load(like)
     if seed is None:
         seed = (model and model.provenance.seed) or 0
-    data = reading.read(model, traces)
+    data = reading.read(model, bool(options["traces"]))
     symbolizer = symbols.build(data, method or (model.provenance.method if model else None), seed)
     if alphabet is not None:
         options["alphabet"] = _alphabet(alphabet, data.values.dtype.kind in "iuf")
     with progress.task("Learning"):
-        run = ps.learn(
-            data,
-            method,
-            symbolizer=symbolizer,
-            traces=traces or None,
-            like=model,
-            seed=seed,
-            **options,
-        )
+        run = ps.learn(data, method, symbolizer=symbolizer, like=model, seed=seed, **options)
     return saving.save(name, run)
 
 
@@ -117,13 +108,7 @@ def update(
 @_option("--keep-apart A,B", "States that must not merge. It can be repeated.", multiple=True)
 @optional_data
 def reduce(
-    store: ps.Store,
-    ref: str,
-    continuing: Continuing,
-    keep_apart: list[str],
-    by_label: bool,
-    reading: Reading,
-    **options: Any,
+    continuing: Continuing, keep_apart: list[str], by_label: bool, reading: Reading, **options: Any
 ) -> object:
     """Make a model smaller by merging states.
 
@@ -136,8 +121,7 @@ def reduce(
       pfsastore reduce pump --max-states 4 --keep-apart 3,5
     """
     model = continuing.model
-    history = store.load_run(ref) if options["max_states"] else None
-    start = history if history and history.model.ref == model.ref else model
+    start = continuing.with_run() if options["max_states"] else model
     groups = [[state_of(state, by_label) for state in _fields(text)] for text in keep_apart]
     given = reading.if_given(model)
     return continuing.save(ps.reduce(start, data=given, keep_apart=groups, **options))

@@ -72,15 +72,10 @@ def _refuse_own_symbols(model: ps.Model, data: ps.Dataset) -> None:
 
 
 @Option("-n N", "How many symbols, or how many traces.", default=100)
+@Option("--seed N", "The same seed gives the same sample.", default=0)
 @Option("--output -o path FILE", "Write to this file.")
 def sample(
-    store: ps.Store,
-    model: ps.Model,
-    n: int,
-    seed: int,
-    path: Path | None,
-    overwrite: bool,
-    as_json: bool,
+    model: ps.Model, n: int, seed: int, path: Path | None, overwrite: bool, as_json: bool
 ) -> None:
     """Draw symbols or traces from a model.
 
@@ -92,34 +87,32 @@ def sample(
     """
     from pfsastore.formats.export.samples import write_sample
 
-    machine = model.machine
     with ExitStack() as stack:
         if path is not None:
             draft = stack.enter_context(new_file(path, overwrite))
             file = stack.enter_context(draft.open("w", encoding="utf-8"))
             stack.enter_context(redirect_stdout(file))
-        drawn = machine.sample(n, seed)
+        drawn = model.machine.sample(n, seed)
         if path is None:
             stack.enter_context(bars.hidden())
         if as_json:
             output.print_json(drawn)
         else:
-            write_sample(drawn, machine.alphabet, sys.stdout)
+            write_sample(drawn, model.machine.alphabet, sys.stdout)
 
 
 @Option("--horizon N", "How many steps ahead.", default=10)
 @Option("--backtest", "Check the forecasts from every position of the data.")
 @Option("--paths N", "Print N random continuations instead.")
 @Option("--level X", "The probability within a value's interval.", default=0.9)
+@Option("--seed N", "The seed of the paths.", default=0)
 def forecast(
-    store: ps.Store,
     model: ps.Model,
     reading: Reading,
     horizon: int,
     backtest: bool,
     paths: int | None,
-    level: float,
-    seed: int,
+    **options: Any,
 ) -> object:
     """Forecast what follows the data, or check a model's forecasts against it.
 
@@ -138,8 +131,8 @@ def forecast(
     if backtest:
         return _backtest(model, data, horizon)
     if paths is None:
-        return _forecast(model, data, horizon, level)
-    drawn = model.sample_paths(data, horizon, paths, seed).tolist()
+        return _forecast(model, data, horizon, options["level"])
+    drawn = model.sample_paths(data, horizon, paths, options["seed"]).tolist()
     output.say(*(" ".join(map(str, path)) for path in drawn))
     return {"ref": model.ref, "paths": drawn}
 
@@ -191,7 +184,7 @@ def _backtest(model: ps.Model, data: ps.Dataset, horizon: int) -> object:
     return {"ref": model.ref, **shares, **vars(result)}
 
 
-def classes(store: ps.Store, model: ps.Model) -> object:
+def classes(model: ps.Model) -> object:
     """Show how distinct the classes of a model's mixture of windows are.
 
     Each class has its share of the windows, its nearest other class, the Bhattacharyya distance to

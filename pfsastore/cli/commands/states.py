@@ -104,7 +104,7 @@ def path(model: ps.Model, state: State, other: State) -> object:
 
 
 @Argument("symbol", "SYMBOL", "A symbol, or '<end>' for the end of a trace.")
-def hitting_time(store: ps.Store, model: ps.Model, symbol: str, everything: bool) -> object:
+def hitting_time(model: ps.Model, symbol: str, everything: bool) -> object:
     """Print each state's expected steps until a symbol.
 
     They are infinite, and null in JSON, where the symbol may never come.

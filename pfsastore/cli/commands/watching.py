@@ -59,10 +59,8 @@ def drift(model: ps.Model, reading: Reading, size: int | None) -> object:
       pfsastore drift pump year.csv --size 10000
     """
     found = model.drift([reading.read(model, files=[file]) for file in reading.files], size=size)
-    names = (
-        "batch start stop start_time distance usual states morph log_loss bank bank_usual member"
-    )
-    _records(found, names)
+    distances = "distance usual states morph log_loss bank bank_usual member"
+    _records(found, f"batch start stop start_time {distances}")
     return found
 
 
@@ -72,12 +70,7 @@ def drift(model: ps.Model, reading: Reading, size: int | None) -> object:
 @Option("--folds N", "The parts that the cases are dealt into.", default=5)
 @Option("--seed N", "The seed of that deal.", default=0)
 def unusual(
-    location: str,
-    at: str | None,
-    reading: Reading,
-    ref: str | None,
-    top: int | None,
-    **options: Any,
+    location: str, at: str | None, reading: Reading, ref: str | None, **options: Any
 ) -> object:
     """Rank the cases of an event log, most unusual first.
 
@@ -88,6 +81,7 @@ def unusual(
       pfsastore unusual events.csv --case ticket --column activity
       pfsastore unusual today.log --model tickets --top 50
     """
+    top = options.pop("top")
     stored = None if ref is None else store(location).load(ref, at)
     data = reading.read(stored, traces=True)
     found = ps.unusual(data, stored, **options)
@@ -132,10 +126,5 @@ def classify(
 def _records(records: Sequence[Any], fields: str) -> None:
     """A table of these fields, without those that no record has."""
     names = [name for name in fields.split() if any(getattr(r, name) is not None for r in records)]
-    rows = ([_plain(getattr(record, name)) for name in names] for record in records)
+    rows = ([getattr(record, name) for name in names] for record in records)
     output.table([name.replace("_", " ") for name in names], rows)
-
-
-def _plain(value: Any) -> Any:
-    """A NumPy time as Python's, which prints without needless decimals."""
-    return value.item() if hasattr(value, "dtype") else value

@@ -76,7 +76,6 @@ PARAMETERS = (
     Option("--archived", "Add the archived models."),
     Option("--confidence X", "The level of a gain's interval.", default=0.95),
     Option("--confirm-purge", "Let a purge in what is copied delete versions where it arrives."),
-    Option("--seed N", "The same seed gives the same result.", default=0),
     Option("--output -o path FILE", "The file to write.", required=True),
     Option("--overwrite", "Replace the file if it exists."),
     Option("--store location PATH|URL", _STORE, envvar="PFSASTORE_URL", default=DEFAULT_STORE),

@@ -70,8 +70,14 @@ class Continuing:
     def __init__(
         self, store: ps.Store, ref: str, saving: Saving, name: str | None, branch: bool
     ) -> None:
-        self.model, self._saving, self.branch = store.load(ref), saving, branch
+        self._store, self._ref, self._saving = store, ref, saving
+        self.model, self.branch = store.load(ref), branch
         self.name = str(self.model.ref).rpartition(":")[0] if name is None else name
+
+    def with_run(self) -> ps.Run | ps.Model:
+        """The run that the model ends, or the model alone if it is from the middle of one."""
+        run = self._store.load_run(self._ref)
+        return run if run.model.ref == self.model.ref else self.model
 
     def save(self, run: ps.Run) -> dict[str, Any]:
         return self._saving.save(self.name, run, self.branch)
