@@ -21,6 +21,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 ZERO = cast(int, np.int64(0))
 """For a variable that goes to another kernel. A plain 0 would compile that one twice."""
 
+POSITIVE = 2**62 - 1
+"""A mask for an index that is never negative, which spares the check. Run plain, it costs far
+less than a cast to an unsigned type."""
+
 PLAIN_STEPS = 300_000
 """The steps that a process may take uncompiled. At about a microsecond each, they cost a fraction
 of Numba's start, so one that goes on to compile has lost little."""
@@ -58,7 +62,7 @@ class Kernel:
 
     def __call__(self, *args: Any, **named: Any) -> Any:
         if _interpreter.running:
-            return self.function(*args, **named)
+            return self.function(*(map(_viewed, args) if self.views else args), **named)
         if self.steps is not None and not Kernel.numba_has_started:
             self._charge(self.steps(*args, **named))
             if Kernel.steps_of_all < PLAIN_STEPS or (
@@ -82,12 +86,10 @@ class Kernel:
 
     def interpreted(self, *args: Any, **named: Any) -> Any:
         """Run as plain Python, with all the kernels that this one calls."""
-        if self.views:
-            args = tuple(arg.data if isinstance(arg, np.ndarray) else arg for arg in args)
         _interpreter.running = True
         try:
             with np.errstate(all="ignore"):
-                return self.function(*args, **named)
+                return self(*args, **named)
         finally:
             _interpreter.running = False
 
@@ -117,6 +119,13 @@ class Kernel:
 
     def __reduce__(self) -> str:
         return self.function.__qualname__
+
+
+def _viewed(value: Any) -> Any:
+    """An array as a memoryview, and so those in a named tuple."""
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(_viewed, value))
+    return value.data if isinstance(value, np.ndarray) else value
 
 
 def _ingredients(function: FunctionType, seen: set[FunctionType]) -> Iterator[Any]:

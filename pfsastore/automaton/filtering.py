@@ -154,7 +154,7 @@ def _walk(
     `states[0, :size]` are the possible states and `weights[0]` their probabilities; the other rows
     are room to work in. `recent` holds the codes before these, and at the end the last of them.
     """
-    starts, owners, targets = tables.slots.starts, tables.slots.owners, tables.slots.targets
+    starts, owners, targets, _ = tables.slots
     following, cost, unrest, visits = tables.following, tables.bits, tables.doubt, 0
     while t < len(codes) and visits < _VISITS:
         if size == 1:
@@ -164,7 +164,7 @@ def _walk(
                 here = np.uint64(t)
                 if codes[here] < 0:
                     break
-                slot = np.uint64(at + np.int64(codes[here]))
+                slot = np.uint64(at + codes[here])
                 if owners[slot] != row or doubt + unrest[slot] > _LOST:
                     break
                 doubt = max(doubt + unrest[slot], 0)
@@ -183,7 +183,7 @@ def _walk(
                 for state in range(size):
                     states[0, state], weights[0, state] = state, tables.stationary[state]
             sure[t], visits = size == 1, visits + size
-            bits[t], rows[t], size = _filter(tables, np.int64(codes[t]), states, weights, size)
+            bits[t], rows[t], size = _filter(tables, codes[t], states, weights, size)
             doubt = max(
                 doubt + int(max((bits[t] - tables.plain_bits[codes[t]]) * _UNIT, -_LOST)), 0
             )
@@ -204,9 +204,9 @@ def _walk(
     return t, visits, size, doubt
 
 
-@kernel
+@kernel(inline=True)
 def _filter(
-    tables: Tables, code: np.int64, states: Ints, weights: Floats, size: int
+    tables: Tables, code: int, states: Ints, weights: Floats, size: int
 ) -> tuple[float, int, int]:
     """One step from several possible states: the bits, the likeliest, and how many remain."""
     (starts, owners, targets, morph), smoothed = tables.slots, tables.smoothed
@@ -226,7 +226,7 @@ def _filter(
     return max(0.0 - math.log2(chance), 0.0), row, _gather(states, weights, size)
 
 
-@kernel
+@kernel(inline=True)
 def _gather(states: Ints, weights: Floats, n: int) -> int:
     """Add up the first `n` entries of row 1 by state into row 0, as probabilities."""
     total, size = 0.0, 0
@@ -245,7 +245,7 @@ def _gather(states: Ints, weights: Floats, n: int) -> int:
     return size
 
 
-@kernel
+@kernel(inline=True)
 def _find_again(
     tables: Tables, codes: Array, t: int, recent: Ints, states: Ints, weights: Floats
 ) -> int:
@@ -255,8 +255,7 @@ def _find_again(
     deterministic, so no two paths share a first state.
     """
     (_, owners, targets, morph), incoming, size = tables.slots, tables.incoming, 0
-    code = np.int64(codes[t])
-    for j in range(tables.first_incoming[code], tables.first_incoming[code + 1]):
+    for j in range(tables.first_incoming[codes[t]], tables.first_incoming[codes[t] + 1]):
         state = targets[incoming[j]]
         if size == 0 or states[0, size - 1] != state:
             states[0, size], states[1, size], weights[1, size] = state, state, 1.0
@@ -267,7 +266,7 @@ def _find_again(
             states[1, state], weights[1, state] = state, max(tables.stationary[state], _NEGLIGIBLE)
         return _gather(states, weights, size)
     for back in range(t, t - MAX_DEPTH, -1):
-        longer, code = 0, np.int64(codes[back]) if back >= 0 else recent[back]
+        longer, code = 0, codes[back] if back >= 0 else recent[back]
         if code < 0:
             break
         stop = tables.first_incoming[code + 1]

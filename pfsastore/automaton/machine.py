@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -163,10 +163,11 @@ class Machine(Displayed):
         alphabet: Alphabet,
         edges: Edges,
         state_ids: ArrayLike | None = None,
-        labels: Iterable[str] | None = None,
+        labels: Iterable[str] | Callable[[], Iterable[str]] | None = None,
         contexts: Iterable[Context | None] | None = None,
     ) -> Machine:
-        """From transitions and names that are known to be sound, as a learner's are."""
+        """From transitions and names that are known to be sound, as a learner's are. Labels may
+        be a function, which is called only if they are read."""
         machine, n = cls.__new__(cls), edges.sources.item(-1) + 1
         limits.check_machine_size(n, len(alphabet))
         machine.__dict__.update(
@@ -176,13 +177,17 @@ class Machine(Displayed):
             state_ids=tuple(range(n) if state_ids is None else np.asarray(state_ids).tolist()),
             contexts=(None,) * n if contexts is None else tuple(contexts),
         )
-        if labels is not None:
+        if callable(labels):
+            machine.__dict__["_labeller"] = labels
+        elif labels is not None:
             machine.__dict__["stored_labels"] = tuple(map(str, labels))
         return machine
 
     @cached_property
     def stored_labels(self) -> tuple[str, ...]:
         """The labels as they were given. Stores and exports keep these; people see `labels`."""
+        if labeller := self.__dict__.get("_labeller"):
+            return tuple(labeller())
         if None in self.contexts:
             return tuple(f"q{state}" for state in self.state_ids)
         return tuple(spell((word or () for word in self.contexts), self.alphabet))

@@ -15,7 +15,7 @@ import numpy as np
 from pfsastore.arrays import Array, Floats, Ints, readonly
 from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.slots import Slots
-from pfsastore.compiled import ZERO, kernel
+from pfsastore.compiled import POSITIVE, ZERO, kernel
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import TooManyWordsError, sort_order, words_ahead
@@ -203,38 +203,56 @@ def _every_word(machine: Machine, alphabet: Alphabet, length: int) -> Iterator[F
         yield halves @ rests.T
 
 
+class _Beliefs(NamedTuple):
+    """For each prefix of a word, the `sizes` states that it leaves possible, and their weights."""
+
+    states: Ints
+    weights: Floats
+    sizes: Ints
+    places: Ints
+    """Where each state stood when it was last met."""
+    stationary: Floats
+    heads: Ints
+    links: Ints
+    """With `heads`, a linked list of the slots of each symbol. Few states may emit it."""
+
+
 @kernel
-def _begin(stationary: Floats, length: int) -> tuple[Any, ...]:
-    """Room for the states that each prefix of a word leaves possible, and the empty word's."""
-    n = len(stationary)
+def _begin(slots: Slots, stationary: Floats, length: int) -> _Beliefs:
+    """Those of the empty word, with room for words of `length`."""
+    n, (starts, owners, _, morph) = len(stationary), slots
     states, weights = np.empty((length + 1, n), np.int64), np.empty((length + 1, n))
     sizes, places = np.zeros(length + 1, np.int64), np.zeros(n, np.int64)
     for state in range(n):
         states[0, state], weights[0, state] = state, stationary[state]
     sizes[0] = n
-    return states, weights, sizes, places
+    heads, links = np.full(len(morph) - starts[-1], -1), np.empty(len(owners), np.int64)
+    for slot in range(len(owners) - 1, -1, -1):
+        if owners[slot] >= 0:
+            symbol = slot - starts[owners[slot]]
+            links[slot], heads[symbol] = heads[symbol], slot
+    return _Beliefs(states, weights, sizes, places, stationary, heads, links)
 
 
 @kernel(inline=True)
-def _extend(
-    slots: Slots,
-    states: Array,
-    weights: Floats,
-    sizes: Ints,
-    places: Ints,
-    level: int,
-    symbol: int,
-) -> float:
+def _extend(slots: Slots, beliefs: _Beliefs, level: int, symbol: int) -> float:
     """Follow `symbol` from the prefix one shorter than `level`; return the word's probability."""
-    (starts, owners, targets, morph), size, total = slots, 0, 0.0
+    starts, owners, targets, morph = slots
+    states, weights, sizes, places, stationary, heads, links = beliefs
+    if level == 1 and symbol >= 0 and len(owners):
+        slot, sizes[0] = heads[symbol], 0
+        while slot >= 0:
+            states[0, sizes[0]], weights[0, sizes[0]] = owners[slot], stationary[owners[slot]]
+            slot, sizes[0] = links[slot], sizes[0] + 1
+    size, total = 0, 0.0
     for i in range(sizes[level - 1] if symbol >= 0 else 0):
         source = states[level - 1, i]
-        slot = np.uint64(starts[np.uint64(source)] + symbol)
+        slot = (starts[source & POSITIVE] + symbol) & POSITIVE
         weight = weights[level - 1, i] * morph[slot]
         if weight > 0 and (len(owners) == 0 or owners[slot] == source):
-            target = np.uint32(targets[slot])
-            place = np.uint64(places[target])
-            if places[target] < size and states[level, place] == target:
+            target = targets[slot] & POSITIVE
+            place = places[target] & POSITIVE
+            if place < size and states[level, place] == target:
                 weights[level, place] += weight
             else:
                 places[target], states[level, size], weights[level, size] = size, target, weight
@@ -254,10 +272,8 @@ def _steps_a_word(slots: Slots, symbol: int) -> int:
     return 3 + len(states)
 
 
-def _steps_to_walk(slots: Slots, _: Floats, symbols: Ints, lengths: Ints, *rest: Any) -> int:
-    """Each symbol starts from every state, and a longer word from those left possible."""
-    first = len(slots.starts) * np.count_nonzero(lengths == 1)
-    return int(first + _steps_a_word(slots, symbols[rest[0].argmax()]) * len(symbols))
+def _steps_to_walk(slots: Slots, _: Floats, symbols: Ints, __: Ints, *rest: Any) -> int:
+    return len(slots.morph) + _steps_a_word(slots, symbols[rest[0].argmax()]) * len(symbols) // 2
 
 
 @kernel(steps=_steps_to_walk)
@@ -272,13 +288,26 @@ def excess_of(
     most: float,
 ) -> float:
     """The sum for d, in which the words of the full `length` have `last_weight`."""
-    states, weights, sizes, places = _begin(stationary, length)
-    total = 0.0
+    beliefs = _begin(slots, stationary, length)
+    return _sum(slots, beliefs, symbols, lengths, probabilities, last_weight, most)
+
+
+@kernel(views=True, inline=True)
+def _sum(
+    slots: Slots,
+    beliefs: _Beliefs,
+    symbols: Ints,
+    lengths: Ints,
+    probabilities: Floats,
+    last_weight: float,
+    most: float,
+) -> float:
+    total, length = 0.0, len(beliefs.sizes) - 1
     for word in range(len(symbols)):
         level = lengths[word]
-        own = _extend(slots, states, weights, sizes, places, level, symbols[word])
-        weight = last_weight if level == length else 1 / (1 << level)
-        total += max(probabilities[word] - own, 0.0) * weight
+        excess = probabilities[word] - _extend(slots, beliefs, level, symbols[word])
+        if excess > 0:
+            total += excess * (last_weight if level == length else 1 / (1 << level))
         if total >= most:
             break
     return total
@@ -295,7 +324,7 @@ def _steps_to_list(
     for _level in range(length):
         paths = np.add.reduceat(paths[slots.targets[slots.starts[sources] + codes]], first[:-1])
     each = 2 * _steps_a_word(slots, int(np.bincount(codes).argmax()))
-    return len(paths) * int(codes.max()) + each * int(min(paths.max(), _WORD_BUDGET))
+    return len(slots.morph) + each * int(min(paths.max(), _WORD_BUDGET))
 
 
 @kernel(steps=_steps_to_list)
@@ -312,8 +341,8 @@ def _list_words(
     """Write a machine's words, depth first. Whenever they fill the room, the longest are given up.
     Return their number and the length that fits. State q emits `codes[first[q] : first[q + 1]]`.
     """
-    states, weights, sizes, places = _begin(stationary, length)
-    n_symbols = len(slots.morph) - slots.starts[-1]
+    beliefs = _begin(slots, stationary, length)
+    states, sizes, n_symbols = beliefs.states, beliefs.sizes, len(beliefs.heads)
     waiting, n_waiting = np.empty((length + 1, n_symbols), np.int64), np.zeros(length + 1, np.int64)
     is_waiting, level, size = np.zeros((length + 1, n_symbols), np.bool_), ZERO, 0
     while True:
@@ -330,7 +359,7 @@ def _list_words(
         n_waiting[level] -= 1
         symbol = waiting[level, n_waiting[level]]
         is_waiting[level, symbol], level = False, level + 1
-        probability = _extend(slots, states, weights, sizes, places, level, symbol)
+        probability = _extend(slots, beliefs, level, symbol)
         while probability > 0 and level <= length and size == len(symbols):
             length, size = length - 1, 0
             for word in range(len(symbols)):

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pfsastore import progress
 from pfsastore.arrays import Array, Ints, readonly
-from pfsastore.compiled import kernel
+from pfsastore.compiled import POSITIVE, kernel
 from pfsastore.data.symbols import GAP, Shard, Symbols
 from pfsastore.errors import LimitError
 from pfsastore.threads import spread
@@ -19,7 +19,6 @@ _SHARD = 1 << 21  # some milliseconds of counting, which outweigh handing it to 
 MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
 _DIRECT = 1 << 19  # up to so many possible words, a cell for each is faster than a hash table
 _FEW_WORDS = 8  # reading a word costs about as much as counting so many symbols again
-_POSITIVE = 2**62 - 1  # a mask after which Numba need not check an index for being negative
 _SHORT = 1 << 14  # so few codes take less time to count than a table takes to grow
 _FIRST_BITS = 12  # the first hash table fits the processor's nearest caches
 
@@ -247,11 +246,11 @@ def _count_directly(
     while t <= last:
         # The commonest case has a loop of its own: a whole word follows a whole word.
         while t < (last if run >= length and t >= past else 0):
-            code = codes[t & _POSITIVE]
+            code = codes[t & POSITIVE]
             if code < 0 or code == end:
                 break
-            key = key * base + (code + 1 - (codes[(t - length) & _POSITIVE] + 1) * oldest)
-            cell = 2 * key & _POSITIVE
+            key = key * base + (code + 1 - (codes[(t - length) & POSITIVE] + 1) * oldest)
+            cell = 2 * key & POSITIVE
             table[cell], table[cell + 1], t = table[cell] + 1, t, t + 1
         leaving = (codes[t - length] + 1) * oldest if run >= length else 0
         key, run = key * base + codes[t] + 1 - leaving, run + 1

@@ -126,7 +126,7 @@ class Genealogy:
             self.finest.alphabet,
             Edges(sources, edges.symbols, targets, edges.morph, counts).in_order(),
             state_ids=self.ids[alive],
-            labels=None if self.splits else [self._labels[row] for row in alive.tolist()],
+            labels=lambda: [self._labels[row] for row in alive.tolist()],
             contexts=[self._contexts[row] for row in alive.tolist()],
         )
         return machine, self.representative[alive]
