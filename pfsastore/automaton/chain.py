@@ -74,9 +74,10 @@ def hitting_time(machine: Machine, code: int) -> Floats:
     """For each state, the expected steps up to and including the first with this symbol."""
     sources, codes, _, chances, _ = machine.edges
     ending = (codes == len(machine.alphabet) - 1) & (codes != code) & machine.traces
-    hit, ends = (np.bincount(sources, chances * chosen) for chosen in (codes == code, ending))
+    hit: Array = np.bincount(sources, chances * (codes == code))
+    ends = np.bincount(sources, chances * ending) > 0
     matrix = transition_matrix(machine, (codes != code) & ~ending)
-    sure = ~_leading_to(matrix, (ends > 0) | ~_leading_to(matrix, hit > 0))
+    sure = ~_leading_to(matrix, ends | ~_leading_to(matrix, hit > 0))
     times = np.full(machine.n_states, np.inf)
     times[sure] = solve(matrix[sure][:, sure], hit[sure], np.ones(sure.sum()), forwards=False)
     return times

@@ -111,10 +111,6 @@ class WordTree(NamedTuple):
         words = self.recoded(machine.alphabet)
         return Distance(words.walked(machine.slots, machine.stationary), self.length)
 
-    def excess(self, delta: Ints, morph: Floats, stationary: Floats, most: float = 2.0) -> float:
-        """`walked`, on a machine's dense tables."""
-        return self.walked(Slots.of_tables(delta, morph), stationary, most)
-
     def walked(self, slots: Slots, stationary: Floats, most: float = 2.0) -> float:
         """d to a machine of this alphabet. The sum only grows, so it stops on reaching `most`."""
         words = self.symbols, self.lengths, self.probabilities
@@ -123,7 +119,7 @@ class WordTree(NamedTuple):
 
 @kernel(steps=lambda rows, *_: 6 * len(rows), views=True)
 def _prefixes(rows: Array, counts: Floats, length: int) -> tuple[Ints, Ints, Floats]:
-    """The distinct prefixes of sorted rows, up to their first gap: last symbol, length and count."""
+    """The distinct prefixes of sorted rows, up to a gap: their last symbol, length and count."""
     shared, known, size = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
     for row in range(len(rows)):
         level = 0

@@ -55,8 +55,9 @@ class Sampler(NamedTuple):
 
     @classmethod
     def _of(cls, n_states: int, edges: Edges, detours: Detours) -> Sampler:
-        own = edges.sources, edges.probabilities, edges.targets
-        sources, weights, targets = map(np.concatenate, zip(own, detours, strict=True))
+        sources = np.append(edges.sources, detours.sources)
+        targets = np.append(edges.targets, detours.targets)
+        weights = np.append(edges.probabilities, detours.chances)
         first = np.searchsorted(sources, np.arange(sources[-1] + 2))
         before = np.cumsum(weights) - weights
         return cls(n_states, first, before - before[first[sources]], weights, edges.codes, targets)

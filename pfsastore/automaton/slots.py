@@ -23,7 +23,8 @@ class Slots(NamedTuple):
     starts: Ints
     """By state."""
     owners: Array
-    """The state whose transition is in each slot, or -1. Empty for whole tables."""
+    """The state whose transition is in each slot, or -1. The metric d needs none if no rows
+    share slots."""
     targets: Array
     morph: Floats
 
@@ -38,12 +39,6 @@ class Slots(NamedTuple):
         owners[places], targets[places] = edges.sources, edges.targets
         morph[places] = edges.probabilities
         return cls(starts, owners, targets, morph)
-
-    @classmethod
-    def of_tables(cls, delta: Ints, morph: Floats) -> Slots:
-        """For the metric d, which follows no transition of probability 0 and so needs no owners."""
-        starts, owners = np.arange(0, delta.size, delta.shape[1]), np.empty(0, np.int32)
-        return cls(starts, owners, delta.astype(np.int32).ravel(), morph.flatten())
 
 
 @kernel(steps=lambda sources, codes, *_: 3 * len(codes), views=True)

@@ -89,8 +89,9 @@ def member_to_plain(member: Model) -> Plain:
     """A member of a bank. There are thousands, so probabilities that follow are left out."""
     if not isinstance(member, Model) or member.bank:
         raise OptionError("A member of a bank is a model with no bank.", "Give {name: model}.")
-    (*cells, shares, counts), plain = member.machine.edges, machine_to_plain(member.machine)
-    if counts is not None and np.array_equal(shares, Edges.counted(*cells, counts).probabilities):
+    edges, plain = member.machine.edges, machine_to_plain(member.machine)
+    derived = None if edges.counts is None else Edges.counted(*edges[:3], edges.counts)
+    if derived is not None and np.array_equal(edges.probabilities, derived.probabilities):
         plain["transitions"]["probability"] = None
     return {"machine": plain, "model": model_to_plain(member)}
 

@@ -83,6 +83,19 @@ def test_large_chains_are_solved_whether_they_mix_or_not():
     )
 
 
+def test_a_state_for_each_symbol_needs_no_dense_table(monkeypatch, tmp_path):
+    monkeypatch.setattr("pfsastore.limits.MAX_CELLS", 1000)
+    words = [f"w{i % 50}" for i in range(2000)]
+    with ps.open(tmp_path / "wide.db") as store:
+        store.save("wide", ps.learn(words, "tree"))
+        model = store.load("wide")
+    assert model.machine.n_states == 50
+    assert model.log_loss(words) < 0.1
+    assert ps.diff(model, ps.learn(words[:1000], "tree").model).distance < 0.01
+    with pytest.raises(ps.PfsaError, match="50 states by 50 symbols"):
+        _ = model.machine.delta
+
+
 def test_the_graph_has_every_transition():
     graph = ps.learn("aab" * 30, "fixed", depth=1).machine.to_networkx()
     assert dict(graph.nodes(data="label")) == {0: "a", 1: "b"}

@@ -79,7 +79,8 @@ def test_the_screen_refuses_only_merges_that_break_a_limit(length, limits, monke
             faults.append(
                 depth(tables[0], machine.depth) is None
                 or partition.size < limits.get("max_states", 1)
-                or words.excess(*tables) >= limits.get("eta", 2)
+                or words.walked(ps.Machine(machine.alphabet, *tables[:2]).slots, tables[2])
+                >= limits.get("eta", 2)
             )
             partition.undo()
         return n

@@ -5,7 +5,7 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.automaton.filtering import Walker
-from pfsastore.automaton.smoothing import smoothed
+from pfsastore.automaton.smoothing import IMPOSSIBLE, Smoothed, smoothed
 from tests import naive, sources
 
 
@@ -22,6 +22,33 @@ def test_surprisal_matches_the_twin_on_data_that_breaks_the_rules(seed):
     walker = Walker(model.tables)
     pieces = [walker.feed(piece)[0] for piece in np.array_split(codes.astype(np.int8), 40)]
     assert (np.concatenate(pieces) == model.surprisal(codes)).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_that_share_slots_score_as_the_twin_does(seed, monkeypatch):
+    monkeypatch.setattr("pfsastore.automaton.slots._ROOMY", 0)
+    rng = np.random.default_rng(seed)
+    source = sources.random_machine(rng, 12, 40, absent=0.9)
+    machine = ps.learn(source.sample(300), "fixed", alphabet=range(40)).machine
+    assert len(machine.slots.morph) < machine.morph.size / 2
+    codes = np.where(rng.random(80) < 0.1, rng.integers(40, size=80), source.sample(80, 1))
+    expected = naive.surprisal(machine, smoothed(machine)[0], codes.tolist())
+    np.testing.assert_allclose(ps.Model(machine).surprisal(codes), expected, atol=1e-9)
+    data = [codes.tolist()]
+    assert ps.distance(machine, data, 2) == pytest.approx(naive.distance(machine, data, 2))
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+def test_the_average_and_the_rarest_chance_are_those_of_the_whole_table(repeats):
+    rng = np.random.default_rng(0)
+    for depth in range(3):
+        codes = np.repeat(rng.geometric(0.4, 90), rng.integers(1, 9, 90) if repeats else 1)
+        machine = ps.learn(codes, "fixed", depth=depth, alphabet=range(30)).machine
+        found = Smoothed.of(machine, repeats)
+        table = found.table(machine.edges)
+        np.testing.assert_allclose(found.average(machine), machine.stationary @ table, atol=1e-8)
+        rarest = min(table[table > IMPOSSIBLE].min(), 1 / (machine.counts.sum() + 2))
+        assert found.unknown == pytest.approx(rarest / 2)
 
 
 def test_a_state_that_is_never_found_is_never_sure():

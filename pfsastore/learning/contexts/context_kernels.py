@@ -101,7 +101,9 @@ def expand(
         older, until, beyond = rows[begin, column], begin + 1, stop
         while until < beyond:
             middle = (until + beyond) >> 1
-            until, beyond = (middle + 1, beyond) if rows[middle, column] == older else (until, middle)
+            until, beyond = (
+                (middle + 1, beyond) if rows[middle, column] == older else (until, middle)
+            )
         if until - begin < stop - start:
             _count(rows, counts, begin, until, work)
             own, loss, total = _price(rows, begin, until, work, table)

@@ -73,7 +73,7 @@ def _bounds(own: Machine) -> Callable[[Machine], Iterator[tuple[float, bool]]]:
     def to(other: Machine) -> Iterator[tuple[float, bool]]:
         shorter = 0.0
         for length in range(1, min(words.length, _BOUNDING) + 1):
-            d = recoded(length, other.alphabet).excess(other.delta, other.morph, other.stationary)
+            d = recoded(length, other.alphabet).walked(other.slots, other.stationary)
             yield d + (d - shorter) * (1 - 0.5 ** (words.length - length)), False
             shorter = d
         yield float(between(own, other)), True
