@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 ZERO = cast(int, np.int64(0))
 """For a variable that goes to another kernel. A plain 0 would compile that one twice."""
 
-POSITIVE = 2**62 - 1
+POSITIVE = 2**31 - 1
 """A mask for an index that is never negative, which spares the check. Run plain, it costs far
 less than a cast to an unsigned type."""
 
