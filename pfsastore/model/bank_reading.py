@@ -130,7 +130,9 @@ def _complete(delta: Ints, flows: Floats, order: Ints, words: Ints) -> None:
             first = stop
 
 
-@kernel(steps=lambda values, edges, *_: len(values) * (len(edges) + 8) // 4, views=True)
+@kernel(
+    steps=lambda values, edges, *_: len(values) * (len(edges) + 8) // 4, views=True, inline=True
+)
 def follow(
     values: Floats, edges: Floats, following: Ints, phases: int, chains: Ints, taken: Ints
 ) -> None:

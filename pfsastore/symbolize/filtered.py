@@ -194,7 +194,7 @@ def _fit_response(cause: Floats, effect: Floats) -> dict[str, Array]:
     }
 
 
-@kernel(steps=lambda series, values, ends, shift, scale, *_: len(ends) * (scale + 1))
+@kernel(steps=lambda series, values, ends, shift, scale, *_: len(ends) * (scale + 1), inline=True)
 def filter_into(
     series: Floats, values: Floats, ends: Ints, shift: int, scale: int, order: int, lag: int
 ) -> None:
@@ -212,7 +212,7 @@ def filter_into(
         series[i] = total * (1 / scale)
 
 
-@kernel(steps=lambda series, cause, knots, response: len(series) * len(knots))
+@kernel(steps=lambda series, cause, knots, response: len(series) * len(knots), inline=True)
 def subtract_response(series: Floats, cause: Floats, knots: Floats, response: Floats) -> None:
     """It is linear between the knots, and beyond them along the line through the two outermost."""
     last = len(knots) - 1

@@ -153,6 +153,15 @@ def test_top_lists_flagged_stretches_and_then_the_next_worst(wave):
     assert wave.anomalies(data, threshold=scores[0]) == []
 
 
+@pytest.mark.parametrize("n", [1, 2, 4])
+def test_each_of_several_like_faults_takes_one_place_in_the_top(wave, n):
+    data, starts = planted.wave(12_000, 1), range(1500, 12_000, 3000)[:n]
+    for start in starts:
+        data[start : start + 400] *= 0.75
+    peaks = sorted(found.peak for found in wave.anomalies(data, top=n))
+    assert peaks == pytest.approx([start + 200 for start in starts], abs=220)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_top_is_worst_first_where_nothing_stands_out_much(wave, seed):
     scores = [anomaly.score for anomaly in wave.anomalies(planted.wave(3000, 1 + seed), top=5)]

@@ -2,16 +2,33 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binom
 
 import pfsastore as ps
+from pfsastore.model.anomaly.calibration import Calibration
+from pfsastore.model.anomaly.statistics import Statistic
 from pfsastore.model.anomaly.thresholds import chernoff, limits_of
 from tests import planted, sources
 
 
 def limit(model, statistic, window=1):
     return next(one for one in limits_of(model) if one[1:3] == (statistic, window))
+
+
+def test_the_stored_parts_are_the_extremes_of_plain_moving_means():
+    data = 1e6 + planted.autoregressive(6400, 0)
+    stored = Calibration.of(ps.learn(data, "fixed").model)
+    changes = np.abs(data[1:] - data[:-1])
+    for statistic, series in (
+        (Statistic("level", 0, window=16), data - 1e6),
+        (Statistic("filtered", 0, "0/change/1", window=64), np.append(np.nan, changes)),
+    ):
+        means = pd.Series(series).rolling(statistic.window).mean().to_numpy().reshape(32, -1)
+        found = stored.parts[stored.statistics.index(statistic)] - 1e6 * (not statistic.member)
+        expected = [summary(means, axis=1) for summary in (np.nanmin, np.nanmean, np.nanmax)]
+        np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 def test_a_glitch_in_training_hides_nothing():

@@ -62,23 +62,29 @@ class Scores:
     """
 
     start: int
-    by_kind: Mapping[str, Floats]
     surprisal: Floats
     threshold: float
     ref: str | None
     digest: str | None
-    _opens: Array
-    _closes: Array
+    _table: Floats
+    _rows: Mapping[str, int]
+    _events: Array
+    """Whether an alarm opened at each sample, and whether one closed."""
+
+    @property
+    def by_kind(self) -> dict[str, Floats]:
+        """The scores of each kind that is looked for."""
+        return {kind: self._table[row] for kind, row in self._rows.items()}
 
     @property
     def opened(self) -> list[int]:
         """The samples, counted from the stream's start, at which a new alarm opened."""
-        return [self.start + place for place in self._opens.nonzero()[0].tolist()]
+        return [self.start + place for place in self._events[0].nonzero()[0].tolist()]
 
     @property
     def closed(self) -> list[int]:
         """Those at which an alarm closed. One that worsens closes as the next opens."""
-        return [self.start + place for place in self._closes.nonzero()[0].tolist()]
+        return [self.start + place for place in self._events[1].nonzero()[0].tolist()]
 
     @cached_property
     def worst(self) -> Floats:

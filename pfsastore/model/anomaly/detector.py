@@ -32,9 +32,7 @@ _JUST_PAST = math.nextafter(1, 2)
 
 
 @kernel(steps=lambda workspace, inputs, *rest: 10 * len(inputs) * len(workspace.series))
-def detect(
-    workspace: Workspace, inputs: Floats, threshold: float, result: Floats, evidence: Floats
-) -> None:
+def detect(workspace: Workspace, inputs: Floats, result: Floats, evidence: Floats) -> None:
     """Take the next rows of `inputs`: a column for each channel, and the main machine's five.
 
     `result` is zeros, with a row for each of its columns. `evidence`, unless empty, has a place for
@@ -42,65 +40,41 @@ def detect(
     """
     clock, every_series = workspace.clock[0], workspace.series
     size = max(min(clock["block"], len(inputs)), 1)
-    places, taken, latest = (
-        np.empty(size, np.int64),
-        np.empty(size, np.int64),
-        np.empty(size, np.uint32),
-    )
-    values, spare = np.empty(size), np.empty(size)
+    places, taken = np.empty(size, np.int64), np.empty(size, np.int64)
+    values, spare, counted = np.empty(size), np.empty(size), np.empty(size, np.uint64)
     work, verdicts = np.empty((WORK, size)), np.zeros((VERDICT, size + 1))
     flagged = np.empty(len(every_series), np.int64)
     standing = np.empty((len(every_series), BEGINS + 1, size))
     for start in range(0, len(inputs), size):
-        block, now, n_flagged = inputs[start : start + size], clock["now"], 0
+        block, n_flagged = inputs[start : start + size], 0
+        latest = counted[: len(block)]
         remember(clock, workspace.history, workspace.ranges, block)
         for t in range(start, start + len(block)):
             result[LATEST, t] = -1.0
         for i in range(len(every_series)):
             series = every_series[i]
-            n = due_in(series, block, now, places, latest)
+            n = due_in(series, block, clock["now"], places, latest)
             for row in range(VERDICT):
                 verdicts[row, 0] = series["verdict"][row]
-            high = max(verdicts[SCORES, 0], verdicts[SCORES + 1, 0]) > min(threshold, 1.0)
+            high = max(verdicts[SCORES, 0], verdicts[SCORES + 1, 0]) > min(clock["threshold"], 1.0)
             if n:
-                due, own = places[:n], values[:n]
-                read(series, workspace, block, due, own, spare, taken)
-                statistics, rings = workspace.statistics, workspace.rings
-                high |= judge(
-                    series, statistics, rings, own, due, now, threshold, evidence, work, verdicts
-                )
+                read(series, workspace, block, places[:n], values[:n], spare, taken)
+                high |= judge(series, workspace, values[:n], places[:n], evidence, work, verdicts)
             for row in range(VERDICT):
                 series["verdict"][row] = verdicts[row, n]
-            _report(series, verdicts, latest[: len(block)], result, start)
-            if high or now < max(series["until"][0], series["until"][1]):
-                _flag(
-                    series,
-                    workspace,
-                    verdicts,
-                    latest[: len(block)],
-                    threshold,
-                    result,
-                    start,
-                    standing[n_flagged],
-                )
+            _report(series, verdicts, latest, result, start)
+            if high or clock["now"] < max(series["until"][0], series["until"][1]):
+                _flag(series, workspace, verdicts, latest, result, start, standing[n_flagged])
                 flagged[n_flagged], n_flagged = i, n_flagged + 1
         for t in range(len(block)):
             if result[LATEST, start + t] >= 0 or clock["open"]:
-                events = _alarm(
-                    clock,
-                    every_series,
-                    flagged[:n_flagged],
-                    standing,
-                    t,
-                    workspace.reported,
-                    threshold,
-                )
-                result[OPENED, start + t], result[CLOSED, start + t] = events
+                opens, closes = _alarm(workspace, flagged[:n_flagged], standing, t)
+                result[OPENED, start + t], result[CLOSED, start + t] = opens, closes
             clock["now"] += 1
         clock["cursor"] += len(block)
 
 
-@kernel
+@kernel(inline=True)
 def _report(series: Any, verdicts: Floats, latest: Array, result: Floats, start: int) -> None:
     """The result of a kind at each sample is the highest of the `latest` verdicts of that kind."""
     for side in range(2):
@@ -113,13 +87,12 @@ def _report(series: Any, verdicts: Floats, latest: Array, result: Floats, start:
                 result[SEEN + kind, at] = verdicts[VALUES + side, latest[t]]
 
 
-@kernel
+@kernel(inline=True)
 def _flag(
     series: Any,
     workspace: Workspace,
     verdicts: Floats,
     latest: Array,
-    threshold: float,
     result: Floats,
     start: int,
     standing: Floats,
@@ -147,34 +120,27 @@ def _flag(
                     result[SCORE + kind, at] = score
                     result[LEADER + kind, at] = series["leader"][side]
                     result[SEEN + kind, at] = series["seen"][side]
-            if score > threshold:
+            if score > clock["threshold"]:
                 result[LATEST, at] = max(result[LATEST, at], verdicts[BEGINS, k])
                 if of_channel:
                     workspace.history[n_channels + series["group"], clock["cursor"] + t] = 1.0
 
 
-@kernel
-def _alarm(
-    clock: Any,
-    every_series: Array,
-    flagged: Ints,
-    standing: Floats,
-    t: int,
-    reported: Floats,
-    threshold: float,
-) -> tuple[bool, bool]:
+@kernel(inline=True)
+def _alarm(workspace: Workspace, flagged: Ints, standing: Floats, t: int) -> tuple[bool, bool]:
     """Whether an alarm opens, and whether one closes.
 
     A condition is one side of one series. It opens an alarm unless it was reported lately, and
     is not much worse now. An open alarm takes in all that follows; it opens anew only if, after a
     time of no change, some channel is much worse than the alarm has `reported` of it.
     """
-    now, was_open = clock["now"], clock["open"] == 1
+    clock, reported = workspace.clock[0], workspace.reported
+    now, threshold, was_open = clock["now"], clock["threshold"], clock["open"] == 1
     settling = was_open and now - clock["worsened"] <= QUIET
     worse = False
     for step in range(2):  # first compare all with what was reported, and then report them
         for i in range(len(flagged)):
-            series = every_series[flagged[i]]
+            series = workspace.series[flagged[i]]
             for side in range(2):
                 score, channel = standing[i, SCORES + side, t], series["group"]
                 if score <= threshold:

@@ -39,7 +39,7 @@ class Detector:
     def __init__(self, model: Model, threshold: float, kinds: tuple[str, ...]) -> None:
         self.model, self.threshold = model, threshold
         self.thresholds = Thresholds(model)
-        self.workspace = workspace_for(model, self.thresholds, kinds)
+        self.workspace = workspace_for(model, self.thresholds, threshold, kinds)
         self.n_channels = len(self.workspace.ranges)
         raised = {KINDS[kind] for kind in self.workspace.series["kind"].ravel().tolist()}
         self.columns = {k: SCORE + KINDS.index(k) for k in kinds if k in raised}
@@ -72,7 +72,7 @@ class Detector:
 
     def take(self, inputs: Floats, evidence: Floats = _NO_EVIDENCE) -> Floats:
         result = np.zeros((COLUMNS, len(inputs)))
-        detect(self.workspace, inputs, self.threshold, result, evidence)
+        detect(self.workspace, inputs, result, evidence)
         return result.T
 
     def whole(
@@ -123,8 +123,7 @@ def scores(model: Model, data: Any) -> Scores:
         at = slice(start, start + len(result))
         table[:-1, at], table[-1, at] = result[:, SCORE : SCORE + N_KINDS].T, inputs[:, BITS]
         events[:, at] = result[:, [OPENED, CLOSED]].T
-    by_kind = {kind: table[column - SCORE] for kind, column in detector.columns.items()}
-    return Scores(0, by_kind, table[-1], 1.0, model.ref, model.digest, *events)
+    return Scores(0, table[-1], 1.0, model.ref, model.digest, table, detector.columns, events)
 
 
 class Monitor:
@@ -164,7 +163,7 @@ class Monitor:
             self._edges = symbolizer.edges.tolist()
         self._codes = {s: c for c, s in enumerate(alphabet)} if plain and not symbolizer else {}
         self._code = np.zeros(1, code_type(len(alphabet)))
-        self._identity = identity(self.threshold, *self._detector.workspace, model.tables.bits)
+        self._identity = identity(*self._detector.workspace, model.tables.bits)
         if state is not None:
             self._resume(state)
 
@@ -186,9 +185,8 @@ class Monitor:
         result = detector.take(inputs)
         self._latest = inputs, result
         start, self.position = self.position, self.position + len(inputs)
-        by_kind = {kind: result[:, column] for kind, column in detector.columns.items()}
         named = self.threshold, self.model.ref, self.model.digest
-        return Scores(start, by_kind, inputs[:, BITS], *named, result[:, OPENED], result[:, CLOSED])
+        return Scores(start, inputs[:, BITS], *named, result.T, detector.columns, result.T[OPENED:])
 
     def _one(self, value: Any) -> Floats | None:
         """The inputs for one number, row or known symbol, without the cost of reading data."""

@@ -116,7 +116,7 @@ class CaseMonitor:
         by_sample[:, samples], alarms[0, samples] = table[:, events], opens[events]
         cases = np.searchsorted(dataset.offsets, np.flatnonzero(alarms[0]), "right")
         alarms[1, dataset.offsets[cases] - 1] = True
-        return self._result(by_sample, *alarms)
+        return self._result(by_sample, alarms)
 
     def _encoded(self, dataset: Dataset) -> Symbols:
         return symbols_for(self.model, dataset).recoded(self.model.machine.alphabet)
@@ -142,7 +142,7 @@ class CaseMonitor:
                 self._opened[self.position + i] = judged[:, -1], before, code
             alarms[1, i] |= code == self._end and opens.any()
             self._case = case[: 0 if code == self._end else int(self._judge.longest) + 1]
-        return self._result(table, *alarms)
+        return self._result(table, alarms)
 
     def _walked(self, codes: Array) -> Walker:
         walker = Walker(self.model.tables)
@@ -170,8 +170,8 @@ class CaseMonitor:
         before = flagged.cumsum() - flagged
         return table, flagged & (before == np.repeat(before[starts], lengths))
 
-    def _result(self, table: Floats, opens: Array, closes: Array) -> Scores:
+    def _result(self, table: Floats, alarms: Array) -> Scores:
         start, self.position = self.position, self.position + table.shape[1]
-        by_kind = {kind: table[int(kind == "long")] for kind in self._kinds}
+        rows = {kind: int(kind == "long") for kind in self._kinds}
         named = self.threshold, self.model.ref, self.model.digest
-        return Scores(start, by_kind, table[2], *named, opens, closes)
+        return Scores(start, table[2], *named, table, rows, alarms)

@@ -23,13 +23,13 @@ from pfsastore.symbolize.filtered import HUGE, filter_into, subtract_response
 _PATIENCE = 1024  # symbols for which the main machine's state may be unknown before its bits count
 
 
-@kernel
+@kernel(inline=True)
 def clipped(value: float, low: float, high: float) -> float:
     """NaN stays NaN."""
     return low if value < low else high if value > high else value
 
 
-@kernel
+@kernel(inline=True)
 def remember(clock: Any, history: Floats, ranges: Floats, inputs: Floats) -> None:
     """Put a block in the history at its cursor, as not yet flagged."""
     if clock["cursor"] + len(inputs) > history.shape[1]:
@@ -44,7 +44,7 @@ def remember(clock: Any, history: Floats, ranges: Floats, inputs: Floats) -> Non
             history[len(ranges) + channel, clock["cursor"] + t] = 0.0
 
 
-@kernel
+@kernel(inline=True)
 def due_in(series: Any, inputs: Floats, now: int, places: Ints, latest: Array) -> int:
     """Count the samples of a block at which the series has a value. Fill `places` with them, and
     `latest` with how many have come by each sample."""
@@ -57,7 +57,7 @@ def due_in(series: Any, inputs: Floats, now: int, places: Ints, latest: Array) -
     return n
 
 
-@kernel
+@kernel(inline=True)
 def read(
     series: Any,
     workspace: Workspace,
@@ -87,7 +87,7 @@ def read(
             values[k] = numbers[first + taken[k]] if taken[k] >= 0 else math.nan
 
 
-@kernel
+@kernel(inline=True)
 def _runs(series: Any, inputs: Floats, places: Ints, values: Floats) -> None:
     for k in range(len(places)):
         value = inputs[places[k], series["channel"]]
@@ -98,7 +98,7 @@ def _runs(series: Any, inputs: Floats, places: Ints, values: Floats) -> None:
         values[k] = series["count"] if (value == series["rest"]) == series["resting"] else 1
 
 
-@kernel
+@kernel(inline=True)
 def _machine_bits(series: Any, inputs: Floats, places: Ints, values: Floats) -> None:
     """The bits that go to finding the state, at the start or after a gap, are no surprise."""
     for k in range(len(places)):
@@ -111,7 +111,7 @@ def _machine_bits(series: Any, inputs: Floats, places: Ints, values: Floats) -> 
         values[k] = math.nan if finding and bits <= series["finding"] else bits
 
 
-@kernel
+@kernel(inline=True)
 def _filtered(
     series: Any,
     history: Floats,

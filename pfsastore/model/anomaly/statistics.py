@@ -279,7 +279,7 @@ class Summary:
 def _leave_out(
     bits: Floats, taken: Ints, edges: Ints, machine: Machine, rows: Ints, counts: Floats
 ) -> None:
-    totals, n_symbols = np.bincount(rows, counts), len(machine.alphabet)
+    totals, n_symbols = np.bincount(rows, counts).astype(float), len(machine.alphabet)
     leave_out(bits, taken, edges, np.array(counts, float), np.array(rows), totals, n_symbols)
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pfsastore.arrays import Array, Floats, Ints
+from pfsastore.arrays import Floats, Ints
 from pfsastore.compiled import kernel
 from pfsastore.model.anomaly.series import clipped
-from pfsastore.model.anomaly.workspace import FILTERED, RUN, SEASONAL
+from pfsastore.model.anomaly.workspace import FILTERED, RUN, SEASONAL, Workspace
 
 SCORES, BEGINS, LEADERS, VALUES = 0, 2, 3, 5
 """Rows of a series' verdicts. For the low and the high side: the highest score, the statistic that
@@ -24,15 +24,12 @@ _HIGHEST = 1e9  # a score whose eighth power is still finite
 _NOTABLE = 0.5  # of the usual extreme; less adds under a hundredth to the evidence
 
 
-@kernel
+@kernel(inline=True)
 def judge(
     series: Any,
-    statistics: Array,
-    rings: Floats,
+    workspace: Workspace,
     values: Floats,
     places: Ints,
-    now: int,
-    threshold: float,
     evidence: Floats,
     work: Floats,
     verdicts: Floats,
@@ -42,6 +39,7 @@ def judge(
     Return whether any score passes the threshold or 1. The loops are kept apart and simple, so that
     the processor takes several values at once.
     """
+    statistics, rings, clock = workspace.statistics, workspace.rings, workspace.clock[0]
     low, high, present = series["bounds"][0], series["bounds"][1], series["present"]
     usual, sized = series["usual"], series["sized"]
     for k in range(len(values)):
@@ -58,20 +56,20 @@ def judge(
         for side in range(2):
             if statistics[j]["scale"][side]:
                 _score(statistics[j], side, len(values), work)
-                if _lead(j, side, len(values), min(threshold, 1.0), work, verdicts):
-                    _date(series, statistics[j], places, now, threshold, work, verdicts)
+                if _lead(j, side, len(values), min(clock["threshold"], 1.0), work, verdicts):
+                    _date(series, statistics[j], places, clock, work, verdicts)
                     raised = True
         for k in range(len(values) if statistics[j]["terms"] > 1 else 0):
             work[_SHORTER, k] = work[_DEVIATION, k]
         if len(evidence):
-            _weigh(series, statistics[j], places, now, work, evidence)
+            _weigh(series, statistics[j], places, clock["now"], work, evidence)
     for k in range(max(len(values) - series["mask"], 0), len(values)):
         rings[series["ring"] + ((series["cursor"] + k) & series["mask"])] = work[_TERM, k]
     series["cursor"], series["present"] = series["cursor"] + len(values), present
     return raised
 
 
-@kernel
+@kernel(inline=True)
 def _measure(series: Any, statistic: Any, rings: Floats, values: Floats, work: Floats) -> None:
     n, terms, total = len(values), statistic["terms"], statistic["total"]
     if statistic["memory"]:
@@ -100,7 +98,7 @@ def _measure(series: Any, statistic: Any, rings: Floats, values: Floats, work: F
             work[_DEVIATION, k] = work[_SEEN, k] - centre
 
 
-@kernel
+@kernel(inline=True)
 def _departure(statistic: Any, value: float) -> float:
     """How far a value lies from the recent mean, which starts afresh after a gap or a leap."""
     if math.isnan(value):
@@ -114,7 +112,7 @@ def _departure(statistic: Any, value: float) -> float:
     return float(departure)
 
 
-@kernel
+@kernel(inline=True)
 def _score(statistic: Any, side: int, n: int, work: Floats) -> None:
     """A window whose newest quarter is back to normal holds a fault that is over, so it counts for
     no more than twice that quarter's deviation."""
@@ -125,7 +123,7 @@ def _score(statistic: Any, side: int, n: int, work: Floats) -> None:
         work[_SCORE, k] = (score if score < _HIGHEST else _HIGHEST) if score > least else 0.0
 
 
-@kernel
+@kernel(inline=True)
 def _lead(j: int, side: int, n: int, bound: float, work: Floats, verdicts: Floats) -> int:
     """Make statistic `j` the verdict where it scores highest. Count its scores past the bound."""
     scores, leaders = verdicts[SCORES + side, 1:], verdicts[LEADERS + side, 1:]
@@ -140,23 +138,19 @@ def _lead(j: int, side: int, n: int, bound: float, work: Floats, verdicts: Float
     return past
 
 
-@kernel
+@kernel(inline=True)
 def _date(
-    series: Any,
-    statistic: Any,
-    places: Ints,
-    now: int,
-    threshold: float,
-    work: Floats,
-    verdicts: Floats,
+    series: Any, statistic: Any, places: Ints, clock: Any, work: Floats, verdicts: Floats
 ) -> None:
+    """Note where the windows that pass the threshold begin."""
+    now, threshold = clock["now"], clock["threshold"]
     for k in range(len(places)):
         if work[_SCORE, k] > threshold:
             span = statistic["span"] * (work[_SEEN, k] if series["type"] == RUN else 1.0)
             verdicts[BEGINS, k + 1] = max(verdicts[BEGINS, k + 1], now + places[k] + 1 - span)
 
 
-@kernel
+@kernel(inline=True)
 def _weigh(
     series: Any, statistic: Any, places: Ints, now: int, work: Floats, evidence: Floats
 ) -> None:

@@ -52,7 +52,7 @@ SERIES = _record(
 STATISTIC = _record("terms span gated memory count", "centre offset scale* rank* total recent")
 """`scale` turns a deviation from the centre into a score, and `rank` into evidence. With a
 `memory`, the `recent` mean of `count` values is taken from each value first."""
-CLOCK = _record("block past now cursor open worsened flagged ended", "")
+CLOCK = _record("block past now cursor open worsened flagged ended", "threshold")
 
 
 class Workspace(NamedTuple):
@@ -93,7 +93,9 @@ def kinds_of(statistic: Statistic, thresholds: Thresholds, signal: bool) -> tupl
     return "predictable", "surprise"
 
 
-def workspace_for(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) -> Workspace:
+def workspace_for(
+    model: Model, thresholds: Thresholds, threshold: float, kinds: tuple[str, ...]
+) -> Workspace:
     """The workspace at the start of a stream. Only limits of these kinds are set."""
     calibration, bounds = thresholds.calibration, thresholds.bounds.clip(-HUGE, HUGE)
     listed, n_channels = calibration.statistics, calibration.n_channels
@@ -134,7 +136,7 @@ def workspace_for(model: Model, thresholds: Thresholds, kinds: tuple[str, ...]) 
     series["ring"] = lengths.cumsum() - lengths
     past = int((series["scale"] + 2 * series["lag"] + series["delay"]).max())
     clock = np.zeros(1, CLOCK)
-    clock["cursor"] = clock["past"] = past
+    clock["cursor"], clock["past"], clock["threshold"] = past, past, threshold
     # A season looks at the flags of one period before, which must lie in an earlier block.
     clock["block"] = series["lag"][series["type"] == SEASONAL].min(initial=_BLOCK)
     return Workspace(
