@@ -2,8 +2,7 @@
 
 Every figure uses the default settings. UCR: the model is learnt from each series' training part,
 and a hit is a top stretch whose peak lies within 100 samples of the label. STUMPY gets a window of
-100 and the whole series; its time is measured on the shortest series and scaled by the square of
-the length, as its algorithm is. Neither time includes compiling.
+100 and the whole series. Neither time includes compiling.
 
 The tables that do not depend on time, and 300 channels, come with the argument `all`.
 """
@@ -16,20 +15,19 @@ import pfsastore as ps
 from benchmarks import timing
 from tests import labelled, planted
 
-STUMPY_WINDOW, STUMPY_SERIES = 100, 12
+STUMPY_WINDOW = 100
 
 
 def ucr_rows(folder):
     import stumpy
 
-    series = sorted(labelled.ucr(folder), key=lambda one: len(one[0]) + len(one[1]))
-    ps.learn(series[-1][0]).model.anomalies(series[-1][1], top=1)
+    series = list(labelled.ucr(folder))
+    for one in series[::10]:
+        labelled.ucr_hit(*one)
     own, hits = timing.timed(lambda: [labelled.ucr_hit(*one) for one in series], repeats=1)
     whole = [np.concatenate(one[:2]) for one in series]
     stumpy.stump(whole[0][:1000], STUMPY_WINDOW)
-    some = whole[:STUMPY_SERIES]
-    peer = timing.timed(lambda: [stumpy.stump(x, STUMPY_WINDOW) for x in some], repeats=1)[0]
-    peer *= sum(len(x) ** 2 for x in whole) / sum(len(x) ** 2 for x in some)
+    peer = timing.timed(lambda: [stumpy.stump(x, STUMPY_WINDOW) for x in whole], repeats=1)[0]
     yield [
         len(hits),
         f"{np.mean(hits):.1%}",
