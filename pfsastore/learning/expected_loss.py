@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pfsastore.arrays import Array, Ints
+from pfsastore.arrays import Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.smoothing import left_out_bits
 from pfsastore.data.symbols import Symbols
@@ -49,21 +49,23 @@ def of_machine(machine: Machine, n: int) -> Estimate:
 
 
 def of_chains(words: Words, symbols: Symbols, deepest: int) -> list[Estimate]:
-    """The estimates for the plain chains of order 0 to `deepest`, from the data's words alone.
+    """The estimates for the plain chains of order 0 to `deepest`, from the data's words alone,
+    which are sorted by their pasts.
 
     They end once one has so many states that it does clearly worse than a shorter one.
     """
     n_symbols, end, times = len(symbols.alphabet), end_code(symbols), words.counts.astype(float)
-    columns = words.rows[:, : min(deepest, _DEEPEST) + 1].T
+    columns = words.rows[:, : min(deepest, _DEEPEST) + 1].T.copy()
     codes, total = columns[0].astype(np.int64), times.sum()
-    states, begun = np.zeros(len(times), np.int64), np.zeros(len(times), bool)
+    states, (opens, begun) = np.zeros(len(times), np.int64), np.zeros((2, len(times)), bool)
     chains: list[Estimate] = []
     size = 1
     for depth, older in enumerate(columns):
         if depth:
-            states, begun = _ranks(states * (n_symbols + 1) + older + 1), begun | (older == end)
+            opens[1:] |= older[1:] != older[:-1]
+            states, begun = opens.cumsum(), begun | (older == end)
             whole = begun | (older >= 0)
-            size = int(np.count_nonzero(np.bincount(states[whole])))
+            size = int(whole[0] + np.count_nonzero(opens & whole))
             # A chain skips symbols whose past is too short. It must not skip much, or every end.
             skips = times[~whole].sum() > FEW * total + depth
             endless = symbols.traces and end not in codes[whole]
@@ -78,11 +80,6 @@ def of_chains(words: Words, symbols: Symbols, deepest: int) -> list[Estimate]:
         if chains[-1].expected > _OVERFIT * min(chain.expected for chain in chains):
             break
     return chains
-
-
-def _ranks(keys: Array) -> Ints:
-    """Small whole numbers, renumbered from 0 without gaps."""
-    return np.asarray(((np.bincount(keys) > 0).cumsum() - 1)[keys])
 
 
 def _x_log_x(counts: Ints) -> float:

@@ -9,12 +9,12 @@ import pfsastore as ps
 from pfsastore.compiled import Kernel
 from pfsastore.data.coding import to_symbols
 from pfsastore.data.intake import as_dataset
-from pfsastore.data.words import count_words
 from pfsastore.learning import expected_loss
 from pfsastore.learning.description import description_length
 from pfsastore.learning.merge import greedy, merger
 from pfsastore.learning.merge.greedy import Greedy
 from pfsastore.learning.merge.partition import Partition
+from pfsastore.learning.methods import tree
 from tests import naive, sources
 from tests.rules import assert_sound
 
@@ -132,7 +132,7 @@ def called_as(form):
 def test_the_expected_loss_of_a_chain_is_that_of_leaving_each_symbol_out(seed):
     traces = sources.random_traces_machine(np.random.default_rng(seed), 5, 3).sample(40, seed)
     symbols = to_symbols(as_dataset(traces, traces=True), traces=True)
-    for depth, chain in enumerate(expected_loss.of_chains(count_words(symbols, 4), symbols, 99)):
+    for depth, chain in enumerate(expected_loss.of_chains(tree.first_tree(symbols, 3).words, symbols, 99)):
         machine = ps.learn(traces, "fixed", depth=depth, traces=True).machine
         base = np.count_nonzero(machine.counts, axis=0) + 0.5
         base /= base.sum()

@@ -19,7 +19,7 @@ from pfsastore.learning.merge.partition import Partition
 
 _EXACT = 32  # up to this many states, a scan is so quick that each merge gets a new one
 _SCAN = 25_000  # pairs times transitions in one scan; forty times as many gave no shorter machines
-_LEAST_PARTNERS = 8  # on a million characters of code, three times as many predicted no better
+_LEAST_PARTNERS = 4  # on a million characters of code, six times as many predicted no better
 _REFUSALS = 200  # in a row; offers come best first, so the rest would hardly fare better
 _WORTH_A_SCAN = 0.03  # of a large machine's states; each scan finds far fewer than the last
 _STALE = 2.0  # where not all pairs are tried anyway, an offer stands until its rate has doubled
@@ -88,6 +88,7 @@ class Greedy:
     ) -> None:
         self._partition, self._objection, self._neighbours = partition, objection, neighbours
         self._refused: list[tuple[int, int]] = []
+        self._patience = _PATIENCE + 2 * len(partition.forest.links)
         self.refusal = ""
         """What was wrong with the best merge since the last that was taken."""
 
@@ -97,10 +98,10 @@ class Greedy:
         A machine without counts has no description length: there a merge pays if it loses nothing.
         A large machine is scanned in haste, without its long closures, unless a goal needs them.
         """
-        partition = self._partition
+        partition, patient = self._partition, self._patience
         with progress.task("Merging") as advance:
             while partition.size > (goal or 1):
-                hasty, patient = self._budgets()
+                hasty = min(max(_HASTE // partition.size, _LEAST_UNIONS), patient)
                 if self._scan(goal, hasty, advance):
                     continue
                 needed = goal is not None and partition.size > goal and not self.refusal
@@ -108,13 +109,9 @@ class Greedy:
                     return
 
     def peek(self) -> tuple[int, int] | None:
-        """The two rows whose merge loses least, whether or not it pays."""
-        return self._next(self._offers(), 1, self._budgets()[0], 1.0, 0)
-
-    def _budgets(self) -> tuple[int, int]:
-        """The unions that one state's trials may take in haste, and to see every kind of merge."""
-        patient = _PATIENCE + 2 * len(self._partition.forest.links)
-        return min(max(_HASTE // self._partition.size, _LEAST_UNIONS), patient), patient
+        """The two rows whose merge loses least, whether or not it pays, where all can be tried."""
+        offers = self._offers()
+        return self._next(offers, 1, self._patience, 1.0, 0) if offers.complete else None
 
     def _scan(self, goal: int | None, budget: int, advance: progress.Advance) -> bool:
         """Take the offers of one scan, best first. Returns whether to scan again."""

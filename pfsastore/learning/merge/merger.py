@@ -96,15 +96,12 @@ def record(recorder: Recorder, reference: Reference, merges: Sequence[Merge]) ->
 
     with progress.task("Recording the merges", len(merges)) as advance:
         for merge in merges:
-            if partition.find(merge.a) != partition.find(merge.b):
-                move, size, length = (
-                    _move(partition, merge, ids, fresh),
-                    partition.size,
-                    words.length,
-                )
+            a, b = partition.find(merge.a), partition.find(merge.b)
+            if a != b:
+                move, length = _move(partition, a, b, merge.why, ids, fresh), words.length
                 if merge.distance is None:
-                    times = _THRIFT * min(size, len(moves) + 1)
-                    length = affordable_length(n_words, times, size * partition.n_symbols)
+                    times = _THRIFT * min(partition.size, len(moves) + 1)
+                    length = affordable_length(n_words, times, partition.size * partition.n_symbols)
                 moves.append(noted(move, length, merge.distance))
             advance(1)
     if moves and length < words.length:
@@ -113,20 +110,23 @@ def record(recorder: Recorder, reference: Reference, merges: Sequence[Merge]) ->
     return [ids[root] for root in partition.roots().tolist()]
 
 
-def _move(partition: Partition, wanted: Merge, ids: list[int], fresh: Iterator[int]) -> Move:
+def _move(
+    partition: Partition, a: int, b: int, why: str, ids: list[int], fresh: Iterator[int]
+) -> Move:
     """Make a merge, and give `fresh` ids to the classes that it makes."""
-    a, b = partition.find(wanted.a), partition.find(wanted.b)
     pair, gap = sorted([ids[a], ids[b]]), round(partition.row_distance(a, b), 12)
     merge = partition.merge(a, b)
     loss, forced = merge.loss / partition.total, merge.removed - 1
-    reason = f"states {pair[0]} and {pair[1]} {wanted.why}: their rows are {gap:.3g} apart, and "
+    reason = f"states {pair[0]} and {pair[1]} {why}: their rows are {gap:.3g} apart, and "
     reason += f"merging them loses {loss:.3g} bits a symbol"
     if merge.saved > 0:
         reason += f" but shortens the description by {merge.saved:,.1f} bits"
     if forced:
         reason += f"; forces {forced} more"
     classes: dict[int | None, tuple[int, ...]] = {}
-    groups = [(sorted(ids[row] for row in rows), root) for root, rows in partition.joined().items()]
+    groups = [
+        (sorted([ids[row] for row in rows]), root) for root, rows in partition.joined().items()
+    ]
     for fine, root in sorted(groups):
         ids[root] = next(fresh)
         classes[ids[root]] = tuple(fine)
