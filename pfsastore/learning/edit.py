@@ -10,7 +10,7 @@ from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.merge.closest_rows import merge_closest_rows
 from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.merge.merger import Reference, record
-from pfsastore.learning.merge.partition import Merge
+from pfsastore.learning.merge.partition import Partition
 from pfsastore.learning.methods import catalog
 from pfsastore.learning.unfolding import split_first
 from pfsastore.lineage.run import Run
@@ -80,7 +80,8 @@ def merge(model: Any, state_a: int | str, state_b: int | str, data: Any = None) 
         raise OptionError(f"State {state_a!r} cannot merge with itself.", "Name two states.")
     evidence = None if data is None else Evidence.of(model, data)
     recorder = begin(model)
-    record(recorder, _reference(model.machine, evidence), [Merge(a, b, "were named by the user")])
+    merged = Partition.of(model.machine).merge_all([(a, b)], "were named by the user")
+    record(recorder, _reference(model.machine, evidence), merged)
     recorder.stop_reason = "the merge that was asked for is done"
     arguments = {"state_a": model.machine.state_ids[a], "state_b": model.machine.state_ids[b]}
     return finish(recorder, model, "merge", evidence, arguments)

@@ -194,6 +194,5 @@ def _record(
         )
         facts["estimated"] = recorder.details["estimated"] = estimated
     recorder.split(finer, classes, reason, **facts)
-    for merge in merged.merges:
-        merge.a, merge.b = place.item(merge.a), place.item(merge.b)
-    record(recorder, reference, merged.merges)
+    pairs = [(place.item(merge.a), place.item(merge.b)) for merge in merged.merges]
+    record(recorder, reference, Partition.of(finer).merge_all(pairs, merged.merges[0].why))

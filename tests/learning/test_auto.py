@@ -132,7 +132,9 @@ def called_as(form):
 def test_the_expected_loss_of_a_chain_is_that_of_leaving_each_symbol_out(seed):
     traces = sources.random_traces_machine(np.random.default_rng(seed), 5, 3).sample(40, seed)
     symbols = to_symbols(as_dataset(traces, traces=True), traces=True)
-    for depth, chain in enumerate(expected_loss.of_chains(tree.first_tree(symbols, 3).words, symbols, 99)):
+    for depth, chain in enumerate(
+        expected_loss.of_chains(tree.first_tree(symbols, 3).words, symbols, 99)
+    ):
         machine = ps.learn(traces, "fixed", depth=depth, traces=True).machine
         base = np.count_nonzero(machine.counts, axis=0) + 0.5
         base /= base.sum()
@@ -279,7 +281,7 @@ def test_a_size_is_reached_although_a_hasty_scan_finds_no_merge(monkeypatch):
         "ab", [[(q + 1) % 200] * 2 for q in range(200)], [[1 + q, 200 - q] for q in range(200)]
     )
     partition = Partition.of(cycle)
-    Greedy(partition, lambda *_: "").run(100)
+    Greedy(partition).run(100)
     assert partition.size <= 100
 
 

@@ -72,10 +72,10 @@ def reduce_stays(
         greedy.run(max_states or 1)
         if not guard.accuracy.suffers(partition):
             break
-    states = record(recorder, reference, partition.merges)
+    states = record(recorder, reference, partition)
     if max_states is None:
         recorder.stop_reason = greedy.refusal or "no two states are left that could merge"
-    elif partition.size <= max_states:
+    elif recorder.machine.n_states <= max_states:
         recorder.stop_reason = f"max_states {max_states} is met"
     else:
         apart = [

@@ -15,7 +15,7 @@ from pfsastore.automaton.machine import Machine
 from pfsastore.data.alphabet import spell
 from pfsastore.data.symbols import Symbols
 from pfsastore.learning.merge import merger
-from pfsastore.learning.merge.partition import Merge
+from pfsastore.learning.merge.partition import Partition
 from pfsastore.learning.recounting import count_on, living, restricted
 from pfsastore.lineage.recorder import Recorder
 
@@ -36,8 +36,8 @@ def record(target: Machine, symbols: Symbols, reference: merger.Reference) -> Re
         heaviest: dict[int, int] = {}
         order = np.argsort(-machine.stationary, kind="stable").tolist()
         why = "folded together, as no test told their futures apart"
-        merges = [Merge(heaviest.setdefault(states[row], row), row, why) for row in order]
-        merger.record(recorder, reference, [merge for merge in merges if merge.a != merge.b])
+        pairs = [(heaviest.setdefault(states[row], row), row) for row in order]
+        merger.record(recorder, reference, Partition.of(machine).merge_all(pairs, why))
     recorder.details["skipped"] = symbols.n_present() - int(recorder.machine.edge_flows.sum())
     recorder.stop_reason = "every two states have different futures"
     return recorder

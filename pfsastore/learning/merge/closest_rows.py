@@ -50,7 +50,7 @@ def merge_closest_rows(
     size = path.partition.size
     if max_states is not None and size > goal:
         raise out_of_reach(goal, size, path.refusal)
-    record(recorder, reference, path.partition.merges)
+    record(recorder, reference, path.partition)
     met = f"max_states {max_states} is met" if max_states else "one state is left"
     recorder.stop_reason = met if size <= goal else path.refusal
 
@@ -189,7 +189,7 @@ def _next_pairs(
     rows, lists, heap = states.rows, states.lists, [(np.inf, 0)]
     for state in range(len(rows)):  # beside a comprehension, Numba would drop writes to `lists`
         if rows[state] >= 0:
-            heap.append((pool[lists[state, _NEXT], 0], state))  # noqa: PERF401
+            heap.append((pool[lists[state, _NEXT], 0], state))
     heapq.heapify(heap)
     n = done = effort = 0
     while n < len(pairs) and effort < _LISTING and used + len(rows) <= len(pool):

@@ -54,7 +54,7 @@ def find(links: Ints, row: int) -> int:
     return row
 
 
-@kernel(steps=lambda forest, sources, codes: 3 * len(sources))
+@kernel(steps=lambda forest, sources, codes: 3 * len(sources), inline=True)
 def plant(forest: Forest, sources: Ints, codes: Ints) -> None:
     """Fill a forest, which is all zeros but for its transitions' targets and flows."""
     links, flows, n = forest.links, forest.flows, len(forest.links)
@@ -162,15 +162,17 @@ def undo(forest: Forest, done: int, unions: int) -> None:
                 links[kept, EMITTED] += 1
 
 
-@kernel(steps=lambda forest, a, b: forest.cells.shape[1])
+@kernel(steps=lambda forest, a, b: forest.links[a, WIDTH], inline=True)
 def row_distance(forest: Forest, a: int, b: int) -> float:
-    cells, flows, distance = forest.cells, forest.flows, 0.0
-    for symbol in range(cells.shape[1]):
-        here, there = cells[a, symbol], cells[b, symbol]
-        p = flows[here, FLOW] / flows[a, FLOW] if here and flows[a, FLOW] else 0.0
-        q = flows[there, FLOW] / flows[b, FLOW] if there and flows[b, FLOW] else 0.0
-        distance += abs(p - q)
-    return distance
+    """The sum of the differences between two rows' probabilities. A row without flow has none."""
+    cells, flows, shared = forest.cells, forest.flows, 0.0
+    if not (flows[a, FLOW] and flows[b, FLOW]):
+        return 1.0 if flows[a, FLOW] or flows[b, FLOW] else 0.0
+    for i in range(forest.links[a, WIDTH]):
+        here, there = cells[a, forest.symbols[a, i]], cells[b, forest.symbols[a, i]]
+        if there:
+            shared += min(flows[here, FLOW] / flows[a, FLOW], flows[there, FLOW] / flows[b, FLOW])
+    return max(2 - 2 * shared, 0.0)
 
 
 @kernel(steps=lambda forest, done, a, *_: len(a) * steps(forest), inline=True)

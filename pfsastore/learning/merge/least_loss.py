@@ -39,7 +39,6 @@ class Plan(NamedTuple):
     def record(self, recorder: Recorder, reference: Reference) -> Recorder:
         """Write the merges as steps of a run whose machine is the one that was searched."""
         partition, recorder.stop_reason = self
-        record(recorder, reference, partition.merges)
         if (pair := Greedy(partition).peek()) is not None:
             merge = partition.merge(*pair)
             partition.undo()
@@ -47,6 +46,7 @@ class Plan(NamedTuple):
                 f"; the next would remove {merge.removed} and lose "
                 f"{merge.loss / partition.total:.3g} bits a symbol"
             )
+        record(recorder, reference, partition)
         return recorder
 
 
@@ -101,14 +101,12 @@ def chains(machine: Machine, apart: Pairs = ()) -> Iterator[Partition]:
     edges = machine.edges
     pasts, size = np.zeros(machine.n_states, np.int64), 0
     for order in range(1, LONGEST_CHAIN + 1):
-        partition = Partition.of(machine, apart)
-        words = pasts[edges.sources] * partition.n_symbols + edges.codes
+        words = pasts[edges.sources] * len(machine.alphabet) + edges.codes
         _, first, word = np.unique(words, return_index=True, return_inverse=True)
         pairs = np.unique(edges.targets[first][word] * machine.n_states + edges.targets)
         why = f"merge into the chain of order {order}, found to lose least"
-        for a, b in np.column_stack(np.divmod(pairs, machine.n_states)).tolist():
-            if partition.find(a) != partition.find(b):
-                partition.merge(a, b, why)
+        rows = np.column_stack(np.divmod(pairs, machine.n_states)).tolist()
+        partition = Partition.of(machine, apart).merge_all(rows, why)
         if partition.size in (size, 1, machine.n_states):
             return
         pasts, size = partition.roots(), partition.size

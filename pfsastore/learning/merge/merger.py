@@ -1,9 +1,10 @@
 """Measure merges by the metric d, and record them as steps. Every merge rule builds on this."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache, cached_property
-from itertools import count
+from itertools import accumulate, count, pairwise, starmap
+from typing import Any
 
 import numpy as np
 
@@ -73,65 +74,65 @@ class Tolerance:
         return merge.distance + _PINSKER * math.sqrt((partition.loss - loss) / partition.total)
 
 
-def record(recorder: Recorder, reference: Reference, merges: Sequence[Merge]) -> list[int]:
-    """Write merges of the recorder's machine as steps, each with its classes, its evidence and d.
-    One whose rows are in one state already is left out. Returns the id of each row's last state.
-
-    In the middle of a long run on a large machine, d would cost far more than the merging, so it
-    takes shorter words there.
-    """
-    machine, ids = recorder.machine, list(recorder.machine.state_ids)
+def record(recorder: Recorder, reference: Reference, partition: Partition) -> list[int]:
+    """Write the merges of a partition of the recorder's machine as steps, each with its classes,
+    its evidence and d. This uses the partition up. Returns the id of each row's last state."""
+    ids, merges, roots = list(recorder.machine.state_ids), list(partition.merges), partition.roots()
     if not merges:
         return ids
-    partition, fresh, moves = Partition.of(machine), count(recorder.next_id), list[Move]()
-    words = reference.words.recoded(machine.alphabet)
-    n_words, shortened = np.bincount(words.lengths).cumsum()[1:].tolist(), cache(words.shortened)
-    of_symbols = cache(lambda: float(shortened(1).distance(machine)))  # no merge changes this
-
-    def noted(move: Move, length: int, d: float | None = None) -> Move:
-        if d is None:
-            d = partition.distance(shortened(length)) if length > 1 else of_symbols()
-        facts = {**move.facts, "word_length": length} if length < LENGTH else move.facts
-        return Move(move.classes, move.reason, facts, d, reference.against)
-
+    bounds = pairwise(accumulate((merge.removed for merge in merges), initial=0))
+    joined, fresh, moves = list(starmap(partition.joined, bounds)), count(recorder.next_id), []
+    distances = list(_distances(recorder.machine, reference, partition))
     with progress.task("Recording the merges", len(merges)) as advance:
-        for merge in merges:
-            a, b = partition.find(merge.a), partition.find(merge.b)
-            if a != b:
-                move, length = _move(partition, a, b, merge.why, ids, fresh), words.length
-                if merge.distance is None:
-                    times = _THRIFT * min(partition.size, len(moves) + 1)
-                    length = affordable_length(n_words, times, partition.size * partition.n_symbols)
-                moves.append(noted(move, length, merge.distance))
+        for merge, groups, (d, length) in zip(merges, joined, reversed(distances), strict=True):
+            reason, facts = _evidence(merge, sorted([ids[merge.a], ids[merge.b]]), partition.total)
+            if length < LENGTH:
+                facts["word_length"] = length
+            classes: dict[int | None, tuple[int, ...]] = {}
+            members = [(sorted([ids[row] for row in rows]), root) for root, rows in groups.items()]
+            for fine, root in sorted(members):
+                ids[root] = next(fresh)
+                classes[ids[root]] = tuple(fine)
+            moves.append(Move(classes, reason, facts, d, reference.against))
             advance(1)
-    if moves and length < words.length:
-        moves[-1] = noted(move, words.length)
     recorder.merge(moves)
-    return [ids[root] for root in partition.roots().tolist()]
+    return [ids[root] for root in roots.tolist()]
 
 
-def _move(
-    partition: Partition, a: int, b: int, why: str, ids: list[int], fresh: Iterator[int]
-) -> Move:
-    """Make a merge, and give `fresh` ids to the classes that it makes."""
-    pair, gap = sorted([ids[a], ids[b]]), round(partition.row_distance(a, b), 12)
-    merge = partition.merge(a, b)
-    loss, forced = merge.loss / partition.total, merge.removed - 1
-    reason = f"states {pair[0]} and {pair[1]} {why}: their rows are {gap:.3g} apart, and "
+def _evidence(merge: Merge, pair: list[int], total: float) -> tuple[str, dict[str, Any]]:
+    loss, gap, forced = merge.loss / total, round(merge.gap, 12), merge.removed - 1
+    reason = f"states {pair[0]} and {pair[1]} {merge.why}: their rows are {gap:.3g} apart, and "
     reason += f"merging them loses {loss:.3g} bits a symbol"
     if merge.saved > 0:
         reason += f" but shortens the description by {merge.saved:,.1f} bits"
     if forced:
         reason += f"; forces {forced} more"
-    classes: dict[int | None, tuple[int, ...]] = {}
-    groups = [
-        (sorted([ids[row] for row in rows]), root) for root, rows in partition.joined().items()
-    ]
-    for fine, root in sorted(groups):
-        ids[root] = next(fresh)
-        classes[ids[root]] = tuple(fine)
-    facts = {"pair": pair, "row_distance": gap, "forced": forced, "loss": round(loss, 10)}
-    return Move(classes, reason, facts)
+    return reason, {"pair": pair, "row_distance": gap, "forced": forced, "loss": round(loss, 10)}
+
+
+def _distances(
+    machine: Machine, reference: Reference, partition: Partition
+) -> Iterator[tuple[float, int]]:
+    """d after each merge from the last to the first, with the length of its words.
+
+    Amid a long run on a large machine it would cost far more than the merging, so they are shorter.
+    """
+    words, size = reference.words.recoded(machine.alphabet), partition.size
+    n_words, shortened = np.bincount(words.lengths).cumsum()[1:].tolist(), cache(words.shortened)
+    of_symbols = cache(lambda: float(shortened(1).distance(machine)))  # no merge changes this
+    merges = list(partition.merges)
+    with progress.task("Measuring the merges", len(merges)) as advance:
+        for made in range(len(merges), 0, -1):
+            d, length = merges[made - 1].distance, words.length
+            if d is None and made < len(merges):
+                times = _THRIFT * min(size, made)
+                length = affordable_length(n_words, times, size * partition.n_symbols)
+            if d is None and length > 1:
+                partition.undo(len(partition.merges) - made)
+                d = partition.distance(shortened(length))
+            yield of_symbols() if d is None else d, length
+            size += merges[made - 1].removed
+            advance(1)
 
 
 def out_of_reach(max_states: int, size: int, obstacle: str) -> OptionError:

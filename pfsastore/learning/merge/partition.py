@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,17 +30,19 @@ class Edges(NamedTuple):
     flows: Floats
 
 
-@dataclass
+@dataclass(slots=True)
 class Merge:
-    """Two rows to merge and, once that is done, what came of it and of all that it forced."""
+    """Two classes that were merged, with all that this forced."""
 
     a: int
     b: int
     why: str
-    removed: int = 0
-    loss: float = 0.0
+    gap: float
+    """The sum of the differences between their probabilities."""
+    removed: int
+    loss: float
     """Bits of likelihood. Infinite if it joined states that must stay apart."""
-    saved: float = 0.0
+    saved: float
     """Bits of description, where the machine has counts."""
     distance: float | None = None
     """The metric d after it, if that was measured."""
@@ -102,12 +104,23 @@ class Partition:
 
     def merge(self, a: int, b: int, why: str = "") -> Merge:
         """Merge the classes of two rows, and all that this forces."""
-        outcome = closure.close(self.forest, self.unions, a, b, 0.0, math.inf, 0, self.counted)
-        merge = Merge(a, b, why, int(outcome[0]), float(outcome[1]), float(outcome[2]))
+        a, b = self.find(a), self.find(b)
+        gap = float(closure.row_distance(self.forest, a, b))
+        removed, loss, saved = closure.close(
+            self.forest, self.unions, a, b, 0.0, math.inf, 0, self.counted
+        )
+        merge = Merge(a, b, why, gap, int(removed), float(loss), float(saved))
         self.merges.append(merge)
         self._losses.append(self.loss + merge.loss)
         self.size -= merge.removed
         return merge
+
+    def merge_all(self, pairs: Iterable[Sequence[int]], why: str) -> Partition:
+        """Merge each pair of rows that is still apart, and return this partition."""
+        for a, b in pairs:
+            if self.find(a) != self.find(b):
+                self.merge(a, b, why)
+        return self
 
     def undo(self, n_merges: int = 1) -> None:
         """Take back the latest merges."""
@@ -128,10 +141,10 @@ class Partition:
             row = parent
         return int(row)
 
-    def joined(self) -> dict[int, list[int]]:
-        """The classes that the latest merge made, each with the classes that it was made of."""
+    def joined(self, start: int, stop: int) -> dict[int, list[int]]:
+        """The classes that a range of the unions made, each with those that it was made of."""
         links, groups = self.forest.links, dict[int, list[int]]()
-        for gone in links[self.unions - self.merges[-1].removed : self.unions, REMOVED].tolist():
+        for gone in links[start:stop, REMOVED].tolist():
             kept = links.item(gone, PARENT)
             groups.setdefault(kept, [kept]).extend(groups.pop(gone, [gone]))
         return groups
@@ -156,10 +169,6 @@ class Partition:
     def visits(self, rows: Ints | int) -> Floats:
         """The total flow of these classes."""
         return np.asarray(self.forest.flows[rows, FLOW])
-
-    def row_distance(self, a: int, b: int) -> float:
-        """The sum of the differences between the probabilities of two classes."""
-        return float(closure.row_distance(self.forest, a, b))
 
     def edges(self) -> Edges:
         """The transitions between the classes, each named by its place in `rows()`."""

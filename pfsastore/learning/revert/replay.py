@@ -202,8 +202,8 @@ class Replay:
                     kept.append(pair._replace(a=ids[joined[0]], b=ids[joined[1]]))
                 elif pair.chosen:
                     dropped.add(pair.number)
-            old.merge(a, b)
-            for root, rows in old.joined().items():
+            removed = old.merge(a, b).removed
+            for root, rows in old.joined(old.unions - removed, old.unions).items():
                 parts[root] = {new.find(part) for each in rows for part in parts.pop(each, {each})}
         divided, roots = {}, new.roots().tolist()
         for state, members in sorted(self.members.items()):
