@@ -75,8 +75,7 @@ class WordTree(NamedTuple):
         if not len(counts):
             raise DataError("The data holds no symbols.", "Give at least one.")
         order = sort_order(rows, 0, rows.shape[1], len(symbols.alphabet))
-        last, lengths, sums = _prefixes(rows.take(order, axis=0), counts[order], length)
-        shares = sums / np.bincount(lengths, sums)[lengths]
+        last, lengths, shares = _prefixes(rows, counts, order, length)
         return cls(last, lengths, shares, int(lengths.max()), symbols.alphabet)
 
     @classmethod
@@ -118,26 +117,32 @@ class WordTree(NamedTuple):
 
 
 @kernel(steps=lambda rows, *_: 6 * len(rows), views=True)
-def _prefixes(rows: Array, counts: Floats, length: int) -> tuple[Ints, Ints, Floats]:
-    """The distinct prefixes of sorted rows, up to a gap: their last symbol, length and count."""
-    shared, known, size = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
-    for row in range(len(rows)):
-        level = 0
-        while row and level < known[row - 1] and rows[row, level] == rows[row - 1, level]:
+def _prefixes(rows: Array, counts: Floats, order: Ints, length: int) -> tuple[Ints, Ints, Floats]:
+    """The distinct prefixes of rows that `order` sorts, up to a gap: their last symbol, their
+    length, and their share of the counts of that length."""
+    shared, known, size = np.empty(len(rows), np.int8), np.empty(len(rows), np.int8), 0
+    totals, end = np.zeros(length + 2), 0
+    for i in range(len(order)):
+        row, before, level = order[i] & POSITIVE, order[max(i - 1, 0)] & POSITIVE, 0
+        while level < end and rows[row, level] == rows[before, level]:
             level += 1
-        shared[row], size = level, size - level
-        while level < length and rows[row, level] >= 0:
-            level += 1
-        known[row], size = level, size + level
-    symbols, lengths, sums = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+        end = length if min(rows[row, 0], rows[row, length - 1]) >= 0 else level
+        while end < length and rows[row, end] >= 0:
+            end += 1
+        shared[i], known[i], size = level, end, size + end - level
+        totals[end] += counts[row]
+    for level in range(length - 1, 0, -1):
+        totals[level] += totals[level + 1]
+    symbols, lengths, shares = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
     below = np.zeros(length + 1)  # for each length, the count of its word that is yet to be written
-    for row in range(len(rows) - 1, -1, -1):
-        below[known[row]] += counts[row]
-        for level in range(known[row], shared[row], -1):
+    for i in range(len(order) - 1, -1, -1):
+        below[known[i]] += counts[order[i]]
+        for level in range(known[i], shared[i], -1):
             size -= 1
-            symbols[size], lengths[size], sums[size] = rows[row, level - 1], level, below[level]
+            symbols[size], lengths[size] = rows[order[i], level - 1], level
+            shares[size] = below[level] / totals[level]
             below[level - 1], below[level] = below[level - 1] + below[level], 0.0
-    return symbols, lengths, sums
+    return symbols, lengths, shares
 
 
 def _past_the_end(rows: Array, counts: Floats, end: int) -> tuple[Array, Floats]:

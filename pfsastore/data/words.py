@@ -84,21 +84,23 @@ def sort_order(rows: Array, first: int, stop: int, n_symbols: int) -> Ints:
     Sorting plain numbers is fastest, so a key holds as many columns as fit beside the row's place.
     Rows that tie go on to further columns.
     """
-    order, width = np.arange(len(rows)), n_symbols.bit_length()
-    tied, keys = order.copy(), np.zeros(len(rows), np.int64)
-    while len(tied):
-        place_bits = len(tied).bit_length()
-        until = min(first + (63 - place_bits - keys.item(-1).bit_length()) // width, stop)
-        chosen = order[tied]
-        _extend_keys(rows, chosen, first, until, width, place_bits, keys)
-        falls = np.count_nonzero(keys[1:] < keys[:-1])  # few runs are merged faster than sorted
-        keys.sort(kind="stable" if 64 * min(falls, len(keys) - falls) < len(keys) else None)
-        order[tied], first = chosen[keys & (1 << place_bits) - 1], until
-        if first == stop:
-            break
+    return _refined(
+        rows, np.arange(len(rows)), np.zeros(len(rows), np.int64), first, stop, n_symbols
+    )
+
+
+def _refined(rows: Array, chosen: Ints, keys: Ints, first: int, stop: int, n_symbols: int) -> Ints:
+    """The `chosen` rows in order of their rising `keys`, and then of these columns."""
+    width, place_bits = n_symbols.bit_length(), len(chosen).bit_length()
+    until = min(first + (63 - place_bits - int(keys[-1:].sum()).bit_length()) // width, stop)
+    _extend_keys(rows, chosen, first, until, width, place_bits, keys)
+    falls = np.count_nonzero(keys[1:] < keys[:-1])  # few runs are merged faster than sorted
+    keys.sort(kind="stable" if 64 * min(falls, len(keys) - falls) < len(keys) else None)
+    order = chosen.take(keys & (1 << place_bits) - 1)
+    if until < stop and len(order):
         opens = np.diff(keys >> place_bits, prepend=-1, append=-1) != 0
-        still = ~(opens[:-1] & opens[1:])
-        tied, keys = tied[still], opens[:-1][still].cumsum()
+        tied = ~(opens[:-1] & opens[1:])
+        order[tied] = _refined(rows, order[tied], opens[:-1][tied].cumsum(), until, stop, n_symbols)
     return order
 
 
