@@ -52,6 +52,12 @@ class Edges(NamedTuple):
         """With the frequencies of `counts` as their probabilities."""
         return cls(sources, codes, targets, counts / np.bincount(sources, counts)[sources], counts)
 
+    def _typed(self) -> Edges:
+        """Equality and fingerprints compare bytes, and kernels are compiled for each type."""
+        kinds = np.int64, np.int64, np.int64, np.float64, np.int64
+        pairs = zip(self, kinds, strict=True)
+        return Edges._make(c if c is None else np.ascontiguousarray(c, kind) for c, kind in pairs)
+
     def take(self, chosen: Array | slice) -> Edges:
         return Edges._make(None if column is None else column[chosen] for column in self)
 
@@ -173,7 +179,7 @@ class Machine(Displayed):
         machine.__dict__.update(
             alphabet=alphabet,
             n_states=n,
-            edges=edges,
+            edges=edges._typed(),
             state_ids=tuple(range(n) if state_ids is None else np.asarray(state_ids).tolist()),
             contexts=(None,) * n if contexts is None else tuple(contexts),
         )
