@@ -4,8 +4,9 @@ With absent transitions, most merges would lengthen the machine's memory. A witn
 states that some word leaves possible, and a further word, too long in all, after which they are
 still two. Merging removes no path, so the first half of a witness serves many merges.
 
-A refused pair is due again after every merge. Its witness holds until a merge meets the states that
-its trial joined or that the witness ended in, so those states are watched.
+A refused pair is due again after every merge, so its trial is remembered. The witness holds until
+a merge meets a state that the trial joined or that the witness ended in. Even then all the old
+unions are forced again, and those of states that no merge has met force nothing new.
 
 Most other merges take d far past eta, which the short words alone can show.
 """
@@ -25,10 +26,12 @@ _EFFORT = 1 << 25  # steps in one call of the kernel, which bounds the wait for 
 _MISSES = 16  # rivals are found anew after failing this often, which costs about as much
 _SETS = 64  # for each state; few machines leave more possible, but some leave exponentially many
 _FEW_WORDS = 256  # take less time to walk than a merged machine takes to build
-_WATCHED = 96  # unions; the next merge or two would meet the states of a longer trial anyway
-_SLOTS = 262_139  # refused pairs remembered, in 38 MB; a prime spreads them evenly
-_WORDS = 16  # of 64 bits, for a set of rows; in a larger machine some rows share a bit
-_PAIR, _SINCE, _BITS = range(3)  # columns of a refusal: whose it is, its age, the watched rows
+_SLOTS = 1_048_573  # refused pairs remembered, in 42 MB; a prime spreads them evenly
+_LOG = 1 << 25  # states that their trials joined, in 134 MB
+
+# Columns of a refusal: whose it is, the merges made before it, its place in the log, the unions of
+# its trial, and whether it has a witness. One that holds for good has no unions.
+_PAIR, _SINCE, _START, _UNIONS, _WITNESSED = range(5)
 
 _ROUNDING = 1e-12  # so near eta, d is left to be measured in the one way that counts
 
@@ -62,6 +65,16 @@ class _Rivals(NamedTuple):
     """Where each set starts and stops in `members`."""
 
 
+class _Memory(NamedTuple):
+    refusals: Ints
+    log: Array
+    """A ring of the rows of `_Trial.joined`, whose size is a power of two."""
+    written: Ints
+    """How much was ever written to it."""
+    met: Ints
+    """For each row, the number of the last merge that met it, from 1."""
+
+
 class _Bounds(NamedTuple):
     """Ever closer lower bounds on d, the last of them d itself: word trees that lie end to end."""
 
@@ -82,30 +95,30 @@ class Screen:
         self._misses, none = 0, np.empty(0, np.int64)
         self._rivals = _Rivals(none, np.zeros(1, np.int64), none.reshape(0, 2))
         self._bounds = _Bounds(none, none, np.empty(0), none.reshape(0, 3))
-        self._refusals = np.zeros((min(n * n, _SLOTS), _BITS + min(n // 64 + 1, _WORDS)), np.int64)
-        self._changes = np.empty((0, 3), np.int64)
-        """Each row that has merged, the row of its new class, and whether it gained a symbol."""
+        refusals, log = (
+            np.zeros((min(n * n, _SLOTS), 5), np.int64),
+            min(4 << 2 * n.bit_length(), _LOG),
+        )
+        counters = np.zeros(1, np.int64), np.zeros(len(partition.forest.links), np.int64)
+        self._memory = _Memory(refusals, np.empty(log, np.uint32), *counters)
         self._stack = np.empty((self._deepest * partition.n_symbols + 1, 3), np.int64)
         self._follow()
 
     def _follow(self) -> None:
         self.rows, self.classes = self._partition.rows(), self._partition.classes()
         delta, self.morph, shares = self._partition.tables()
-        n, self._widths, self._eta = len(delta), (delta >= 0).sum(axis=1), np.inf
+        n, n_edges, self._eta = len(delta), np.count_nonzero(delta >= 0), np.inf
         delta = np.minimum(delta.astype(np.uint32), n)
         machine = delta, self.morph * shares[:, None], self.rows, self.classes
-        room = np.empty(2 * n, np.uint32), np.empty((self._widths.sum() + 2, 2), np.uint32)
+        room = np.empty(2 * n, np.uint32), np.empty((n_edges + n + 2, 2), np.uint32)
         self._trial = _Trial(*machine, delta.copy(), np.arange(n, dtype=np.uint32), *room)
 
     def merged(self) -> None:
         """Follow the latest merge."""
-        rows, widths = self.rows, self._widths
+        rows = self.rows
         self._follow()
         states = self.classes[rows]
-        changes = np.column_stack([rows, self.rows[states], self._widths[states] > widths])
-        changes = changes[np.bincount(states)[states] > 1]
-        roots_first = np.argsort(changes[:, 0] != changes[:, 1], kind="stable")
-        self._changes = np.concatenate([self._changes, changes[roots_first]])
+        self._memory.met[rows[np.bincount(states)[states] > 1]] = len(self._partition.merges)
 
     def missed_depth(self) -> None:
         """Learn that a merge which passed was too deep."""
@@ -122,7 +135,7 @@ class Screen:
     def refused(self, pairs: Ints) -> int:
         """How many of these pairs of rows are refused before one that may not be."""
         limits = len(self.rows) - self.fewest, self._partition.forest.apart, self._eta, self._bounds
-        memory = self._rivals, self._stack, self._refusals, self._changes
+        memory = self._rivals, self._stack, self._memory, len(self._partition.merges)
         return int(_refused(pairs, self._trial, *limits, *memory))
 
 
@@ -183,18 +196,21 @@ def _refused(
     bounds: _Bounds,
     rivals: _Rivals,
     stack: Ints,
-    refusals: Ints,
-    changes: Ints,
+    memory: _Memory,
+    merges: int,
 ) -> int:
     """A merge may remove `most` states. When its time is up, the kernel lets a pair pass."""
     delta, _, rows, states, table, parents, joined, _ = trial
-    effort = 0
+    (refusals, log, written, _), effort = memory, 0
     for i in range(len(pairs)):
         pair = pairs[i, 0] * len(states) + pairs[i, 1]
         slot = pair % len(refusals)
-        if refusals[slot, _PAIR] == pair and _still_holds(refusals, slot, changes):
+        is_known = refusals[slot, _PAIR] == pair and refusals[slot, _START] + len(log) >= written[0]
+        if is_known and _still_holds(memory, slot):
             continue
-        unions = _close(trial, states[pairs[i, 0]], states[pairs[i, 1]], most)
+        unions, tail = _replay(trial, memory, slot) if is_known else (0, 0)
+        trial.pending[tail, 0], trial.pending[tail, 1] = states[pairs[i, 0]], states[pairs[i, 1]]
+        unions = _close(trial, unions, tail + 1, most)
         effort += 4 * unions * delta.shape[1] + len(apart)
         for_good, passes = unions > most, False
         for j in range(len(apart)):
@@ -204,12 +220,12 @@ def _refused(
             effort += 8 * delta.size + len(bounds.lengths)
             passes = eta == np.inf or not _reaches(eta, trial, bounds)
             for_good = not passes and unions == len(delta) - 1
-        if for_good or (too_deep and unions <= _WATCHED):
-            for column in range(_BITS, refusals.shape[1]):
-                refusals[slot, column] = 0
-            refusals[slot, _PAIR], refusals[slot, _SINCE] = pair, len(changes)
-            for j in range(0 if for_good else 2 * unions + 2):
-                _watch(refusals, slot, rows[joined[j]])
+        refusals[slot, _PAIR], refusals[slot, _SINCE] = pair, merges
+        refusals[slot, _UNIONS], refusals[slot, _WITNESSED] = 0 if for_good else unions, too_deep
+        refusals[slot, _START] = start = written[0]
+        written[0] += 0 if for_good else 2 * unions + 2 * too_deep
+        for j in range(written[0] - start):
+            log[(start + j) & (len(log) - 1)] = rows[joined[j]]
         for j in range(unions):
             kept, gone = joined[2 * j], joined[2 * j + 1]
             parents[gone] = gone
@@ -230,11 +246,10 @@ def _find(parents: Array, state: Any) -> Any:
 
 
 @kernel(inline=True)
-def _close(trial: _Trial, a: int, b: int, most: int) -> int:
-    """Merge two states and all that this forces, or stop after more than `most` unions."""
+def _close(trial: _Trial, unions: int, tail: int, most: int) -> int:
+    """Merge the pending pairs and all that they force, or stop past `most` unions in all."""
     table, parents, joined, pending = trial.table, trial.parents, trial.joined, trial.pending
-    pending[0, 0], pending[0, 1] = a, b
-    head, tail, unions, absent = 0, 1, 0, len(table)
+    head, absent = 0, len(table)
     while head < tail and unions <= most:
         p, q = _find(parents, pending[head, 0]), _find(parents, pending[head, 1])
         head += 1
@@ -317,24 +332,35 @@ def _reaches(eta: float, trial: _Trial, bounds: _Bounds) -> bool:
 
 
 @kernel(inline=True)
-def _watch(refusals: Ints, slot: int, row: int) -> None:
-    refusals[slot, _BITS + (row >> 6) % _WORDS] |= np.int64(1) << (row & 63)
+def _logged(log: Array, start: int, j: int) -> Any:
+    return log[(start + j) & (len(log) - 1)]
 
 
 @kernel(inline=True)
-def _is_watched(refusals: Ints, slot: int, row: int) -> bool:
-    return bool(refusals[slot, _BITS + (row >> 6) % _WORDS] >> (row & 63) & 1)
+def _still_holds(memory: _Memory, slot: int) -> bool:
+    refusals = memory.refusals
+    since, start, unions = refusals[slot, _SINCE], refusals[slot, _START], refusals[slot, _UNIONS]
+    for j in range(2 * unions + 2 if refusals[slot, _WITNESSED] else 0):
+        if memory.met[_logged(memory.log, start, j)] > since:
+            return False
+    return bool(refusals[slot, _WITNESSED] or unions == 0)
 
 
 @kernel(inline=True)
-def _still_holds(refusals: Ints, slot: int, changes: Ints) -> bool:
-    """A merge makes the trial force more only if it joins two watched states, or gives one of them
-    a transition on a new symbol. A refusal that watches nothing holds for good."""
-    for change in range(refusals[slot, _SINCE], len(changes)):
-        row, root = changes[change, 0], changes[change, 1]
-        if _is_watched(refusals, slot, row):
-            if changes[change, 2] or (row != root and _is_watched(refusals, slot, root)):
-                return False
-            _watch(refusals, slot, root)
-    refusals[slot, _SINCE] = len(changes)
-    return True
+def _replay(trial: _Trial, memory: _Memory, slot: int) -> tuple[int, int]:
+    """Make the old unions of states that no merge has met since, and leave the others pending.
+    Returns how many there are of each."""
+    _, _, _, states, table, parents, joined, pending = trial
+    (refusals, log, _, met), unions, tail = memory, 0, 0
+    since, start = refusals[slot, _SINCE], refusals[slot, _START]
+    for j in range(refusals[slot, _UNIONS]):
+        a, b = _logged(log, start, 2 * j), _logged(log, start, 2 * j + 1)
+        kept, gone = np.uint32(states[a]), np.uint32(states[b])
+        if max(met[a], met[b]) > since:
+            pending[tail, 0], pending[tail, 1], tail = kept, gone, tail + 1
+            continue
+        parents[gone], joined[2 * unions], joined[2 * unions + 1] = kept, kept, gone
+        unions += 1
+        for symbol in range(table.shape[1]):
+            table[kept, symbol] = min(table[kept, symbol], table[gone, symbol])
+    return unions, tail
