@@ -55,7 +55,7 @@ def match(first: Machine, second: Machine, symbols: dict[Symbol, int]) -> Ints:
             moved = np.hstack([[a.targets[ours], b.targets[theirs]], steady])
             keys, which = np.unique(moved[0] * sizes[1] + moved[1], return_inverse=True)
             pairs = np.stack(np.divmod(keys, sizes[1]))
-            weights = np.bincount(which, np.append(flows, trickle))
+            weights = np.bincount(which, np.append(flows, trickle)).astype(np.float64)
             shares = _shares(pairs, weights).max(axis=0)
             kept = np.flatnonzero(shares >= _CONTENDER)
             if len(kept) > (most := _PARTNERS * sum(sizes)):
@@ -84,7 +84,7 @@ def _shares(pairs: Ints, weights: Floats) -> Floats:
     most = np.zeros((2, pairs.max(initial=0) + 1))
     for side, rows in zip(most, pairs, strict=True):
         np.maximum.at(side, rows, weights)
-    return weights / np.maximum(np.take_along_axis(most, pairs, 1), np.finfo(float).tiny)
+    return np.asarray(weights / np.take_along_axis(most, pairs, 1).clip(np.finfo(float).tiny))
 
 
 def _futures(edges: Edges, n_symbols: int) -> Floats:

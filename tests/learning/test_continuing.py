@@ -198,7 +198,8 @@ def test_expected_counts_are_the_same_compiled_or_not():
         tables = machine.slots, machine.stationary
         run(codes, np.empty(0, np.int64), positions, *tables, found[-1])
     assert np.array_equal(*found)
-    assert found[0].reshape(7, 3).sum(axis=0) == pytest.approx(np.bincount(codes[positions], minlength=3))
+    totals = np.bincount(codes[positions], minlength=3)
+    assert found[0].reshape(7, 3).sum(axis=0) == pytest.approx(totals)
 
 
 def test_an_update_fills_in_no_table_of_states_by_symbols():

@@ -73,7 +73,7 @@ def test_the_screen_refuses_only_merges_that_break_a_limit(length, limits, monke
 
     def checked(self, pairs):
         n, partition = refused(self, pairs), self._partition
-        for a, b in pairs[:n].tolist():
+        for a, b, _ in pairs[:n].tolist():
             partition.merge(a, b)
             tables = partition.tables()
             faults.append(

@@ -75,7 +75,7 @@ class _Path:
         self.refusal = ""
         """Why the closest pair may not merge, if the goal was not met."""
         if partition.size > goal:
-            partition.merge(*next(queue.batches())[0].tolist())
+            partition.merge(*next(queue.batches())[0, :2].tolist())
             objection = tolerance.objection(partition) or self._too_deep()
             self.refusal = f"no pair may merge; the closest {objection or _TOO_FEW}"
             partition.undo()
@@ -117,7 +117,8 @@ class _Path:
         within = self._groups[a] == self._groups[b]
         below = np.flatnonzero(within & (partition.size - removed < self._goal))
         order = below[np.unique(losses[below], return_index=True)[1]]
-        self._take(np.column_stack([a, b])[order], "lose least of those that reach the size", 1)
+        pairs = np.column_stack([a[order], b[order], order + 1])
+        self._take(pairs, "lose least of those that reach the size", 1)
 
 
 class _States(NamedTuple):
@@ -145,20 +146,21 @@ class _Queue:
         self._states = _States(np.vstack([morph, morph]), rows, np.tile(groups, 2), lists)
         # At first every list is the pool's first entry: the unborn state, nearer than any other.
         self._pool, self._used = np.array([[-1.0, 2 * n - 1]]), 1
-        self._waiting = [np.empty((0, 3))]
+        self._waiting = [np.empty((0, 4))]
 
     def batches(self) -> Iterator[Ints]:
-        """All pairs of rows, the closest first."""
+        """All pairs of rows, the closest first, each with the ticket that `Screen` knows it by."""
         states, size = self._states, _FIRST_BATCH
         self._waiting = [np.concatenate(self._waiting)]
         while size:
             if len(self._pool) < self._used + len(states.rows):
                 self._pool = np.resize(self._pool, (2 * self._used + 2 * len(states.rows), 2))
-            due, pairs = self._waiting.pop(), np.empty((size, 3))
+            due, pairs = self._waiting.pop(), np.empty((size, 4))
             n, done, self._used, more = _next_pairs(states, self._pool, self._used, due, pairs)
             self._waiting += [pairs[:n], due[done:]]
             if n:
-                yield states.rows[pairs[:n, :0:-1].astype(np.int64, "C")]
+                newer, older, tickets = pairs[:n, 1:].astype(np.int64).T
+                yield np.column_stack([states.rows[older], states.rows[newer], tickets])
             size = min(size * _GROWTH, _GROWTH * len(states.rows)) if more else 0
 
     def replace(self, morph: Floats, rows: Ints, classes: Ints) -> None:
@@ -181,8 +183,8 @@ class _Queue:
 def _next_pairs(
     states: _States, pool: Floats, used: int, due: Floats, pairs: Floats
 ) -> tuple[int, int, int, bool]:
-    """Fill `pairs` with distances, newer states and older ones, from the lists and from `due`; or
-    stop short for lack of time or of room in the pool.
+    """Fill `pairs` with distances, newer states, older states and tickets, from the lists and from
+    `due`; or stop short for lack of time or of room in the pool.
 
     Returns how many there are, how much of `due` and of the pool is used, and whether more follow.
     """
@@ -191,18 +193,19 @@ def _next_pairs(
         if rows[state] >= 0:
             heap.append((pool[lists[state, _NEXT], 0], state))
     heapq.heapify(heap)
-    n = done = effort = 0
+    n, done, effort, tickets = 0, 0, 0, lists[:, _OFFERED].sum()
     while n < len(pairs) and effort < _LISTING and used + len(rows) <= len(pool):
         gap, newer = heap[0]
         if done < len(due) and (due[done, 0], int(due[done, 1])) <= (gap, newer):
             gap, newer, older = due[done, 0], int(due[done, 1]), int(due[done, 2])
-            done += 1
+            pairs[n, 3], done = due[done, 3], done + 1
         elif gap == np.inf:
             return n, done, used, False
         else:
             older = int(pool[lists[newer, _NEXT], 1])
             lists[newer, _NEXT] += 1
             lists[newer, _OFFERED] += rows[older] >= 0
+            pairs[n, 3] = tickets = tickets + (rows[older] >= 0)
             if lists[newer, _NEXT] == lists[newer, _STOP]:
                 size = min((_GROWTH - 1) * (lists[newer, _OFFERED] + 1), newer + 1)
                 _list_nearest(states, newer, (gap, older), pool[used : used + size])

@@ -26,12 +26,12 @@ _EFFORT = 1 << 25  # steps in one call of the kernel, which bounds the wait for 
 _MISSES = 16  # rivals are found anew after failing this often, which costs about as much
 _SETS = 64  # for each state; few machines leave more possible, but some leave exponentially many
 _FEW_WORDS = 256  # take less time to walk than a merged machine takes to build
-_SLOTS = 1_048_573  # refused pairs remembered, in 42 MB; a prime spreads them evenly
+_SLOTS = 1 << 21  # refused pairs remembered, in 84 MB
 _LOG = 1 << 25  # states that their trials joined, in 134 MB
 
 # Columns of a refusal: whose it is, the merges made before it, its place in the log, the unions of
 # its trial, and whether it has a witness. One that holds for good has no unions.
-_PAIR, _SINCE, _START, _UNIONS, _WITNESSED = range(5)
+_TICKET, _SINCE, _START, _UNIONS, _WITNESSED = range(5)
 
 _ROUNDING = 1e-12  # so near eta, d is left to be measured in the one way that counts
 
@@ -50,7 +50,7 @@ class _Trial(NamedTuple):
     """`delta` after the trial, in the rows of the roots of `parents`."""
     parents: Array
     joined: Array
-    """The two states of each union."""
+    """The two states of each union, and then those in which a witness ends."""
     pending: Array
 
 
@@ -133,7 +133,8 @@ class Screen:
         self._eta = eta + _ROUNDING
 
     def refused(self, pairs: Ints) -> int:
-        """How many of these pairs of rows are refused before one that may not be."""
+        """How many of `pairs` are refused before one that may not be. Each has two rows, and a
+        ticket from 1 by which it is known when it comes again."""
         limits = len(self.rows) - self.fewest, self._partition.forest.apart, self._eta, self._bounds
         memory = self._rivals, self._stack, self._memory, len(self._partition.merges)
         return int(_refused(pairs, self._trial, *limits, *memory))
@@ -203,27 +204,29 @@ def _refused(
     delta, _, rows, states, table, parents, joined, _ = trial
     (refusals, log, written, _), effort = memory, 0
     for i in range(len(pairs)):
-        pair = pairs[i, 0] * len(states) + pairs[i, 1]
-        slot = pair % len(refusals)
-        is_known = refusals[slot, _PAIR] == pair and refusals[slot, _START] + len(log) >= written[0]
-        if is_known and _still_holds(memory, slot):
-            continue
-        unions, tail = _replay(trial, memory, slot) if is_known else (0, 0)
-        trial.pending[tail, 0], trial.pending[tail, 1] = states[pairs[i, 0]], states[pairs[i, 1]]
+        a, b, ticket = states[pairs[i, 0]], states[pairs[i, 1]], pairs[i, 2]
+        slot, unions, tail, p, q = ticket % len(refusals), 0, 0, 0, 0
+        if refusals[slot, _TICKET] == ticket and refusals[slot, _START] + len(log) >= written[0]:
+            if _still_holds(memory, slot):
+                continue
+            unions, tail, p, q = _replay(trial, memory, slot)
+        trial.pending[tail, 0], trial.pending[tail, 1] = a, b
         unions = _close(trial, unions, tail + 1, most)
         effort += 4 * unions * delta.shape[1] + len(apart)
         for_good, passes = unions > most, False
         for j in range(len(apart)):
             for_good |= _find(parents, states[apart[j, 0]]) == _find(parents, states[apart[j, 1]])
-        too_deep = not for_good and _has_witness(trial, unions, rivals, stack)
+        if not for_good and _find(parents, p) == _find(parents, q):
+            p, q = _witness(trial, unions, rivals, stack)
+        too_deep, joined[2 * unions], joined[2 * unions + 1] = not for_good and p != q, p, q
         if not (for_good or too_deep):
             effort += 8 * delta.size + len(bounds.lengths)
             passes = eta == np.inf or not _reaches(eta, trial, bounds)
             for_good = not passes and unions == len(delta) - 1
-        refusals[slot, _PAIR], refusals[slot, _SINCE] = pair, merges
+        refusals[slot, _TICKET], refusals[slot, _SINCE] = ticket, merges
         refusals[slot, _UNIONS], refusals[slot, _WITNESSED] = 0 if for_good else unions, too_deep
         refusals[slot, _START] = start = written[0]
-        written[0] += 0 if for_good else 2 * unions + 2 * too_deep
+        written[0] += 0 if for_good else 2 * unions + 2
         for j in range(written[0] - start):
             log[(start + j) & (len(log) - 1)] = rows[joined[j]]
         for j in range(unions):
@@ -266,8 +269,8 @@ def _close(trial: _Trial, unions: int, tail: int, most: int) -> int:
 
 
 @kernel(inline=True)
-def _has_witness(trial: _Trial, unions: int, rivals: _Rivals, stack: Ints) -> bool:
-    """Whether one is found. The two states in which it ends are listed after the joined ones.
+def _witness(trial: _Trial, unions: int, rivals: _Rivals, stack: Ints) -> tuple[int, int]:
+    """The two states in which a witness ends, or the same state twice if none is found.
 
     It is sought depth first from each joined state beside its rivals, those of the longest words
     first, for about as long as finding the depth would take.
@@ -286,13 +289,12 @@ def _has_witness(trial: _Trial, unions: int, rivals: _Rivals, stack: Ints) -> bo
                         p, q = _find(parents, stack[top, 0]), _find(parents, stack[top, 1])
                         left = stack[top, 2]
                         if effort < 0 or (p != q and left == 0):
-                            joined[2 * unions], joined[2 * unions + 1] = p, q
-                            return effort >= 0
+                            return (0, 0) if effort < 0 else (int(p), int(q))
                         for symbol in range(table.shape[1] if p != q else 0):
                             here, there = table[p, symbol], table[q, symbol]
                             stack[top, 0], stack[top, 1], stack[top, 2] = here, there, left - 1
                             top += int((max(here, there) != len(table)) & (here != there))
-    return False
+    return 0, 0
 
 
 @kernel
@@ -347,9 +349,9 @@ def _still_holds(memory: _Memory, slot: int) -> bool:
 
 
 @kernel(inline=True)
-def _replay(trial: _Trial, memory: _Memory, slot: int) -> tuple[int, int]:
+def _replay(trial: _Trial, memory: _Memory, slot: int) -> tuple[int, int, int, int]:
     """Make the old unions of states that no merge has met since, and leave the others pending.
-    Returns how many there are of each."""
+    Returns how many there are of each, and the states in which the old witness ended."""
     _, _, _, states, table, parents, joined, pending = trial
     (refusals, log, _, met), unions, tail = memory, 0, 0
     since, start = refusals[slot, _SINCE], refusals[slot, _START]
@@ -363,4 +365,5 @@ def _replay(trial: _Trial, memory: _Memory, slot: int) -> tuple[int, int]:
         unions += 1
         for symbol in range(table.shape[1]):
             table[kept, symbol] = min(table[kept, symbol], table[gone, symbol])
-    return unions, tail
+    end = start + 2 * refusals[slot, _UNIONS]
+    return unions, tail, states[_logged(log, end, 0)], states[_logged(log, end, 1)]

@@ -80,12 +80,13 @@ class Replay:
         """The fine states of each current state."""
         self._splits: dict[int, list[list[int]]] = {}  # for each class, a fine state of each part
         self._children: dict[int, tuple[int, ...]] = {}
+        takers = {"merge": self._merge, "split": self._redo_revert}
         for plain, some in groupby(entries, lambda e: e.step.op == "split" and e.reverts is None):
             if plain:
                 self._split(list(some))
             else:
                 for entry in some:
-                    self._take(entry)
+                    takers.get(entry.step.op, self._recount)(entry)
 
     def _states_of(self, machine: Machine) -> dict[int, FineState]:
         ids, alphabet = machine.state_ids, machine.alphabet
@@ -94,7 +95,7 @@ class Replay:
             state: FineState(label, word and tuple(code[alphabet[c]] for c in word), {})
             for state, label, word in zip(ids, machine.stored_labels, machine.contexts, strict=True)
         }
-        columns = (column.tolist() for column in Partition.of(machine).edges())
+        columns = (column.tolist() for column in (*machine.edges[:3], machine.edge_flows))
         for source, symbol, target, flow in zip(*columns, strict=True):
             states[ids[source]].edges[alphabet[symbol]] = ids[target], flow
         return states
@@ -103,15 +104,10 @@ class Replay:
         """The current state that holds each fine one."""
         return {fine: state for state, members in self.members.items() for fine in members}
 
-    def _take(self, entry: Entry) -> None:
-        if entry.step.op == "merge":
-            self._merge(entry)
-        elif entry.step.op == "split":
-            self._redo_revert(entry)
-        else:
-            self._recounted = True
-            for fine in chain.from_iterable(map(self.members.pop, entry.step.ended)):
-                del self.states[fine]
+    def _recount(self, entry: Entry) -> None:
+        self._recounted = True
+        for fine in chain.from_iterable(map(self.members.pop, entry.step.ended)):
+            del self.states[fine]
 
     def _merge(self, entry: Entry) -> None:
         step, members = entry.step, self.members
@@ -133,9 +129,8 @@ class Replay:
     def _redo_revert(self, entry: Entry) -> None:
         assert entry.reverts is not None
         division, classes = self.without_merge(entry.reverts), entry.step.classes
-        if {s: len(p) for s, p in division.parts.items()} != {
-            s: len(f) for s, f in classes.items()
-        }:
+        sizes = [{s: len(parts) for s, parts in each.items()} for each in (division.parts, classes)]
+        if sizes[0] != sizes[1]:
             raise _cannot_see_past(entry, "is a revert that does not come out the same today")
         for state, parts in division.parts.items():
             del self.members[state]

@@ -1,10 +1,12 @@
 """Undo one step of a history as one new step: a merge by a split, and a split by a merge."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
+from pfsastore import progress
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.dataset import Dataset
@@ -31,20 +33,14 @@ def revert(head: Model, line: Iterable[Entry], number: int, supply: Supply) -> R
 
     `line` has the versions from the head back to its root, and is read only as far as needed.
     """
-    entries = _needed(line, number)
-    op = next(entry.step.op for entry in entries if entry.number == number)
-    if op not in ("merge", "split"):
-        raise OptionError(
-            f"Version {number} is {'an' if op == 'init' else 'a'} {op}, and only a merge or a "
-            "split can be reverted.",
-            "To drop data from the counts, roll back to before it and update with the rest.",
-        )
-    replay, recorder = Replay(entries, head.machine.alphabet), begin(head)
-    if op == "merge":
-        _undo_merge(recorder, replay, number, _Counting(head, entries, supply))
-    else:
-        _undo_split(recorder, replay, number)
-    recorder.measure(head.machine)
+    with progress.task("Reverting"):
+        entries = _needed(line, number)
+        replay, recorder = Replay(entries, head.machine.alphabet), begin(head)
+        if next(entry for entry in entries if entry.number == number).step.op == "merge":
+            _undo_merge(recorder, replay, number, partial(_shared, head, entries, supply))
+        else:
+            _undo_split(recorder, replay, number)
+        recorder.measure(head.machine)
     recorder.stop_reason = "the revert that was asked for is done"
     return finish(recorder, head, "revert", arguments={"version": number})
 
@@ -59,10 +55,17 @@ def _needed(line: Iterable[Entry], number: int) -> list[Entry]:
         first = min(first, entry.reverts or first)
         if entry.number == first:
             break
-    if all(entry.number != number for entry in entries):
+    op = next((entry.step.op for entry in entries if entry.number == number), None)
+    if op is None:
         raise OptionError(
             f"Version {number} is not in the log of the head, so the head does not have its step.",
             "Name a version that the log shows, or roll back to the other branch first.",
+        )
+    if op not in ("merge", "split"):
+        raise OptionError(
+            f"Version {number} is {'an' if op == 'init' else 'a'} {op}, and only a merge or a "
+            "split can be reverted.",
+            "To drop data from the counts, roll back to before it and update with the rest.",
         )
     return entries[::-1]
 
@@ -85,10 +88,8 @@ def _undo_split(recorder: Recorder, replay: Replay, number: int) -> None:
     machine, descendants = recorder.machine, replay.descendants()
     ids, partition = machine.state_ids, Partition.of(machine)
     row = {state: row for row, state in enumerate(ids)}
-    for states in map(sorted, descendants[number]):
-        for other in states[1:]:
-            if partition.find(row[states[0]]) != partition.find(row[other]):
-                partition.merge(row[states[0]], row[other])
+    pairs = ((row[each[0]], row[s]) for each in map(sorted, descendants[number]) for s in each)
+    partition.merge_all(pairs, "")
     if not partition.merges:
         raise already_undone(number)
     roots, groups = partition.roots().tolist(), dict[int, list[int]]()
@@ -114,7 +115,9 @@ def _undo_split(recorder: Recorder, replay: Replay, number: int) -> None:
     recorder.merge([Move(dict(classes), reason + _with_it("split", dropped), facts)])
 
 
-def _undo_merge(recorder: Recorder, replay: Replay, number: int, counting: "_Counting") -> None:
+def _undo_merge(
+    recorder: Recorder, replay: Replay, number: int, shared: Callable[..., Floats]
+) -> None:
     head, division = recorder.machine, replay.without_merge(number)
     groups = {s: replay.members[s] for s in head.state_ids if s not in division.parts}
     parents, n_kept = list(groups), len(groups)
@@ -126,7 +129,7 @@ def _undo_merge(recorder: Recorder, replay: Replay, number: int, counting: "_Cou
         parents += [state] * len(parts)
     above = np.searchsorted(head.state_ids, parents)
     delta, flows, held = _tables(head, replay, list(groups.values()), above)
-    weights = counting.shared(delta, flows, above)
+    weights = shared(delta, flows, above)
     labels = [head.stored_labels[row] for row in above[:n_kept]]
     contexts = [head.contexts[row] for row in above[:n_kept]]
     for part in chain.from_iterable(division.parts.values()):
@@ -185,60 +188,51 @@ def _by_parent(above: Ints) -> Iterable[tuple[int, Ints]]:
     return enumerate(np.split(order, np.flatnonzero(np.diff(above[order])) + 1))
 
 
-class _Counting:
-    """Shares the head's counts among the parts of its states."""
+def _shared(
+    head: Model, entries: list[Entry], supply: Supply, delta: Ints, flows: Floats, above: Ints
+) -> Floats:
+    """The head's counts shared among the parts of its states, given the fine states' `flows`."""
+    machine = head.machine
+    if machine.counts is None:
+        return np.where(flows.any(axis=1, keepdims=True), flows, machine.morph[above])
+    digests, afresh = list[str](), False  # whether a recount replaced the fine states' counts
+    for made in (entry.run.provenance for entry in entries if entry.step.op == "recount"):
+        if made.operation != "update":
+            digests, afresh = [], True
+        digests += (made.details.get("calls") or [{"data": [made.data_digest]}])[-1]["data"]
+    old, counts = flows.astype(np.int64), machine.counts[above]
+    divided = [(state, parts) for state, parts in _by_parent(above) if len(parts) > 1]
+    changed = any((old[p].sum(axis=0) != machine.counts[state]).any() for state, p in divided)
+    seen = np.zeros_like(old)
+    if changed:
+        finer = Machine.from_counts(machine.alphabet, delta, old + (counts > 0))
+        for dataset in _supplied(head, digests, supply):
+            symbols = Evidence.of(head, dataset).symbols.recoded(machine.alphabet)
+            seen += count_on(finer, symbols, pad=True)[1]
+    for state, parts in divided:
+        added = machine.counts[state] - old[parts].sum(axis=0)
+        kept = old[parts] * (not changed or (not afresh and added.min() >= 0))
+        # The few symbols whose state was in doubt follow the older counts, or the visits.
+        weights = np.where(seen[parts].any(axis=0), seen[parts], old[parts])
+        weights = np.where(weights.any(axis=0), weights, old[parts].sum(axis=1)[:, None] + 1)
+        counts[parts] = kept + apportion(machine.counts[state] - kept.sum(axis=0), weights)
+    if not counts.any(axis=1).all():
+        raise DataError(
+            "The data in the head's counts never passes through some of the states that the "
+            "revert would bring back.",
+            "Roll back to a version from before the data was counted afresh.",
+        )
+    return counts.astype(np.float64)
 
-    def __init__(self, head: Model, entries: list[Entry], supply: Supply) -> None:
-        self._head, self._supply = head, supply
-        self._digests: list[str] = []
-        self._afresh = False
-        """Whether a recount replaced the counts of the fine states, rather than adding to them."""
-        for entry in entries:
-            if entry.step.op == "recount":
-                made = entry.run.provenance
-                calls = made.details.get("calls") or [{"data": [made.data_digest]}]
-                if made.operation != "update":
-                    self._digests, self._afresh = [], True
-                self._digests += calls[-1]["data"]
 
-    def shared(self, delta: Ints, flows: Floats, above: Ints) -> Floats:
-        """The counts of each part, given those that its fine states had."""
-        machine = self._head.machine
-        if machine.counts is None:
-            return np.where(flows.any(axis=1, keepdims=True), flows, machine.morph[above])
-        old, counts = flows.astype(np.int64), machine.counts[above]
-        divided = [(state, parts) for state, parts in _by_parent(above) if len(parts) > 1]
-        changed = any((old[p].sum(axis=0) != machine.counts[state]).any() for state, p in divided)
-        seen = self._counted(delta, old + (counts > 0)) if changed else np.zeros_like(old)
-        for state, parts in divided:
-            added = machine.counts[state] - old[parts].sum(axis=0)
-            kept = old[parts] * (not changed or (not self._afresh and added.min() >= 0))
-            # The few symbols whose state was in doubt follow the older counts, or the visits.
-            weights = np.where(seen[parts].any(axis=0), seen[parts], old[parts])
-            weights = np.where(weights.any(axis=0), weights, old[parts].sum(axis=1)[:, None] + 1)
-            counts[parts] = kept + apportion(machine.counts[state] - kept.sum(axis=0), weights)
-        if not counts.any(axis=1).all():
-            raise DataError(
-                "The data in the head's counts never passes through some of the states that the "
-                "revert would bring back.",
-                "Roll back to a version from before the data was counted afresh.",
-            )
-        return counts.astype(np.float64)
-
-    def _counted(self, delta: Ints, weights: Ints) -> Ints:
-        """The counts, on these transitions, of the data that came after the fine states' own."""
-        known = {piece.digest: piece for piece in self._head.provenance.pieces}
-        pieces = [known.get(d) or Piece(str(d), 0) for d in dict.fromkeys(self._digests)]
-        datasets = self._supply(pieces, self._head) if pieces else {}
-        if missing := [piece for piece in pieces if piece.digest not in datasets]:
-            raise DataError(
-                "Counts were added to the merged states since, and they cannot be divided "
-                f"without their data: {_listed(missing)}.",
-                "Give that as " + option("data") + ".",
-            )
-        machine = Machine.from_counts(self._head.machine.alphabet, delta, weights)
-        seen = np.zeros_like(weights)
-        for digest in self._digests:
-            symbols = Evidence.of(self._head, datasets[digest]).symbols.recoded(machine.alphabet)
-            seen += count_on(machine, symbols, pad=True)[1]
-        return seen
+def _supplied(head: Model, digests: list[str], supply: Supply) -> list[Dataset]:
+    known = {piece.digest: piece for piece in head.provenance.pieces}
+    pieces = [known.get(digest) or Piece(str(digest), 0) for digest in dict.fromkeys(digests)]
+    datasets = supply(pieces, head) if pieces else {}
+    if missing := [piece for piece in pieces if piece.digest not in datasets]:
+        raise DataError(
+            "Counts were added to the merged states since, and they cannot be divided "
+            f"without their data: {_listed(missing)}.",
+            "Give that as " + option("data") + ".",
+        )
+    return [datasets[digest] for digest in digests]
