@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -155,14 +156,28 @@ def once(work):
 def verifying(folder):
     data = np.random.default_rng(0).integers(2, size=1_500_000)
     run = ps.learn(data, method="dmarkov", max_depth=14, min_gain=0, split_states=15_000)
-    saves, checks = [], []
+    times = []
     for i in range(3):
         with ps.open(folder / f"longest {i}.db") as store:
             store.upgrade()
-            saves.append(once(lambda store=store: store.save("pump", run)))
-            checks.append(once(store.verify))
-    save, check = min(saves), min(checks)
-    yield f"{len(run):,}", seconds(save), seconds(check), f"{check / save:.2f}"
+            calls = partial(store.save, "pump", run), partial(store.verify, "pump"), store.verify
+            times.append(list(map(once, calls)))
+    save, *checks = np.min(times, axis=0)
+    for call, check in zip(("of the name", "of the store"), checks, strict=True):
+        yield f"{len(run):,}", call, seconds(save), seconds(check), f"{check / save:.2f}"
+
+
+def updates(folder):
+    """A whole cycle of a bank's layers, on one channel."""
+    signal = np.sin(np.arange(60_000) / 7) + np.random.default_rng(0).normal(0, 0.3, 60_000)
+    run = ps.learn(signal[:20_000])
+    for size in 50, 1_000:
+        with ps.open(path := folder / f"updates of {size}.db") as store:
+            store.save("pump", run)
+            before, pieces = path.stat().st_size, signal[20_000:][: 32 * size].reshape(32, size)
+            took = [once(partial(store.update, "pump", piece)) for piece in pieces]
+        grown = (path.stat().st_size - before) / len(pieces)
+        yield f"{size:,}", seconds(np.median(took)), f"{grown / 1000:.0f} kB"
 
 
 def banks(folder):
@@ -190,9 +205,10 @@ def main():
             columns = ["run", "symbols", "versions", "most states", "all", "largest alone", "ratio"]
             table("Bytes", columns, sizes(folder))
         table("The history of 1,024 states", ["", "measure"], long_history(folder, run))
-        table("A long run", ["steps", "save", "verify", "ratio"], verifying(folder))
+        table("A long run", ["steps", "verify", "save", "time", "ratio"], verifying(folder))
         columns = ["channels", "members", "transitions", "save", "load", "build all", "verify"]
         table("A bank", columns, banks(folder))
+        table("An update of a signal's model", ["samples", "time", "stored"], updates(folder))
         with ps.open(folder / "small.db") as small, ps.open(folder / "large.db") as large:
             table("A growing store", ["versions", "load"], growing(large, machine))
             peer = Mlflow(folder)

@@ -3,7 +3,17 @@ from pathlib import Path
 
 import pytest
 
+from pfsastore.store.db import engines
 from tests.postgres import postgres_server, postgres_url  # noqa: F401
+
+
+@pytest.fixture(scope="session", autouse=True)
+def usual_pragmas():
+    """No test cuts the power, so SQLite need not wait for the disk. Gives its usual settings."""
+    usual = engines._PRAGMAS
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engines, "_PRAGMAS", usual | {"synchronous": "OFF"})
+        yield usual
 
 
 @pytest.fixture(scope="session")

@@ -129,7 +129,8 @@ class Store(Reader):
         step, supply = self.version(ref), partial(audit.reverting.supplied, _rereadable(data))
 
         def reverted(session: Session, head: Place) -> Callable[[], Run]:
-            run = audit.reverting.reverted(session, head, step.number, supply)
+            with progress.task("Reverting"):
+                run = audit.reverting.reverted(session, head, step.number, supply)
             return lambda: run
 
         return self._continue(step.name, reverted, tags, note, None)

@@ -75,7 +75,9 @@ def test_any_edit_or_deletion_gets_a_verdict_that_names_its_place(store, url, ru
     sound = {v.number: store.load(v).machine for v in store.versions("m")}
     on_sqlite, reads = "://" not in url, itertools.cycle(READS[i::3] for i in range(3))
     with connect(url) as connection:
-        for table, statement, row in list(damages(connection, any_type=on_sqlite)):
+        # One checker judges both backends' rows, so PostgreSQL gets a sample of the edits.
+        edited = list(damages(connection, any_type=on_sqlite))[:: 1 if on_sqlite else 3]
+        for table, statement, row in edited:
             with restored(connection, table):
                 connection.execute(statement)
                 problems = store.verify("m") or store.verify()

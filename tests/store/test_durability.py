@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import pfsastore as ps
+from pfsastore.store.db import engines
 from pfsastore.store.runs import records
 from tests.store.kills import FORK, survive_kills
 from tests.store.plain_sql import connect, everything, sql
@@ -153,7 +154,8 @@ def test_a_lock_that_is_held_too_long_is_named(store, url, coin):
         assert impatient.save("m", coin).number == 2
 
 
-def test_sqlite_keeps_its_journal_and_syncs_its_folder(tmp_path, coin):
+def test_sqlite_keeps_its_journal_and_syncs_its_folder(tmp_path, coin, usual_pragmas, monkeypatch):
+    monkeypatch.setattr(engines, "_PRAGMAS", usual_pragmas)
     with ps.open(tmp_path / "models.db") as store:
         store.save("m", coin)
         with store._database.reading() as session:

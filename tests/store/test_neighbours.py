@@ -1,5 +1,6 @@
 """A store beside other software: a connection pooler, other roles, file tools and Ctrl-C."""
 
+import os
 import re
 import shutil
 import signal
@@ -92,6 +93,25 @@ def test_ctrl_c_ends_the_wait_for_a_lock(store, url, coin):
         if "://" not in url:  # SQLite's own wait, which hears nothing, is a small part of the whole
             with waiting._database.reading() as session:
                 assert session.cursor.execute("PRAGMA busy_timeout").fetchone() == (100,)
+
+
+def test_ctrl_c_ends_a_long_statement_and_undoes_its_change(store, coin):
+    store.save("m", coin)
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT COUNT(*) FROM n"
+
+    def work():
+        with store._database.writing() as session:
+            session.run("UPDATE pfsa_models SET archived = TRUE")
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            session.run(endless)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            work()
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert store.names() == ["m"]
 
 
 def test_a_writer_outwaits_a_reader_and_a_reader_a_writer(tmp_path, coin):

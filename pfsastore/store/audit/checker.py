@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -110,9 +109,8 @@ class Checker:
         require(entry.head == registry.head, f"its head {unlogged}")
         require(entry.last_number == registry.last_number, f"its counter {unlogged}")
         require(entry.archived == registry.archived, f"its archive flag {unlogged}")
-        tags = [
-            (n, k, v, fields.amount(v)) for n, own in registry.tags.items() for k, v in own.items()
-        ]
+        cells = [(number, *tag) for number, own in registry.tags.items() for tag in own.items()]
+        tags = [(*row, fields.amount(row[-1])) for row in cells]
         for part, what, logged in (
             ("aliases", "its alias {0!r}", registry.aliases.items()),
             ("tags", "the tag {1!r} of version {0}", tags),
@@ -144,7 +142,7 @@ class Checker:
         require(header.first_number > (parent or 0), "it comes before its parent")
         parents: list[Any] = [None] if parent is None else self._digests.get(parent, [])
         require(parents or self._is_lost(parent), f"its parent, version {parent}, is missing")
-        for number, step in zip(header.numbers, count(header.first_number - header.shift)):
+        for step, number in enumerate(header.numbers, header.first_number - header.shift):
             if (row := rows.get(number)) is None:
                 bad[number], parents = "it is missing", []
             else:
@@ -153,11 +151,7 @@ class Checker:
                 except DAMAGE:  # a cell that is no JSON value matches no digest
                     expected = [""]
                 parents = [row.digest]
-                if (
-                    row.step != step
-                    or row.parent != parent
-                    or (expected and row.digest not in expected)
-                ):
+                if row[1:3] != (step, parent) or row.digest not in (expected or parents):
                     # Either its rows or its digest were altered, so its children may follow either.
                     bad[number], parents = _UNMATCHED, [row.digest, *expected[:1]]
             if number in self._wanted_bases:
@@ -194,10 +188,9 @@ class Checker:
         if documents and record.banks != self._sound_bank:
             dict(layers.StoredBank(documents))
             for place, _ in set(record.banks) - set(self._sound_bank):
-                for table, rows in zip(
-                    schema.LAYER_PARTS, layers.as_rows(documents[place]), strict=True
-                ):
-                    _require_typed(table, rows)
+                members, transitions = layers.as_rows(documents[place])
+                _require_typed(schema.members, members)
+                _require_typed(schema.member_transitions, transitions)
             self._sound_bank = record.banks
 
     def _check_machines(self, record: Record) -> Machine | None:

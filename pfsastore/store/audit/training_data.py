@@ -67,12 +67,15 @@ class Given:
     def pieces(self, wanted: list[Piece], model: Model) -> dict[str, Dataset]:
         """The data of each wanted piece that is here, by its digest, under the piece's own name."""
         self.refuse_if_misspelt(wanted)
-        return {
-            piece.digest: replace(part, source=piece.source, read_options=piece.read_options)
-            for dataset in self.datasets(wanted, lambda: model)
-            for candidate in {dataset, *dataset.by_file()}
-            for piece, part in recognition.find(candidate, wanted)
-        }
+        by_digest, found = {piece.digest: piece for piece in wanted}, {}
+        for dataset in self.datasets(wanted, lambda: model):
+            for candidate in {dataset, *dataset.by_file()}:
+                # Most are one whole piece, which is found without going through them all.
+                whole = [by_digest[d] for d in recognition.digests(candidate) if d in by_digest]
+                for piece, part in recognition.find(candidate, whole or wanted):
+                    source, options = piece.source, piece.read_options
+                    found[piece.digest] = replace(part, source=source, read_options=options)
+        return found
 
     def _somehow(
         self, paths: list[Path], pieces: list[Piece], model: Callable[[], Model] | None

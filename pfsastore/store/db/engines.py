@@ -18,6 +18,12 @@ _OLDEST_SQLITE = (3, 35)  # the first with RETURNING
 _BUSY_WAIT = 0.1  # seconds in SQLite's own wait for a lock, during which Ctrl-C is not heard
 _INSTRUCTIONS = 1_000_000  # of a long statement between calls back, which let Ctrl-C in
 _CONNECT_WAIT = 15  # seconds for each host; libpq would wait for ever
+_PRAGMAS = {
+    "foreign_keys": "ON",
+    "synchronous": "EXTRA",  # FULL does not sync the folder once the journal has gone
+    "secure_delete": "ON",  # or purged text would stay in the file
+    "cache_size": -65536,  # in KiB
+}
 _UNCHANGED = "Nothing was changed."
 _FULL = "has no room left on its disk", f"{_UNCHANGED} Free some space and try again."
 _BUSY = (
@@ -103,13 +109,6 @@ def _sqlite(address: Address, read_only: bool, timeout: float) -> Engine:
             f"This Python has SQLite {sqlite3.sqlite_version}, and a store needs 3.35 or later.",
             "Use a Python with a newer SQLite, or keep the store in PostgreSQL.",
         )
-    settings = {
-        "foreign_keys": "ON",
-        "synchronous": "EXTRA",  # FULL does not sync the folder once the journal has gone
-        "secure_delete": "ON",  # or purged text would stay in the file
-        "cache_size": -65536,  # in KiB
-        "query_only": int(read_only),
-    }
 
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -124,7 +123,7 @@ def _sqlite(address: Address, read_only: bool, timeout: float) -> Engine:
         connection.timeout = timeout
         connection.set_progress_handler(lambda: 0, _INSTRUCTIONS)
         try:
-            for name, value in settings.items():
+            for name, value in (_PRAGMAS | {"query_only": int(read_only)}).items():
                 connection.cursor().execute(f"PRAGMA {name} = {value}")
         except BaseException:
             connection.close()

@@ -68,10 +68,9 @@ class Session:
         sql = _FOR_EACH[self.backend].format(columns=columns, rows=rows)
         return self.bulk(sql, pairs=fields.encode(list(map(tuple, pairs))))
 
-    def query(self, statement: Executable | str, /, **values: Any) -> list[Any]:
-        """Rows that name their columns, through SQLAlchemy, which also takes built statements."""
-        built = text(statement) if isinstance(statement, str) else statement
-        return list(self.connection.execute(built, values))
+    def query(self, statement: Executable, /, **values: Any) -> list[Any]:
+        """The rows of a statement that was built for this call."""
+        return list(self.connection.execute(statement, values))
 
     def select(self, table: Table, where: str = "", /, **values: Any) -> list[Row]:
         """The content of the rows that pass `where` or, without it, that have these `values`. They

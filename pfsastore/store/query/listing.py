@@ -59,18 +59,18 @@ def describe(
     tags, aliases or notes."""
     columns = _COLUMNS.format(**_AGGREGATES[session.backend], also="" if annotated else "AND FALSE")
     found, made, doubtful = [], {}, []
-    for _, run, may_be_partial, *row in sorted(session.for_each(keys, columns, _ROWS)):
+    for place, run, may_be_partial, *row in sorted(session.for_each(keys, columns, _ROWS)):
         cells = dict(zip(_CELLS, row, strict=False))
         cells["ref"] = ref = f"{cells['name']}:{cells['number']}"
         if (alike := (run, cells["step"] > 0)) not in made:
             made[alike] = pieces.on_demand(session, ref, as_provenance(row[len(_CELLS) :]))
-        found.append((cells, made[alike]))
+        found.append((cells, made[alike], key := (keys[place][0], cells["number"])))
         if may_be_partial:
-            doubtful.append((cells["name"], cells["number"]))
+            doubtful.append(key)
     shares = partial.data_shares(session, doubtful) if doubtful else {}
     return Versions(
-        _version(**cells, provenance=own, data_share=shares.get(cells["ref"], 1.0))
-        for cells, own in found
+        _version(**cells, provenance=own, data_share=shares.get(key, 1.0))
+        for cells, own, key in found
     )
 
 

@@ -22,12 +22,12 @@ def of_event(previous: str, name: str, event: Sequence[Any]) -> str:
     return of_text(encode(("event", previous, name, event)))
 
 
-def grouped(rows: Iterable[Row], column: int) -> defaultdict[int, list[Row]]:
-    """The rows for each value in one of their columns."""
-    groups: defaultdict[int, list[Row]] = defaultdict(list)
-    for value, alike in groupby(rows, itemgetter(column)):
-        groups[value] += alike
-    return groups
+def grouped(rows: Iterable[Row], column: int) -> defaultdict[int, tuple[Row, ...]]:
+    """The rows for each value in one of their columns. The garbage collector soon forgets tuples,
+    and would visit lists again and again."""
+    in_order = sorted(rows, key=lambda row: hash(row[column]))  # a damaged cell can be anything
+    groups = groupby(in_order, itemgetter(column))
+    return defaultdict(tuple, {value: tuple(alike) for value, alike in groups})
 
 
 class RunDigests:
@@ -40,8 +40,8 @@ class RunDigests:
         bank = [record.banks] if record.banks else []  # so a run without one hashes as in format 1
         self._run = of_text(encode(("run", name, record.header, record.symbols, copy, *bank)))
 
-    def _rows(self, step: int) -> list[list[Row]]:
-        return [part.get(step, []) for part in self._parts]
+    def _rows(self, step: int) -> list[tuple[Row, ...]]:
+        return [part.get(step, ()) for part in self._parts]
 
     def version(self, parent: str | None, row: VersionRow) -> str:
         """The digest that a version should have, given its parent's."""

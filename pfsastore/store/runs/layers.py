@@ -7,6 +7,7 @@ update stores about what it changed. A layer's transitions also stand as rows, f
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
@@ -71,14 +72,13 @@ class StoredBank(Mapping[str, "Model"]):
 
 
 def _counts(*parts: Plain) -> Counts:
-    total: Counts = {}
+    total = Counter[tuple[int, int, int]]()
     for machine in (part["machine"] for part in parts):
         edges = machine["transitions"]
         if edges["probability"] or machine["alphabet"] != parts[0]["machine"]["alphabet"]:
             raise DamagedError("a layer of its bank does not fit its member")
         cells = zip(edges["source"], edges["symbol"], edges["target"], strict=True)
-        for cell, count in zip(cells, edges["count"], strict=True):
-            total[cell] = total.get(cell, 0) + count
+        total.update(dict(zip(cells, edges["count"], strict=True)))
     return total
 
 

@@ -140,8 +140,7 @@ def as_ledger(alphabet: Alphabet, states: list[Row], transitions: list[Row]) -> 
     if not (states and transitions):
         raise DamagedError("it has no states or no transitions")
     last, ids, first, nodes, labels, spelt = columns(sorted(states, key=itemgetter(1)), 6)
-    words = decode(f"[{','.join(['null' if word is None else word for word in spelt])}]")
-    contexts = [None if word is None else tuple(word) for word, _ in zip(words, ids, strict=True)]
+    contexts = [None if word is None else tuple(decode(word)) for word in spelt]
     state_columns: Any = np.array([ids, nodes, first, last], np.int64)
     last, sources, codes, first, nodes, counts, shares = columns(transitions, 7)
     if None in counts:
