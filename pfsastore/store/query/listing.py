@@ -117,9 +117,13 @@ def last_digests(session: Session) -> dict[str, str]:
 def saved_runs(session: Session, model: int, page: Page) -> list[SavedRun]:
     query = select(*runs.c["first_number", "last_number", "base_number", "save_key", "stop_reason"])
     query = page.of(query.where(runs.c.model_id == model), runs.c.first_number)
-    rows: dict[int, Any] = {row.last_number: row for row in session.query(query)}
-    results = describe(session, [(model, last) for last in rows])
-    return [SavedRun(*[last.name, *rows[last.number], last]) for last in results]
+    rows = session.query(query)
+    results = {v.number: v for v in describe(session, [(model, row.last_number) for row in rows])}
+    return [
+        SavedRun(results[last].name, first, last, base, key, reason, results[last])
+        for first, last, base, key, reason in rows
+        if last in results
+    ]
 
 
 def history(

@@ -128,7 +128,7 @@ def _candidates(database: Database, search: Search, like: Model | None) -> list[
     """The rows that pass the search and, with `like`, can be compared with it. Of a calibration,
     which is large, they have only what says how to read a signal."""
     if database.engine.name == "sqlite":
-        signal = func.json_extract(runs.c.calibration, "$.signal")
+        signal: Any = func.json_extract(runs.c.calibration, "$.signal")
     else:
         signal = cast(func.json_extract_path(cast(runs.c.calibration, JSON), "signal"), Text)
     facts = versions.c.n_states, *runs.c["n_symbols", "mode", "symbolizer"], signal.label("signal")
