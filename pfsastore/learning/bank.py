@@ -91,6 +91,7 @@ class _Reader:
         """
         step = step_of(reads.scale)
         block = _SYMBOLS // _BLOCKS * step + (reads.lag if reads.seasonal else 0)
+        block = min(block, len(self._table) // _BLOCKS + 1)
         if block not in self._samples:
             sample = Sample.of(self._offsets, part_edges(len(self._table), _BLOCKS), block)
             self._samples[block] = sample, Columns(self._table, sample.rows)

@@ -59,14 +59,15 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, offsets: Ints, edges: Ints, block: int, centres: Ints | None = None) -> "Sample":
         """`offsets` and `edges` are where the data's sequences and parts begin."""
-        lengths = np.minimum(np.diff(edges), block)
+        lengths = np.minimum(edges[1:] - edges[:-1], block)
         starts = edges[:-1] if centres is None else centres - block // 2
         starts = starts.clip(edges[:-1], edges[1:] - lengths)
         firsts = np.append(0, lengths.cumsum())
         rows = np.repeat(starts - firsts[:-1], lengths) + np.arange(firsts[-1])
         jumps = firsts[1:-1][starts[1:] > (starts + lengths)[:-1]]
-        bounds = np.union1d(np.searchsorted(rows, offsets), np.append(jumps, [0, len(rows)]))
-        return cls(rows, bounds, firsts)
+        begins = np.zeros(len(rows) + 1, bool)
+        begins[rows.searchsorted(offsets)] = begins[jumps] = begins[[0, -1]] = True
+        return cls(rows, begins.nonzero()[0], firsts)
 
 
 class Columns(dict[int, Floats]):

@@ -75,7 +75,7 @@ class CaseJudge:
     def _limit(self) -> float:
         symbols = imagined(self._model.machine, int(min(_TRACES * self.mean_length, _EVENTS)))
         rows = Walker(self._model.tables).feed(symbols.codes).rows
-        bits = fresh_bits(self._model)[edges_at(self._model.machine, rows, symbols.codes)]
+        bits = fresh_bits(self._model)[edges_at(self._model, rows, symbols.codes)]
         lengths = np.diff(symbols.starts, append=len(symbols))
         rarity = self.rarity(symbols.codes, bits, left_out=1) - np.repeat(np.log2(lengths), lengths)
         scores = totals(rarity, symbols.starts)

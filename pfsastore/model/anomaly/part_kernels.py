@@ -50,6 +50,27 @@ def summarise(
             found[j, 1, part], counts[j] = added / count if count else math.nan, counts[j] + count
 
 
+@kernel(steps=lambda values, *_: len(values), views=True)
+def measure_runs(
+    values: Floats, bounds: Ints, edges: Ints, before: Floats, lengths: Floats, longest: Floats
+) -> None:
+    """How long each finite value has lasted, and the value that lasts `longest` in each part.
+
+    A part's first value had lasted so many samples `before` those that are given.
+    """
+    length, previous, sequence = 0.0, math.nan, 0
+    for part in range(len(edges) - 1):
+        most = 0.0
+        for t in range(edges[part], edges[part + 1]):
+            while bounds[sequence] == t:
+                previous, sequence = math.nan, sequence + 1
+            value, begun = values[np.uint64(t)], before[part] if t == edges[part] else 0.0
+            length, previous = length + 1 if value == previous else begun + 1, value
+            lengths[np.uint64(t)] = length if math.isfinite(value) else math.nan
+            if length > most and math.isfinite(value):
+                most, longest[part] = length, value
+
+
 @kernel(steps=lambda bits, *_: 3 * len(bits), views=True)
 def leave_out(
     bits: Floats,

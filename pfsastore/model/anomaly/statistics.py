@@ -17,7 +17,7 @@ from pfsastore.automaton.filtering import Walker
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
-from pfsastore.model.anomaly.part_kernels import leave_out, summarise
+from pfsastore.model.anomaly.part_kernels import leave_out, measure_runs, summarise
 from pfsastore.model.bank_reading import (
     CHAINS,
     Columns,
@@ -124,12 +124,13 @@ def moments(machine: Machine, bits: Floats) -> tuple[float, float]:
     return mean, float((shares * (bits - mean) ** 2).sum()) ** 0.5 + 0.01
 
 
-def edges_at(machine: Machine, rows: Array, codes: Array) -> Ints:
+def edges_at(model: Model, rows: Array, codes: Array) -> Ints:
     """The place among the machine's edges of each row's transition on a code, or -1."""
-    width = np.int64(len(machine.alphabet))
-    cells, wanted = machine.edges.sources * width + machine.edges.codes, rows * width + codes
-    places = cells.searchsorted(wanted).clip(0, len(cells) - 1)
-    return np.where(cells[places] == wanted, places, -1)
+    slots, (sources, own_codes, *_) = model.tables.slots, model.machine.edges
+    by_slot = np.full(len(slots.morph), -1)
+    by_slot[slots.starts[sources] + own_codes] = np.arange(len(sources))
+    places = by_slot[slots.starts[rows] + codes]
+    return np.where(sources[places] == rows, places, -1)
 
 
 def edge_bits(model: Model) -> Floats:
@@ -188,7 +189,7 @@ class Summary:
         bits, rows, sure = Walker(self._model.tables).feed(codes)
         bits[~sure | (codes < 0)] = np.nan
         if self._counted and machine.edges.counts is not None:
-            taken = np.where(np.isnan(bits), -1, edges_at(machine, rows, codes))
+            taken = np.where(np.isnan(bits), -1, edges_at(self._model, rows, codes))
             _leave_out(
                 bits, taken, sample.edges, machine, machine.edges.sources, machine.edge_flows
             )
@@ -253,24 +254,15 @@ class Summary:
         values = column[sample.rows].astype(np.float64)
         if channel == MACHINE:
             values[values < 0] = np.nan
-        changes = np.append(True, values[1:] != values[:-1])
-        changes[sample.bounds[:-1]] = True
-        starts = np.where(changes, np.arange(len(values)), 0)
-        lengths = np.arange(1.0, len(values) + 1) - np.maximum.accumulate(starts)
-        firsts = sample.edges[1:-1][sample.edges[1:-1] < len(values)]
-        rows = sample.rows[firsts]
-        # A run may have begun before its block did.
-        begun = (rows > sample.rows[firsts - 1] + 1) & (column[rows] == column[rows - 1])
-        for first, row in zip(firsts[begun].tolist(), rows[begun].tolist(), strict=True):
-            run = int(np.append(changes[first + 1 : first + _BLOCK], True).argmax()) + 1
-            lengths[first : first + run] += _repeated_before(column, row)
-        present = np.isfinite(values)
-        if channel not in self.rests and present.any():
-            parts, known = pairwise(sample.edges.tolist()), lengths * present
-            longest = [a + known[a:b].argmax() for a, b in parts if b > a]
-            common = values[longest][present[longest]].tolist()
+        firsts = sample.edges[:-1].clip(0, len(values) - 1)
+        rows, before = sample.rows[firsts], np.zeros(len(firsts))
+        skipped = (firsts > 0) & (rows > sample.rows[firsts - 1] + 1)
+        for part in np.flatnonzero(skipped & (column[rows] == column[rows - 1])).tolist():
+            before[part] = _repeated_before(column, int(rows[part]))
+        lengths, longest = np.empty(len(values)), np.full(len(firsts), np.nan)
+        measure_runs(values, sample.bounds, sample.edges, before, lengths, longest)
+        if channel not in self.rests and (common := longest[~np.isnan(longest)].tolist()):
             self.rests[channel] = max(common, key=common.count) + 0.0
-        lengths[~present] = np.nan
         resting = values == self.rests.get(channel, np.nan)
         for series, own in (("rest", lengths), ("repeats", np.where(resting, 1.0, lengths))):
             self._keep([Statistic(series, channel)], own, sample.bounds, sample.edges)
