@@ -88,7 +88,6 @@ class Greedy:
     ) -> None:
         self._partition, self._objection, self._neighbours = partition, objection, neighbours
         self._refused: list[tuple[int, int]] = []
-        self._patience = _PATIENCE + 2 * len(partition.forest.links)
         self.refusal = ""
         """What was wrong with the best merge since the last that was taken."""
 
@@ -98,7 +97,7 @@ class Greedy:
         A machine without counts has no description length: there a merge pays if it loses nothing.
         A large machine is scanned in haste, without its long closures, unless a goal needs them.
         """
-        partition, patient = self._partition, self._patience
+        partition, patient = self._partition, _PATIENCE + 2 * len(self._partition.forest.links)
         with progress.task("Merging") as advance:
             while partition.size > (goal or 1):
                 hasty = min(max(_HASTE // partition.size, _LEAST_UNIONS), patient)
@@ -110,8 +109,8 @@ class Greedy:
 
     def peek(self) -> tuple[int, int] | None:
         """The two rows whose merge loses least, whether or not it pays, where all can be tried."""
-        offers = self._offers()
-        return self._next(offers, 1, self._patience, 1.0, 0) if offers.complete else None
+        offers, budget = self._offers(), _LEAST_UNIONS + 2 * self._partition.size
+        return self._next(offers, 1, budget, 1.0, 0) if offers.complete else None
 
     def _scan(self, goal: int | None, budget: int, advance: progress.Advance) -> bool:
         """Take the offers of one scan, best first. Returns whether to scan again."""
@@ -202,7 +201,7 @@ def _best_offer(
     n = len(rows)
     for entry in range(done - joined, done):
         _post(rates, places[closure.find(links, links[entry, REMOVED])], -np.inf)
-    for _turn in range(_AT_ONCE):
+    for _turn in range(min(_AT_ONCE, 1 + _HASTE // terms[3])):
         if rates[1] == np.inf:
             break
         node = 1

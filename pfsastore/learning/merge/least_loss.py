@@ -11,7 +11,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -98,16 +98,17 @@ def chains(machine: Machine, apart: Pairs = ()) -> Iterator[Partition]:
 
     Where the states know those symbols, these are the Markov chains of rising order.
     """
-    edges = machine.edges
-    pasts, size = np.zeros(machine.n_states, np.int64), 0
+    edges, n = machine.edges, machine.n_states
+    pasts, size = np.zeros(n, np.int64), 0
     for order in range(1, LONGEST_CHAIN + 1):
         words = pasts[edges.sources] * len(machine.alphabet) + edges.codes
         _, first, word = np.unique(words, return_index=True, return_inverse=True)
-        pairs = np.unique(edges.targets[first][word] * machine.n_states + edges.targets)
+        pairs = np.unique(edges.targets[first][word] * n + edges.targets)
         why = f"merge into the chain of order {order}, found to lose least"
-        rows = np.column_stack(np.divmod(pairs, machine.n_states)).tolist()
+        if not (rows := [(a, b) for a, b in map(divmod, pairs.tolist(), repeat(n)) if a != b]):
+            return
         partition = Partition.of(machine, apart).merge_all(rows, why)
-        if partition.size in (size, 1, machine.n_states):
+        if partition.size in (size, 1):
             return
         pasts, size = partition.roots(), partition.size
         if partition.loss < math.inf:
@@ -144,7 +145,8 @@ class _Node(NamedTuple):
     @classmethod
     def of(cls, origin: Partition) -> _Node:
         distance = max((merge.distance or 0.0 for merge in origin.merges), default=0.0)
-        return cls(origin.size, origin.loss, distance, (), origin.quotient(), origin)
+        start = origin.quotient() if origin.size <= BEAM_STATES else origin  # or never expanded
+        return cls(origin.size, origin.loss, distance, (), start, origin)
 
     @property
     def n_merges(self) -> int:
