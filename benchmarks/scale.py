@@ -100,7 +100,17 @@ def growth():
         source = sources.chain(rng.dirichlet([0.5] * 2, 1 << 14)).sample(1_000_000)
         return partial(ps.learn, source, "dmarkov", max_depth=14, min_gain=0, split_states=n)
 
+    def traces(n, length):
+        """Each state ends a trace with the same chance, so `length` is their mean."""
+        source = sources.random_minimal(np.random.default_rng(1), 8, 4)
+        delta = np.column_stack([source.delta, np.zeros(8, int)])
+        morph = np.column_stack([source.morph * (1 - 1 / length), np.full(8, 1 / length)])
+        log = ps.Machine([*range(4), ps.END], delta, morph).sample(n)
+        return partial(ps.learn, log, traces=True)
+
     for name, small, big in (
+        ("traces: 20,000, 200,000", traces(20_000, 10), traces(200_000, 10)),
+        ("events a trace: 10, 100", traces(20_000, 10), traces(20_000, 100)),
         ("symbols: a million, ten million", chain(4, 3, 10**6), chain(4, 3, 10**7)),
         ("alphabet and states: 20, 200", chain(20, 1, 10**6), chain(200, 1, 10**6)),
         ("states: 100, 1,000", chain(10, 2, 10**7), chain(10, 3, 10**7)),

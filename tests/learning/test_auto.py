@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pfsastore as ps
-from pfsastore.compiled import Kernel
+from pfsastore import compiled
 from pfsastore.data.coding import to_symbols
 from pfsastore.data.intake import as_dataset
 from pfsastore.learning import expected_loss
@@ -14,12 +14,11 @@ from pfsastore.learning.description import description_length
 from pfsastore.learning.merge import greedy, merger
 from pfsastore.learning.merge.greedy import Greedy
 from pfsastore.learning.merge.partition import Partition
-from pfsastore.learning.methods import tree
+from pfsastore.learning.methods import auto, tree
 from tests import naive, sources
 from tests.rules import assert_sound
 
 N = 1_000_000
-CALL = Kernel.__call__
 
 
 @pytest.mark.parametrize("name", ["even", "example1", "rrxor", "lag3", "independent"])
@@ -111,21 +110,17 @@ def test_tree_keeps_the_shortest_description_of_all_trees(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_tree_is_the_same_compiled_or_not(seed, monkeypatch):
-    rng = np.random.default_rng(seed)
+def test_a_run_is_the_same_compiled_or_not(seed, monkeypatch):
+    rng, method = np.random.default_rng(seed), "tree" if seed < 2 else "auto"
     data = sources.random_minimal(rng, 4, 3, absent=0.2).sample(3000).reshape(-1, 50).tolist()
+    monkeypatch.setattr(compiled, "PLAIN_STEPS", math.inf)
     runs = []
-    for form in "interpreted", "compiled":
-        monkeypatch.setattr(Kernel, "__call__", called_as(form))
-        runs.append(ps.learn(data, "tree", max_depth=5, traces=seed % 2 == 1))
+    for has_started in False, True:
+        monkeypatch.setattr(compiled.Kernel, "numba_has_started", has_started)
+        runs.append(ps.learn(data, method, max_depth=5, traces=seed % 2 == 1))
+        assert compiled.Kernel.numba_has_started == has_started
     assert runs[0].steps == runs[1].steps
     assert runs[0].machine.identical(runs[1].machine)
-
-
-def called_as(form):
-    return lambda kernel, *args: (
-        CALL(kernel, *args) if kernel.steps is None else getattr(kernel, form)(*args)
-    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -291,6 +286,19 @@ def test_a_machine_of_edges_is_the_machine_of_their_tables():
         checked = ps.Machine.from_counts(learnt.alphabet, learnt.delta, learnt.counts)
         assert checked == learnt
         assert all(map(np.array_equal, checked.edges, learnt.edges))
+
+
+def test_the_tree_to_be_merged_is_not_deepened_past_its_bound(monkeypatch):
+    """Only contexts longer than the first tree's tell every place in the block from the others."""
+    data = np.tile(np.random.default_rng(0).integers(2, size=1500), 50)
+
+    def size(**options):
+        return ps.learn(data, **options).provenance.details["compared"][-1]["n_states"]
+
+    first, deepened = size(max_depth=16), size()
+    assert first < deepened
+    monkeypatch.setattr(auto, "_MOST_MERGED", deepened - 1)
+    assert (size(), size(max_depth=32)) == (first, deepened)
 
 
 @pytest.mark.parametrize("n", [200, 1000])

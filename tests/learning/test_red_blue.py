@@ -98,6 +98,9 @@ def test_folding_matches_the_twin_compiled_or_not(seed, monkeypatch):
     for name in "_build", "_colour":
         kernel = getattr(red_blue, name)
         monkeypatch.setattr(red_blue, name, kernel.compiled if seed % 2 else kernel.interpreted)
+    monkeypatch.setattr(
+        red_blue, "_AT_ONCE", 50 if seed % 4 < 2 else 10**9
+    )  # pauses change nothing
     delta, counts = folded(as_symbols(traces, k))
     assert (delta.tolist(), counts.tolist()) == naive_fold(traces, k + 1)
 

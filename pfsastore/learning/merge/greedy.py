@@ -18,7 +18,7 @@ from pfsastore.learning.merge.closure import EMITTED, FLOW, PARENT, REMOVED, WID
 from pfsastore.learning.merge.partition import Partition
 
 _EXACT = 32  # up to this many states, a scan is so quick that each merge gets a new one
-_SCAN = 25_000  # pairs times transitions in one scan; forty times as many gave no shorter machines
+_SCAN = 70_000  # pairs times transitions in one scan; fifteen times as many predicted no better
 _LEAST_PARTNERS = 4  # on a million characters of code, six times as many predicted no better
 _REFUSALS = 200  # in a row; offers come best first, so the rest would hardly fare better
 _WORTH_A_SCAN = 0.03  # of a large machine's states; each scan finds far fewer than the last

@@ -26,6 +26,7 @@ from pfsastore.lineage.recorder import Recorder
 BEAM_STATES = 64  # the beam's work grows with the fourth power of this
 LONGEST_CHAIN = 16  # a source with so few long words has little left to gain from longer ones
 _WIDTH = 3  # machines kept of each size
+_TRIALS = 25_000  # pairs times transitions tried on one machine of the beam
 _WORDS = 400_000  # words walked to measure d of the merges of one machine of the beam
 _MEASURED = 4, 24  # but no fewer and no more merges than these are measured
 
@@ -201,7 +202,7 @@ class _Beam:
         partition = node.start
         for merge in node.merges:
             partition.merge(merge.a, merge.b)
-        a, b = Neighbours(partition).pairs()
+        a, b = Neighbours(partition, _TRIALS).pairs()
         removed, losses = partition.try_pairs(a, b, ceiling)
         for i in self._shortlist(removed.tolist(), losses.tolist()):
             merge = partition.merge(a.item(i), b.item(i), "lie on the path found to lose least")

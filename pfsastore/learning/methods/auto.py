@@ -29,7 +29,7 @@ _STANDARD_ERRORS = 3  # the best of several chains can lead by two through luck 
 _WITHIN_BUDGET = 0.002  # bits a symbol; who names a size wants the least loss, not a smaller size
 _TIE = 24.0  # bits by which two countings of one machine differ, through the symbols they skip
 _FURTHER = 3  # a chain gains from memory that does not pay in a tree, but not from much more
-_MOST_MERGED = 100_000  # states; merging and recording take some 7 kB for each
+_MOST_MERGED = 100_000  # states; merging and recording take some kilobytes for each
 _UNMERGED = "tree before merging"
 
 # The probes only save time.
