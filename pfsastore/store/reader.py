@@ -10,23 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from pfsastore import limits
 from pfsastore.errors import PfsaError
-from pfsastore.store import audit, runs
+from pfsastore.store import audit, runs, values
 from pfsastore.store.db import Database, Session, fields, schema
 from pfsastore.store.query import ancestry, listing
 from pfsastore.store.query.listing import Page
 from pfsastore.store.query.search import Search
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
-from pfsastore.store.values import (
-    Audit,
-    DamagedError,
-    Event,
-    Match,
-    Problem,
-    SavedRun,
-    Trace,
-    Version,
-)
+from pfsastore.store.values import Audit, Event, Match, Problem, SavedRun, Trace, Version
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -132,7 +123,10 @@ class Reader:
 
         Without a name it has the whole store, on refs, and joins each root to its origin.
         """
-        found = self.versions(name) if name else self.search(all_versions=True, archived=True)
+        if name is None:
+            found = self.search(all_versions=True, archived=True)
+        else:
+            found = self.versions(name)
         with self._diagnosing(*{version.name for version in found}):
             return ancestry.graph(found, by_ref=name is None)
 
@@ -359,7 +353,7 @@ class Reader:
         except fields.DAMAGE:
             if problems := audit.verification.diagnosis(self._database, names):
                 hint = "`verify` lists all that is wrong. Sound versions still load."
-                raise DamagedError(f"The store is damaged: {problems}.", hint) from None
+                raise values.DamagedError(f"The store is damaged: {problems}.", hint) from None
             raise
 
     @contextmanager

@@ -70,7 +70,7 @@ def test_an_update_stores_the_counts_that_it_adds(store, url, signal_run, monkey
     for k, base in enumerate([0, 1, 2, 1]):  # the third starts afresh, and the last is a branch
         start = store.rollback(f"m:{first.number + base}").head.number
         (before,) = sql(url, "SELECT count(*) FROM pfsa_member_transitions")[0]
-        data = two_waves(k + 1)[:60]
+        data = two_waves(1 + k // 2)[:60]  # the same data can give the same layer twice
         model = expected[store.update("m", data).number] = ps.update(expected[start], data).model
         old, new = (bank_rows(one.bank) for one in (expected[start], model))
         changed = {row[:-1] for row in new} - {row[:-1] for row in old}

@@ -7,6 +7,7 @@ import pytest
 
 import pfsastore as ps
 from pfsastore.store.db import schema
+from pfsastore.store.runs import pieces
 from pfsastore.store.values import DamagedError
 from tests.store.histories import small_history
 from tests.store.plain_sql import connect, sql
@@ -126,6 +127,15 @@ def test_a_reading_call_names_the_damage_that_stopped_it(store, url, run, coin):
     sql(url, "UPDATE pfsa_events SET time = 'noon'")
     with pytest.raises(DamagedError, match=r"in event 1, pfsa_events\.time"):
         store.history("m")
+
+
+def test_damage_is_named_when_a_listed_version_reads_its_earlier_data(store, url, run, data):
+    store.save("m", run)
+    head = store.update("m", data[:500])
+    sql(url, "UPDATE pfsa_runs SET details = '{' WHERE base_number IS NULL")
+    pieces._recent.clear()
+    with pytest.raises(DamagedError, match=head.ref):
+        head.provenance.data  # noqa: B018
 
 
 def test_an_error_in_a_sound_store_is_not_called_damage(store, coin):

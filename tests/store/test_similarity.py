@@ -55,6 +55,15 @@ def test_explain_finds_what_scoring_every_version_does(store, models):
     ]
 
 
+def test_explain_reads_a_signal_as_each_model_does(store):
+    signals = np.random.default_rng(0).normal(size=(3, 400)).cumsum(axis=1).round()
+    for k, signal in enumerate(signals):
+        store.save(f"m{k}", ps.learn(signal, "fixed", depth=1, symbolizer=ps.Edges([0.5])))
+    data = signals[0].astype(int)  # which only the calibration says is a signal
+    scores = {f"m{k}:1": store.load(f"m{k}").log_loss(data) for k in range(3)}
+    assert listed(store.explain(data, limit=2)) == ranked(scores, 2)
+
+
 @pytest.mark.parametrize("damage", ["target_node = 99", "code = code + 9", "probability = 0.9"])
 def test_a_damaged_version_is_named(store, url, coin, damage):
     store.save("bad", coin)

@@ -3,12 +3,14 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from numbers import Real
 from typing import Any
 
 from pfsastore.errors import LimitError, OptionError, PfsaError, StoreError
+from pfsastore.store.values import DamagedError
 
 MAX_NAME = 200
 MAX_TAG_VALUE = 500  # with its key, within what PostgreSQL can index in any script
@@ -34,6 +36,18 @@ def described(error: BaseException) -> str:
     if isinstance(error, PfsaError):
         return error.message.rstrip(".")
     return f"its rows cannot be read ({type(error).__name__})"
+
+
+@contextmanager
+def undamaged(what: str) -> Iterator[None]:
+    """Around the loading of `what` from its rows."""
+    try:
+        yield
+    except DAMAGE as error:
+        raise DamagedError(
+            f"{what} cannot be loaded: {described(error)}.",
+            "Run `verify`. The store is damaged, or was written by a newer pfsastore.",
+        ) from None
 
 
 def text(what: str, value: object, most: int | None = None) -> str:

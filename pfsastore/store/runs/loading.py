@@ -1,8 +1,7 @@
 """From rows to models and runs."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -17,7 +16,7 @@ from pfsastore.lineage.step import Classes, Step
 from pfsastore.model.model import Model
 from pfsastore.model.serialization import model_from_plain
 from pfsastore.store.db import Row, Session, columns, schema
-from pfsastore.store.db.fields import DAMAGE, decode, described
+from pfsastore.store.db.fields import decode, undamaged
 from pfsastore.store.db.schema import Header, VersionRow
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place
@@ -34,20 +33,9 @@ _SYMBOL: dict[str, Callable[[str], Symbol]] = {
 _ALIVE = "run_id = :run AND last_step BETWEEN :step AND 2147483647 AND first_step <= :step"
 
 
-@contextmanager
-def _undamaged(ref: str) -> Iterator[None]:
-    try:
-        yield
-    except DAMAGE as error:
-        raise DamagedError(
-            f"{ref} cannot be loaded: {described(error)}.",
-            "Run `verify`. The store is damaged, or was written by a newer pfsastore.",
-        ) from None
-
-
 def load(session: Session, place: Place) -> Model:
     machine = load_machine(session, place)
-    with _undamaged(place.ref):
+    with undamaged(place.ref):
         header, bank = records.read_header(session, place.run_id), load_layers(session, place)
         return as_model(header, machine, bank, ref=place.ref, digest=place.digest)
 
@@ -56,7 +44,7 @@ def load_machine(session: Session, place: Place) -> Machine:
     """One version's, from the rows that are alive at its step. Nothing is replayed."""
     at = {"run": place.run_id, "step": place.step}
     rows = [session.select(table, _ALIVE, **at) for table in (schema.states, schema.transitions)]
-    with _undamaged(place.ref):
+    with undamaged(place.ref):
         ledger = as_ledger(load_alphabet(session, place), *rows)
         try:
             return ledger.machine_at(place.step)
@@ -79,7 +67,7 @@ def load_layers(session: Session, place: Place) -> list[str]:
 
 
 def load_run(session: Session, place: Place) -> Run:
-    with _undamaged(f"The run of {place.ref}"):
+    with undamaged(f"The run of {place.ref}"):
         record = records.read(session, place.model_id, place.run_id)
         header, rows = record.header, record.versions
         if [row.number for row in rows] != list(header.numbers[: len(rows) + 1]):

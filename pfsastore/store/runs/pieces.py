@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pfsastore.model.provenance import Piece, Provenance
 from pfsastore.store.db import Row, Session
+from pfsastore.store.db.fields import undamaged
 from pfsastore.store.db.session import Reading
 from pfsastore.store.registry import refs
 from pfsastore.store.registry.refs import Place, Ref
@@ -56,7 +57,8 @@ class OnDemand(Provenance):
     def pieces(self) -> list[Piece]:
         with self.reading() as session:
             place = refs.resolve(session, Ref.of(self.ref))
-            return [Piece(**piece) for piece in listed(session, place)]
+            with undamaged(f"The data of {self.ref}"):
+                return [Piece(**piece) for piece in listed(session, place)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Provenance, provenance_cells(self)
