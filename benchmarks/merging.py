@@ -4,6 +4,7 @@ The number of runs for each method can be given: `python -m benchmarks.merging 2
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 
@@ -25,17 +26,19 @@ def reverts(n_runs):
 
 
 def closest_rows():
-    sparse = ps.learn(np.random.default_rng(0).integers(4, size=3000), "fixed", depth=5).machine
-    data = sparse.sample(1_000_000)
-    ps.learn(data[:100_000], "dmarkov", eta=0.01, split_states=300)  # loads the kernels
-    time, run = timed(lambda: ps.learn(data, "dmarkov", eta=0.01), repeats=1)
-    yield max(step.n_states for step in run.steps), run.machine.n_states, seconds(time)
+    """The sources are chains counted on a little noise, and so lack many transitions."""
+    for k, length, order, eta in (4, 3000, 5, 0.01), (3, 1500, 7, 0.01), (6, 3000, 4, 0.02):
+        noise = np.random.default_rng(0).integers(k, size=length)
+        data = ps.learn(noise, "fixed", depth=order).machine.sample(1_000_000)
+        ps.learn(data[:100_000], "dmarkov", eta=eta, split_states=300)  # loads the kernels
+        time, run = timed(partial(ps.learn, data, "dmarkov", eta=eta), repeats=1)
+        yield k, eta, max(step.n_states for step in run.steps), run.machine.n_states, seconds(time)
 
 
 def main(n_runs=10):
     header = ["method", "runs that passed", "in which a later merge had to go"]
     table("Reverting a random merge", header, reverts(n_runs))
-    table("dmarkov with eta 0.01", ["split to", "merged to", "time"], closest_rows())
+    table("dmarkov with eta", ["symbols", "eta", "split to", "merged to", "time"], closest_rows())
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import pytest
 import pfsastore as ps
 from pfsastore.automaton.depth import depth
 from pfsastore.automaton.metric import excess_of
-from pfsastore.learning.merge import screen
+from pfsastore.learning.merge import closest_rows, screen
 from pfsastore.lineage.recorder import words_of
 from tests import naive, sources
 from tests.rules import assert_sound
@@ -90,6 +90,19 @@ def test_the_screen_refuses_only_merges_that_break_a_limit(length, limits, monke
     ps.reduce(machine, **limits, method="dmarkov")
     assert len(faults) > 500
     assert all(faults)
+
+
+@pytest.mark.parametrize("room", [{}, {"_SLOTS": 7, "_LOG": 256}])
+def test_the_merges_depend_neither_on_compiling_nor_on_what_is_remembered(room, monkeypatch):
+    machine = ps.learn(np.random.default_rng(1).integers(3, size=45), "fixed", depth=3).machine
+    monkeypatch.setattr(screen, "_MISSES", 1)
+    expected = ps.reduce(machine, 0.05, method="dmarkov").steps
+    monkeypatch.setattr(screen, "_refused", screen._refused.interpreted)
+    monkeypatch.setattr(closest_rows, "_next_pairs", closest_rows._next_pairs.interpreted)
+    for name, size in room.items():
+        monkeypatch.setattr(screen, name, size)
+    assert len(expected) > 5
+    assert ps.reduce(machine, 0.05, method="dmarkov").steps == expected
 
 
 def test_short_words_bound_d_from_below():

@@ -118,43 +118,32 @@ def _levels(
         members, groups = deeper[often[groups]], (np.cumsum(often) - 1)[groups[often[groups]]]
         examples = np.empty(np.count_nonzero(often), np.int64)
         examples[groups] = members
-        above = usable & (contexts >= 0)
-        own = _Outcomes(groups, outcomes[members], stays.weights[members])
-        gains = _gains(
-            own,
-            _Outcomes(contexts[above], outcomes[above], stays.weights[above]),
-            contexts[examples],
-        )
+        above, scale = usable & (contexts >= 0), int(outcomes.max()) + 1
+        own = _tallied(groups * scale + outcomes[members], stays.weights[members])
+        others = _tallied(contexts[above] * scale + outcomes[above], stays.weights[above])
+        gains = _gains(*own, *others, contexts[examples], scale)
         reach = stays.ranked(members, groups, np.full(len(examples), LEAST_COUNT - 1))
         yield _Level(contexts[examples], contexts[examples - 1], examples, reach, gains)
         contexts = np.full(len(contexts), -1)
         contexts[members] = groups
 
 
-class _Outcomes(NamedTuple):
-    """How some stays ended, each in its context."""
-
-    contexts: Ints
-    outcomes: Ints
-    weights: Ints
-
-    def counted(self, scale: int) -> tuple[Ints, Array, Array]:
-        """Each `context * scale + outcome` that occurs, its count, and each context's total."""
-        cells, which = np.unique(self.contexts * scale + self.outcomes, return_inverse=True)
-        return cells, np.bincount(which, self.weights), np.bincount(self.contexts, self.weights)
+def _tallied(cells: Ints, weights: Ints) -> tuple[Ints, Array]:
+    cells, which = np.unique(cells, return_inverse=True)
+    return cells, np.bincount(which, weights)
 
 
-def _gains(own: _Outcomes, above: _Outcomes, parents: Ints) -> Floats:
+def _gains(
+    cells: Ints, counts: Array, cells_above: Ints, counts_above: Array, parents: Ints, scale: int
+) -> Floats:
     """The log2 Bayes factor of each context: its outcomes under a Dirichlet prior centred on its
-    parent's frequencies, against those frequencies."""
+    parent's frequencies, against those frequencies. A cell is `context * scale + outcome`."""
     from scipy.special import gammaln
 
-    scale = int(above.outcomes.max()) + 1
-    cells, counts, totals = own.counted(scale)
-    cells_above, counts_above, totals_above = above.counted(scale)
     context, outcome = np.divmod(cells, scale)
     in_parent = counts_above[np.searchsorted(cells_above, parents[context] * scale + outcome)]
-    shares = in_parent / totals_above[parents[context]]
+    shares = in_parent / np.bincount(cells_above // scale, counts_above)[parents[context]]
+    totals = np.bincount(context, counts)
     each = gammaln(counts + _STRENGTH * shares) - gammaln(_STRENGTH * shares)
     each -= counts * np.log(shares)
     nats = np.bincount(context, each) + gammaln(_STRENGTH) - gammaln(totals + _STRENGTH)

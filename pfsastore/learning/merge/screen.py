@@ -95,12 +95,12 @@ class Screen:
         self._misses, none = 0, np.empty(0, np.int64)
         self._rivals = _Rivals(none, np.zeros(1, np.int64), none.reshape(0, 2))
         self._bounds = _Bounds(none, none, np.empty(0), none.reshape(0, 3))
-        refusals, log = (
-            np.zeros((min(n * n, _SLOTS), 5), np.int64),
-            min(4 << 2 * n.bit_length(), _LOG),
+        self._memory = _Memory(
+            refusals=np.zeros((min(n * n // 4 + 1, _SLOTS), 5), np.int64),
+            log=np.empty(min(4 << 2 * n.bit_length(), _LOG), np.uint32),
+            written=np.zeros(1, np.int64),
+            met=np.zeros(len(partition.forest.links), np.int64),
         )
-        counters = np.zeros(1, np.int64), np.zeros(len(partition.forest.links), np.int64)
-        self._memory = _Memory(refusals, np.empty(log, np.uint32), *counters)
         self._stack = np.empty((self._deepest * partition.n_symbols + 1, 3), np.int64)
         self._follow()
 

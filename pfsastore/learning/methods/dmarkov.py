@@ -15,7 +15,7 @@ from pfsastore.learning.merge.closest_rows import merge_closest_rows
 from pfsastore.learning.merge.merger import Reference
 from pfsastore.lineage.recorder import Recorder
 
-_SPLIT_STATES = 1024  # merging may try every pair, so the default keeps that to some seconds
+_SPLIT_STATES = 1024  # merging may try every pair, again after each merge
 
 
 def learn(
