@@ -121,6 +121,12 @@ class Kernel:
         return self.function.__qualname__
 
 
+def expect(steps: int) -> None:
+    """Count work that is sure to come, so that none runs plain only for Numba to start after it."""
+    if steps >= PLAIN_STEPS:
+        Kernel.steps_of_all += steps
+
+
 def _viewed(value: Any) -> Any:
     """An array as a memoryview, and so those in a named tuple."""
     if isinstance(value, tuple) and hasattr(value, "_make"):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cache, cached_property
-from itertools import accumulate, count, pairwise, starmap
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -77,25 +77,27 @@ class Tolerance:
 def record(recorder: Recorder, reference: Reference, partition: Partition) -> list[int]:
     """Write the merges of a partition of the recorder's machine as steps, each with its classes,
     its evidence and d. This uses the partition up. Returns the id of each row's last state."""
-    ids, merges, roots = list(recorder.machine.state_ids), list(partition.merges), partition.roots()
-    if not merges:
+    ids, fresh, roots = list(recorder.machine.state_ids), count(recorder.next_id), partition.roots()
+    if not partition.merges:
         return ids
-    bounds = pairwise(accumulate((merge.removed for merge in merges), initial=0))
-    joined, fresh, moves = list(starmap(partition.joined, bounds)), count(recorder.next_id), []
-    distances = list(_distances(recorder.machine, reference, partition))
-    with progress.task("Recording the merges", len(merges)) as advance:
-        for merge, groups, (d, length) in zip(merges, joined, reversed(distances), strict=True):
-            reason, facts = _evidence(merge, sorted([ids[merge.a], ids[merge.b]]), partition.total)
-            if length < LENGTH:
-                facts["word_length"] = length
+    drafts, unions, moves = [], 0, []
+    with progress.task("Recording the merges", 2 * len(partition.merges)) as advance:
+        for merge in partition.merges:
+            evidence = _evidence(merge, sorted([ids[merge.a], ids[merge.b]]), partition.total)
+            groups = partition.joined(unions, unions := unions + merge.removed).items()
             classes: dict[int | None, tuple[int, ...]] = {}
-            members = [(sorted([ids[row] for row in rows]), root) for root, rows in groups.items()]
-            for fine, root in sorted(members):
+            for fine, root in sorted([(sorted([ids[r] for r in rows]), k) for k, rows in groups]):
                 ids[root] = next(fresh)
                 classes[ids[root]] = tuple(fine)
+            drafts.append((classes, *evidence))
+            advance(1)
+        for d, length in _distances(recorder.machine, reference, partition):
+            classes, reason, facts = drafts.pop()
+            if length < LENGTH:
+                facts["word_length"] = length
             moves.append(Move(classes, reason, facts, d, reference.against))
             advance(1)
-    recorder.merge(moves)
+    recorder.merge(moves[::-1])
     return [ids[root] for root in roots.tolist()]
 
 
@@ -121,18 +123,16 @@ def _distances(
     n_words, shortened = np.bincount(words.lengths).cumsum()[1:].tolist(), cache(words.shortened)
     of_symbols = cache(lambda: float(shortened(1).distance(machine)))  # no merge changes this
     merges = list(partition.merges)
-    with progress.task("Measuring the merges", len(merges)) as advance:
-        for made in range(len(merges), 0, -1):
-            d, length = merges[made - 1].distance, words.length
-            if d is None and made < len(merges):
-                times = _THRIFT * min(size, made)
-                length = affordable_length(n_words, times, size * partition.n_symbols)
-            if d is None and length > 1:
-                partition.undo(len(partition.merges) - made)
-                d = partition.distance(shortened(length))
-            yield of_symbols() if d is None else d, length
-            size += merges[made - 1].removed
-            advance(1)
+    for made in range(len(merges), 0, -1):
+        d, length = merges[made - 1].distance, words.length
+        if d is None and made < len(merges):
+            times = _THRIFT * min(size, made)
+            length = affordable_length(n_words, times, size * partition.n_symbols)
+        if d is None and length > 1:
+            partition.undo(len(partition.merges) - made)
+            d = partition.distance(shortened(length))
+        yield of_symbols() if d is None else d, length
+        size += merges[made - 1].removed
 
 
 def out_of_reach(max_states: int, size: int, obstacle: str) -> OptionError:

@@ -7,15 +7,16 @@ decides: the shortest description, among those that no other is expected to outp
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
+from pfsastore import compiled
 from pfsastore.automaton.machine import Machine
 from pfsastore.data.subsample import subsample
 from pfsastore.data.symbols import Symbols
 from pfsastore.errors import OptionError
 from pfsastore.learning import expected_loss
-from pfsastore.learning.contexts.context_tree import FEW, ContextTree
+from pfsastore.learning.contexts.context_tree import FEW
 from pfsastore.learning.description import description_length
 from pfsastore.learning.epsilon import futures, refinement
 from pfsastore.learning.expected_loss import Estimate
@@ -30,6 +31,7 @@ _WITHIN_BUDGET = 0.002  # bits a symbol; who names a size wants the least loss, 
 _TIE = 24.0  # bits by which two countings of one machine differ, through the symbols they skip
 _FURTHER = 3  # a chain gains from memory that does not pay in a tree, but not from much more
 _MOST_MERGED = 100_000  # states; merging and recording take some kilobytes for each
+_STEPS = 30  # that the kernels take for each symbol of short data, at the least
 _UNMERGED = "tree before merging"
 
 # The probes only save time.
@@ -62,10 +64,6 @@ class _Judge:
 
     def as_it_is(self, run: Recorder) -> _Candidate:
         return self.weighed(run.machine, lambda: run)
-
-    def of_tree(self, contexts: ContextTree) -> _Candidate:
-        contexts.split(contexts.kept())
-        return self.weighed(contexts.machine(), partial(tree.record, contexts))
 
     def merged(self, starts: dict[str, _Candidate]) -> dict[str, _Candidate]:
         """Each start after merging, if that can meet the limits."""
@@ -108,12 +106,7 @@ class _Judge:
         # A tree's contexts were picked on this very data, so its estimate rules no other out.
         rivals = [each.loss for name, each in left.items() if name != _UNMERGED]
         good = [n for n in left if not any(self.outpredicts(a, left[n].loss) for a in rivals)]
-        chosen = good[0]
-        for name in good:
-            if _shorter(
-                left[name].bits, left[name].machine, left[chosen].bits, left[chosen].machine
-            ):
-                chosen = name
+        chosen = reduce(lambda best, name: name if _shorter(left[name], left[best]) else best, good)
         if min(each.bits for each in left.values()) < min(left[name].bits for name in good):
             return chosen, "every machine with a shorter description is expected to predict worse"
         return chosen, "its description is the shortest"
@@ -127,14 +120,16 @@ def learn(
     eta: float | None = None,
 ) -> Recorder:
     """Finish each candidate within the limits, and record the best."""
+    compiled.expect(_STEPS * len(symbols))
     judge = _Judge(symbols.n_present(), Reference(symbols), eta, max_states)
     limited = eta is not None or max_states is not None
     contexts = first = tree.first_tree(symbols, max_depth)
-    unmerged = judge.of_tree(first)
+    first.split(first.kept())
+    unmerged = judge.weighed(first.machine(), partial(tree.record, first))
     found, starts, finished = _causal(symbols, unmerged, max_depth), {}, {}
     if found is None or limited or found.bits >= unmerged.loss.expected:
         contexts = tree.deepened(first, symbols, max_depth, _MOST_MERGED)
-        unmerged = unmerged if contexts is first else judge.of_tree(contexts)
+        unmerged = unmerged if contexts is first else judge.as_it_is(tree.record(contexts))
         starts["tree"] = unmerged
     if found is not None:
         record = partial(refinement.record, found.machine, symbols, judge.reference)
@@ -191,9 +186,13 @@ def _clearly_better(a: Estimate, b: Estimate) -> bool:
     return b.expected - a.expected > max(_CLEARLY * a.expected, noise)
 
 
-def _shorter(bits: float, machine: Machine, other_bits: float, other: Machine) -> bool:
+def _shorter(a: _Candidate | futures.Found, b: _Candidate) -> bool:
     """Two machines of one size may be the same machine, and then the other one stays."""
-    return bits + (_TIE if machine.n_states == other.n_states else 0) < other_bits
+    return a.bits + (_TIE if a.machine.n_states == b.machine.n_states else 0) < b.bits
+
+
+def _size(machine: Machine) -> tuple[int, int]:
+    return machine.n_states, len(machine.edges.codes)
 
 
 def _causal(symbols: Symbols, quick: _Candidate, max_depth: int | None) -> futures.Found | None:
@@ -207,7 +206,7 @@ def _causal(symbols: Symbols, quick: _Candidate, max_depth: int | None) -> futur
         sample = subsample(symbols, _PROBED)
         bounds = futures.Bounds(max(guide.n_states // 8, _PROBED_STATES), _EFFORT * _PROBED)
         probe = futures.find(sample, guide, bounds)
-        if probe is None or probe.machine.n_states == guide.n_states:  # the tree is confirmed
+        if probe is None or _size(probe.machine) == _size(guide):  # it confirms the tree
             return None
         if probe.bits >= tree.first_tree(sample, max_depth).description_length():
             return None
@@ -215,4 +214,4 @@ def _causal(symbols: Symbols, quick: _Candidate, max_depth: int | None) -> futur
         guide, segment = probe.machine, min(2 * (probe.machine.n_states + 2), futures.SEGMENT)
         bounds = futures.Bounds(effort=effort, segment=segment)
     found = futures.find(symbols, guide, bounds)
-    return found if found is not None and _shorter(*found, quick.bits, quick.machine) else None
+    return found if found is not None and _shorter(found, quick) else None
