@@ -162,6 +162,23 @@ def test_each_of_several_like_faults_takes_one_place_in_the_top(wave, n):
     assert peaks == pytest.approx([start + 200 for start in starts], abs=220)
 
 
+@pytest.mark.parametrize("n", [3, 7])
+def test_no_flagged_spike_loses_its_place_in_the_top_to_healthy_data(wave, n):
+    data, spikes = planted.wave(12_000, 1), list(range(2000, 12_000, 1500))[:n]
+    data[500:600], data[spikes] = 0.3, 8
+    assert sorted(found.start for found in wave.anomalies(data, top=n + 1))[1:] == spikes
+
+
+def test_a_season_with_one_period_to_go_by_raises_no_alarm():
+    """That is so in the second period of any data, and in the two that follow a fault."""
+    rng, day = np.random.default_rng(0), 1440
+    data = np.sin(2 * np.pi * np.arange(44 * day) / day) + 0.1 * rng.normal(size=44 * day)
+    model, batches = learnt(data[: 20 * day]), data[20 * day :].reshape(4, -1)
+    batches[:, 3 * day + 100 : 3 * day + 500] += 0.7
+    for batch in batches:
+        assert [found.start // day for found in model.anomalies(batch)] == [3]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_top_is_worst_first_where_nothing_stands_out_much(wave, seed):
     scores = [anomaly.score for anomaly in wave.anomalies(planted.wave(3000, 1 + seed), top=5)]
@@ -249,6 +266,8 @@ def test_stretches_of_any_data_lie_in_one_sequence_and_hold_their_transitions(se
     for found in model.anomalies(data, top=20, threshold=rng.choice([0, 0.5, 1])):
         assert bounds[found.case] <= found.start <= found.stop <= bounds[found.case + 1]
         assert traces or all(found.start <= t.position < found.stop for t in found.transitions)
+    flagged = sorted(spans(model.anomalies(data, threshold=0.5)))
+    assert (np.diff(np.ravel(flagged)) >= 0).all()
     assert len(model.anomaly_scores(data)) == bounds[-1]
     assert model.drift(data, size=100)[-1].stop == bounds[-1]
 

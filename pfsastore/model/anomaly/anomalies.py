@@ -23,9 +23,7 @@ from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
 
 _NEAR = 16  # below the threshold, the highest score of every so many samples is kept
-_BITS_WEIGHT = (
-    1.2  # a surprisal is bounded, so a fault takes it less far past the usual than a size
-)
+_BITS_WEIGHT = 1.2  # a surprisal is bounded, so a fault takes it less far than it takes a size
 _DISCOUNT = 0.8  # under 1, so that a fault which fills much of a batch still ranks above a blip
 
 
@@ -86,7 +84,7 @@ class Scan:
     ) -> None:
         self._detector, self._dataset, self._symbols = detector, dataset, symbols
         coded, n = symbols.recoded(detector.model.machine.alphabet), len(dataset.values)
-        self._weigh_evidence(coded, min(top or DROPPED, DROPPED))
+        self._weigh_evidence(coded, top or DROPPED)
         self._evidence, self._bits, self._rows = np.zeros(n), np.empty(n), np.empty(n, np.int32)
         samples, results = [np.zeros(0, np.int64)], [np.zeros((0, COLUMNS))]
         for origin, start, inputs, result in detector.whole(dataset, coded, self._evidence):
@@ -130,9 +128,11 @@ class Scan:
         apart = (np.diff(samples) > QUIET) & (self._results[rows[1:], LATEST] > samples[:-1])
         apart |= np.diff(sequences) > 0
         cuts = [0, *(np.flatnonzero(apart) + 1).tolist(), len(rows)] if len(rows) else []
+        stop = 0
         for first, last in pairwise(cuts):
+            earliest = max(stop, self._sequence_at(int(samples[first]))[0])
             start, stop = self._extent(samples[first:last], self._results[rows[first:last]])
-            start = max(start, self._sequence_at(int(samples[first]))[0])
+            start = max(start, earliest)
             peak = start + int(self._evidence[start:stop].argmax())
             yield Stretch(start, stop, peak, slice(rows[first], rows[last - 1] + 1))
 
@@ -159,7 +159,7 @@ class Scan:
         return start, stop
 
     def standing_out(self, flagged: list[Stretch], top: int) -> list[Stretch]:
-        """The stretches with most evidence: those that are flagged, and other peaks.
+        """The stretch with most evidence, then those that are flagged, and then other peaks.
 
         A peak whose window touches a stretch shows the same fault, and joins it if it is higher.
         """
@@ -183,6 +183,7 @@ class Scan:
                 found = [s for s in found if s not in same]
                 near = Stretch(min(starts), max(stops), peak, joined)
                 insort(found, near, key=lambda stretch: -evidence[stretch.peak])
+        found[1:] = sorted(found[1:], key=lambda s: self._results[s.rows, LATEST].max() < 0)
         return found[:top]
 
     def _around(self, peak: int) -> Stretch | None:

@@ -122,8 +122,8 @@ def _flag(
                     result[SEEN + kind, at] = series["seen"][side]
             if score > clock["threshold"]:
                 result[LATEST, at] = max(result[LATEST, at], verdicts[BEGINS, k])
-                if of_channel:
-                    workspace.history[n_channels + series["group"], clock["cursor"] + t] = 1.0
+            if score > 1 and of_channel:
+                workspace.history[n_channels + series["group"], clock["cursor"] + t] = 1.0
 
 
 @kernel(inline=True)

@@ -6,6 +6,7 @@ from typing import Any
 from pfsastore.arrays import Array, Floats, Ints
 from pfsastore.compiled import kernel
 from pfsastore.data.symbols import GAP, UNKNOWN
+from pfsastore.model.anomaly.statistics import UNRIVALLED
 from pfsastore.model.anomaly.workspace import (
     BITS,
     CODE,
@@ -134,5 +135,8 @@ def _filtered(
         filter_into(spare, history[channel], places, cursor - lag, scale, order, lag)
         for k in range(len(places)):
             before, further = cursor + places[k] - lag, values[k] + spare[k]
-            nearer = further if abs(further) < abs(values[k]) else values[k]
+            nearer, other = values[k], before - lag
+            if abs(further) < abs(nearer):
+                nearer, other = further, before
+            nearer *= UNRIVALLED if math.isnan(further) or flags[other] == 1 else 1.0
             values[k] = math.nan if flags[before] == flags[before - lag] == 1 else nearer

@@ -38,6 +38,9 @@ LONG = 4
 """Each window is this many times the one before."""
 LONGEST = 1024
 """The most samples in a window. A longer one would say little of when a fault happened."""
+UNRIVALLED = (3 - 3**0.5) / 2
+"""In normal noise, the mean size of the lesser change from two periods before, over that of one.
+A change counts for so much where the other period is missing or was not normal."""
 _WINDOWS = (4, 16, 64)
 _LEVELS = (4, 8, 16, 32, 64, 256)
 _BLOCK = 2 * LONGEST  # of a longer part, only this many samples are read
@@ -294,9 +297,10 @@ def _nearer_season(
 ) -> Floats:
     """The change from one period before or from two, whichever is less, so no fault has an echo."""
     room = ends - bounds[np.searchsorted(bounds, ends, "right") - 1] >= reads.offset + reads.lag
-    further = series[room] + reads.at(columns, ends[room] - reads.lag)
-    series[room] = np.where(np.abs(further) < np.abs(series[room]), further, series[room])
-    return series
+    further = np.full(len(series), np.nan)
+    further[room] = series[room] + reads.at(columns, ends[room] - reads.lag)
+    nearer = np.where(np.abs(further) < np.abs(series), further, series)
+    return np.where(np.isnan(further), UNRIVALLED * series, nearer)
 
 
 def _extremes(column: Array, start: int, stop: int) -> tuple[int, int]:
