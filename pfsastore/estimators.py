@@ -280,7 +280,7 @@ class PfsaFeatures(TransformerMixin, _Estimator):  # type: ignore[misc]
         steps, n_states = Steps(model, dataset), model.machine.n_states
         visits = np.zeros((len(dataset), n_states))
         for row, span in zip(visits, steps.sequences(), strict=True):
-            row += np.bincount(steps.taken(*span)[0] // steps.width, minlength=n_states)
+            row += np.bincount(steps.taken(*span)[0], minlength=n_states)
         return np.asarray(visits / np.maximum(visits.sum(axis=1, keepdims=True), 1))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pfsastore.arrays import Array, readonly
+from pfsastore.arrays import Array
+from pfsastore.automaton.slots import Slots
 from pfsastore.compiled import kernel
 from pfsastore.errors import LimitError
 
@@ -11,11 +12,10 @@ _USUAL_SETS = 16  # in most machines a state lies in no more sets, so they need 
 UNBOUNDED, TOO_LARGE = -1, -2
 
 
-def depth(delta: Array, most: int | None = None) -> int | None:
+def depth(slots: Slots, most: int | None = None) -> int | None:
     """The depth, or None if it is unbounded or passes `most`."""
-    delta = readonly(delta.astype(np.int32, copy=False))
-    for most_members in _USUAL_SETS * len(delta), _MAX_MEMBERS:
-        found = _depth(delta, -1 if most is None else most, most_members)
+    for most_members in _USUAL_SETS * len(slots.starts), _MAX_MEMBERS:
+        found = _depth(slots, -1 if most is None else most, most_members)
         if found != TOO_LARGE:
             return None if found == UNBOUNDED else found
     raise LimitError(
@@ -24,14 +24,19 @@ def depth(delta: Array, most: int | None = None) -> int | None:
     )
 
 
-@kernel(steps=lambda delta, most, most_members: most_members * delta.shape[1])
-def _depth(delta: Array, most: int, most_members: int) -> int:
+def _steps(slots: Slots, most: int, most_members: int) -> int:
+    return most_members * (len(slots.owners) - slots.starts.item(-1))
+
+
+@kernel(steps=_steps)
+def _depth(slots: Slots, most: int, most_members: int) -> int:
     """The longest path through the sets of two or more states that words leave possible.
 
     A depth-first search meets each set once, known by a sum of random numbers for its members. A
     word that maps a set onto a set that is still open can repeat for ever.
     """
-    n, n_symbols = delta.shape
+    starts, owners, targets, _ = slots
+    n, n_symbols = len(starts), len(owners) - starts[-1]
     if n == 1:
         return 0
     mix = np.arange(1, n + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # SplitMix64
@@ -57,8 +62,9 @@ def _depth(delta: Array, most: int, most_members: int) -> int:
             members = _doubled(members)
         stamp, key, size = stamp + 1, 0, stop
         for i in range(start, stop):
-            target = delta[members[i], symbol]
-            if target >= 0 and marks[target] != stamp:
+            slot = starts[members[i]] + symbol
+            target = targets[slot]
+            if owners[slot] == members[i] and marks[target] != stamp:
                 marks[target], members[size] = stamp, target
                 key, size = key + numbers[target], size + 1
         if size - stop < 2:

@@ -16,6 +16,7 @@ DENSE = 200  # with so few states left, a dense inverse is quicker than another 
 _MOST_DENSE = 3_000  # its inverse takes some seconds and a few hundred megabytes
 _MOST_FILL = 2_000_000  # entries that elimination may add before it is given up
 _FEWEST_REMOVED = 0.01  # the share of the states below which a sparse round does not pay
+_ROUNDING = 1e-15  # of a sum of a few products
 _LEAST_EXIT = 1e-290  # in place of a chance that underflows, with room for sums of its inverse
 
 
@@ -94,9 +95,14 @@ def _inverse(moves: Floats, exits: Floats) -> Floats:
 
 
 def _iterated(system: Any, values: Floats, forwards: bool) -> Floats:
-    """What elimination would fill up is well mixed, so iteration suits it."""
+    """What elimination would fill up is well mixed, so iteration suits it.
+
+    No method leaves a residual below the rounding of the result, so a rough pass finds its size.
+    """
     from scipy.sparse import linalg
 
     system = (system.T if forwards else system).tocsc()
-    result, failed = linalg.lgmres(system, values, rtol=1e-12, maxiter=40)
+    rough, _ = linalg.lgmres(system, values, rtol=1e-6, maxiter=20)
+    rounding = _ROUNDING * np.linalg.norm(abs(system) @ np.abs(rough))
+    result, failed = linalg.lgmres(system, values, rough, rtol=1e-12, atol=rounding, maxiter=20)
     return np.asarray(linalg.spsolve(system, values) if failed else result)

@@ -60,7 +60,7 @@ class Tables(NamedTuple):
         bits, doubt = 0.0 - np.log2(chances), np.zeros(len(chances), np.int32)
         plain = np.full(n_symbols, np.inf)
         if edges.counts is not None and not machine.traces and None in machine.contexts:
-            plain = 0.0 - np.log2(smoothed.average(machine))
+            plain = 0.0 - np.log2(smoothed.average(edges, machine.stationary))
             doubt[places] = np.maximum((bits[places] - plain[edges.codes]) * _UNIT, -_LOST)
         keys = np.where(edges.probabilities > 0, edges.codes * n + edges.targets, -1)
         order = keys.argsort(kind="stable")

@@ -309,7 +309,7 @@ class Machine(Displayed):
         """How many symbols always determine the state; None if no number does."""
         from pfsastore.automaton.depth import depth
 
-        return depth(self._table(self.edges.targets.astype(np.int32), -1))
+        return depth(self.slots)
 
     def code(self, symbol: Any) -> int:
         """The position of `symbol` in the alphabet."""

@@ -10,57 +10,60 @@ import numpy as np
 from pfsastore import limits, progress
 from pfsastore.arrays import Array, Floats, Ints, spans
 from pfsastore.automaton.components import closed_parts
-from pfsastore.automaton.machine import Edges, Machine
+from pfsastore.automaton.machine import Machine
 from pfsastore.compiled import kernel
 from pfsastore.data.alphabet import Alphabet
 from pfsastore.errors import LimitError, MachineError
 
+SILENT = -1
 _BATCH = 1 << 16  # draws held at a time, which stay in the processor's cache
 _MAX_TRACE_SYMBOLS = 100_000_000  # traces are returned as lists, at 8 bytes a symbol
 _TAIL_SHARE = 0.99  # a closed part with more of the counts is the process itself, and no tail
 
 
-class Detours(NamedTuple):
-    """Edges that emit nothing, from nodes that are numbered on from the machine's last state."""
+class Moves(NamedTuple):
+    """Edges of a random walk, whose nodes are numbered on from the machine's last state."""
 
     sources: Ints
     chances: Floats
     targets: Ints
+    codes: Ints
+    """What each emits, or SILENT."""
+    floors: Floats
+    rates: Floats
+    """What is left of a draw decides the next move too: it is divided by the rate, and added to
+    the floor. So a move may lead to just a part of its target's moves."""
+
+    @classmethod
+    def plain(cls, sources: Ints, chances: Floats, targets: Ints, codes: Any = SILENT) -> Moves:
+        n = len(sources)
+        return cls(sources, chances, targets, np.full(n, codes), np.zeros(n), chances)
 
 
 class Sampler(NamedTuple):
-    """The edges of a random walk, by source."""
-
     n_states: int
+    moves: Moves
+    """By source."""
     first: Ints
-    """Where the edges of each node begin."""
+    """Where the moves of each node begin."""
     below: Floats
-    """The total chance of a node's earlier edges."""
-    chances: Floats
-    symbols: Ints
-    targets: Ints
+    """The total chance of a node's earlier moves."""
 
     @classmethod
     def of(cls, machine: Machine) -> Sampler:
         """The walk by `morph`."""
-        edges = machine.edges.possible()
-        targets, detours = _ways_out_of_tails(machine, edges.targets)
-        return cls._of(machine.n_states, edges._replace(targets=targets), detours)
+        sources, codes, targets, chances, _ = machine.edges.possible()
+        targets, detours = _ways_out_of_tails(machine, targets)
+        own = Moves.plain(sources, chances, targets, codes)
+        return cls.of_moves(machine.n_states, own, *detours)
 
     @classmethod
-    def of_tables(cls, delta: Ints, chances: Floats, detours: Detours) -> Sampler:
-        rows, symbols = cells = np.nonzero(chances)
-        edges = Edges(rows, symbols.copy(), delta[cells], chances[cells], None)
-        return cls._of(len(delta), edges, detours)
-
-    @classmethod
-    def _of(cls, n_states: int, edges: Edges, detours: Detours) -> Sampler:
-        sources = np.append(edges.sources, detours.sources)
-        targets = np.append(edges.targets, detours.targets)
-        weights = np.append(edges.probabilities, detours.chances)
-        first = np.searchsorted(sources, np.arange(sources[-1] + 2))
-        before = np.cumsum(weights) - weights
-        return cls(n_states, first, before - before[first[sources]], weights, edges.codes, targets)
+    def of_moves(cls, n_states: int, *parts: Moves) -> Sampler:
+        moves = Moves._make(map(np.concatenate, zip(*parts, strict=True)))
+        moves = Moves._make(column[moves.chances > 0] for column in moves)
+        first = np.searchsorted(moves.sources, np.arange(moves.sources[-1] + 2))
+        before = np.cumsum(moves.chances) - moves.chances
+        return cls(n_states, moves, first, before - before[first[moves.sources]])
 
     def draw(self, state: int, n: int, rng: np.random.Generator) -> tuple[Array, int]:
         """The codes of `n` symbols from the state in this row, and the row that they lead to."""
@@ -75,32 +78,32 @@ def arrivals(machine: Machine) -> Floats:
     return np.bincount(machine.edges.targets, machine.edge_flows, machine.n_states).astype(float)
 
 
-def _ways_out_of_tails(machine: Machine, targets: Ints) -> tuple[Ints, Detours]:
+def _ways_out_of_tails(machine: Machine, targets: Ints) -> tuple[Ints, list[Moves]]:
     """Data that ends in a long run leaves a part of its machine closed, which would trap a sample.
 
     So the walk leaves such a part once in as many steps as the data spent there, however many
     sequences ended in it. It leaves from where more counts arrive than go on, and starts afresh
     where fewer do, which is where the sequences began.
     """
-    n, none = machine.n_states, Detours(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))
     if machine.edges.counts is None:
-        return targets, none
-    arriving = arrivals(machine)
+        return targets, []
+    n, arriving = machine.n_states, arrivals(machine)
     surplus = arriving - np.bincount(machine.edges.sources, machine.edge_flows)
     part, closed = closed_parts(machine)
     entries = np.bincount(part, surplus)
     is_tail = closed & (entries > 0) & (np.bincount(part, machine.stationary) < _TAIL_SHARE)
     ends, starts = np.flatnonzero(is_tail[part] & (surplus > 0)), np.flatnonzero(surplus < 0)
     if not len(ends):
-        return targets, none
+        return targets, []
     leak = surplus[ends] / entries[part[ends]] / arriving[ends]
     node, afresh = np.arange(n), np.full(len(ends), n + len(ends))
     node[ends] = n + np.arange(len(ends))
-    return node[targets], Detours(
+    detours = Moves.plain(
         np.concatenate([np.repeat(node[ends], 2), np.full(len(starts), afresh[0])]),
         np.append(np.column_stack([leak, 1 - leak]), surplus[starts] / surplus[starts].sum()),
         np.append(np.column_stack([afresh, ends]), starts),
     )
+    return node[targets], [detours]
 
 
 def symbol_array(alphabet: Alphabet) -> Array:
@@ -151,7 +154,7 @@ def _traces(machine: Machine, state: int, n: int, rng: np.random.Generator) -> l
 
 @kernel(steps=lambda sampler, state, draws, codes: 2 * len(codes))
 def _walk(sampler: Sampler, state: int, draws: Floats, codes: Array) -> int:
-    n_states, first, below, chances, symbols, targets = sampler
+    n_states, (_, _, targets, symbols, floors, rates), first, below = sampler
     for t in range(len(codes)):
         draw = draws[t]
         while True:
@@ -162,10 +165,10 @@ def _walk(sampler: Sampler, state: int, draws: Floats, codes: Array) -> int:
                     edge = middle
                 else:
                     last = middle - 1
-            if state < n_states:
+            if symbols[edge] != SILENT:
                 codes[t] = symbols[edge]
             state = targets[edge]
             if state < n_states:
                 break
-            draw = (draw - below[edge]) / chances[edge]  # what is left of it decides the detour
+            draw = floors[edge] + (draw - below[edge]) / rates[edge]
     return state

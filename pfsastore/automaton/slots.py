@@ -40,6 +40,12 @@ class Slots(NamedTuple):
         morph[places] = edges.probabilities
         return cls(starts, owners, targets, morph)
 
+    def on(self, rows: Array | int, code: int) -> tuple[Array, Floats]:
+        """The target and the probability of each row's transition on a code, or -1 and 0."""
+        places = self.starts[rows] + code
+        own = self.owners[places] == rows
+        return np.where(own, self.targets[places], -1), np.where(own, self.morph[places], 0)
+
 
 @kernel(steps=lambda sources, codes, *_: 3 * len(codes), views=True)
 def _pack(sources: Ints, codes: Ints, taken: Array, starts: Ints) -> None:

@@ -74,10 +74,10 @@ class Smoothed(NamedTuple):
         table[edges.sources, edges.codes] = self.chances
         return table
 
-    def average(self, machine: Machine) -> Floats:
-        """Each symbol's probability in the long run: the stationary vector times `table`."""
-        (sources, codes, *_), shares = machine.edges, machine.stationary
-        n_symbols, scaled = len(self.base), shares * self.scales
+    def average(self, edges: Edges, shares: Floats) -> Floats:
+        """Each symbol's probability if the states have these `shares`: those times `table`."""
+        sources, codes, n_symbols = edges.sources, edges.codes, len(self.base)
+        scaled = shares * self.scales
         scaled_away = np.bincount(self.barred + 1, scaled, n_symbols + 1)[1:]
         own = np.where(codes == self.barred[sources], 0, scaled[sources] * self.base[codes])
         excess = np.bincount(codes, shares[sources] * self.chances - own, n_symbols)

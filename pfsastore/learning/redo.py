@@ -135,11 +135,12 @@ def _between_steps(stored: Step, redone: Step) -> str | None:
 def _between_machines(stored: Machine, redone: Machine) -> str | None:
     if stored.alphabet != redone.alphabet:
         return "the symbols differ"
-    if not np.array_equal(stored.delta, redone.delta):
+    before, after = stored.edges, redone.edges
+    if not all(map(np.array_equal, before[:3], after[:3])):
         return "the transitions differ"
-    if stored.counts is not None:
-        return None if np.array_equal(stored.counts, redone.flows) else "the counts differ"
-    same = np.allclose(stored.morph, redone.morph, _TOLERANCE, _TOLERANCE)
+    if before.counts is not None:
+        return None if np.array_equal(before.counts, redone.edge_flows) else "the counts differ"
+    same = np.allclose(before.probabilities, after.probabilities, _TOLERANCE, _TOLERANCE)
     return None if same else "the probabilities differ"
 
 

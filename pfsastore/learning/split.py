@@ -6,12 +6,11 @@ import numpy as np
 
 from pfsastore import limits
 from pfsastore.arrays import Ints
-from pfsastore.automaton.machine import Context, Machine
+from pfsastore.automaton.machine import Context, Edges, Machine
 from pfsastore.data.alphabet import spell
 from pfsastore.data.symbols import Symbols
 from pfsastore.data.words import Words, count_words
 from pfsastore.errors import DataError, OptionError
-from pfsastore.learning.contexts.context_tree import apportion
 from pfsastore.learning.continuation import Evidence, begin, finish
 from pfsastore.learning.learn import calibrated
 from pfsastore.learning.recounting import count_on, living, restricted
@@ -63,10 +62,11 @@ def _context(machine: Machine, row: int, forced_by: int | None = None) -> Contex
 
 def _fits(machine: Machine, words: Words) -> bool:
     """Whether the counts could be those of this data: an update, for one, leaves more."""
-    if machine.counts is None:
+    _, codes, _, _, counts = machine.edges
+    if counts is None:
         return False
     in_data = np.bincount(words.rows[:, 0], words.counts, len(machine.alphabet))
-    return bool((machine.counts.sum(axis=0) <= in_data).all())
+    return bool((np.bincount(codes, counts, len(in_data)) <= in_data).all())
 
 
 def _recount(recorder: Recorder, symbols: Symbols, state: int) -> None:
@@ -88,7 +88,7 @@ def _split(recorder: Recorder, words: Words, state: int, forced_by: int | None) 
     context = _context(recorder.machine, recorder.machine.row(state), forced_by)
     while True:  # a state that leads here must remember enough to tell the new states apart
         machine = recorder.machine
-        sources = np.flatnonzero((machine.delta == machine.row(state)).any(axis=1)).tolist()
+        sources = machine.edges.sources[machine.edges.targets == machine.row(state)].tolist()
         vague = [row for row in sources if _is_vague(machine, row, context)]
         if not vague:
             break
@@ -111,45 +111,54 @@ def _is_vague(machine: Machine, source: int, context: Context) -> bool:
     return len(own) < len(context) and own == context[len(context) - 1 - len(own) : -1]
 
 
-def _children(words: Words, context: Context, counts: Ints) -> tuple[Ints, Ints]:
-    """The symbols seen before a context, and the state's counts shared among them."""
-    depth = len(context)
+def _children(words: Words, context: Context, own: Edges) -> tuple[Ints, Edges]:
+    """The symbols seen before a context, and the state's edges shared among those by place."""
+    depth, amounts = len(context), own.counts
+    assert amounts is not None
     chosen = (words.rows[:, 1 : depth + 1] == context[::-1]).all(axis=1) & (
         words.rows[:, depth + 1] >= 0
     )
     if not chosen.any():
         raise DataError("The data shows no symbol before this state's context.", "Give more data.")
-    older, which = np.unique(words.rows[chosen, depth + 1], return_inverse=True)
-    seen = np.zeros((len(older), len(counts)), np.int64)
-    np.add.at(seen, (which, words.rows[chosen, 0]), words.counts[chosen])
+    (codes, before), times = words.rows[chosen][:, [0, depth + 1]].T, words.counts[chosen]
     # The model may have skipped a few symbols that count here, or counted some that do not.
-    seen[seen.sum(axis=1).argmax(), ~seen.any(axis=0)] = 1
-    shared = apportion(counts, seen)
-    return older[shared.any(axis=1)], shared[shared.any(axis=1)]
+    unseen, known = np.setdiff1d(own.codes, codes), np.isin(codes, own.codes)
+    before = np.append(before[known], np.full(len(unseen), np.bincount(before, times).argmax()))
+    edges = own.codes.searchsorted(np.append(codes[known], unseen))
+    keys, cell = np.unique(edges * limits.MAX_SYMBOLS + before, return_inverse=True)
+    seen = np.bincount(cell, np.append(times[known], np.ones(len(unseen))))
+    edges, before = np.divmod(keys, limits.MAX_SYMBOLS)
+    # Each count is shared in whole numbers, by rounding its running share.
+    totals, earlier = np.bincount(edges, seen), np.cumsum(amounts) - amounts
+    running = seen.cumsum() - (totals.cumsum() - totals)[edges]
+    reached = np.rint(running / totals[edges] * amounts[edges]).astype(np.int64) + earlier[edges]
+    counts = np.diff(reached, prepend=0)
+    older, places = np.unique(before[counts > 0], return_inverse=True)
+    return older, own.take(edges[counts > 0])._replace(sources=places, counts=counts[counts > 0])
 
 
 def _finer(
     machine: Machine, row: int, context: Context, words: Words, next_id: int
 ) -> tuple[Machine, tuple[int, ...]]:
-    assert machine.counts is not None
-    older, shared = _children(words, context, machine.counts[row])
+    edges = machine.edges.possible()
+    older, shared = _children(words, context, edges.take(edges.sources == row))
     others = [other for other in range(machine.n_states) if other != row]
     new = [(symbol, *context) for symbol in older.tolist()]
     contexts = [machine.contexts[other] for other in others] + new
-    counts = np.concatenate([machine.counts[others], shared])
-    delta = np.where(counts > 0, machine.delta[others + [row] * len(new)], -1)
     place = {word: len(others) + i for i, word in enumerate(new)}
-    heaviest = len(others) + int(shared.sum(axis=1).argmax())
-    into = np.argwhere(delta == row).tolist()
-    delta -= delta > row
-    for source, symbol in into:
-        word = (*(contexts[source] or ()), symbol)[-len(context) - 1 :]
-        delta[source, symbol] = place.get(word, heaviest)
+    heaviest = len(others) + int(np.bincount(shared.sources, shared.counts).argmax())
+    kept = edges.take(edges.sources != row)
+    sources = np.append(kept.sources - (kept.sources > row), shared.sources + len(others))
+    codes, targets, _, counts = map(np.concatenate, zip(kept[1:], shared[1:], strict=True))
+    into = np.flatnonzero(targets == row).tolist()
+    targets -= targets > row
+    for edge in into:
+        word = (*(contexts[sources[edge]] or ()), codes.item(edge))[-len(context) - 1 :]
+        targets[edge] = place.get(word, heaviest)
     ids = tuple(range(next_id, next_id + len(new)))
-    finer = Machine.from_counts(
+    finer = Machine.of_edges(
         machine.alphabet,
-        delta,
-        counts,
+        Edges.counted(sources, codes, targets, counts).in_order(),
         state_ids=[machine.state_ids[other] for other in others] + list(ids),
         labels=[machine.stored_labels[other] for other in others] + spell(new, machine.alphabet),
         contexts=contexts,

@@ -89,7 +89,7 @@ class Model(Displayed):
         """The machine laid out for forecasts."""
         from pfsastore.model.forecast.propagation import Dynamics
 
-        return Dynamics.of(self.machine, repeats=self.mode != "jumps")
+        return Dynamics.of(self.machine, self.tables.smoothed)
 
     def log_loss(self, data: Any) -> float:
         """Mean bits per symbol of `data`. The end of a trace counts as a symbol."""

@@ -75,11 +75,11 @@ def test_the_screen_refuses_only_merges_that_break_a_limit(length, limits, monke
         n, partition = refused(self, pairs), self._partition
         for a, b, _ in pairs[:n].tolist():
             partition.merge(a, b)
-            tables = partition.tables()
+            slots, stationary = partition.laid_out()
             faults.append(
-                depth(tables[0], machine.depth) is None
+                depth(slots, machine.depth) is None
                 or partition.size < limits.get("max_states", 1)
-                or words.walked(ps.Machine(machine.alphabet, *tables[:2]).slots, tables[2])
+                or words.walked(slots, stationary)
                 >= limits.get("eta", 2)
             )
             partition.undo()

@@ -34,7 +34,7 @@ def _dot_text(text: str) -> str:
 
 def mermaid(machine: Machine) -> list[str]:
     """A machine that Mermaid would not draw is refused."""
-    lines = list(_mermaid_lines(machine)) if (machine.delta >= 0).sum() <= _MERMAID_EDGES else []
+    lines = list(_mermaid_lines(machine)) if len(machine.edges.codes) <= _MERMAID_EDGES else []
     text = "".join(line + "\n" for line in lines)
     size = len(text.encode("utf-16-le")) // 2  # as JavaScript counts
     if not lines or size > _MERMAID_CHARACTERS:

@@ -84,7 +84,7 @@ class _Path:
         self.merit = max(partition.size, goal), partition.loss
 
     def _too_deep(self) -> str:
-        if self._deepest is None or depth(self.partition.tables()[0], self._deepest) is not None:
+        if self._deepest is None or depth(self.partition.laid_out()[0], self._deepest) is not None:
             return ""
         return f"would need a memory longer than {self._deepest} symbols"
 

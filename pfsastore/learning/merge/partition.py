@@ -184,8 +184,12 @@ class Partition:
 
     def distance(self, words: WordTree, most: float = 2.0) -> float:
         """d from these words to the merged machine. It stops adding up at `most`."""
+        return float(words.walked(*self.laid_out(), most))
+
+    def laid_out(self) -> tuple[Slots, Floats]:
+        """The transitions and the stationary vector of the merged machine."""
         edges, stationary = self._chain()
-        return float(words.walked(Slots.of(edges, self.n_symbols), stationary, most))
+        return Slots.of(edges, self.n_symbols), stationary
 
     def _chain(self) -> tuple[MachineEdges, Floats]:
         sources, codes, targets, flows = self.edges()

@@ -60,16 +60,11 @@ class Drift:
 
 
 class Steps:
-    """The transition that each code takes, as `row * width + code`.
-
-    The last of the `width` columns is for symbols that the machine lacks. While several states are
-    possible, the likeliest is taken.
-    """
+    """The state that emits each code. While several are possible, the likeliest is taken."""
 
     def __init__(self, model: Model, dataset: Dataset | Symbols) -> None:
         own = symbols_for(model, dataset) if isinstance(dataset, Dataset) else dataset
         self.symbols: Symbols = own.recoded(model.machine.alphabet)
-        self.width = len(model.machine.alphabet) + 1
         self._bits, self._rows, _ = Walker(model.tables).feed(self.symbols.codes)
 
     def mark_outside(self, table: Array, ranges: Floats) -> None:
@@ -81,12 +76,10 @@ class Steps:
             codes[places[((values < ranges[:, 0]) | (values > ranges[:, 1])).any(axis=1)]] = UNKNOWN
         self.symbols = replace(self.symbols, codes=codes)
 
-    def taken(self, start: int, stop: int) -> tuple[Ints, Floats]:
-        """The transitions and the bits of a span of the codes, without its gaps."""
-        codes, rows = self.symbols.codes[start:stop], self._rows[start:stop].astype(np.int64)
-        steps = rows * self.width
-        steps += np.where(codes < 0, self.width - 1, codes)
-        return steps[codes != GAP], self._bits[start:stop][codes != GAP]
+    def taken(self, start: int, stop: int) -> tuple[Array, Array, Floats]:
+        """The rows, the codes and the bits of a span of the codes, without its gaps."""
+        kept = (codes := self.symbols.codes[start:stop]) != GAP
+        return self._rows[start:stop][kept], codes[kept], self._bits[start:stop][kept]
 
     def sequences(self) -> Iterator[tuple[int, int]]:
         starts = self.symbols.starts.tolist()
@@ -152,7 +145,7 @@ class _Nominal:
             steps = Steps(self.model, imagined(machine, _BATCHES * drawn))
             batches = spans(_BATCHES * drawn, drawn)
             self._distances[drawn] = max(_measures(self.model, steps, *b)[1] for b in batches)
-        counted = np.inf if machine.counts is None else machine.counts.sum()
+        counted = np.inf if machine.edges.counts is None else machine.edges.counts.sum()
         return min(self._distances[drawn] * float(drawn / n + drawn / counted) ** 0.5, 1.0)
 
 
@@ -238,22 +231,27 @@ def _edges(n: int, size: int) -> Ints:
 def _measures(
     model: Model, steps: Steps, start: int, stop: int
 ) -> tuple[int, float, float, float, float]:
-    machine = model.machine
-    counts, bits = np.zeros(machine.n_states * steps.width), 0.0
+    """A transition that the machine lacks is as far from it as its share, whichever it is."""
+    machine, (sources, codes, _, morph, _) = model.machine, model.machine.edges
+    slots, n_states = model.tables.slots, machine.n_states
+    counts, visits, bits = np.zeros(len(slots.morph)), np.zeros(n_states), 0.0
     for first, last in spans(stop - start):
-        taken, costs = steps.taken(start + first, start + last)
-        counts += np.bincount(taken, minlength=len(counts))
+        rows, taken, costs = steps.taken(start + first, start + last)
+        own = rows[taken >= 0]
+        places = slots.starts[own] + taken[taken >= 0]
+        counts += np.bincount(places[slots.owners[places] == own], minlength=len(counts))
+        visits += np.bincount(rows, minlength=n_states)
         bits += float(costs.sum())
-    n = int(counts.sum())
+    n = int(visits.sum())
     if not n:
         return 0, np.nan, np.nan, np.nan, np.nan
-    shares = counts.reshape(-1, steps.width) / n
-    visits, morph = shares.sum(axis=1), np.pad(machine.morph, ((0, 0), (0, 1)))
+    used = counts[slots.starts[sources] + codes]
+    shares, visits = np.append(used, n - used.sum()) / n, visits / n
     return (
         n,
-        _apart(shares, machine.stationary[:, None] * morph),
+        _apart(shares, np.append(machine.stationary[sources] * morph, 0)),
         _apart(visits, machine.stationary),
-        _apart(shares, visits[:, None] * morph),
+        _apart(shares, np.append(visits[sources] * morph, 0)),
         bits / n,
     )
 

@@ -129,8 +129,9 @@ class CaseMonitor:
             if len(self._case) and code != self._end:
                 belief = self._walked(self._case).belief
                 if (
-                    machine.morph[belief > 0, self._end].min() == 1
-                    and machine.delta[machine.start, code] >= 0 <= code
+                    machine.slots.on(np.flatnonzero(belief), self._end)[1].min() == 1
+                    and code >= 0
+                    and machine.slots.on(self.model.tables.start, code)[0] >= 0
                 ):
                     alarms[1, i] = self._judged(self._case, _FIRST)[1].any()
                     self._case = self._case[:0]

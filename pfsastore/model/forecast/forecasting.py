@@ -111,13 +111,14 @@ def durations(model: Model, symbol: Any, horizon: int | None) -> Stay:
     if symbol is END or symbol not in machine.alphabet:
         raise OptionError(f"The model has no stays in {symbol!r}.", "Give one of its symbols.")
     code, n = machine.code(symbol), machine.n_states
-    by_others = np.where(np.arange(len(machine.alphabet)) == code, 0.0, machine.flows)
-    before = np.bincount(np.maximum(machine.delta, 0).ravel(), by_others.ravel(), n)
-    entering = before * machine.morph[:, code]
-    belief = np.bincount(np.maximum(machine.delta[:, code], 0), entering, n).astype(np.float64)
+    (sources, codes, targets, chances, _), flows = machine.edges, machine.edge_flows
+    own = np.where(codes == code, chances, 0)
+    before = np.bincount(targets, np.where(codes == code, 0, flows), n)
+    belief: Array = np.bincount(targets, before[sources] * own, n)
     if not belief.any():  # no other symbol leads to it, so its stays start where the data did
-        begun = np.maximum(machine.flows.sum(axis=1) - arrivals(machine), 0)
-        belief = (begun if begun.max() >= 1 else machine.stationary) * (machine.morph[:, code] > 0)
+        begun = np.maximum(np.bincount(sources, flows) - arrivals(machine), 0)
+        emits = np.bincount(sources, own) > 0
+        belief = (begun if begun.max() >= 1 else machine.stationary) * emits
     if not belief.any():
         raise OptionError(f"No stay in {symbol!r} ever starts in this model.", "Ask for another.")
     return _stay(model, belief / belief.sum(), code, horizon)

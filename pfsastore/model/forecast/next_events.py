@@ -1,13 +1,16 @@
 """What comes next in cases that have not ended."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from pfsastore import limits, progress
+from pfsastore.arrays import Floats
 from pfsastore.automaton.filtering import Walker
 from pfsastore.data.alphabet import END, Symbol
-from pfsastore.errors import OptionError, option
+from pfsastore.errors import LimitError, OptionError, option
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
 
@@ -37,19 +40,33 @@ def next_events(model: Model, cases: Any) -> list[NextEvent]:
         )
     dataset = dataset_for(model, cases)
     symbols = symbols_for(model, dataset).recoded(machine.alphabet)
-    chances = model.tables.smoothed.table(machine.edges)
-    outlook = np.column_stack([chances, machine.hitting_time(END) - 1])
+    if len(symbols.starts) * len(machine.alphabet) > limits.MAX_CELLS:
+        raise LimitError(
+            f"{len(symbols.starts):,} cases of {len(machine.alphabet):,} probabilities are past "
+            f"the limit of {limits.MAX_CELLS:,}.",
+            "Give fewer cases at a time.",
+        )
+    times, alphabet = machine.hitting_time(END) - 1, np.array(machine.alphabet, object)
+
+    def outlook(belief: Floats) -> tuple[Symbol, float, dict[Symbol, float], float]:
+        chances = model.tables.smoothed.average(machine.edges, belief)
+        order = np.argsort(-chances, kind="stable")
+        ranked = dict(zip(alphabet[order].tolist(), chances[order].tolist(), strict=True))
+        remaining = float(belief[belief > 0] @ times[belief > 0])
+        return *next(iter(ranked.items())), ranked, max(remaining, 0.0)
+
+    of_state = cache(lambda row: outlook(np.eye(1, machine.n_states, row)[0]))
     ends = np.append(symbols.starts[1:], len(symbols)) - 1
     walk, found = Walker(model.tables).feed(symbols.codes), []
-    for i, end in enumerate(ends.tolist()):
-        own = outlook[walk.rows[end]]
-        if not walk.sure[end]:
-            walker = Walker(model.tables)
-            walker.feed(symbols.codes[symbols.starts[i] : ends[i]])
-            belief = walker.belief
-            own = belief[belief > 0] @ outlook[belief > 0]
-        *next_, remaining = own.tolist()
-        ranked = sorted(zip(machine.alphabet, next_, strict=True), key=lambda pair: -pair[1])
-        case = i if dataset.case_ids is None else dataset.case_ids[i]
-        found.append(NextEvent(case, *ranked[0], dict(ranked), max(remaining, 0.0)))
+    with progress.task("Forecasting", len(ends)) as advance:
+        for i, end in enumerate(ends.tolist()):
+            if walk.sure[end]:
+                event, chance, ranked, remaining = of_state(walk.rows.item(end))
+            else:
+                walker = Walker(model.tables)
+                walker.feed(symbols.codes[symbols.starts[i] : end])
+                event, chance, ranked, remaining = outlook(walker.belief)
+            case = i if dataset.case_ids is None else dataset.case_ids[i]
+            found.append(NextEvent(case, event, chance, ranked.copy(), remaining))
+            advance(1)
     return found

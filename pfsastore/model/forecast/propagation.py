@@ -8,61 +8,70 @@ from typing import NamedTuple
 import numpy as np
 
 from pfsastore import progress
-from pfsastore.arrays import Floats, Ints, readonly
-from pfsastore.automaton.machine import Machine
-from pfsastore.automaton.sampling import Detours, Sampler
-from pfsastore.automaton.smoothing import smoothed
+from pfsastore.arrays import Floats, Ints
+from pfsastore.automaton.machine import Edges, Machine
+from pfsastore.automaton.sampling import SILENT, Moves, Sampler
+from pfsastore.automaton.smoothing import Smoothed
 from pfsastore.compiled import kernel
+from pfsastore.limits import check_table_size
 
 ANY = -1
 SPENT = 1e-12  # a stay that is this unlikely to go on has ended
-_WORK = 1 << 24  # cells of the machine visited in one call, which bounds the wait for Ctrl-C
+_WORK = 1 << 24  # transitions visited in one call, which bounds the wait for Ctrl-C
 _TINY = 1e-200  # smaller weights are skipped, since denormal numbers are slow
 
 
 class Dynamics(NamedTuple):
     """How a forecast moves, by the probabilities that scoring uses.
 
-    A transition that the machine lacks leads to the node `n_states + symbol`. From there, detours
-    go to the states that this symbol leads to elsewhere, as often as it does.
+    A transition that the machine lacks has its symbol's `base` times its state's scale, and leads
+    to the node `n_states + symbol`. From there, detours go to the states that this symbol leads to
+    elsewhere, as often as it does.
     """
 
-    delta: Ints
-    chances: Floats
-    detours: Detours
+    moves: Moves
+    first: Ints
+    """Where the moves of each state begin."""
+    scales: Floats
+    base: Floats
+    detours: Moves
 
     @classmethod
-    def of(cls, machine: Machine, repeats: bool = True) -> Dynamics:
+    def of(cls, machine: Machine, smoothed: Smoothed) -> Dynamics:
         """A trace that has ended stays ended: END leads to one more state, which repeats it."""
-        delta, flows = machine.delta, machine.flows
-        chances = machine.morph if machine.counts is None else smoothed(machine, repeats)[0]
+        (sources, codes, targets, chances, counts), flows = machine.edges, machine.edge_flows
+        n, n_symbols = machine.n_states + machine.traces, len(machine.alphabet)
+        chances, scales = chances if counts is None else smoothed.chances, smoothed.scales
         if machine.traces:
-            row = (0, 1), (0, 0)
-            delta, flows, chances = np.pad(delta, row), np.pad(flows, row), np.pad(chances, row)
-            delta[:, -1], chances[-1, -1] = machine.n_states, 1.0
-        return cls.of_tables(delta, flows, chances)
-
-    @classmethod
-    def of_tables(cls, delta: Ints, flows: Floats, chances: Floats) -> Dynamics:
-        n, n_symbols = delta.shape
-        rows, codes = np.nonzero(flows)
-        keys, edge = np.unique(codes * n + delta[rows, codes], return_inverse=True)
-        weights = np.bincount(edge, flows[rows, codes])
-        symbols, targets = np.divmod(keys, n)
-        totals, visits = np.bincount(symbols, weights, n_symbols), flows.sum(axis=1)
-        # A symbol that never occurred tells nothing, so it leads to one last node for all states.
-        unseen, visited = np.flatnonzero(totals == 0), np.flatnonzero(visits)
-        sources = n + np.concatenate([symbols, unseen, np.full(len(visited), n_symbols)])
-        shares = weights / totals[symbols], np.ones(len(unseen)), visits[visited] / visits.sum()
-        ends = targets, np.full(len(unseen), n + n_symbols), visited
-        order = np.argsort(sources, kind="stable")
-        detours = Detours(
-            sources[order], np.concatenate(shares)[order], np.concatenate(ends)[order]
-        )
-        return cls(np.where(delta < 0, n + np.arange(n_symbols), delta), readonly(chances), detours)
+            targets, scales = np.where(codes == n_symbols - 1, n - 1, targets), np.append(scales, 0)
+        detours = _detours(machine, targets, flows, n)
+        barred = smoothed.barred.copy()
+        barred[sources[codes == barred[sources]]] = -1
+        rows = np.flatnonzero(barred >= 0)
+        parts = [
+            (sources, codes, targets, chances),
+            (rows, barred[rows], n + barred[rows], np.full(len(rows), smoothed.floor)),
+            *[([n - 1], [n_symbols - 1], [n - 1], [1.0])] * machine.traces,
+        ]
+        edges = Edges._make([*map(np.concatenate, zip(*parts, strict=True)), None]).in_order()
+        moves = Moves.plain(edges.sources, edges.probabilities, edges.targets, edges.codes)
+        first = edges.sources.searchsorted(np.arange(n + 1))
+        return cls(moves, first, scales, smoothed.base, detours)
 
     def sampler(self) -> Sampler:
-        return Sampler.of_tables(*self)
+        """The symbols that a state lacks between two of its own are one move, to a last node that
+        draws from that part of `base`."""
+        (sources, _, _, codes, *_), first, scales, base, detours = self
+        n, symbols, below = len(scales), np.arange(len(base)), np.append(0, base.cumsum())
+        rows = np.insert(sources, first[1:], np.arange(n))
+        starts, stops = np.insert(codes + 1, first[:-1], 0), np.insert(codes, first[1:], len(base))
+        lacking = scales[rows] * (below[stops] - below[starts])
+        prior, silent = n + len(base) + 1, np.full(len(rows), SILENT)
+        gaps = rows, lacking, np.full(len(rows), prior), silent, below[starts], scales[rows]
+        places = np.arange(len(codes)) + sources + 1
+        own = Moves._make(np.insert(a, places, b) for a, b in zip(gaps, self.moves, strict=True))
+        from_base = Moves.plain(np.full(len(base), prior), base, n + symbols, symbols)
+        return Sampler.of_moves(n, own, detours, from_base)
 
     def forwards(self, belief: Floats, horizon: int, only: int = ANY) -> Floats:
         """The probability of each symbol at each step from this belief.
@@ -70,15 +79,13 @@ class Dynamics(NamedTuple):
         With `only`, just the paths that repeat that symbol go on, and the result ends early once
         they are spent.
         """
-        belief = np.pad(belief, (0, len(self.delta) - len(belief)))
+        belief = np.pad(belief, (0, len(self.scales) - len(belief)))
         pieces: list[Floats] = []
-        done, most = 0, max(_WORK // self.delta.size, 1)
+        done, most = 0, max(_WORK // _size(self), 1)
         with progress.task("Forecasting", horizon) as advance:
             while done < horizon and belief.sum() >= SPENT:
-                size = min(
-                    horizon - done, most, done + 64
-                )  # most stays end long before the horizon
-                piece = np.zeros((size, self.delta.shape[1]))
+                size = min(horizon - done, most, done + 64)  # most stays end long before
+                piece = np.zeros((size, len(self.base)))
                 pieces.append(piece[: _forwards(self, belief, only, piece)])
                 done += size
                 advance(size)
@@ -88,43 +95,71 @@ class Dynamics(NamedTuple):
         """For each step ahead, the probability of each symbol from each state."""
         from scipy import sparse
 
-        n, n_symbols = self.delta.shape
-        rows, codes = np.nonzero(self.chances * (self.delta < n))
-        moves = sparse.csr_array(
-            (self.chances[rows, codes], (rows, self.delta[rows, codes])), (n, n)
-        )
-        lacking, (sources, shares, targets) = self.chances * (self.delta >= n), self.detours
-        detours = sparse.csr_array(
-            (shares, (sources - n, targets)), (n_symbols + 1, n + n_symbols + 1)
-        )
-        direct, unseen = detours[:, :n], detours[:, [-1]].toarray()
-        table, complete = self.chances, not lacking.any()
+        (sources, chances, targets, codes, *_), _, scales, base, detours = self
+        n, n_symbols = len(scales), len(base)
+        check_table_size(n, n_symbols)
+        table = np.outer(scales, base)
+        table[sources, codes] = chances
         yield table
+        # Each state is first taken to lack every symbol, and its own moves then correct that.
+        nodes, usual = n + n_symbols + 1, scales[sources] * base[codes]
+        cells = np.tile(sources, 2), np.append(targets, n + codes)
+        moves = sparse.csr_array((np.append(chances, -usual), cells), (n, nodes))
+        ways = sparse.csr_array(
+            (detours.chances, (detours.sources - n, detours.targets)), (nodes - n, nodes)
+        )
+        direct, unseen = ways[:, :n], ways[:, [-1]].toarray()
         for _ in range(1, horizon):
-            further = moves @ table
-            if not complete:
-                after = direct @ table
-                further += lacking @ (after + unseen * after[-1])[:-1]
-            yield (table := further)
+            after = direct @ table
+            after += unseen * after[-1]
+            table = moves @ np.vstack([table, after]) + np.outer(scales, base @ after[:-1])
+            yield np.maximum(table, 0, out=table)
 
 
-@kernel(steps=lambda dynamics, belief, only, result: len(result) * dynamics.delta.size)
+def _detours(machine: Machine, targets: Ints, flows: Floats, n: int) -> Moves:
+    n_symbols, used = len(machine.alphabet), flows > 0
+    keys, edge = np.unique((machine.edges.codes * n + targets)[used], return_inverse=True)
+    weights, (symbols, targets) = np.bincount(edge, flows[used]), np.divmod(keys, n)
+    totals = np.bincount(symbols, weights, n_symbols)
+    visits = np.bincount(machine.edges.sources, flows)
+    # A symbol that never occurred tells nothing, so it leads to one last node for all states.
+    unseen, visited = np.flatnonzero(totals == 0), np.flatnonzero(visits)
+    onwards = np.where(machine.traces & (unseen == n_symbols - 1), n - 1, n + n_symbols)
+    sources = n + np.concatenate([symbols, unseen, np.full(len(visited), n_symbols)])
+    shares = weights / totals[symbols], np.ones(len(unseen)), visits[visited] / visits.sum()
+    ends, order = np.concatenate([targets, onwards, visited]), np.argsort(sources, kind="stable")
+    return Moves.plain(sources[order], np.concatenate(shares)[order], ends[order])
+
+
+def _size(dynamics: Dynamics) -> int:
+    return len(dynamics.moves.codes) + len(dynamics.detours.codes) + len(dynamics.base)
+
+
+@kernel(steps=lambda dynamics, belief, only, result: 2 * len(result) * _size(dynamics))
 def _forwards(dynamics: Dynamics, belief: Floats, only: int, result: Floats) -> int:
     """Fill `result` and move `belief` on. Returns the number of steps filled."""
-    delta, chances, (sources, shares, targets) = dynamics
-    n, n_symbols = delta.shape
-    after = np.zeros(n + n_symbols + 1)
+    (_, chances, targets, codes, _, _), first, scales, base, detours = dynamics
+    n, n_symbols = len(scales), len(base)
+    after, having = np.zeros(n + n_symbols + 1), np.zeros(n_symbols)
     for step in range(len(result)):
-        left, astray = 0.0, False
+        left, scaled, astray = 0.0, 0.0, False
         for state in range(n):
-            for symbol in range(n_symbols if belief[state] > _TINY else 0):
-                flow = belief[state] * chances[state, symbol]
-                result[step, symbol] += flow
-                if flow > 0 and (only < 0 or symbol == only):
-                    after[delta[state, symbol]] += flow
-                    left, astray = left + flow, astray or delta[state, symbol] >= n
-        for edge in range(len(sources) if astray else 0):
-            after[targets[edge]] += after[sources[edge]] * shares[edge]
+            if belief[state] > _TINY:
+                scaled += belief[state] * scales[state]
+                for move in range(first[state], first[state + 1]):
+                    symbol, flow = codes[move], belief[state] * chances[move]
+                    result[step, symbol] += flow
+                    having[symbol] += belief[state] * scales[state]
+                    if only < 0 or symbol == only:
+                        after[targets[move]] += flow
+        for symbol in range(n_symbols):
+            flow, having[symbol] = max(scaled - having[symbol], 0.0) * base[symbol], 0.0
+            result[step, symbol] += flow
+            if only < 0 or symbol == only:
+                after[n + symbol] += flow
+                left, astray = left + result[step, symbol], astray or after[n + symbol] > 0
+        for move in range(len(detours.sources) if astray else 0):
+            after[detours.targets[move]] += after[detours.sources[move]] * detours.chances[move]
         for node in range(len(after)):
             if node < n:
                 belief[node] = after[node]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from sqlalchemy import Boolean, Double, Integer, bindparam, text
 
 if TYPE_CHECKING:
@@ -131,10 +132,10 @@ def codes_of(alphabet: Alphabet, word: Sequence[Any]) -> list[int | None]:
 
 def probability_in(machine: Machine, word: Sequence[Symbol]) -> float:
     """`probability`, for a machine in memory."""
-    rows: Any = range(machine.n_states)
-    weights = machine.stationary
+    rows, weights = np.arange(machine.n_states), machine.stationary
     for k, code in enumerate(codes_of(machine.alphabet, word), 1):
         if code is None or (machine.traces and code == len(machine.alphabet) - 1 and k < len(word)):
             return 0.0
-        rows, weights = machine.delta[rows, code], weights * machine.morph[rows, code]
+        rows, chances = machine.slots.on(rows, code)
+        rows, weights = rows[rows >= 0], (weights * chances)[rows >= 0]
     return float(weights.sum())
