@@ -1,6 +1,6 @@
 """`ps.split`: split one state of any model by the symbol before its context."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -148,8 +148,9 @@ def _finer(
     place = {word: len(others) + i for i, word in enumerate(new)}
     heaviest = len(others) + int(np.bincount(shared.sources, shared.counts).argmax())
     kept = edges.take(edges.sources != row)
-    sources = np.append(kept.sources - (kept.sources > row), shared.sources + len(others))
-    codes, targets, _, counts = map(np.concatenate, zip(kept[1:], shared[1:], strict=True))
+    kept = kept._replace(sources=kept.sources - (kept.sources > row))
+    both = zip(kept, shared._replace(sources=shared.sources + len(others)), strict=True)
+    sources, codes, targets, _, counts = (np.append(*cast(Any, pair)) for pair in both)
     into = np.flatnonzero(targets == row).tolist()
     targets -= targets > row
     for edge in into:

@@ -79,8 +79,7 @@ def test_the_screen_refuses_only_merges_that_break_a_limit(length, limits, monke
             faults.append(
                 depth(slots, machine.depth) is None
                 or partition.size < limits.get("max_states", 1)
-                or words.walked(slots, stationary)
-                >= limits.get("eta", 2)
+                or words.walked(slots, stationary) >= limits.get("eta", 2)
             )
             partition.undo()
         return n

@@ -168,3 +168,18 @@ def test_a_history_shorter_than_the_window():
     model = ps.learn(np.sin(np.arange(500.0)), symbolizer=ps.Sax(3, segment=10)).model
     with pytest.raises(ps.PfsaError, match="shorter than the window"):
         model.forecast([0.1] * 9, 1)
+
+
+def test_a_machine_past_the_limit_of_dense_tables_forecasts_by_its_scores():
+    cases = [[a, (7 * a + 1) % 7200] for a in range(7200)]
+    model = ps.learn(cases, "fixed", depth=1, traces=True).model
+    with pytest.raises(ps.PfsaError, match="table"):
+        _ = model.machine.morph
+    chances, (outlook,) = model.forecast([5], 3), model.next_events([[5]])
+    assert np.allclose(chances.sum(axis=1), 1)
+    for symbol in 36, 9:
+        scored = 2 ** -model.surprisal([[5, symbol]])[1]
+        assert chances[0, symbol] == pytest.approx(scored) == outlook.probabilities[symbol]
+    paths = model.sample_paths([5], 1, n=400)
+    assert np.mean(paths == 36) == pytest.approx(chances[0, 36], abs=0.1)
+    assert model.machine.depth == 1

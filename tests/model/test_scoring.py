@@ -46,7 +46,9 @@ def test_the_average_and_the_rarest_chance_are_those_of_the_whole_table(repeats)
         machine = ps.learn(codes, "fixed", depth=depth, alphabet=range(30)).machine
         found = Smoothed.of(machine, repeats)
         table = found.table(machine.edges)
-        np.testing.assert_allclose(found.average(machine.edges, machine.stationary), machine.stationary @ table, atol=1e-8)
+        np.testing.assert_allclose(
+            found.average(machine.edges, machine.stationary), machine.stationary @ table, atol=1e-8
+        )
         rarest = min(table[table > IMPOSSIBLE].min(), 1 / (machine.counts.sum() + 2))
         assert found.unknown == pytest.approx(rarest / 2)
 

@@ -10,6 +10,7 @@ which forgets a difference in their contexts.
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from pfsastore.learning.merge.least_loss import merge_least_loss
 from pfsastore.learning.merge.merger import Reference, Tolerance, record
 from pfsastore.learning.merge.partition import Pairs, Partition
 from pfsastore.lineage.recorder import Recorder
-from pfsastore.model.forecast.propagation import SPENT, Dynamics
+from pfsastore.model.forecast.propagation import SPENT
 
 # What a reduction promises. The docs state each of these.
 _STAYS = 0.03
@@ -206,7 +207,12 @@ class _Accuracy:
 
 
 def _forecasts(delta: Ints, morph: Floats) -> Iterator[Floats]:
-    return Dynamics.of_tables(delta, morph, morph).backwards(_HORIZON)
+    """For each step ahead, the probability of each symbol from each state."""
+    from scipy import sparse
+
+    cells = np.nonzero(morph)
+    moves = sparse.csr_array((morph[cells], (cells[0], delta[cells])), (len(delta),) * 2)
+    return accumulate(range(1, _HORIZON), lambda table, _: moves @ table, initial=morph)
 
 
 def _observed(machine: Machine, symbols: Symbols) -> Floats:
