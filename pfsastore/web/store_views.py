@@ -69,8 +69,13 @@ def model(store: Store, query: Query) -> View:
     tree = version_tree(
         runs[:PAGE], lambda n: store.version(f"{name}:{n}"), rollbacks[::-1], marked
     )
-    moves = store.history(name, action="alias", limit=PAGE, newest_first=True)
-    yield {"tree": tree, "moves": moves, "latest": latest}
+    moves = [
+        event
+        for action in ("alias", "unalias")
+        for event in store.history(name, action=action, limit=PAGE, newest_first=True)
+    ]
+    moves.sort(key=lambda event: -event.sequence)
+    yield {"tree": tree, "moves": moves[:PAGE], "latest": latest}
 
 
 def log(store: Store, query: Query) -> View:

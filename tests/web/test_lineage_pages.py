@@ -64,6 +64,9 @@ def test_a_promotion_shows_its_evidence(page, own):
     page.locator("#aliases summary").click()
     for figure in promotion.gain, *promotion.interval:
         expect(page.locator("#aliases .evidence")).to_contain_text(f"{figure:.4g}")
+    store.unalias("pump", "prod")
+    page.reload()
+    expect(page.locator("#aliases tbody tr").first).to_contain_text("removed @prod")
 
 
 def test_the_costliest_merge_leads_to_its_step_and_a_revert_to_what_it_undid(page, own):

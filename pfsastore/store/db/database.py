@@ -202,7 +202,8 @@ class Database:
             has = "no record of its format"
             hint = "Run `pfsastore upgrade` if it is empty, or restore it from a copy."
         elif revision < schema.REVISION:
-            has, hint = f"the older {has}", "Run `pfsastore upgrade`, or store.upgrade()."
+            has = f"the older {has}"
+            hint = "Run `pfsastore upgrade` with it as --store, or its store.upgrade()."
         else:
             has, hint = f"the newer {has}", "Upgrade the pfsastore package."
         raise StoreError(f"The store {self.address} has {has}.", hint)
