@@ -55,6 +55,15 @@ def test_explain_finds_what_scoring_every_version_does(store, models):
     ]
 
 
+@pytest.mark.parametrize("traces", [False, True])
+def test_explain_reads_strings_and_iterators_as_each_model_does(store, traces):
+    for name, texts in ("a", ["aaab", "aab"]), ("b", ["abbb", "bb"]):
+        store.save(name, ps.learn(list(map(list, texts * 9)), "fixed", depth=0, traces=traces))
+    texts = ["bbb", "abb"]
+    scores = {v.ref: store.load(v).log_loss(texts) for v in store.search()}
+    assert listed(store.explain(texts)) == listed(store.explain(iter(texts))) == ranked(scores, 2)
+
+
 def test_explain_reads_a_signal_as_each_model_does(store):
     signals = np.random.default_rng(0).normal(size=(3, 400)).cumsum(axis=1).round()
     for k, signal in enumerate(signals):

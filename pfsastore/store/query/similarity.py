@@ -86,6 +86,7 @@ def explain(
 ) -> list[Match]:
     """Losses are only ever compared among models that turn the data into the same symbols. Scoring
     stops where a version can no longer be among the best."""
+    data = list(data) if isinstance(data, Iterator) else data  # each model reads it in its own way
     dataset, rows = as_dataset(data), _candidates(database, search, like)
     if like is None and dataset.traces:
         rows = [row for row in rows if row.mode == "traces"]
@@ -96,7 +97,7 @@ def explain(
             reading = row.mode, row.symbolizer, row.signal, repr(machine.alphabet)
             if reading not in codings:
                 codings, model = {} if len(codings) == _KEPT else codings, _model(row, machine)
-                codings[reading] = model, encode(model, data if machine.traces else dataset)
+                codings[reading] = model, encode(model, data)
             model, symbols = codings[reading]
             loss = scoring.log_loss(Tables.of(machine, row.mode != "jumps"), symbols, worst)
         except DataError as error:  # such as a signal, for a model of symbols
