@@ -19,6 +19,7 @@ from pfsastore.model.bank_reading import (
     Sample,
     filter_of,
     part_edges,
+    slipping_ends,
     step_of,
     table_of,
 )
@@ -27,7 +28,6 @@ from pfsastore.symbolize.filtered import Filtered
 
 _SYMBOLS = 1 << 14  # a member has some hundreds of transitions, which this many symbols settle
 _BLOCKS = 32
-_SLIP = 64  # symbols between slips, of which a context of five then seldom holds one
 _SCALES = (1, 2, 4, 8, 16, 32, 64)
 _FEW_CHANNELS = 2  # with more, every second scale is enough, and halves the bank
 _FEWEST = 32  # symbols for a member: four for each of its cells
@@ -96,12 +96,7 @@ class _Reader:
             sample = Sample.of(self._offsets, part_edges(len(self._table), _BLOCKS), block)
             self._samples[block] = sample, Columns(self._table, sample.rows)
         sample, columns = self._samples[block]
-        ends, bounds = reads.ends(sample.bounds, step)
-        if step > 1:  # the chains slip a sample now and then, to visit the phases between them
-            slips = (np.arange(len(ends) // _SLIP + 1) % step).repeat(_SLIP)[: len(ends)]
-            ends = np.minimum(
-                ends + slips, (sample.bounds[1:] - 1).repeat(bounds[1:] - bounds[:-1])
-            )
+        ends, bounds = slipping_ends(reads, sample.bounds)
         try:
             reads, series = (
                 (reads, reads.at(columns, ends)) if reads.fitted else reads.fit_at(columns, ends)

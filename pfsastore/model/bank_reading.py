@@ -24,11 +24,30 @@ DEPTH = 4
 _PHASE, _KNOWN, CHAINS = PHASES, PHASES + 1, PHASES + 2
 """A member's place in a stream is the state of each chain, the chain that comes next, and how many
 values have come since a gap."""
+_SLIP = 64  # symbols between slips, of which a context of five then seldom holds one
 
 
 def step_of(scale: int) -> int:
     """The samples from a symbol of one chain to that of the next."""
     return scale // PHASES if scale % PHASES == 0 else 1 if scale < PHASES else scale
+
+
+def slipping_ends(reads: Filtered, sequences: Ints) -> tuple[Ints, Ints]:
+    """`Filtered.ends` for chains that slip a sample now and then, to visit the phases between."""
+    ends, bounds = reads.ends(sequences, step := step_of(reads.scale))
+    if step > 1:
+        slips = (np.arange(len(ends) // _SLIP + 1) % step).repeat(_SLIP)[: len(ends)]
+        ends = np.minimum(ends + slips, (sequences[1:] - 1).repeat(np.diff(bounds)))
+    return ends, bounds
+
+
+def transitions_of(member: Model, series: Floats, bounds: Ints) -> Ints:
+    """What `follow` gives for sequences of filtered values. It makes the first of each a gap."""
+    reads, taken = filter_of(member), np.empty(len(series), np.int64)
+    series[bounds[bounds < len(series)][1:]] = np.nan
+    phases, chains = reads.scale // step_of(reads.scale), np.zeros(CHAINS, np.int64)
+    follow(series, reads.edges.copy(), member.member_tables.following, phases, chains, taken)
+    return taken
 
 
 def filter_of(member: Model) -> Filtered:

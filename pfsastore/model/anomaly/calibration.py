@@ -40,6 +40,7 @@ DROPPED = 4
 _MIN_WINDOW, _MAX_WINDOW = 16, LONGEST // LONG  # a mean of fewer symbols is mostly one of them
 _WINDOW_BITS = 32  # a window of surprisal should hold enough to tell one pattern from billions
 _IMAGINED = 1 << 18  # symbols, which fill the sample of every part
+_WIDEST = 1 << 20  # samples in a window, all of which the detector must hold
 _SERIES = {"value", "level", "filtered", "surprisal", "rest", "repeats", "misfit"}
 
 
@@ -72,9 +73,8 @@ class Calibration:
         if record is None:
             return cls.measured(replace(model, bank={}), None, imagined(model.machine), False)
         try:
-            return (cls._parsed(record) if "version" in record else _converted(record))._checked(
-                model
-            )
+            read = cls._parsed(record) if "version" in record else _converted(record, model)
+            return read._checked(model)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise unreadable(error) from None
 
@@ -171,7 +171,7 @@ class Calibration:
                 and channel
                 >= (MACHINE if series in ("surprisal", "rest", "repeats", "misfit") else 0)
                 and min(scale, window) >= 1
-                and statistic.span <= 1 << 20
+                and statistic.span <= _WIDEST
                 and bool(member) == (series in ("filtered", "surprisal") and channel != MACHINE)
             )
             if series == "misfit":
@@ -301,10 +301,11 @@ def _persistence(codes: Array, length: int) -> float:
     return float(counts.var(axis=0).sum() / max((means * (1 - means / length)).sum(), 1e-9))
 
 
-def _converted(record: Mapping[str, Any]) -> Calibration:
+def _converted(record: Mapping[str, Any], model: Model) -> Calibration:
     """Format 1 kept only the usual extremes, or limits at a known multiple of them. Every part
     gets those."""
     window, bits = record["window"], record["bits"]
+    span = window * (model.symbolizer.stride if model.symbolizer else 1)
     usual = {Statistic("surprisal", MACHINE): [np.nan] * 3}
     rests = {}
     for w, (below, above) in zip((window, LONG * window), bits["spreads"], strict=True):
@@ -315,8 +316,9 @@ def _converted(record: Mapping[str, Any]) -> Calibration:
             continue
         if channel != MACHINE:
             usual[Statistic("value", channel)] = own["fences"][1:4]
-            for scale, marks in zip((window, LONG * window), own["levels"], strict=True):
-                usual[Statistic("level", channel, window=scale)] = (marks or [np.nan] * 5)[1:4]
+            for scale, marks in zip((span, LONG * span), own["levels"], strict=True):
+                if marks and scale <= _WIDEST:
+                    usual[Statistic("level", channel, window=scale)] = marks[1:4]
         for series, name in (("rest", "at_rest"), ("repeats", "other")):
             usual[Statistic(series, channel)] = [1.0, 1.0, own["runs"][name] / 2.5]
         if own["runs"]["rest"] is not None:

@@ -19,14 +19,13 @@ from pfsastore.data.dataset import Dataset
 from pfsastore.data.symbols import GAP, Symbols
 from pfsastore.model.anomaly.part_kernels import leave_out, measure_runs, summarise
 from pfsastore.model.bank_reading import (
-    CHAINS,
     Columns,
     Sample,
     filter_of,
-    follow,
     part_edges,
     step_of,
     table_of,
+    transitions_of,
 )
 from pfsastore.model.model import Model
 from pfsastore.symbolize.filtered import HUGE, Filtered
@@ -233,15 +232,10 @@ class Summary:
 
     def _surprisal(self, member: Model, series: Floats, bounds: Ints, edges: Ints) -> Floats:
         """NaN where the state is not known, as at the start of each sequence."""
-        reads, tables, machine = filter_of(member), member.member_tables, member.machine
-        series[bounds[bounds < len(series)][1:]] = np.nan
-        taken, phases = np.empty(len(series), np.int64), reads.scale // step_of(reads.scale)
-        follow(
-            series, reads.edges.copy(), tables.following, phases, np.zeros(CHAINS, np.int64), taken
-        )
-        bits = np.append(tables.bits, np.nan)[taken]
+        machine, taken = member.machine, transitions_of(member, series, bounds)
+        bits = np.append(member.member_tables.bits, np.nan)[taken]
         if self._counted and machine.edges.counts is not None:
-            rows = np.arange(machine.n_states).repeat(reads.n_symbols)
+            rows = np.arange(machine.n_states).repeat(len(machine.alphabet))
             _leave_out(bits, taken, edges, machine, rows, machine.flows.ravel())
         return bits
 
