@@ -122,7 +122,9 @@ def _by_member(members: list[Model], chains: list[Symbols]) -> tuple[Floats, Flo
     """The same two results for one member of each bank, summed over its chains.
 
     p probabilities estimated from n symbols cost about p / 2n nats a symbol even on data of their
-    own class. That is given back, so that a class with little data is not passed over.
+    own class. That is given back, so that a class with little data is not passed over. The states
+    that it could not afford cannot be, so machines on differences weigh less as the classes' data
+    is more unequal.
 
     Given its past, a symbol of a smooth signal hardly shows which cells the class dwells in, so
     differences are also scored by their plain frequencies. Levels are not: each scale would count
@@ -131,14 +133,20 @@ def _by_member(members: list[Model], chains: list[Symbols]) -> tuple[Floats, Flo
     """
     counts = np.sum([[_tally(c, c.codes == code) for code in c.alphabet] for c in chains], axis=0).T
     n, flows = counts.sum(axis=1, keepdims=True), [member.machine.flows for member in members]
-    estimated = np.array([(np.count_nonzero(own) - len(own)) / own.sum() for own in flows])
+    totals = np.array([own.sum() for own in flows])
+
+    def refund(probabilities: Any) -> Floats:
+        return np.asarray(n * np.log2(1 + probabilities * len(chains) / totals) / 2)
+
     logs = np.sum([[scoring.log_prob(m.tables, c) for m in members] for c in chains], axis=0).T
-    logs += n * np.log2(1 + estimated * len(chains)) / 2
+    logs += refund(np.array([np.count_nonzero(own) - len(own) for own in flows]))
     if filter_of(members[0]).is_level:
         best, close = logs.max(axis=1, keepdims=True), _CLOSE * n.clip(1)
         return best - close * np.log1p((best - logs) / close), n[:, 0]
     plain = np.column_stack([own.sum(axis=0) + 1 for own in flows])
-    return logs + _PLAIN * counts @ np.log2(plain / plain.sum(axis=0)), (1 + _PLAIN) * n[:, 0]
+    by_plain = counts @ np.log2(plain / plain.sum(axis=0)) + refund(len(plain) - 1)
+    balance = np.sqrt(totals.min() / totals.max())
+    return balance * logs + _PLAIN * by_plain, (balance + _PLAIN) * n[:, 0]
 
 
 def in_phases(

@@ -78,12 +78,13 @@ def test_a_level_alone_tells_classes_apart():
         assert ps.classify(models, pieces, each=True) == [shifted] * 20
 
 
-def test_a_class_with_little_data_is_not_passed_over():
+@pytest.mark.parametrize(("common", "rare", "n_rare"), [(0.5, 0.75, 6), (0.7, 0.5, 4)])
+def test_a_class_with_little_data_is_not_passed_over(common, rare, n_rare):
     def rows(pole, n, seed):
         return [planted.autoregressive(200, seed + i, pole) for i in range(n)]
 
-    first = ps.learn(rows(0.5, 60, 0))
-    models = {0.5: first, 0.75: ps.learn(rows(0.75, 6, 100), like=first)}
+    first = ps.learn(rows(common, 60, 0))
+    models = {common: first, rare: ps.learn(rows(rare, n_rare, 100), like=first)}
     for pole in models:
         assert ps.classify(models, rows(pole, 40, 200), each=True).count(pole) >= 34
 
