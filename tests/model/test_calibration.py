@@ -145,3 +145,14 @@ def test_glitches_in_training_widen_no_window():
     models = (ps.learn(data, "fixed", depth=0).model for data in (clean, dirty))
     first, second = ({one[:3]: one.high for one in limits_of(m) if one.high} for m in models)
     assert np.quantile([second[name] / first[name] for name in first.keys() & second], 0.95) < 1.3
+
+
+def test_format_1_measured_levels_over_all_the_samples_of_a_window_of_symbols():
+    runs = {"rest": None, "at_rest": 32, "other": 25}
+    bits = {"spreads": [[1.4, 1.2], [0.7, 0.7]], "entropy_rate": 1.2, "persistence": 3.6}
+    levels = [[-2.3, -1, 0, 1, 2.3], [-1.3, -0.4, 0, 0.4, 1.3]]
+    channel = {"samples": 5000, "fences": [-4.5, -3, 0, 3, 4.5], "levels": levels, "runs": runs}
+    record = {"window": 16, "bits": bits, "runs": runs, "channels": [channel]}
+    model = ps.learn(planted.autoregressive(5000, 0), "tree", symbolizer=ps.Sax(3, segment=4)).model
+    old = limits_of(replace(model, calibration={"anomalies": record}))
+    assert [one.window for one in old if one.statistic == "level"] == [64, 256]

@@ -78,3 +78,16 @@ def test_growth_past_the_outer_cells_is_drift_and_healthy_data_is_usual():
     assert healthy.bank < healthy.bank_usual < grown.bank
     assert grown.distance > 2 * grown.usual
     assert grown.member in model.bank
+
+
+@pytest.mark.parametrize("period", [8, 96])
+def test_a_healthy_period_that_the_scales_divide_is_usual(period):
+    noise = 0.1 * np.random.default_rng(0).normal(size=16_000)
+    data = np.sin(2 * np.pi * (np.arange(16_000) + 0.3) / period) + noise
+    for batch in ps.learn(data[:4000], "tree").model.drift(data[4000:], size=3001):
+        assert batch.bank < batch.bank_usual
+
+
+def test_a_cycle_is_usual_wherever_it_is_cut():
+    for batch in ps.learn("abcdefgh" * 500).model.drift("abcdefgh" * 200, size=301):
+        assert batch.distance < batch.usual < 0.03

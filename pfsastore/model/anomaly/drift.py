@@ -20,7 +20,14 @@ from pfsastore.errors import DataError
 from pfsastore.model.anomaly.calibration import imagined
 from pfsastore.model.anomaly.explaining import times_of
 from pfsastore.model.anomaly.thresholds import Thresholds
-from pfsastore.model.bank_reading import table_of
+from pfsastore.model.bank_reading import (
+    Columns,
+    filter_of,
+    slipping_ends,
+    step_of,
+    table_of,
+    transitions_of,
+)
 from pfsastore.model.encoding import dataset_for, symbols_for
 from pfsastore.model.model import Model
 
@@ -137,7 +144,7 @@ class _Nominal:
 
     def usual(self, n: int) -> float:
         """The furthest of nineteen batches. Distances fall as the root of the size, and the nominal
-        shares have an error of their own."""
+        shares have an error of their own. Even in a cycle, each state may be off by a visit."""
         if not n:
             return np.nan
         machine, drawn = self.model.machine, min(1 << (n.bit_length() - 1), _MOST_DRAWN)
@@ -146,7 +153,8 @@ class _Nominal:
             batches = spans(_BATCHES * drawn, drawn)
             self._distances[drawn] = max(_measures(self.model, steps, *b)[1] for b in batches)
         counted = np.inf if machine.edges.counts is None else machine.edges.counts.sum()
-        return min(self._distances[drawn] * float(drawn / n + drawn / counted) ** 0.5, 1.0)
+        by_chance = self._distances[drawn] * float(drawn / n + drawn / counted) ** 0.5
+        return min(max(by_chance, machine.n_states / (n + machine.n_states)), 1.0)
 
 
 def _ranges(model: Model) -> Floats | None:
@@ -163,12 +171,12 @@ def _of_bank(
     """`Drift.bank` and the two fields after it, for each span of samples."""
     found: list[list[tuple[float, float, str]]] = [[] for _ in batches]
     for name, nominal in members.items():
-        steps = Steps(nominal.model, dataset)
-        for own, (start, stop) in zip(
-            found, _codes_at(dataset, steps.symbols, np.array(batches)).tolist(), strict=True
-        ):
-            n, distance, *_ = _measures(nominal.model, steps, start, stop)
-            own += [(distance, nominal.usual(n), name)] if n else []
+        machine, (ends, taken) = nominal.model.machine, _sampled_steps(nominal.model, dataset)
+        shares = (machine.stationary[:, None] * machine.morph).ravel()
+        for own, (start, stop) in zip(found, ends.searchsorted(batches).tolist(), strict=True):
+            if n := stop - start:
+                counts = np.bincount(taken[start:stop], minlength=len(shares))
+                own.append((_apart(counts / n, shares), nominal.usual(n), name))
     for own in found:
         furthest = max(own, key=lambda one: one[0] - one[1], default=None)
         yield (
@@ -176,6 +184,17 @@ def _of_bank(
             if furthest is None
             else (*np.mean([one[:2] for one in own], 0).tolist(), furthest[2])
         )
+
+
+def _sampled_steps(member: Model, dataset: Dataset) -> tuple[Ints, Ints]:
+    """The samples and transitions of as many steps as one chain has, drawn from all the phases that
+    the member learnt from. One phase alone may always meet a period at the same places."""
+    reads, table = filter_of(member), table_of(dataset)
+    ends, bounds = slipping_ends(reads, dataset.offsets)
+    taken = transitions_of(member, reads.at(Columns(table, np.arange(len(table))), ends), bounds)
+    drawn = np.random.default_rng(0).random(len(ends)) < step_of(reads.scale) / reads.scale
+    kept = drawn & (taken >= 0)
+    return ends[kept], taken[kept]
 
 
 def _codes_at(dataset: Dataset, symbols: Symbols, samples: Ints) -> Ints:
