@@ -84,6 +84,27 @@ def test_an_update_stores_the_counts_that_it_adds(store, url, signal_run, monkey
     assert store.verify() == []
 
 
+def counted(*counts):
+    return {"x": ps.Model(ps.Machine.from_counts("ab", [[0, 0]], [counts]))}
+
+
+def test_wrong_rows_spoil_every_version_that_has_their_layer(store, url, coin):
+    for counts in (1, 0), (2, 0), (2, 1), (1, 1), (1, 0), (2, 0):
+        store.save("m", ps.Model(coin, bank=counted(*counts)))
+        assert store.load("m").bank == counted(*counts)
+    sql(url, "UPDATE pfsa_member_transitions SET count = 7 WHERE layer = 2")
+    assert [problem.versions for problem in store.verify()] == [(2,), (3,), (6,)]
+
+
+def test_no_save_builds_on_a_damaged_layer(store, url, coin):
+    store.save("m", ps.Model(coin, bank=counted(1, 1)))
+    sql(url, "UPDATE pfsa_layers SET document = '{}'")
+    with pytest.raises(ps.PfsaError, match="layer is damaged"):
+        store.save("m", ps.Model(coin, bank=counted(1, 1)))
+    assert store.save("m", ps.Model(coin, bank=counted(2, 1))).number == 2
+    assert store.load("m").bank == counted(2, 1)
+
+
 def test_the_views_keep_the_bank_and_the_main_machine_apart(store, url, run, coin):
     bank = {"learnt": member(0), "given": ps.Model(coin)}
     number = store.save("m", with_bank(run, bank)).number

@@ -157,11 +157,11 @@ def _check(database: Database, name: str) -> tuple[list[Problem], set[str]]:
             strays = {what: session.value(sql, model=model) for what, sql in _STRAYS.items()}
     except DamagedError as error:
         return [Problem(str(name), None, error.message)], set()
-    checker, record = Checker(history, runs.values()), None
+    checker, record, agree = Checker(history, runs.values()), None, dict[str, bool]()
     with progress.task("Checking runs", len(runs)) as advance:
         for run in runs:
             try:
-                record = _check_run(database, checker, model, run, record)
+                record = _check_run(database, checker, model, run, record, agree)
             except fields.DAMAGE as error:
                 if type(error) is StoreError:  # a lock or a lost connection is no verdict
                     raise
@@ -179,17 +179,24 @@ def _check(database: Database, name: str) -> tuple[list[Problem], set[str]]:
 
 
 def _check_run(
-    database: Database, checker: Checker, model: int, run: int, before: Record | None
+    database: Database,
+    checker: Checker,
+    model: int,
+    run: int,
+    before: Record | None,
+    agree: dict[str, bool],
 ) -> Record:
-    """The run, and then the rows that are derived from it for queries."""
+    """The run, and then the rows that are derived from it for queries. Runs share layers, so
+    `agree` keeps for each whether its rows are those of its document."""
     with database.reading() as session:
         record = records.read(session, model, run, before)
         index = [session.select(table, run_id=run) for table in schema.MEASURES]
-        new = record.layers.keys() - (before.layers if before else ())
+        new = record.layers.keys() - agree.keys()
         members = {digest: layers.stored_rows(session, model, digest) for digest in new}
     if (result := checker.add(record)) is not None:
         last = record.versions[-1]
-        if any(rows != layers.as_rows(record.layers[d]) for d, rows in members.items()):
+        agree |= {d: rows == layers.as_rows(record.layers[d]) for d, rows in members.items()}
+        if not all(map(agree.get, record.layers)):
             checker.report("a layer of its bank has wrong rows", record.header.numbers)
         if not measures.agree(index, last.step, result):
             checker.report(

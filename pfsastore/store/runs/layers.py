@@ -134,12 +134,17 @@ def as_rows(document: str) -> list[list[Row]]:
 
 def write(session: Session, model: int, digest: str, document: str) -> None:
     """Add a layer, unless the name has it."""
-    if session.value(f"SELECT layer {_LAYER}", model=model, digest=digest) is None:
+    if (stored := read(session, model, digest)) is None:
         last = "SELECT MAX(layer) FROM pfsa_layers WHERE model_id = :model"
         key = model, (session.value(last, model=model) or 0) + 1
         session.insert(schema.layers, key, [(digest, document)])
         for table, rows in zip(schema.LAYER_PARTS, as_rows(document), strict=True):
             session.insert(table, key, rows)
+    elif stored != document:
+        raise DamagedError(
+            "The bank shares a layer with an earlier version, and the stored layer is damaged.",
+            "Nothing was saved. Use another name, or another store.",
+        )
 
 
 def read(session: Session, model: int, digest: str) -> Any:
