@@ -15,10 +15,11 @@ BANK = ps.learn(ROWS).model.bank
 
 
 def test_word_shares_are_those_counted_by_hand():
-    member, expected = BANK["0/change/2"], []
+    member, expected = BANK["0/curvature/2"], []
     for row in ROWS:
         means = (row[1:] + row[:-1]) / 2
-        codes = np.searchsorted(member.symbolizer.edges, means[2:] - means[:-2], "right")
+        bends = means[4:] - 2 * means[2:-2] + means[:-4]
+        codes = np.searchsorted(member.symbolizer.edges, bends, "right")
         counts = [
             Counter(tuple(codes[t : t + 2 * n + 1 : 2]) for t in range(len(codes) - 2 * n))
             for n in range(3)
