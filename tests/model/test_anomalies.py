@@ -169,6 +169,15 @@ def test_no_flagged_spike_loses_its_place_in_the_top_to_healthy_data(wave, n):
     assert sorted(found.start for found in wave.anomalies(data, top=n + 1))[1:] == spikes
 
 
+@pytest.mark.parametrize("length", [200, 400, 900])
+def test_a_gross_fault_that_fills_much_of_a_batch_comes_first(length):
+    model, data = learnt(planted.coupled(5000, 4, 2)), planted.coupled(3 * length, 5, 2)
+    data[length : 2 * length, 1] = planted.autoregressive(length, 1004)
+    (found,) = model.anomalies(data, top=1)
+    assert found.channel == "1"
+    assert length <= found.peak < 2 * length
+
+
 def test_a_season_with_one_period_to_go_by_raises_no_alarm():
     """That is so in the second period of any data, and in the two that follow a fault."""
     rng, day = np.random.default_rng(0), 1440

@@ -25,6 +25,7 @@ from pfsastore.model.model import Model
 _NEAR = 16  # below the threshold, the highest score of every so many samples is kept
 _BITS_WEIGHT = 1.2  # a surprisal is bounded, so a fault takes it less far than it takes a size
 _DISCOUNT = 0.8  # under 1, so that a fault which fills much of a batch still ranks above a blip
+_GROSS = 2  # a score; what lies further out is a fault, however much of a batch it fills
 
 
 class Stretch(NamedTuple):
@@ -112,6 +113,7 @@ class Scan:
         usual, listed = thresholds.usual, thresholds.calibration.statistics
         measured = thresholds.calibration.of_batch(detector.model, self._dataset, batch)
         common = np.fmax(usual.deviations(measured.without_worst(faults)) / usual.reach, 1)
+        common = np.fmin(common, _GROSS * usual.factor)
         reach = usual.reach * np.where(usual.follows[:, None], 1, common) ** _DISCOUNT
         # A limit that is no multiple of a usual extreme stands for one at twice that.
         apart = [s.channel == MACHINE or s.series in ("rest", "repeats") for s in listed]
@@ -159,7 +161,8 @@ class Scan:
         return start, stop
 
     def standing_out(self, flagged: list[Stretch], top: int) -> list[Stretch]:
-        """The stretch with most evidence, then those that are flagged, and then other peaks.
+        """The flagged stretches with most evidence, and then other peaks. Unless there is a gross
+        fault, the one with most of all comes first, flagged or not.
 
         A peak whose window touches a stretch shows the same fault, and joins it if it is higher.
         """
@@ -183,7 +186,8 @@ class Scan:
                 found = [s for s in found if s not in same]
                 near = Stretch(min(starts), max(stops), peak, joined)
                 insort(found, near, key=lambda stretch: -evidence[stretch.peak])
-        found[1:] = sorted(found[1:], key=lambda s: self._results[s.rows, LATEST].max() < 0)
+        kept = int(_worst(self._results).max(initial=0) <= _GROSS)
+        found[kept:] = sorted(found[kept:], key=lambda s: self._results[s.rows, LATEST].max() < 0)
         return found[:top]
 
     def _around(self, peak: int) -> Stretch | None:
