@@ -2,7 +2,8 @@
 
 A stream does not say in which state it starts, so the walker holds a probability for each state
 until the symbols leave only one. After a transition that the machine lacks, it finds its state
-again from the longest recent suffix that the machine accepts.
+again from the longest recent suffix that the machine accepts. It remembers what each word that it
+tried leaves possible, so that a large machine is not searched whole every time.
 
 A learnt machine whose states are not words can be left in a wrong state for good by one dropped
 symbol. So the walker also keeps a running total of how much worse it predicts than the symbols'
@@ -18,13 +19,16 @@ from pfsastore.arrays import Array, Floats, Ints, readonly
 from pfsastore.automaton.machine import Machine
 from pfsastore.automaton.slots import Slots
 from pfsastore.automaton.smoothing import Smoothed
-from pfsastore.compiled import kernel
+from pfsastore.compiled import ZERO, kernel
 from pfsastore.data.symbols import GAP
-from pfsastore.limits import MAX_DEPTH
+from pfsastore.limits import MAX_DEPTH, MAX_SYMBOLS
 
 _NEGLIGIBLE = 1e-18  # a smaller share of the belief is lost in rounding anyway
 _UNIT = 256  # doubt is kept in whole parts of a bit, which add up faster than floats
 _LOST = 24 * _UNIT  # in the right state, this is reached about once in 2^24 symbols
+_FEW = 8  # states that take no longer to follow than to look up
+_ROOM = 24  # possible states remembered for each state: words of one length hold each about once
+_PRIME = 100_000_007  # scatters keys over a table of any smaller size
 _VISITS = 50_000  # to uncertain states in one call: a fraction of a second, even uncompiled
 
 
@@ -44,7 +48,7 @@ class Tables(NamedTuple):
     usual: int
     """The row of the most visited state."""
     incoming: Ints
-    """The slots of the transitions that can occur, ordered by symbol and then by target."""
+    """The slots of the transitions that can occur, ordered by symbol."""
     first_incoming: Ints
     """Where those on each symbol begin in `incoming`."""
     start: int
@@ -53,7 +57,7 @@ class Tables(NamedTuple):
 
     @classmethod
     def of(cls, machine: Machine, repeats: bool = True) -> "Tables":
-        edges, n, n_symbols = machine.edges, machine.n_states, len(machine.alphabet)
+        edges, n_symbols = machine.edges, len(machine.alphabet)
         slots, smoothed = machine.slots, Smoothed.of(machine, repeats)
         places, chances = slots.starts[edges.sources] + edges.codes, np.ones(len(slots.morph))
         chances[places] = smoothed.chances
@@ -62,7 +66,7 @@ class Tables(NamedTuple):
         if edges.counts is not None and not machine.traces and None in machine.contexts:
             plain = 0.0 - np.log2(smoothed.average(edges, machine.stationary))
             doubt[places] = np.maximum((bits[places] - plain[edges.codes]) * _UNIT, -_LOST)
-        keys = np.where(edges.probabilities > 0, edges.codes * n + edges.targets, -1)
+        keys = np.where(edges.probabilities > 0, edges.codes, -1).astype(np.int16)
         order = keys.argsort(kind="stable")
         return cls(
             slots=slots,
@@ -74,7 +78,7 @@ class Tables(NamedTuple):
             stationary=machine.stationary,
             usual=int(machine.stationary.argmax()),
             incoming=places[order],
-            first_incoming=keys[order].searchsorted(np.arange(0, n * n_symbols + 1, n)),
+            first_incoming=keys[order].searchsorted(np.arange(n_symbols + 1)),
             start=-1 if machine.start is None else machine.start,
             plain_bits=plain,
         )
@@ -97,7 +101,8 @@ class Walker:
     def __init__(self, tables: Tables) -> None:
         n = len(tables.stationary)
         self._tables = tables
-        self._states, self._weights = np.zeros((5, n), np.int64), np.zeros((3, n))
+        self._states, self._weights = np.zeros((3, n), np.int64), np.zeros((2, n))
+        self._memory = np.zeros((2 * n + 2, 3), np.int64), np.empty((_ROOM * n, 2))
         self._recent = np.full(MAX_DEPTH, GAP)
         self._size = 0  # how many states are possible; 0 stands for the stationary vector
         self._doubt = 0
@@ -114,7 +119,7 @@ class Walker:
         while t < n:
             belief = self._states, self._weights, self._size, self._doubt
             t, visits, self._size, self._doubt = _walk(
-                self._tables, codes, t, visits, self._recent, *belief, most, *walk
+                self._tables, codes, t, visits, self._recent, *self._memory, *belief, most, *walk
             )
         return walk
 
@@ -140,6 +145,8 @@ def _walk(
     t: int,
     visits: int,
     recent: Ints,
+    words: Ints,
+    members: Floats,
     states: Ints,
     weights: Floats,
     size: int,
@@ -153,6 +160,7 @@ def _walk(
 
     `states[0, :size]` are the possible states and `weights[0]` their probabilities; the other rows
     are room to work in. `recent` holds the codes before these, and at the end the last of them.
+    `words` and `members` are the memory of `_after_suffix`.
     """
     starts, owners, targets, _ = tables.slots
     following, cost, unrest, visits = tables.following, tables.bits, tables.doubt, 0
@@ -195,8 +203,8 @@ def _walk(
             if doubt > _LOST:
                 size = doubt = 0
             elif size == 0:
-                size = _find_again(tables, codes, t, recent, states, weights)
-                visits += len(tables.stationary)
+                size, work = _find_again(tables, codes, t, recent, words, members, states, weights)
+                visits += work
         t += 1
     for i in range(MAX_DEPTH if t == len(codes) else 0):
         back = t - MAX_DEPTH + i
@@ -214,7 +222,8 @@ def _filter(
     for i in range(size):
         row = states[0, i]
         slot = starts[row] + code
-        likeliest = i if weights[0, i] > weights[0, likeliest] else likeliest
+        lead = weights[0, i] - weights[0, likeliest]
+        likeliest = i if lead > 0 or (lead == 0 and row < states[0, likeliest]) else likeliest
         if owners[slot] == row:
             chance += weights[0, i] * tables.chances[slot]
             states[1, i], weights[1, i] = targets[slot], weights[0, i] * morph[slot]
@@ -223,22 +232,23 @@ def _filter(
             chance += weights[0, i] * max(lacking, smoothed.floor)
             weights[1, i] = 0.0
     row = states[0, likeliest]
-    return max(0.0 - math.log2(chance), 0.0), row, _gather(states, weights, size)
+    return max(0.0 - math.log2(chance), 0.0), row, _gather(states, weights, size, _NEGLIGIBLE)
 
 
 @kernel(inline=True)
-def _gather(states: Ints, weights: Floats, n: int) -> int:
-    """Add up the first `n` entries of row 1 by state into row 0, as probabilities."""
+def _gather(states: Ints, weights: Floats, n: int, least: float) -> int:
+    """Add up the first `n` entries of row 1 by state into row 0, as probabilities. Those without
+    more than the `least` share are left out."""
     total, size = 0.0, 0
     for i in range(n):
         total += weights[1, i]
     for i in range(n):
-        if weights[1, i] > total * _NEGLIGIBLE:
+        if weights[1, i] > total * least:
             state = states[1, i]
-            slot = states[4, state]
+            slot = states[2, state]
             if slot >= size or states[0, slot] != state:
                 slot, size = size, size + 1
-                states[4, state], states[0, slot], weights[0, slot] = slot, state, 0.0
+                states[2, state], states[0, slot], weights[0, slot] = slot, state, 0.0
             weights[0, slot] += weights[1, i] / total
     if size == 1:
         weights[0, 0] = 1.0
@@ -247,49 +257,98 @@ def _gather(states: Ints, weights: Floats, n: int) -> int:
 
 @kernel(inline=True)
 def _find_again(
-    tables: Tables, codes: Array, t: int, recent: Ints, states: Ints, weights: Floats
-) -> int:
-    """Extend every path that ends at `t` backwards, while any exists and they disagree.
+    tables: Tables,
+    codes: Array,
+    t: int,
+    recent: Ints,
+    words: Ints,
+    members: Floats,
+    states: Ints,
+    weights: Floats,
+) -> tuple[int, int]:
+    """How many states the longest accepted suffix leaves possible, and the visits that this took.
 
-    A path is its first state (row 0), its last (row 1) and its probability. The machine is
-    deterministic, so no two paths share a first state.
+    Its length is found by doubling and then bisecting. A suffix that leaves one state settles it.
     """
-    (_, owners, targets, morph), incoming, size = tables.slots, tables.incoming, 0
-    for j in range(tables.first_incoming[codes[t]], tables.first_incoming[codes[t] + 1]):
-        state = targets[incoming[j]]
-        if size == 0 or states[0, size - 1] != state:
-            states[0, size], states[1, size], weights[1, size] = state, state, 1.0
-            size += 1
+    accepted, refused, length, visits = ZERO, MAX_DEPTH + 1, ZERO + 1, 0
+    while True:
+        last = length == accepted
+        size, work = _after_suffix(
+            tables, codes, t, recent, words, members, states, weights, length, last
+        )
+        visits += work
+        if size == 1 or last:
+            break
+        accepted, refused = (length, refused) if size else (accepted, length)
+        length = 2 * accepted if 2 * accepted < refused else (accepted + refused) // 2
+    for i in range(size):
+        states[1, i], weights[1, i] = states[0, i], weights[0, i]
     if size == 0:  # no state emits this symbol
         size = len(tables.stationary)
         for state in range(size):
             states[1, state], weights[1, state] = state, max(tables.stationary[state], _NEGLIGIBLE)
-        return _gather(states, weights, size)
-    for back in range(t, t - MAX_DEPTH, -1):
-        longer, code = 0, codes[back] if back >= 0 else recent[back]
+    return _gather(states, weights, size, _NEGLIGIBLE), visits + size
+
+
+@kernel(inline=True)
+def _after_suffix(
+    tables: Tables,
+    codes: Array,
+    t: int,
+    recent: Ints,
+    words: Ints,
+    members: Floats,
+    states: Ints,
+    weights: Floats,
+    length: int,
+    wanted: bool,
+) -> tuple[int, int]:
+    """How many states the last `length` codes leave possible, and the visits that this took. They
+    are in row 0 if they are `wanted`, or only one.
+
+    `words` is a hash table of a key, and the start and the size of a word's states and weights in
+    `members`. A word's key joins its last code to the place of the rest. The first row, which
+    stands for the empty word, counts how much of both is used.
+    """
+    (starts, owners, targets, morph), back = tables.slots, t + 1 - length
+    word, size, visits = 0, 0, length
+    while back <= t:
+        code = codes[back] if back >= 0 else recent[back]
+        place = _place(words, word * MAX_SYMBOLS + np.int64(code) + 1)
+        if code < 0 or not words[place, 0]:
+            break
+        word, size, back = place, words[place, 2], back + 1
+    for i in range(size if wanted or size == 1 or back <= t else 0):
+        at = words[word, 1] + i
+        states[0, i], weights[0, i] = int(members[at, 0]), members[at, 1]
+    while back <= t and (size or word == 0):
+        code = np.int64(codes[back] if back >= 0 else recent[back])
         if code < 0:
-            break
-        stop = tables.first_incoming[code + 1]
-        for i in range(size):
-            wanted, j, above = states[0, i], tables.first_incoming[code], stop
-            while j < above:  # bisect for the first transition into this state
-                middle = (j + above) // 2
-                if targets[incoming[middle]] < wanted:
-                    j = middle + 1
-                else:
-                    above = middle
-            while j < stop and targets[incoming[j]] == wanted:
-                states[2, longer], states[3, longer] = owners[incoming[j]], states[1, i]
-                weights[2, longer] = weights[1, i] * morph[incoming[j]]
-                longer, j = longer + 1, j + 1
-        if longer == 0:
-            break
-        size, agree = longer, True
-        for i in range(size):
-            states[0, i], states[1, i], weights[1, i] = states[2, i], states[3, i], weights[2, i]
-            agree = agree and states[3, i] == states[3, 0]
-        if agree:
-            break
-    for i in range(size):
-        weights[1, i] *= max(tables.stationary[states[0, i]], _NEGLIGIBLE)
-    return _gather(states, weights, size)
+            return 0, visits
+        n = size if word else tables.first_incoming[code + 1] - tables.first_incoming[code]
+        for i in range(n):
+            if word:
+                slot = starts[states[0, i]] + code
+                weight = weights[0, i] if owners[slot] == states[0, i] else 0.0
+            else:
+                slot = tables.incoming[tables.first_incoming[code] + i]
+                weight = max(tables.stationary[owners[slot]], _NEGLIGIBLE)
+            states[1, i], weights[1, i] = targets[slot], weight * morph[slot]
+        size, back, visits = _gather(states, weights, n, 0.0), back + 1, visits + n
+        key, word, used = word * MAX_SYMBOLS + code + 1, -1, words[0, 1]
+        if key > 0 and n > _FEW and 2 * words[0, 2] + 4 < len(words) and used + size < len(members):
+            word = _place(words, key)
+            words[word, 0], words[word, 1], words[word, 2] = key, used, size
+            words[0, 1], words[0, 2] = used + size, words[0, 2] + 1
+            for i in range(size):
+                members[used + i, 0], members[used + i, 1] = float(states[0, i]), weights[0, i]
+    return size, visits
+
+
+@kernel(inline=True)
+def _place(words: Ints, key: int) -> int:
+    """The row that holds a key, or the free one that would."""
+    place = 1 + key * _PRIME % (len(words) - 1)
+    while words[place, 0] and words[place, 0] != key:
+        place = 1 + place % (len(words) - 1)
+    return place

@@ -24,6 +24,15 @@ def test_surprisal_matches_the_twin_on_data_that_breaks_the_rules(seed):
     assert (np.concatenate(pieces) == model.surprisal(codes)).all()
 
 
+@pytest.mark.parametrize("room", [0, 1, 24])
+def test_a_large_machine_finds_its_state_again_whatever_it_remembers(room, monkeypatch):
+    monkeypatch.setattr("pfsastore.automaton.filtering._ROOM", room)
+    seen, codes = np.random.default_rng(0).integers(3, size=(2, 200))
+    machine = ps.learn(seen, "fixed", depth=5).machine
+    expected = naive.surprisal(machine, smoothed(machine)[0], codes.tolist(), lookback=12)
+    np.testing.assert_allclose(ps.Model(machine).surprisal(codes), expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_rows_that_share_slots_score_as_the_twin_does(seed, monkeypatch):
     monkeypatch.setattr("pfsastore.automaton.slots._ROOMY", 0)
