@@ -11,7 +11,7 @@ plain frequencies do, and when that passes a bound it forgets its state and star
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,11 +98,14 @@ class Walk(NamedTuple):
 class Walker:
     """A position in a stream. Feeding codes in pieces gives the same numbers as all at once."""
 
+    POSITION = "_states", "_weights", "_recent", "_size", "_doubt"
+    """The attributes from which another walker can go on."""
+
     def __init__(self, tables: Tables) -> None:
         n = len(tables.stationary)
         self._tables = tables
         self._states, self._weights = np.zeros((3, n), np.int64), np.zeros((2, n))
-        self._memory = np.zeros((2 * n + 2, 3), np.int64), np.empty((_ROOM * n, 2))
+        self._words, self._members = np.zeros((2 * n + 2, 3), np.int64), np.empty((_ROOM * n, 2))
         self._recent = np.full(MAX_DEPTH, GAP)
         self._size = 0  # how many states are possible; 0 stands for the stationary vector
         self._doubt = 0
@@ -117,10 +120,9 @@ class Walker:
         codes, n = readonly(codes), len(codes)
         walk, t, visits = Walk(np.empty(n), np.empty(n, np.int32), np.empty(n, bool)), 0, 0
         while t < n:
-            belief = self._states, self._weights, self._size, self._doubt
-            t, visits, self._size, self._doubt = _walk(
-                self._tables, codes, t, visits, self._recent, *self._memory, *belief, most, *walk
-            )
+            memory = self._recent, self._words, self._members
+            held: Any = *memory, self._states, self._weights, self._size, self._doubt, most, *walk
+            t, visits, self._size, self._doubt = _walk(self._tables, codes, t, visits, *held)
         return walk
 
     @property
@@ -346,9 +348,9 @@ def _after_suffix(
 
 
 @kernel(inline=True)
-def _place(words: Ints, key: int) -> int:
+def _place(words: Ints, key: Any) -> int:
     """The row that holds a key, or the free one that would."""
     place = 1 + key * _PRIME % (len(words) - 1)
     while words[place, 0] and words[place, 0] != key:
         place = 1 + place % (len(words) - 1)
-    return place
+    return int(place)

@@ -65,12 +65,14 @@ class Sampler(NamedTuple):
         before = np.cumsum(moves.chances) - moves.chances
         return cls(n_states, moves, first, before - before[first[moves.sources]])
 
-    def draw(self, state: int, n: int, rng: np.random.Generator) -> tuple[Array, int]:
-        """The codes of `n` symbols from the state in this row, and the row that they lead to."""
-        codes = np.empty(n, np.int16)
-        for start, stop in spans(n, _BATCH):
-            state = _walk(self, int(state), rng.random(stop - start), codes[start:stop])
-        return codes, state
+    def draw(self, states: Ints, n: int, rng: np.random.Generator) -> Array:
+        """The codes of `n` symbols from each of these rows, which move to where those lead."""
+        codes = np.empty((len(states), n), np.int16)
+        for first, last in spans(len(states), max(_BATCH // n, 1)):
+            for start, stop in spans(n, _BATCH):
+                piece = codes[first:last, start:stop]
+                _walk(self, states[first:last], rng.random(piece.shape), piece)
+        return codes
 
 
 def arrivals(machine: Machine) -> Floats:
@@ -120,11 +122,11 @@ def sample(machine: Machine, n: int, seed: int | None) -> Any:
     if machine.start is not None:
         return _traces(machine, machine.start, n, rng)
     sampler, symbols = Sampler.of(machine), symbol_array(machine.alphabet)
-    state = int(rng.choice(machine.n_states, p=machine.stationary))
+    state = rng.choice(machine.n_states, 1, p=machine.stationary)
     result = np.empty(n, symbols.dtype)
     with progress.task("Sampling", n) as advance:
         for start, stop in spans(n):
-            codes, state = sampler.draw(state, stop - start, rng)
+            codes = sampler.draw(state, stop - start, rng)[0]
             symbols.take(codes, out=result[start:stop], mode="clip")
             advance(stop - start)
     return result
@@ -135,7 +137,7 @@ def _traces(machine: Machine, state: int, n: int, rng: np.random.Generator) -> l
     edges, end = machine.edges.possible(), len(machine.alphabet) - 1
     if not (closed[part[state]] and part[state] in part[edges.sources[edges.codes == end]]):
         raise MachineError("Some traces of this machine never end.", "Let each state reach END.")
-    sampler = Sampler.of(machine)
+    sampler, row = Sampler.of(machine), np.array([state])
     pieces, found, drawn = [np.empty(0, np.int16)], 0, 0
     while found < n:
         if drawn > _MAX_TRACE_SYMBOLS:
@@ -143,7 +145,7 @@ def _traces(machine: Machine, state: int, n: int, rng: np.random.Generator) -> l
                 f"These traces are past the limit of {_MAX_TRACE_SYMBOLS:,} symbols.",
                 "Ask for fewer.",
             )
-        codes, state = sampler.draw(state, min(drawn + n, _BATCH), rng)
+        codes = sampler.draw(row, min(drawn + n, _BATCH), rng)[0]
         pieces.append(codes)
         found, drawn = found + int(np.count_nonzero(codes == end)), drawn + len(codes)
     codes = np.concatenate(pieces)
@@ -152,23 +154,25 @@ def _traces(machine: Machine, state: int, n: int, rng: np.random.Generator) -> l
     return [symbols[before + 1 : after] for before, after in pairwise(ends)]
 
 
-@kernel(steps=lambda sampler, state, draws, codes: 2 * len(codes))
-def _walk(sampler: Sampler, state: int, draws: Floats, codes: Array) -> int:
+@kernel(steps=lambda sampler, states, draws, codes: 2 * codes.size)
+def _walk(sampler: Sampler, states: Ints, draws: Floats, codes: Array) -> None:
     n_states, (_, _, targets, symbols, floors, rates), first, below = sampler
-    for t in range(len(codes)):
-        draw = draws[t]
-        while True:
-            edge, last = first[state], first[state + 1] - 1
-            while edge < last:
-                middle = (edge + last + 1) // 2
-                if below[middle] <= draw:
-                    edge = middle
-                else:
-                    last = middle - 1
-            if symbols[edge] != SILENT:
-                codes[t] = symbols[edge]
-            state = targets[edge]
-            if state < n_states:
-                break
-            draw = floors[edge] + (draw - below[edge]) / rates[edge]
-    return state
+    for path in range(len(states)):
+        state = states[path]
+        for t in range(codes.shape[1]):
+            draw = draws[path, t]
+            while True:
+                edge, last = first[state], first[state + 1] - 1
+                while edge < last:
+                    middle = (edge + last + 1) // 2
+                    if below[middle] <= draw:
+                        edge = middle
+                    else:
+                        last = middle - 1
+                if symbols[edge] != SILENT:
+                    codes[path, t] = symbols[edge]
+                state = targets[edge]
+                if state < n_states:
+                    break
+                draw = floors[edge] + (draw - below[edge]) / rates[edge]
+        states[path] = state

@@ -14,7 +14,7 @@ def test_draws_match_the_twin(seed):
     for chance in np.random.default_rng(seed).random(500):
         expected.append(int((np.cumsum(machine.morph[state]) <= chance).sum()))
         state = machine.delta[state, expected[-1]]
-    codes, last = Sampler.of(machine).draw(0, 500, np.random.default_rng(seed))
+    (codes,) = Sampler.of(machine).draw(last := np.array([0]), 500, np.random.default_rng(seed))
     assert (codes.tolist(), last) == (expected, state)
 
 

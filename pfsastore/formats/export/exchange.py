@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pfsastore import progress
 from pfsastore.automaton.machine import Machine
 from pfsastore.errors import DataError, LimitError, OptionError, PfsaError, option
 from pfsastore.formats.export import diagrams, documents, matrices, node_link
@@ -78,7 +79,7 @@ def export(
         raise OptionError("A history is exported only as JSON.", "Give a path that ends in .json.")
     paths = FORMATS[name].files(path)
     try:
-        with ExitStack() as stack:
+        with progress.task("Exporting"), ExitStack() as stack:
             drafts = [stack.enter_context(new_file(one, overwrite)) for one in paths]
             FORMATS[name].write(thing, *drafts)
     except OSError as error:
@@ -101,7 +102,8 @@ def import_file(path: str | os.PathLike[str], format: str | None = None) -> Expo
         readable = ", ".join(other for other, one in FORMATS.items() if one.read)
         raise OptionError(f"{name} is only exported.", f"These can be imported: {readable}.")
     try:
-        return read(path)
+        with progress.task("Importing"):
+            return read(path)
     except PfsaError as error:
         raise type(error)(f"{path}: " + error.message, error.hint) from None
 

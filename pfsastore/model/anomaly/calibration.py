@@ -240,7 +240,7 @@ def _trace_record(lengths: list[int]) -> dict[str, Any]:
 def imagined(machine: Machine, n: int = _IMAGINED) -> Symbols:
     """Data from the machine itself, the same each time."""
     start = int(machine.stationary.argmax()) if machine.start is None else machine.start
-    codes = Sampler.of(machine).draw(start, n, np.random.default_rng(0))[0]
+    codes = Sampler.of(machine).draw(np.array([start]), n, np.random.default_rng(0))[0]
     starts = np.zeros(1, np.int64)
     if machine.traces:
         codes[-1] = end = len(machine.alphabet) - 1

@@ -221,7 +221,7 @@ class Monitor:
 
     def state(self) -> bytes:
         """All that the monitor remembers. `model.monitor(state=...)` goes on from there."""
-        walker = {n: v for n, v in vars(self._detector.walker).items() if n != "_tables"}
+        walker = {name: getattr(self._detector.walker, name) for name in Walker.POSITION}
         arrays = {f"detector{i}": array for i, array in enumerate(self._detector.workspace.state)}
         alphabet = self.model.machine.alphabet
         last = alphabet.index(self._last) if self._last in alphabet else -1
@@ -232,7 +232,7 @@ class Monitor:
         saved, walker = unpacked(self._identity, state), self._detector.walker
         for i, array in enumerate(self._detector.workspace.state):
             array[...] = saved[f"detector{i}"]
-        for name in vars(walker).keys() - {"_tables"}:
+        for name in Walker.POSITION:
             setattr(walker, name, saved[name] if saved[name].ndim else saved[name].item())
         (self.position, self._next, last), self._held = saved["place"].tolist(), saved["held"]
         self._last = None if last < 0 else self.model.machine.alphabet[last]

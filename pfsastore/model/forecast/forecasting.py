@@ -92,8 +92,7 @@ class Origin(NamedTuple):
         horizon = _checked(horizon, n)
         rng, sampler = generator(seed), self.model.dynamics.sampler()
         starts = rng.choice(machine.n_states, n, p=self.belief / self.belief.sum())
-        codes = np.array([sampler.draw(state, horizon, rng)[0] for state in starts.tolist()])
-        return symbol_array(machine.alphabet).take(codes)
+        return symbol_array(machine.alphabet).take(sampler.draw(starts, horizon, rng))
 
     def next_change(self, horizon: int | None) -> Stay:
         if self.last < 0:
