@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from sqlalchemy import Boolean, Double, Integer, bindparam, text
 
 if TYPE_CHECKING:
@@ -132,7 +131,7 @@ def codes_of(alphabet: Alphabet, word: Sequence[Any]) -> list[int | None]:
 
 def probability_in(machine: Machine, word: Sequence[Symbol]) -> float:
     """`probability`, for a machine in memory."""
-    rows, weights = np.arange(machine.n_states), machine.stationary
+    rows, weights = machine.stationary.nonzero()[0], machine.stationary[machine.stationary != 0]
     for k, code in enumerate(codes_of(machine.alphabet, word), 1):
         if code is None or (machine.traces and code == len(machine.alphabet) - 1 and k < len(word)):
             return 0.0
