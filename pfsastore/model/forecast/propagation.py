@@ -12,7 +12,7 @@ from pfsastore.arrays import Floats, Ints
 from pfsastore.automaton.machine import Edges, Machine
 from pfsastore.automaton.sampling import SILENT, Moves, Sampler
 from pfsastore.automaton.smoothing import Smoothed
-from pfsastore.compiled import kernel
+from pfsastore.compiled import POSITIVE, kernel
 from pfsastore.limits import check_table_size
 
 ANY = -1
@@ -56,7 +56,7 @@ class Dynamics(NamedTuple):
         edges = Edges._make([*map(np.concatenate, zip(*parts, strict=True)), None]).in_order()
         moves = Moves.plain(edges.sources, edges.probabilities, edges.targets, edges.codes)
         first = edges.sources.searchsorted(np.arange(n + 1))
-        return cls(moves, first, scales, smoothed.base, detours)
+        return cls(moves, first, scales * (np.diff(first) < n_symbols), smoothed.base, detours)
 
     def sampler(self) -> Sampler:
         """The symbols that a state lacks between two of its own are one move, to a last node that
@@ -109,11 +109,16 @@ class Dynamics(NamedTuple):
             (detours.chances, (detours.sources - n, detours.targets)), (nodes - n, nodes)
         )
         direct, unseen = ways[:, :n], ways[:, [-1]].toarray()
+        own, astray = moves[:, :n], moves[:, n:]
+        complete = not (scales.any() or astray.count_nonzero())
         for _ in range(1, horizon):
-            after = direct @ table
-            after += unseen * after[-1]
-            table = moves @ np.vstack([table, after]) + np.outer(scales, base @ after[:-1])
-            yield np.maximum(table, 0, out=table)
+            further = own @ table
+            if not complete:
+                after = direct @ table
+                after += unseen * after[-1]
+                further += astray @ after
+                further += np.outer(scales, base @ after[:-1])
+            yield (table := np.maximum(further, 0, out=further))
 
 
 def _detours(machine: Machine, targets: Ints, flows: Floats, n: int) -> Moves:
@@ -139,31 +144,34 @@ def _size(dynamics: Dynamics) -> int:
 def _forwards(dynamics: Dynamics, belief: Floats, only: int, result: Floats) -> int:
     """Fill `result` and move `belief` on. Returns the number of steps filled."""
     (_, chances, targets, codes, _, _), first, scales, base, detours = dynamics
+    nodes, shares, ends = detours.sources, detours.chances, detours.targets
     n, n_symbols = len(scales), len(base)
     after, having = np.zeros(n + n_symbols + 1), np.zeros(n_symbols)
     for step in range(len(result)):
-        left, scaled, astray = 0.0, 0.0, False
+        row, left, scaled, astray = result[step], 0.0, 0.0, False
         for state in range(n):
-            if belief[state] > _TINY:
-                scaled += belief[state] * scales[state]
-                for move in range(first[state], first[state + 1]):
-                    symbol, flow = codes[move], belief[state] * chances[move]
-                    result[step, symbol] += flow
-                    having[symbol] += belief[state] * scales[state]
+            weight = belief[state]
+            if weight > _TINY:
+                share = weight * scales[state]
+                scaled += share
+                for move in range(first[state] & POSITIVE, first[state + 1] & POSITIVE):
+                    symbol, flow = codes[move] & POSITIVE, weight * chances[move]
+                    row[symbol] += flow
+                    if share:
+                        having[symbol] += share
                     if only < 0 or symbol == only:
-                        after[targets[move]] += flow
+                        after[targets[move] & POSITIVE] += flow
         for symbol in range(n_symbols):
             flow, having[symbol] = max(scaled - having[symbol], 0.0) * base[symbol], 0.0
-            result[step, symbol] += flow
+            row[symbol] += flow
             if only < 0 or symbol == only:
                 after[n + symbol] += flow
-                left, astray = left + result[step, symbol], astray or after[n + symbol] > 0
-        for move in range(len(detours.sources) if astray else 0):
-            after[detours.targets[move]] += after[detours.sources[move]] * detours.chances[move]
-        for node in range(len(after)):
-            if node < n:
-                belief[node] = after[node]
-            after[node] = 0.0
+                left, astray = left + row[symbol], astray or after[n + symbol] > 0
+        for move in range(len(nodes) if astray else 0):
+            after[ends[move] & POSITIVE] += after[nodes[move] & POSITIVE] * shares[move]
+        for node in range(n):
+            belief[node] = after[node]
+        after.fill(0.0)
         if left < SPENT:
             return step + 1
     return len(result)
