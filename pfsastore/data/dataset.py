@@ -64,10 +64,6 @@ class Dataset:
     def is_signal(self) -> bool:
         return self.values.dtype.kind == "f" or self.values.ndim == 2
 
-    def noting(self, *notes: str) -> "Dataset":
-        """The same data, with these notes before its own."""
-        return replace(self, notes=(*notes, *self.notes))
-
     def sequences(self) -> Iterator[Array]:
         return (self._part(slice(*span)) for span in pairwise(self.offsets.tolist()))
 
