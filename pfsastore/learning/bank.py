@@ -72,7 +72,8 @@ def _candidates(signal: Dataset) -> Iterator[Filtered]:
             found += [Filtered(channel, s, 1, period) for s in _SCALES if 8 * s <= period or s == 1]
     for symbolizer in found:
         lead = symbolizer.offset + 1 - symbolizer.scale
-        if (np.maximum(lengths - lead, 0) // symbolizer.scale).sum() >= _FEWEST:
+        symbols = (np.maximum(lengths - lead, 0) // symbolizer.scale).sum()
+        if symbols >= max(_FEWEST, 2 * symbolizer.scale):  # or it meets too few of its phases
             yield symbolizer
 
 
