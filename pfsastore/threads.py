@@ -47,8 +47,12 @@ def spread(
     elif workers < 2:
         yield from map(function, items)
     else:
-        with ThreadPoolExecutor(workers) as pool:
+        pool, finished = ThreadPoolExecutor(workers), False
+        try:
             yield from _in_order(pool, function, items, workers)
+            finished = True
+        finally:
+            pool.shutdown(wait=finished)  # Ctrl-C must not wait for a worker that is compiling
 
 
 def _in_order(

@@ -98,7 +98,7 @@ def _fail(args: list[str], message: str, hint: str = "") -> int:
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
-    if args is None:
+    if whole_process := args is None:
         _spare_the_collector()
         sys.unraisablehook = _heed_lost_interrupt
     args = list(sys.argv[1:] if args is None else args) or ["--help"]
@@ -108,6 +108,9 @@ def main(args: Sequence[str] | None = None) -> int:
         code = _run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
+        if whole_process:  # Python would wait for its threads, one of which may be compiling
+            _drop_unwritable_output()
+            os._exit(INTERRUPTED)
         return INTERRUPTED
     except MemoryError:
         return _fail(args, "There is not enough memory.", "Use less data, or a smaller depth.")
