@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import pfsastore as ps
-from benchmarks.timing import public_data, seconds, table, timed
+from benchmarks.timing import public_data, seconds, table, warm
 from tests import sources
 
 BUDGETS = 2, 4, 8, 16, 32, 64
@@ -98,7 +98,7 @@ def hard_inputs():
     inputs["a sparse chain of 1,500 words"] = np.array(walk).astype(str)
     for name, data in inputs.items():
         tree, auto = (
-            timed(lambda x=data, m=method: ps.learn(x, m), repeats=2, clock=time.process_time)[0]
+            warm(lambda x=data, m=method: ps.learn(x, m), repeats=2, clock=time.process_time)[0]
             for method in ("tree", "auto")
         )
         yield name, seconds(tree), seconds(auto), f"{auto / tree:.1f}"
