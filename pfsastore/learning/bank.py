@@ -28,9 +28,9 @@ from pfsastore.symbolize.filtered import Filtered
 
 _SYMBOLS = 1 << 14  # a member has some hundreds of transitions, which this many symbols settle
 _BLOCKS = 32
-_SCALES = (1, 4, 16, 64)
-_DENSE_SCALES = (1, 2, 4, 8, 16, 32, 64)  # for curvature, which passes the narrowest band
-_FEW_CHANNELS = 2  # more are too many for the dense scales
+# Each difference narrows the band that a filter passes, so its scales must lie closer.
+_LEVELS, _CHANGES, _CURVATURES = (1, 8, 64), (1, 4, 16, 64), (1, 2, 4, 8, 16, 32, 64)
+_FEW_CHANNELS = 2  # with more, curvature has only the scales of changes
 _FEWEST = 32  # symbols for a member: four for each of its cells
 
 
@@ -62,14 +62,14 @@ def _candidates(signal: Dataset) -> Iterator[Filtered]:
     lengths = np.diff(signal.offsets)
     longest = int(lengths.argmax())
     piece = table[signal.offsets[longest] : signal.offsets[longest + 1]]
-    orders = _SCALES, _SCALES, _DENSE_SCALES if table.shape[1] <= _FEW_CHANNELS else _SCALES
+    orders = _LEVELS, _CHANGES, _CURVATURES if table.shape[1] <= _FEW_CHANNELS else _CHANGES
     found = [
         Filtered(**pair._asdict(), scale=scale) for pair in couplings(piece) for scale in (1, 4)
     ]
     for channel in range(table.shape[1]):
         found += [Filtered(channel, s, i) for i, scales in enumerate(orders) for s in scales]
         if period := period_of(piece[:, channel]):
-            found += [Filtered(channel, s, 1, period) for s in _SCALES if 8 * s <= period or s == 1]
+            found += [Filtered(channel, s, 1, period) for s in _LEVELS if 8 * s <= period or s == 1]
     for symbolizer in found:
         lead = symbolizer.offset + 1 - symbolizer.scale
         symbols = (np.maximum(lengths - lead, 0) // symbolizer.scale).sum()

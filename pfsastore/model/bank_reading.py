@@ -5,6 +5,7 @@ learns from, and judges, up to four interleaved chains of symbols.
 """
 
 import math
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -105,12 +106,14 @@ class Columns(dict[int, Floats]):
 def completed(machine: Machine) -> Ints:
     """A member's transitions. One that it lacks leads where its symbol most often does from the
     states whose past ends most like this one's."""
-    pasts = [(context or ())[::-1] for context in machine.contexts]
+    pasts = [context[::-1] if context else () for context in machine.contexts]
     order = sorted(range(len(pasts)), key=pasts.__getitem__)
-    unknown = (-1,) * DEPTH
-    words = np.array([(pasts[row] + unknown)[:DEPTH] for row in order])
-    delta = machine.delta.astype(np.int64)
-    _complete(delta, np.array(machine.flows, np.float64), np.array(order), words)
+    columns = [*zip_longest(*map(pasts.__getitem__, order), fillvalue=-1)][:DEPTH]
+    words = np.fromiter(chain(*columns), np.int64).reshape(len(columns), len(order))
+    (sources, codes, targets, *_), shape = machine.edges, (len(order), len(machine.alphabet))
+    delta, flows = np.full(shape, -1), np.zeros(shape)
+    delta[sources, codes], flows[sources, codes] = targets, machine.edge_flows
+    _complete(delta, flows, np.array(order), words)
     return delta
 
 
@@ -129,13 +132,13 @@ class MemberTables(NamedTuple):
 
 @kernel(steps=lambda delta, *_: 2 * DEPTH * delta.size, views=True)
 def _complete(delta: Ints, flows: Floats, order: Ints, words: Ints) -> None:
-    """`words` are the pasts of the states in `order`, newest symbol first, and are sorted."""
-    for depth in range(DEPTH - 1, -1, -1):
+    """The columns of `words` are the pasts of the states in `order`, newest symbol first."""
+    for depth in range(max(len(words) - 1, 0), -1, -1):
         first = 0
         for stop in range(1, len(order) + 1):
             alike = stop < len(order)
             for back in range(depth):
-                alike = alike and words[stop, back] == words[first, back]
+                alike = alike and words[back, stop] == words[back, first]
             if alike:
                 continue
             for symbol in range(delta.shape[1]):

@@ -1,5 +1,6 @@
 """The symbolizer of a bank's members: cells of one channel's means or of their differences."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -92,11 +93,10 @@ class Filtered(Symbolizer):
 
         With `step`, the same for a symbol every so many samples.
         """
-        step = step or self.scale
-        lengths = np.maximum((bounds[1:] - bounds[:-1] + (step - 1 - self.offset)) // step, 0)
-        firsts = np.concatenate([[0], lengths.cumsum()])
-        shifts = bounds[:-1] + self.offset - firsts[:-1] * step
-        return shifts.repeat(lengths) + np.arange(0, firsts[-1] * step, step), firsts
+        step, firsts = step or self.scale, np.zeros(len(bounds), np.int64)
+        ends = np.empty(int(bounds[-1]) // step + len(bounds), np.int64)
+        _list_ends(np.array(bounds, np.int64), self.offset, step, ends, firsts)
+        return ends[: firsts[-1]], firsts
 
     def at(self, columns: Mapping[int, Floats], ends: Ints) -> Floats:
         """The filtered value at each of these samples, given the channels as contiguous floats."""
@@ -164,15 +164,25 @@ class Filtered(Symbolizer):
         return self.with_arrays(arrays), series
 
 
+@kernel(steps=lambda bounds, offset, step, ends, _: len(ends) // 8, views=True)
+def _list_ends(bounds: Ints, offset: int, step: int, ends: Ints, firsts: Ints) -> None:
+    for i in range(len(bounds) - 1):
+        first, start = firsts[i], bounds[i] + offset
+        n = max((bounds[i + 1] - start + step - 1) // step, 0)
+        own, firsts[i + 1] = ends[first : first + n], first + n
+        for k in range(n):
+            own[k] = start + k * step
+
+
 def _resolution(values: Array) -> float:
     """A power of two, below which a difference between filtered values is a rounding error."""
-    sample = values[:: len(values) // 1024 + 1].astype(np.float64)
+    sample = values[:: len(values) // 1024 + 1]
     sample = np.sort(sample[np.isfinite(sample)])
     if not len(sample):
         return 1.0
-    low, high = sample[[len(sample) // 50, -1 - len(sample) // 50]].tolist()
+    low, high = sample.item(len(sample) // 50), sample.item(-1 - len(sample) // 50)
     least = max((high / 2 - low / 2) * _RESOLUTION, max(-low, high) * 2.0**-44, 1e-150)
-    return float(2.0 ** np.ceil(np.log2(least)))
+    return math.ldexp(1.0, math.ceil(math.log2(least)))
 
 
 def _present(values: Floats) -> Floats:

@@ -18,7 +18,7 @@ from pfsastore.symbolize.wavelet import Wavelet
 KINDS: dict[str, type[Symbolizer]] = {
     cls.kind: cls for cls in (Quantile, Uniform, Edges, Sax, Wavelet, GmmWindows, Sfnn, Filtered)
 }
-_COMPONENTS = 32  # of more channels; a covariance of them all would cost their square
+_WIDE, _COMPONENTS = 32, 16  # a covariance of more channels would cost their square
 _GLANCE = 100_000  # samples; a value that is rarer than one in so many needs no class
 
 
@@ -46,7 +46,7 @@ def default_symbolizer(signal: Dataset, kind: str, seed: int, k: int | None = No
     signal with only a few values is in classes already. `k` is the number of symbols, if given.
     """
     stays, seed = kind == GmmWindows.kind, seed % 2**32
-    components = _COMPONENTS if signal.values[:1].size > _COMPONENTS else None
+    components = _COMPONENTS if signal.values[:1].size > _WIDE else None
     if stays and (signal.values.ndim > 1 or _has_many_values(signal)):
         return GmmWindows(k, components=components, seed=seed)
     if signal.values.ndim > 1:

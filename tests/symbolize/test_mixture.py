@@ -172,4 +172,4 @@ def test_many_channels_are_clustered_along_their_principal_axes():
     fitted = ps.GmmWindows(3, 1, normalize=False, components=4).fit(signal)
     symbols = from_record(fitted.to_record()).transform(signal)
     np.testing.assert_allclose(fitted.shapes[symbols, 0], centres[state], atol=0.1)
-    assert default_symbolizer(ps.Dataset(signal), "cells", 0).params["components"] == 32
+    assert default_symbolizer(ps.Dataset(signal), "cells", 0).params["components"] == 16

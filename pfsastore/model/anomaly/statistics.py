@@ -5,6 +5,7 @@ the filtered values and the surprisal of each member of the bank, and how long a
 A model without a bank has the surprisal of its main machine in place of the members'.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -302,15 +303,13 @@ def _extremes(column: Array, start: int, stop: int) -> tuple[int, int]:
     places = []
     for first, last in spans(stop - start):
         piece = column[start + first : start + last]
-        ends = np.array([piece.argmin(), piece.argmax()])
-        if not np.isfinite(piece[ends]).all():
+        ends = [piece.argmin(), piece.argmax()]
+        if not math.isfinite(piece.item(ends[1]) - piece.item(ends[0])):
             finite = np.flatnonzero(np.isfinite(piece))
-            ends = (
-                finite[[piece[finite].argmin(), piece[finite].argmax()]] if len(finite) else finite
-            )
-        places += (start + first + ends).tolist()
+            ends = [finite[f(piece[finite])] for f in (np.argmin, np.argmax) if len(finite)]
+        places += [start + first + int(end) for end in ends]
     places = places or [min(start, len(column) - 1)]
-    return places[column[places].argmin()], places[column[places].argmax()]
+    return min(places, key=column.item), max(places, key=column.item)
 
 
 def _repeated_before(column: Array, place: int) -> int:

@@ -9,6 +9,7 @@ That is noisy, so each estimate is averaged with the median of its channel's lik
 
 import math
 from functools import cached_property
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -205,10 +206,10 @@ def _shared(of: _Traits, shape: Floats) -> Floats:
     sorts = 4 * of.channel + of.level + 2 * of.size + 3 * of.bits
     known = np.isfinite(shape) & ~of.run[:, None]
     shared = np.zeros_like(shape)
-    for sort in np.unique(sorts).tolist():
+    for sort in set(sorts.tolist()):
+        rows = np.flatnonzero(sorts == sort)
         for side in range(2):
-            if len(rows := np.flatnonzero((sorts == sort) & known[:, side])):
-                shared[sorts == sort, side] = np.median(shape[rows, side])
+            shared[rows, side] = median(shape[rows[known[rows, side]], side].tolist() or [0.0])
     return np.where(known, (shape + shared) / 2, shared)
 
 

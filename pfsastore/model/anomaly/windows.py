@@ -21,7 +21,7 @@ a statistic, its deviation from the centre, that of the next shorter window, and
 _CATCHING_UP = 16  # samples in which a recent mean follows a value that has left it
 _FAR = 4  # a score; a value further off would take the mean too long to reach, or to forget
 _HIGHEST = 1e9  # a score whose eighth power is still finite
-_NOTABLE = 0.5  # of the usual extreme; less adds under a hundredth to the evidence
+_NOTABLE = 0.7  # of the usual extreme; less adds under a tenth to the evidence
 
 
 @kernel(inline=True)
