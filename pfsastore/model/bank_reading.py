@@ -110,10 +110,8 @@ def completed(machine: Machine) -> Ints:
     order = sorted(range(len(pasts)), key=pasts.__getitem__)
     columns = [*zip_longest(*map(pasts.__getitem__, order), fillvalue=-1)][:DEPTH]
     words = np.fromiter(chain(*columns), np.int64).reshape(len(columns), len(order))
-    (sources, codes, targets, *_), shape = machine.edges, (len(order), len(machine.alphabet))
-    delta, flows = np.full(shape, -1), np.zeros(shape)
-    delta[sources, codes], flows[sources, codes] = targets, machine.edge_flows
-    _complete(delta, flows, np.array(order), words)
+    delta = machine.delta.astype(np.int64)
+    _complete(delta, np.array(machine.flows, np.float64), np.array(order), words)
     return delta
 
 

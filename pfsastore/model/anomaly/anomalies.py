@@ -106,8 +106,8 @@ class Scan:
 
     def _weigh_evidence(self, batch: Symbols, faults: int) -> None:
         """Evidence is in units of each statistic's usual extreme, which is better known than its
-        limit. That is widened towards what the statistic reaches in the
-        batch, but for as many `faults` as are looked for."""
+        limit. That is widened towards what the statistic reaches in the batch, but for as many
+        `faults` as are looked for."""
         detector = self._detector
         thresholds, statistics = detector.thresholds, detector.workspace.statistics
         usual, listed = thresholds.usual, thresholds.calibration.statistics

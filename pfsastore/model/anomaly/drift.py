@@ -19,6 +19,7 @@ from pfsastore.data.symbols import GAP, UNKNOWN, Symbols
 from pfsastore.errors import DataError
 from pfsastore.model.anomaly.calibration import imagined
 from pfsastore.model.anomaly.explaining import times_of
+from pfsastore.model.anomaly.statistics import edges_at
 from pfsastore.model.anomaly.thresholds import Thresholds
 from pfsastore.model.bank_reading import (
     Columns,
@@ -251,20 +252,18 @@ def _measures(
     model: Model, steps: Steps, start: int, stop: int
 ) -> tuple[int, float, float, float, float]:
     """A transition that the machine lacks is as far from it as its share, whichever it is."""
-    machine, (sources, codes, _, morph, _) = model.machine, model.machine.edges
-    slots, n_states = model.tables.slots, machine.n_states
-    counts, visits, bits = np.zeros(len(slots.morph)), np.zeros(n_states), 0.0
+    machine, (sources, _, _, morph, _) = model.machine, model.machine.edges
+    n_states = machine.n_states
+    used, visits, bits = np.zeros(len(morph)), np.zeros(n_states), 0.0
     for first, last in spans(stop - start):
-        rows, taken, costs = steps.taken(start + first, start + last)
-        own = rows[taken >= 0]
-        places = slots.starts[own] + taken[taken >= 0]
-        counts += np.bincount(places[slots.owners[places] == own], minlength=len(counts))
+        rows, codes, costs = steps.taken(start + first, start + last)
+        taken = edges_at(model, rows[codes >= 0], codes[codes >= 0])
+        used += np.bincount(taken[taken >= 0], minlength=len(used))
         visits += np.bincount(rows, minlength=n_states)
         bits += float(costs.sum())
     n = int(visits.sum())
     if not n:
         return 0, np.nan, np.nan, np.nan, np.nan
-    used = counts[slots.starts[sources] + codes]
     shares, visits = np.append(used, n - used.sum()) / n, visits / n
     return (
         n,

@@ -216,7 +216,8 @@ class Summary:
             if first.series in ("rest", "repeats"):
                 continue
             member = self._model.bank[first.member] if first.member else None
-            if read != (read := first[2:4]):  # a member's values serve its surprisal too
+            if read != (first.member, first.scale):  # a member's values serve its surprisal too
+                read = first.member, first.scale
                 reads = Filtered(channel, first.scale) if member is None else filter_of(member)
                 ends, bounds = reads.ends(sample.bounds, first.step)
                 series, parts = reads.at(columns, ends), ends.searchsorted(sample.edges)
